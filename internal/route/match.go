@@ -1,0 +1,58 @@
+package route
+
+import "bytes"
+
+// Outcome says how to answer a request.
+type Outcome uint8
+
+// The outcomes of [Table.Find], and the fields of [Match] that each one sets.
+const (
+	Found            Outcome = iota // Handler and Pattern
+	NotFound                        // none
+	MethodNotAllowed                // Allow
+	Redirect                        // Location
+)
+
+// Match receives the result of [Table.Find], which clears the fields that the
+// outcome does not set. Reuse one to keep its buffer. The zero value is ready.
+type Match[H any] struct {
+	Handler H
+	Pattern string
+	// Allow is the value for the Allow field, such as "GET, HEAD".
+	Allow string
+	// Location is an escaped path with no query. It never starts with "//" or
+	// "/\", so it cannot lead to another host.
+	Location string
+
+	segments []segment
+	scratch  []byte
+}
+
+func (m *Match[H]) set(r *route[H]) {
+	m.Handler, m.Pattern, m.segments = r.handler, r.text, r.segments
+	m.Allow, m.Location = "", ""
+}
+
+// Value returns the unescaped value of the named wildcard as a fresh string, or
+// "" if there is none. escapedPath must hold the bytes that Find was given.
+// Values are located here so that Find has none to record.
+func (m *Match[H]) Value(name string, escapedPath []byte) string {
+	for _, s := range m.segments {
+		if name == "" || len(escapedPath) == 0 {
+			break
+		}
+		value, rest := cutSegment(escapedPath)
+		if s.kind == literal || s.text != name {
+			escapedPath = rest
+			continue
+		}
+		if s.kind == remainder {
+			value = escapedPath[1:]
+		}
+		if bytes.IndexByte(value, '%') >= 0 {
+			value = appendUnescaped(make([]byte, 0, 64), value)
+		}
+		return string(value)
+	}
+	return ""
+}

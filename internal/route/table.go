@@ -1,0 +1,131 @@
+package route
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// Table maps patterns to handlers. The zero value is empty and ready. Find is
+// safe from many goroutines, each with its own Match, but not during an Add.
+type Table[H any] struct {
+	anyHost node[H]
+	hosts   index[H]
+	methods []string // sorted: every method that a pattern names or implies
+	judge   http.ServeMux
+}
+
+// Add registers h for pattern. If the pattern is invalid or conflicts with an
+// earlier one, the error names them and the table is unchanged.
+func (t *Table[H]) Add(pattern string, h H) error {
+	r := &route[H]{parsePattern(pattern), h}
+	if err := r.register(&t.judge); err != nil {
+		return err
+	}
+	root := &t.anyHost
+	if r.host != "" {
+		root = t.hosts.add(r.host, new(node[H]))
+	}
+	root.insert(r)
+	t.noteMethod(r.method)
+	if r.method == http.MethodGet {
+		t.noteMethod(http.MethodHead)
+	}
+	return nil
+}
+
+func (t *Table[H]) noteMethod(method string) {
+	if i, known := slices.BinarySearch(t.methods, method); !known && method != "" {
+		t.methods = slices.Insert(t.methods, i, method)
+	}
+}
+
+// Find routes a request and fills in m. It keeps none of the bytes it is given.
+func (t *Table[H]) Find(m *Match[H], method, host, escapedPath []byte) Outcome {
+	root := &t.anyHost
+	if t.hosts.count > 0 {
+		m.scratch = appendLower(m.scratch[:0], stripPort(host))
+		if hosted := t.hosts.get(m.scratch); hosted != nil {
+			root = hosted
+		}
+	}
+	// Nothing is more specific than a literal path.
+	if n := root.whole.get(escapedPath); n != nil {
+		if r := n.here.pick(method); r != nil {
+			m.set(r)
+			return Found
+		}
+	}
+	return t.resolve(m, root, method, escapedPath)
+}
+
+// resolve is Find for everything but a literal path.
+func (t *Table[H]) resolve(m *Match[H], root *node[H], method, path []byte) Outcome {
+	// CONNECT paths are taken as they are, as in ServeMux.
+	connect := string(method) == http.MethodConnect
+	dirty := false
+	switch {
+	case len(path) == 0:
+		if !connect {
+			path = []byte("/")
+		}
+	case path[0] != '/':
+		m.set(&route[H]{})
+		return NotFound
+	case !connect && !isClean(path):
+		path, dirty = []byte(clean(string(path))), true
+	}
+
+	q := query{method: method, scratch: &m.scratch, escaped: bytes.IndexByte(path, '%') >= 0}
+	r, exact := t.search(root, &q, path)
+	wantsSlash := false
+	if !exact && len(path) > 0 && path[len(path)-1] != '/' {
+		q.addSlash = true
+		_, wantsSlash = t.search(root, &q, path)
+	}
+	if r != nil && !dirty && !wantsSlash {
+		m.set(r)
+		return Found
+	}
+
+	m.set(&route[H]{})
+	switch {
+	case wantsSlash:
+		m.Location = location(string(path) + "/")
+		return Redirect
+	case dirty:
+		m.Location = location(string(path))
+		return Redirect
+	}
+	if m.Allow = t.allowed(root, q, path); m.Allow != "" {
+		return MethodNotAllowed
+	}
+	return NotFound
+}
+
+// search tries the host's own patterns before those for any host.
+func (t *Table[H]) search(root *node[H], q *query, path []byte) (r *route[H], exact bool) {
+	r, exact = root.search(q, path)
+	if r == nil && root != &t.anyHost {
+		r, exact = t.anyHost.search(q, path)
+	}
+	return r, exact && r != nil
+}
+
+// allowed lists the methods that patterns name for path, with or without a final slash.
+func (t *Table[H]) allowed(root *node[H], q query, path []byte) string {
+	named := func(n *node[H], addSlash bool) bool {
+		q.addSlash = addSlash && !bytes.HasSuffix(path, []byte("/"))
+		r, _ := n.search(&q, path)
+		return r != nil && r.method != ""
+	}
+	var list []string
+	for _, method := range t.methods {
+		q.method = []byte(method)
+		if named(root, false) || named(root, true) || named(&t.anyHost, false) || named(&t.anyHost, true) {
+			list = append(list, method)
+		}
+	}
+	return strings.Join(list, ", ")
+}
