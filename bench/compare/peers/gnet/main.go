@@ -1,0 +1,57 @@
+//go:build linux
+
+// Command gnet is the gnet peer: a canned HTTP reply and an echo, each on one
+// event loop.
+package main
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/panjf2000/gnet/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/bench/compare/internal/peer"
+)
+
+func main() {
+	go serve(&echoServer{announcer{protocol: "echo"}})
+	serve(newHTTPServer(), gnet.WithTicker(true))
+}
+
+func serve(handler gnet.EventHandler, options ...gnet.Option) {
+	// With ReusePort the loop accepts for itself, so no acceptor thread
+	// competes with it for the one core.
+	options = append(options, gnet.WithReusePort(true), gnet.WithTCPNoDelay(gnet.TCPNoDelay))
+	peer.Fail(gnet.Run(handler, "tcp4://"+peer.Address, options...))
+}
+
+// announcer is the base of both handlers. It logs the bound address on boot.
+type announcer struct {
+	gnet.BuiltinEventEngine
+	protocol string
+}
+
+func (a *announcer) OnBoot(engine gnet.Engine) gnet.Action {
+	address, err := boundAddress(engine)
+	if err != nil {
+		peer.Fail(err)
+	}
+	peer.Announce(a.protocol, address.String())
+	return gnet.None
+}
+
+// boundAddress asks the socket, because gnet does not report which port it got.
+func boundAddress(engine gnet.Engine) (netip.AddrPort, error) {
+	fd, err := engine.Dup()
+	if err != nil {
+		return netip.AddrPort{}, fmt.Errorf("duplicate the listener: %w", err)
+	}
+	defer unix.Close(fd)
+	name, err := unix.Getsockname(fd)
+	if err != nil {
+		return netip.AddrPort{}, fmt.Errorf("read the listener's address: %w", err)
+	}
+	inet := name.(*unix.SockaddrInet4)
+	return netip.AddrPortFrom(netip.AddrFrom4(inet.Addr), uint16(inet.Port)), nil
+}
