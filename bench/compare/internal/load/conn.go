@@ -1,0 +1,116 @@
+//go:build linux
+
+package load
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	greeting    = "Hello, World!"
+	echoMessage = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+/"
+	maxReply    = 4 << 10
+)
+
+// request carries the headers of a modest real client, so that parsing counts.
+func request(path string) []byte {
+	if path == Echo {
+		return []byte(echoMessage)
+	}
+	return []byte("GET " + path + " HTTP/1.1\r\n" +
+		"Host: localhost\r\n" +
+		"User-Agent: compare\r\n" +
+		"Accept: text/plain, text/html;q=0.9, */*;q=0.8\r\n\r\n")
+}
+
+// Conn is an ordinary blocking connection, for work whose speed is not measured.
+type Conn struct{ tcp *net.TCPConn }
+
+// Dial connects to a port on 127.0.0.1. Cancelling ctx abandons the attempt.
+func Dial(ctx context.Context, port int) (Conn, error) {
+	dialer := net.Dialer{Timeout: replyTimeout, KeepAlive: -1}
+	conn, err := dialer.DialContext(ctx, "tcp4", "127.0.0.1:"+strconv.Itoa(port))
+	if err != nil {
+		return Conn{}, err
+	}
+	tcp := conn.(*net.TCPConn)
+	if err := tcp.SetLinger(0); err != nil {
+		return Conn{}, errors.Join(err, tcp.Close())
+	}
+	return Conn{tcp}, nil
+}
+
+// Close resets the connection.
+func (c Conn) Close() { _ = c.tcp.Close() }
+
+// Ask sends one request, checks the reply in full and returns its bytes.
+func (c Conn) Ask(path string) ([]byte, error) {
+	if err := c.tcp.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
+		return nil, err
+	}
+	if _, err := c.tcp.Write(request(path)); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrLost, err)
+	}
+	check := checkGreeting
+	if path == Echo {
+		check = checkEcho
+	}
+	var raw bytes.Buffer
+	err := check(io.TeeReader(io.LimitReader(c.tcp, maxReply), &raw))
+	switch {
+	case err == nil:
+		return raw.Bytes(), nil
+	case raw.Len() == 0 || errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, fmt.Errorf("%w: %w", ErrLost, err)
+	default:
+		return nil, fmt.Errorf("%w: %w: %.300q", ErrWrongReply, err, raw.Bytes())
+	}
+}
+
+func checkEcho(r io.Reader) error {
+	reply := make([]byte, len(echoMessage))
+	if _, err := io.ReadFull(r, reply); err != nil {
+		return err
+	}
+	if string(reply) != echoMessage {
+		return errors.New("not the message sent")
+	}
+	return nil
+}
+
+func checkGreeting(r io.Reader) error {
+	buffered := bufio.NewReader(r)
+	reply, err := http.ReadResponse(buffered, nil)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if err != nil {
+		return err
+	}
+	switch {
+	case reply.StatusCode != http.StatusOK:
+		return errors.New("the status is not 200")
+	case string(body) != greeting || buffered.Buffered() > 0:
+		return errors.New("the body is not the greeting")
+	case reply.ContentLength < 0:
+		return errors.New("no Content-Length")
+	case !strings.HasPrefix(reply.Header.Get("Content-Type"), "text/plain"):
+		return errors.New("not text/plain")
+	case len(reply.Header.Get("Date")) != len(http.TimeFormat):
+		return errors.New("no valid Date")
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+//go:build linux
+
+package load
+
+import (
+	"context"
+	"fmt"
+)
+
+// Crowd is a set of keep-alive connections that made one request and went idle.
+type Crowd struct {
+	Port  int
+	Path  string
+	conns []Conn
+}
+
+// GrowTo opens connections, one after another, until there are size of them.
+// Cancelling ctx stops it; those opened stay in the crowd until Close.
+func (c *Crowd) GrowTo(ctx context.Context, size int) error {
+	for len(c.conns) < size {
+		conn, err := Dial(ctx, c.Port)
+		if err != nil {
+			return fmt.Errorf("connection %d of %d: %w", len(c.conns)+1, size, err)
+		}
+		c.conns = append(c.conns, conn)
+		if _, err := conn.Ask(c.Path); err != nil {
+			return fmt.Errorf("connection %d of %d: %w", len(c.conns), size, err)
+		}
+	}
+	return nil
+}
+
+// Check asks again on every connection: a server that dropped some would
+// otherwise seem to hold them cheaply.
+func (c *Crowd) Check() error {
+	for i, conn := range c.conns {
+		if _, err := conn.Ask(c.Path); err != nil {
+			return fmt.Errorf("idle connection %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+// Close resets every connection.
+func (c *Crowd) Close() {
+	for _, conn := range c.conns {
+		conn.Close()
+	}
+	c.conns = nil
+}

@@ -1,0 +1,11 @@
+// Package load holds the clients that the benchmarks aim at a server. They
+// take only a port, and connect only to 127.0.0.1.
+//
+// [Run] is a closed loop: each connection sends a batch of requests, checks
+// every byte of the replies, and sends again. [External] hands the same [Job]
+// to another program. A [Crowd] holds idle connections, and [Conn.Flood] sends
+// without reading.
+//
+// Connections close with a reset, so none stays in TIME_WAIT holding a port.
+// The package is empty except on Linux.
+package load

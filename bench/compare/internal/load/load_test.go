@@ -1,0 +1,235 @@
+//go:build linux
+
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const goodReply = "HTTP/1.1 200 OK\r\nDate: Mon, 02 Jan 2006 15:04:05 GMT\r\n" +
+	"Content-Type: text/plain\r\nContent-Length: 13\r\n\r\nHello, World!"
+
+// serve runs handle for each connection to a loopback port, then closes it.
+func serve(t *testing.T, handle func(net.Conn)) int {
+	t.Helper()
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() {
+				defer conn.Close()
+				handle(conn)
+			})
+		}
+	})
+	t.Cleanup(func() {
+		listener.Close()
+		running.Wait()
+	})
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// script answers the nth request of each connection, from 0, with reply(n).
+// The reply "close" hangs up.
+func script(t *testing.T, path string, reply func(n int) string) int {
+	t.Helper()
+	return serve(t, func(conn net.Conn) {
+		buffer := make([]byte, len(request(path)))
+		for n := 0; ; n++ {
+			if _, err := io.ReadFull(conn, buffer); err != nil {
+				return
+			}
+			text := reply(n)
+			if text == "close" {
+				return
+			}
+			_, _ = io.WriteString(conn, text)
+		}
+	})
+}
+
+func TestRunCountsEveryReplyWhileTheDateChanges(t *testing.T) {
+	var served atomic.Int64
+	port := script(t, "/plaintext", func(int) string {
+		return strings.Replace(goodReply, ":05", fmt.Sprintf(":%02d", served.Add(1)%60), 1)
+	})
+	result, err := Run(t.Context(), Job{Port: port, Connections: 4, Duration: 20 * time.Millisecond, Depth: 16, Path: "/plaintext"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := served.Load() - 1; result.Replies != want { // One was the probe.
+		t.Errorf("counted %d replies, want %d", result.Replies, want)
+	}
+}
+
+func TestRunFailsOnABadReplyAfterGoodOnes(t *testing.T) {
+	tests := []struct {
+		name, path, good, bad string
+		want                  error
+	}{
+		{"refusal", "/plaintext", goodReply, strings.Replace(goodReply, "200 OK", "503 No", 1), ErrWrongReply},
+		{"changed body", "/plaintext", goodReply, strings.Replace(goodReply, "!", "?", 1), ErrWrongReply},
+		{"extra byte", "/plaintext", goodReply, goodReply + "x", ErrWrongReply},
+		{"changed echo", Echo, echoMessage, strings.ToUpper(echoMessage), ErrWrongReply},
+		{"hang-up", "/plaintext", goodReply, "close", ErrLost},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			port := script(t, test.path, func(n int) string {
+				if n == 3 {
+					return test.bad
+				}
+				return test.good
+			})
+			_, err := Run(t.Context(), Job{Port: port, Connections: 2, Duration: 30 * time.Second, Depth: 1, Path: test.path})
+			if !errors.Is(err, test.want) {
+				t.Errorf("got %v, want %v", err, test.want)
+			}
+		})
+	}
+}
+
+func TestRunFailsOnADroppedRequest(t *testing.T) {
+	defer func(original time.Duration) { replyTimeout = original }(replyTimeout)
+	replyTimeout = 200 * time.Millisecond
+	port := script(t, Echo, func(n int) string {
+		if n == 1 {
+			return ""
+		}
+		return echoMessage
+	})
+	_, err := Run(t.Context(), Job{Port: port, Connections: 1, Depth: 2, Path: Echo})
+	if !errors.Is(err, ErrLost) {
+		t.Errorf("got %v, want %v", err, ErrLost)
+	}
+}
+
+func TestRunRejectsAServerThatIsAlwaysWrong(t *testing.T) {
+	for _, change := range [][2]string{{"200", "404"}, {"World", "Earth"}, {"plain", "html"}, {"Date", "Data"}} {
+		port := script(t, "/plaintext", func(int) string { return strings.Replace(goodReply, change[0], change[1], 1) })
+		_, err := Run(t.Context(), Job{Port: port, Connections: 1, Depth: 1, Path: "/plaintext"})
+		if !errors.Is(err, ErrWrongReply) {
+			t.Errorf("with %s for %s: got %v, want %v", change[1], change[0], err, ErrWrongReply)
+		}
+	}
+}
+
+func TestRunFailsWhenConnectionsAreRefused(t *testing.T) {
+	// A socket that is bound but not listening keeps the port ours.
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer syscall.Close(fd)
+	if err := syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}); err != nil {
+		t.Fatal(err)
+	}
+	name, err := syscall.Getsockname(fd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = Run(t.Context(), Job{Port: name.(*syscall.SockaddrInet4).Port, Connections: 1, Depth: 1, Path: Echo})
+	if !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
+func TestRunStopsWhenCancelled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	port := script(t, Echo, func(n int) string {
+		if n == 3 {
+			cancel()
+		}
+		return echoMessage
+	})
+	_, err := Run(ctx, Job{Port: port, Connections: 1, Duration: 30 * time.Second, Depth: 1, Path: Echo})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want %v", err, context.Canceled)
+	}
+}
+
+func TestPatternMatchesRepliesSplitAnywhere(t *testing.T) {
+	batch := []byte(goodReply + strings.Replace(goodReply, "Mon, 02", "Tue, 03", 1))
+	for cut := range batch {
+		p := newPattern([]byte(goodReply), 2)
+		if !p.matches(0, batch[:cut]) || !p.matches(cut, batch[cut:]) {
+			t.Fatalf("rejected a right batch split at byte %d", cut)
+		}
+	}
+}
+
+func TestCrowdNoticesDroppedConnections(t *testing.T) {
+	crowd := &Crowd{Path: "/plaintext", Port: script(t, "/plaintext", func(n int) string {
+		return []string{goodReply, "close"}[n]
+	})}
+	defer crowd.Close()
+	if err := crowd.GrowTo(t.Context(), 3); err != nil {
+		t.Fatal(err)
+	}
+	if err := crowd.Check(); !errors.Is(err, ErrLost) {
+		t.Errorf("got %v, want %v", err, ErrLost)
+	}
+}
+
+func TestFloodGivesUpWhenBlockedAndNoticesAHangUp(t *testing.T) {
+	const limit = 512 << 20
+	hangUp, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	conn, err := Dial(t.Context(), serve(t, func(net.Conn) { <-hangUp.Done() }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	sent, err := conn.Flood(t.Context(), limit, 100*time.Millisecond)
+	if err := errors.Join(err, conn.Established()); err != nil || sent >= limit {
+		t.Fatalf("sent %d bytes to a server that reads none, with error %v", sent, err)
+	}
+	cancel()
+	if _, err := conn.Flood(t.Context(), limit, 30*time.Second); !errors.Is(err, ErrLost) {
+		t.Errorf("Flood after the hang-up: got %v, want %v", err, ErrLost)
+	}
+	if err := conn.Established(); !errors.Is(err, ErrLost) {
+		t.Errorf("Established after the hang-up: got %v, want %v", err, ErrLost)
+	}
+}
+
+func TestExternalClientIsTrustedOnlyWhenItSucceeds(t *testing.T) {
+	job := Job{Connections: 8, Duration: 1500 * time.Millisecond, Depth: 4, Path: Echo}
+	job.Port = script(t, Echo, func(int) string { return echoMessage })
+	run := func(body string) (Result, error) {
+		path := filepath.Join(t.TempDir(), "client")
+		if err := os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		return External(path).Run(t.Context(), job)
+	}
+	result, err := run(fmt.Sprintf(`[ "$*" = "%d 8 1.5 4 echo" ] && echo 300 200`, job.Port))
+	if err != nil || result.Replies != 300 || result.Rate() != 200 {
+		t.Errorf("got %+v and %v, want 300 replies at 200 a second", result, err)
+	}
+	for _, body := range []string{"echo 300 200; exit 1", "echo 0 0", "echo done"} {
+		if _, err := run(body); err == nil {
+			t.Errorf("accepted a client that does %q", body)
+		}
+	}
+}
