@@ -1,0 +1,103 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rota/rota/bench/compare/internal/load"
+)
+
+const (
+	maxRounds   = 100
+	minDuration = 10 * time.Millisecond
+	maxDuration = time.Minute
+)
+
+type options struct {
+	rows     []row
+	servers  []server
+	rounds   int
+	duration time.Duration
+	load     string // An external client; empty for the built-in one.
+}
+
+func parseOptions(args []string, usage io.Writer) (options, error) {
+	var o options
+	flags := flag.NewFlagSet("compare", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	rowList := flags.String("rows", joinNames(allRows), "`names` of the rows to measure")
+	serverList := flags.String("servers", joinNames(allServers), "`names` of the servers to measure")
+	rotaPath := flags.String("rota", "", "`path` of a rota binary to use instead of building the checkout")
+	flags.IntVar(&o.rounds, "rounds", 5, "turns that each server takes in each row")
+	flags.DurationVar(&o.duration, "duration", 2*time.Second, "length of one turn in the throughput rows")
+	flags.StringVar(&o.load, "load", "", "external client, run as `PROGRAM` PORT CONNS SECONDS DEPTH PATH; it prints REPLIES RATE")
+	err := flags.Parse(args)
+	switch {
+	case err != nil:
+		return o, err
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.rounds < 1 || o.rounds > maxRounds:
+		return o, fmt.Errorf("-rounds must be from 1 to %d", maxRounds)
+	case o.duration < minDuration || o.duration > maxDuration:
+		return o, fmt.Errorf("-duration must be from %s to %s", minDuration, maxDuration)
+	}
+	if o.rows, err = pick(allRows, *rowList); err != nil {
+		return o, fmt.Errorf("-rows: %w", err)
+	}
+	if o.servers, err = pick(allServers, *serverList); err != nil {
+		return o, fmt.Errorf("-servers: %w", err)
+	}
+	for i := range o.servers {
+		if o.servers[i].name == rota {
+			o.servers[i].binary = *rotaPath
+		}
+	}
+	return o, nil
+}
+
+// runLoad does the job with the chosen client.
+func (o options) runLoad(ctx context.Context, job load.Job) (load.Result, error) {
+	if o.load != "" {
+		return load.External(o.load).Run(ctx, job)
+	}
+	return load.Run(ctx, job)
+}
+
+func (o options) String() string {
+	client := "built-in"
+	if o.load != "" {
+		client = "external (" + filepath.Base(o.load) + ")"
+	}
+	return fmt.Sprintf("Rounds: %d. Throughput turns: %s. Client: %s. Figures are medians; ratios are taken within each round, with min..max in brackets.",
+		o.rounds, o.duration, client)
+}
+
+// pick returns the items that a comma-separated list names, in their own order.
+func pick[T fmt.Stringer](items []T, list string) ([]T, error) {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if !slices.ContainsFunc(items, func(item T) bool { return item.String() == name }) {
+			return nil, fmt.Errorf("%q is not one of %s", name, joinNames(items))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
+		return !slices.Contains(names, item.String())
+	}), nil
+}
+
+func joinNames[T fmt.Stringer](items []T) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = item.String()
+	}
+	return strings.Join(names, ",")
+}

@@ -1,0 +1,115 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rota/rota/bench/compare/internal/proc"
+)
+
+// TestPeers runs the real peer binaries, built as the benchmark builds them.
+func TestPeers(t *testing.T) {
+	opts, err := parseOptions([]string{"-servers=net/http,fasthttp,gnet", "-rounds=1", "-duration=10ms"}, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	peers, err := buildAll(t.Context(), opts.servers, t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	cores, err := proc.Cores()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := suite{options: opts, core: cores[0], progress: io.Discard}
+
+	for _, r := range []row{plaintextRow, pipelinedRow, echoRow} {
+		t.Run("answer "+r.name, func(t *testing.T) {
+			results, err := s.measure(t.Context(), r, peers)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, res := range results {
+				if res.rounds[0][rate] <= 0 || res.rounds[0][cpuPerRequest] <= 0 {
+					t.Errorf("%s: %v", res.server, res.rounds[0])
+				}
+			}
+		})
+	}
+
+	t.Run("answer a request that arrives in two parts", func(t *testing.T) {
+		if _, err := s.measure(t.Context(), row{protocol: httpProtocol, measure: askInParts}, peers); err != nil {
+			t.Error(err)
+		}
+	})
+
+	t.Run("take turns in rotating order", func(t *testing.T) {
+		rotating, turns := s, 0.0
+		rotating.options.rounds = 3
+		count := func(_ context.Context, t turn) (sample, error) {
+			turns++
+			_, err := t.server.Resident()
+			return sample{rate: turns}, err
+		}
+		results, err := rotating.measure(t.Context(), row{protocol: httpProtocol, measure: count}, peers)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, want := range [][]float64{{1, 6, 8}, {2, 4, 9}, {3, 5, 7}} {
+			if got := results[i].rounds.values(rate); !slices.Equal(got, want) {
+				t.Errorf("%s had turns %v, want %v", results[i].server, got, want)
+			}
+		}
+	})
+
+	t.Run("a failed turn fails the row and names the server", func(t *testing.T) {
+		fail := func(context.Context, turn) (sample, error) { return nil, io.ErrUnexpectedEOF }
+		_, err := s.measure(t.Context(), row{protocol: httpProtocol, measure: fail}, peers)
+		if !errors.Is(err, io.ErrUnexpectedEOF) || !strings.Contains(err.Error(), netHTTP) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+// askInParts sends two requests and cuts the second inside its final blank
+// line. The first reply shows that the server has read up to the cut.
+func askInParts(_ context.Context, t turn) (sample, error) {
+	const request = "GET /plaintext HTTP/1.1\r\nHost: localhost\r\n\r\n"
+	conn, err := net.Dial("tcp4", fmt.Sprintf("127.0.0.1:%d", t.port))
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(10 * time.Second)); err != nil {
+		return nil, err
+	}
+	replies := bufio.NewReader(conn)
+	for _, part := range []string{request + request[:len(request)-1], "\n"} {
+		if _, err := io.WriteString(conn, part); err != nil {
+			return nil, err
+		}
+		reply, err := http.ReadResponse(replies, nil)
+		if err != nil {
+			return nil, err
+		}
+		body, err := io.ReadAll(reply.Body)
+		if err := errors.Join(err, reply.Body.Close()); err != nil {
+			return nil, err
+		}
+		if string(body) != "Hello, World!" {
+			return nil, fmt.Errorf("got the body %q", body)
+		}
+	}
+	return nil, nil
+}

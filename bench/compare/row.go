@@ -1,0 +1,59 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rota/rota/bench/compare/internal/proc"
+)
+
+// allRows lists the benchmarks in the order of the report.
+var allRows = []row{plaintextRow, pipelinedRow, echoRow, idleRow, unreadRow}
+
+// row is one benchmark. The suite supplies servers, rounds and statistics.
+type row struct {
+	name     string
+	title    string
+	protocol string // Servers that lack it sit the row out.
+	measure  func(context.Context, turn) (sample, error)
+	metrics  []metric // The columns; measure returns a value for each.
+	ratios   []metric // Those in which Rota is also divided by each peer.
+	targets  []target
+	caveat   func(rounds) string // Optional: a warning about one server's figures, or "".
+}
+
+func (r row) String() string { return r.name }
+
+// turn is what a row gets to take one sample: a server that has just started.
+type turn struct {
+	options options
+	server  *proc.Server
+	port    int
+}
+
+// metric is a measured quantity.
+type metric struct {
+	name     string
+	unit     string // Appended to a value as it is.
+	decimals int
+}
+
+func (m metric) format(value float64) string {
+	return fmt.Sprintf("%.*f%s", m.decimals, value, m.unit)
+}
+
+// sample is what one turn measured.
+type sample map[metric]float64
+
+// pause waits for d, or returns ctx's error as soon as it is cancelled.
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

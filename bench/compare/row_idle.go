@@ -1,0 +1,74 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/bench/compare/internal/load"
+)
+
+const (
+	// The slope between two sizes cancels whatever a server costs when empty.
+	smallCrowd = 5_000
+	largeCrowd = 15_000
+
+	spareFiles = 100
+	settleTime = 250 * time.Millisecond // Lets the server finish with the last request.
+)
+
+var perConnection = metric{name: "memory per connection", unit: " B"}
+
+var idleRow = row{
+	name:     "idle",
+	title:    fmt.Sprintf("resident memory from %d to %d idle keep-alive connections", smallCrowd, largeCrowd),
+	protocol: httpProtocol,
+	measure:  measureIdle,
+	metrics:  []metric{perConnection},
+	ratios:   []metric{perConnection},
+	targets:  []target{{metric: perConnection, relation: atMost, bound: 600}},
+}
+
+func measureIdle(ctx context.Context, t turn) (sample, error) {
+	if err := needFiles(largeCrowd + spareFiles); err != nil {
+		return nil, err
+	}
+	crowd := &load.Crowd{Port: t.port, Path: "/plaintext"}
+	defer crowd.Close()
+	residentAt := func(size int) (int64, error) {
+		if err := crowd.GrowTo(ctx, size); err != nil {
+			return 0, err
+		}
+		if err := pause(ctx, settleTime); err != nil {
+			return 0, err
+		}
+		return t.server.Resident()
+	}
+	small, err := residentAt(smallCrowd)
+	if err != nil {
+		return nil, err
+	}
+	large, err := residentAt(largeCrowd)
+	if err != nil {
+		return nil, err
+	}
+	if err := crowd.Check(); err != nil {
+		return nil, err
+	}
+	return sample{perConnection: float64(large-small) / (largeCrowd - smallCrowd)}, nil
+}
+
+func needFiles(count uint64) error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return fmt.Errorf("read the limit on open files: %w", err)
+	}
+	if limit.Cur < count {
+		return fmt.Errorf("ulimit -n is %d and must be at least %d", limit.Cur, count)
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rota/rota/bench/compare/internal/load"
+)
+
+const (
+	busyConnections = 256
+	warmUp          = 250 * time.Millisecond // Grows heaps and pools before the clock starts.
+	saturated       = 90                     // Per cent of a core.
+)
+
+var (
+	rate          = metric{name: "rate", unit: "/s"}
+	cpuPerRequest = metric{name: "CPU per request", unit: " µs", decimals: 2}
+	serverBusy    = metric{name: "server busy", unit: "%"}
+	clientBusy    = metric{name: "client busy", unit: "%"}
+)
+
+var (
+	plaintextRow = throughputRow("plaintext", "GET /plaintext", "/plaintext", 1,
+		target{rate, fasthttp, atLeast, 1.3},
+		target{rate, gnet, atLeast, 1})
+	pipelinedRow = throughputRow("pipelined", "GET /plaintext, 16 deep", "/plaintext", 16,
+		target{rate, fasthttp, atLeast, 2})
+	echoRow = throughputRow("echo", "TCP echo of 64 bytes", load.Echo, 1,
+		target{rate, gnet, atLeast, 1.15})
+)
+
+func throughputRow(name, work, path string, depth int, targets ...target) row {
+	protocol := httpProtocol
+	if path == load.Echo {
+		protocol = echoProtocol
+	}
+	return row{
+		name:     name,
+		title:    fmt.Sprintf("%s, %d connections", work, busyConnections),
+		protocol: protocol,
+		measure: func(ctx context.Context, t turn) (sample, error) {
+			return measureThroughput(ctx, t, load.Job{Port: t.port, Connections: busyConnections, Depth: depth, Path: path})
+		},
+		metrics: []metric{rate, cpuPerRequest, serverBusy, clientBusy},
+		ratios:  []metric{rate, cpuPerRequest},
+		targets: targets,
+		caveat:  bottleneck,
+	}
+}
+
+func measureThroughput(ctx context.Context, t turn, job load.Job) (sample, error) {
+	job.Duration = min(warmUp, t.options.duration)
+	if _, err := t.options.runLoad(ctx, job); err != nil {
+		return nil, err
+	}
+	before, err := t.server.CPUTime()
+	if err != nil {
+		return nil, err
+	}
+	job.Duration = t.options.duration
+	result, err := t.options.runLoad(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	after, err := t.server.CPUTime()
+	if err != nil {
+		return nil, err
+	}
+	return sample{
+		rate:          result.Rate(),
+		cpuPerRequest: (after - before).Seconds() * 1e6 / float64(result.Replies),
+		serverBusy:    percent(after-before, result.Elapsed),
+		clientBusy:    percent(result.ClientCPU, result.Elapsed),
+	}, nil
+}
+
+// bottleneck says when something other than the server set the rate.
+func bottleneck(r rounds) string {
+	var clientBound, disturbed int
+	for _, s := range r {
+		switch {
+		case s[clientBusy] >= saturated && s[clientBusy] > s[serverBusy]:
+			clientBound++
+		case s[serverBusy] < saturated:
+			disturbed++
+		}
+	}
+	var caveat string
+	if clientBound > 0 {
+		caveat += fmt.Sprintf(" The client's core, not the server's, was the saturated one in %d of %d rounds, so the rate is a lower bound.",
+			clientBound, len(r))
+	}
+	if disturbed > 0 {
+		caveat += fmt.Sprintf(" Neither side kept its core busy in %d of %d rounds; other work may have shared them.",
+			disturbed, len(r))
+	}
+	return strings.TrimSpace(caveat)
+}

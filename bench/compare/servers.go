@@ -1,0 +1,78 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/rota/rota/bench/compare/internal/proc"
+)
+
+// The servers' names.
+const (
+	rota     = "rota"
+	netHTTP  = "net/http"
+	fasthttp = "fasthttp"
+	gnet     = "gnet"
+)
+
+// The protocols, as servers announce them.
+const (
+	httpProtocol = "http"
+	echoProtocol = "echo"
+)
+
+// server says how to build and run one contestant. Each is its own binary, so
+// none carries another's libraries in its heap.
+type server struct {
+	name      string
+	protocols []string
+	module    string // The directory to build in, relative to this one.
+	pkg       string
+	tags      string
+	args      []string
+	binary    string // Empty until it is built or given.
+}
+
+var allServers = []server{
+	{
+		name: rota, protocols: []string{httpProtocol, echoProtocol}, module: "../..", pkg: "./cmd/rota",
+		args: []string{"demo", "--http", "127.0.0.1:0", "--echo", "127.0.0.1:0", "--workers", "1"},
+	},
+	{name: netHTTP, protocols: []string{httpProtocol, echoProtocol}, pkg: "./peers/nethttp"},
+	{name: fasthttp, protocols: []string{httpProtocol}, pkg: "./peers/fasthttp"},
+	// These tags turn on gnet's faster poller and connection table.
+	{name: gnet, protocols: []string{httpProtocol, echoProtocol}, pkg: "./peers/gnet", tags: "poll_opt,gc_opt"},
+}
+
+func (s server) String() string { return s.name }
+
+func (s server) start(ctx context.Context, core int) (*proc.Server, error) {
+	return proc.Start(ctx, core, append([]string{s.binary}, s.args...), s.protocols)
+}
+
+// buildAll returns the servers with a binary each, building into dir those
+// that have none.
+func buildAll(ctx context.Context, servers []server, dir string) ([]server, error) {
+	built := slices.Clone(servers)
+	for i, s := range built {
+		if s.binary != "" {
+			continue
+		}
+		built[i].binary = filepath.Join(dir, strconv.Itoa(i)+"-"+filepath.Base(s.pkg))
+		cmd := exec.CommandContext(ctx, "go", "build", "-tags="+s.tags, "-o", built[i].binary, s.pkg)
+		cmd.Dir = s.module
+		// An interrupt lets the go command end its compilers; a kill would not.
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGINT) }
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("build %s from bench/compare: %w\n%s", s, err, output)
+		}
+	}
+	return built, nil
+}

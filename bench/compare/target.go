@@ -1,0 +1,41 @@
+//go:build linux
+
+package main
+
+import "fmt"
+
+// relation is how a figure must stand to its bound.
+type relation string
+
+const (
+	atLeast relation = "≥"
+	atMost  relation = "≤"
+	under   relation = "<"
+)
+
+// target bounds Rota's median or, if it names a peer, Rota's median ratio to it.
+type target struct {
+	metric   metric
+	peer     string
+	relation relation
+	bound    float64
+}
+
+func (t target) metBy(value float64) bool {
+	switch t.relation {
+	case atLeast:
+		return value >= t.bound
+	case atMost:
+		return value <= t.bound
+	case under:
+		return value < t.bound
+	}
+	panic(fmt.Sprintf("target has the unknown relation %q", t.relation))
+}
+
+func (t target) String() string {
+	if t.peer != "" {
+		return fmt.Sprintf("%s %s %.2f×", t.metric.name, t.relation, t.bound)
+	}
+	return fmt.Sprintf("%s %s %g%s", t.metric.name, t.relation, t.bound, t.metric.unit)
+}
