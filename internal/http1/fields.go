@@ -3,71 +3,74 @@ package http1
 // parseFields advances to complete, or as far as buf allows.
 func (p *Parser) parseFields(buf []byte, lim *Limits) error {
 	buf, full := p.window(buf, lim.HeaderBytes)
-	i, line, colon := p.pos, p.line, p.colon
-	for s := p.state; ; s = inName {
-		if s == inName {
-			i = skipToken(buf, i)
-			if i == line {
-				return p.parseLastLine(buf, i, full)
-			}
-			if len(p.Fields) >= lim.HeaderCount {
-				return errTooManyFields
-			}
-			if i >= len(buf) {
-				p.line = line
-				return p.suspend(inName, i, full, errFieldsTooLarge)
-			}
-			if buf[i] != ':' {
-				return errFieldName
-			}
-			colon = i
+	for judged := len(p.Fields); ; {
+		if p.pos == p.line && p.seen&sawBareLF == 0 {
+			p.pos = p.takePlainFields(buf, p.pos, lim.HeaderCount)
+			p.line = p.pos
 		}
-
-		for ; ; i++ {
-			if i = skipText(buf, i); i >= len(buf) || buf[i] != '\t' {
-				break
+		// Before reading on, so that the earliest fault is the one reported.
+		for _, f := range p.Fields[judged:] {
+			if mayInterpret(f.Name, buf) {
+				if err := p.interpret(buf, f); err != nil {
+					return err
+				}
 			}
 		}
-		n := p.lineEnding(buf[i:])
-		if n == 0 {
-			p.line, p.colon = line, colon
-			return p.suspend(inValue, i, full, errFieldsTooLarge)
+		judged = len(p.Fields)
+		if p.pos == p.line && (p.pos == len(buf) || !tokenByte[buf[p.pos]]) {
+			return p.parseLastLine(buf, full)
 		}
-		if n < 0 {
-			return badLineEnding(buf[i], errFieldValue)
+		if judged >= lim.HeaderCount {
+			return errTooManyFields
 		}
-
-		start, end := skipSpace(buf, colon+1), i
-		for end > start && isSpace(buf[end-1]) {
-			end--
+		if err := p.parseField(buf, full); err != nil || len(p.Fields) == judged {
+			return err
 		}
-		p.Fields = append(p.Fields, Field{span(line, colon), span(start, end)})
-		if mayInterpret(colon-line, buf[line]) {
-			if err := p.interpret(buf, buf[line:colon], span(start, end)); err != nil {
-				return err
-			}
-		}
-		i += n
-		line = i
 	}
+}
+
+// parseField adds one field, or advances as far as buf allows.
+func (p *Parser) parseField(buf []byte, full bool) error {
+	i := p.pos
+	if p.state == inName {
+		if i = skipToken(buf, i); i >= len(buf) {
+			return p.suspend(inName, i, full, errFieldsTooLarge)
+		}
+		if buf[i] != ':' {
+			return errFieldName
+		}
+		p.colon = i
+	}
+	for ; ; i++ {
+		if i = skipText(buf, i); i >= len(buf) || buf[i] != '\t' {
+			break
+		}
+	}
+	n := p.lineEnding(buf[i:])
+	if n == 0 {
+		return p.suspend(inValue, i, full, errFieldsTooLarge)
+	}
+	if n < 0 {
+		return badLineEnding(buf[i], errFieldValue)
+	}
+	start := skipSpace(buf, p.colon+1)
+	p.Fields = append(p.Fields, Field{span(p.line, p.colon), span(start, start+len(trimSpace(buf[start:i])))})
+	p.state, p.pos, p.line = inName, i+n, i+n
+	return nil
 }
 
 // parseLastLine handles a line that does not start with a name. It must be
 // the empty one: leading whitespace would be obsolete line folding.
-func (p *Parser) parseLastLine(buf []byte, i int, full bool) error {
-	n := p.lineEnding(buf[i:])
+func (p *Parser) parseLastLine(buf []byte, full bool) error {
+	n := p.lineEnding(buf[p.pos:])
 	if n == 0 {
-		p.line = i
-		return p.suspend(inName, i, full, errFieldsTooLarge)
+		return p.suspend(inName, p.pos, full, errFieldsTooLarge)
 	}
 	if n < 0 {
-		return badLineEnding(buf[i], errFieldName)
+		return badLineEnding(buf[p.pos], errFieldName)
 	}
-	if err := p.conclude(); err != nil {
-		return err
-	}
-	p.state, p.pos = complete, i+n
-	return nil
+	p.state, p.pos = complete, p.pos+n
+	return p.conclude()
 }
 
 // lineEnding returns the length of the line ending that starts b, 0 if it is

@@ -37,7 +37,8 @@ type result struct {
 
 // parse feeds input in pieces of the sizes that step gives, moving the buffer each time.
 func parse(input string, lim Limits, step func() int) (r result) {
-	var p Parser
+	// Room for a few fields, as after a Reset, lets both ways of adding one run.
+	p := Parser{Fields: make([]Field, 0, 3)}
 	var buf []byte
 	for end := 0; r.n == 0 && r.err == nil && end < len(input); {
 		end = min(end+step(), len(input))

@@ -7,9 +7,10 @@ const maxBlankBytes = 8
 // parseRequestLine advances to inName, or as far as buf allows.
 func (p *Parser) parseRequestLine(buf []byte, lim *Limits) error {
 	if p.state == inBlankLines {
-		if len(buf) > 0 && tokenByte[buf[0]] {
-			p.state = inMethod
-		} else if err := p.skipBlankLines(buf); err != nil || p.state == inBlankLines {
+		if line, _ := p.window(buf, lim.RequestLine); p.takePlainRequestLine(line) {
+			return nil
+		}
+		if err := p.skipBlankLines(buf); err != nil || p.state == inBlankLines {
 			return err
 		}
 	}
@@ -56,10 +57,11 @@ func (p *Parser) parseRequestLine(buf []byte, lim *Limits) error {
 			return p.suspend(inVersion, i, full, errLineTooLong)
 		}
 	}
-	i += n
-	p.state, p.pos, p.start, p.line = inName, i, i, i
+	p.beginFields(i + n)
 	return p.splitTarget(buf)
 }
+
+func (p *Parser) beginFields(at int) { p.state, p.pos, p.start, p.line = inName, at, at, at }
 
 // skipBlankLines advances to inMethod once a method's first byte is in sight.
 func (p *Parser) skipBlankLines(buf []byte) error {

@@ -17,12 +17,13 @@ var interpreted = [32]byte{
 }
 
 // mayInterpret spares most fields the call to interpret.
-func mayInterpret(length int, first byte) bool {
-	return interpreted[length&31] == first|0x20
+func mayInterpret(name Span, buf []byte) bool {
+	return interpreted[(name.End-name.Start)&31] == buf[name.Start]|0x20
 }
 
 // interpret acts on the fields that decide routing, framing and persistence.
-func (p *Parser) interpret(buf, name []byte, value Span) error {
+func (p *Parser) interpret(buf []byte, f Field) error {
+	name, value := f.Name.Of(buf), f.Value
 	switch len(name) {
 	case len("host"):
 		if binary.BigEndian.Uint32(name)|0x20202020 == 'h'<<24|'o'<<16|'s'<<8|'t' {

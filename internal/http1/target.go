@@ -84,11 +84,16 @@ func isEscape(b []byte) bool {
 // validHost reports whether b is a host with an optional port (RFC 3986,
 // section 3.2), and how long the part before the port is.
 func validHost(b []byte) (name int, ok bool) {
-	for name < len(b) && (hostByte[b[name]] || isEscape(b[name:])) {
-		name++
-	}
-	if name == len(b) {
-		return name, true
+	for ; ; name++ {
+		for uint(name) < uint(len(b)) && hostByte[b[name]] {
+			name++
+		}
+		if name == len(b) {
+			return name, true
+		}
+		if !isEscape(b[name:]) {
+			break
+		}
 	}
 	if b[0] == '[' {
 		if name = addressLiteral(b); name == len(b) {
