@@ -1,0 +1,31 @@
+// Package setting fills in the defaults of config structs and names the fields
+// that make no sense.
+package setting
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Problems collects what is wrong with a config, so that all of it is reported at once.
+type Problems struct{ errs []error }
+
+// Add records err unless it is nil.
+func (p *Problems) Add(err error) {
+	if err != nil {
+		p.errs = append(p.errs, err)
+	}
+}
+
+// Err returns every problem, or nil.
+func (p *Problems) Err() error { return errors.Join(p.errs...) }
+
+// Default replaces a zero field with fallback and reports a negative one.
+func Default[T ~int | ~int64](p *Problems, name string, field *T, fallback T) {
+	if *field < 0 {
+		p.Add(fmt.Errorf("%s is %v: it must be positive, or zero for the default", name, *field))
+	}
+	if *field <= 0 {
+		*field = fallback
+	}
+}

@@ -1,0 +1,107 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+)
+
+// A run of callbacks yields to I/O once it has passed both limits. The count
+// keeps a short run whole on a descheduled thread; the time keeps a long run of
+// cheap callbacks whole.
+const (
+	floodCallbacks = 1000
+	floodTime      = 10 * time.Millisecond
+)
+
+// job is a callback with the context values of whoever scheduled it.
+type job struct {
+	run    seam.Runner
+	values context.Context
+}
+
+func (l *Loop) job(r seam.Runner) job { return job{r, l.values} }
+
+// NextTick runs fn once the current callback returns, before any microtask.
+func (l *Loop) NextTick(fn func()) { l.micro.ticks.Push(l.job(seam.Func(fn))) }
+
+// QueueMicrotask runs fn after the current callback and its ticks, in one
+// queue with the reactions of futures.
+func (l *Loop) QueueMicrotask(fn func()) { l.micro.tasks.Push(l.job(seam.Func(fn))) }
+
+// call runs one phase callback, then its ticks and microtasks.
+func (l *Loop) call(j job) {
+	l.invoke(j)
+	if !l.micro.empty() {
+		l.settle()
+	}
+}
+
+func (l *Loop) invoke(j job) {
+	defer func() {
+		l.values = nil
+		if v := recover(); v != nil {
+			l.report(j.values, newPanicError(v))
+		}
+	}()
+	l.values = j.values
+	j.run.Run()
+}
+
+type microQueues struct{ ticks, tasks list.Ring[job] }
+
+func (q *microQueues) empty() bool { return q.ticks.Len()|q.tasks.Len() == 0 }
+
+func (q *microQueues) moveTo(dst *microQueues) {
+	q.ticks.MoveTo(&dst.ticks)
+	q.tasks.MoveTo(&dst.tasks)
+}
+
+func (l *Loop) settle() {
+	var flood floodGauge
+	for !l.micro.empty() {
+		if !l.drain(&l.micro.ticks, &flood) || !l.drain(&l.micro.tasks, &flood) {
+			// Set the rest aside, so that other callbacks still get their ticks on time.
+			l.micro.moveTo(&l.carried)
+			l.starvation.Do(func() {
+				l.log.Warn("a chain of ticks or microtasks is starving I/O; it continues on the next turn",
+					"callbacks", flood.count, "duration", l.now-flood.start)
+			})
+			return
+		}
+	}
+}
+
+func (l *Loop) drain(q *list.Ring[job], flood *floodGauge) (emptied bool) {
+	for q.Len() > 0 {
+		if flood.passed(l) {
+			return false
+		}
+		l.invoke(q.Pop())
+	}
+	return true
+}
+
+func (l *Loop) resumeCarried() {
+	if !l.carried.empty() {
+		l.carried.moveTo(&l.micro)
+		l.settle()
+	}
+}
+
+// floodGauge measures a run of callbacks. Most runs are short, so it leaves the
+// clock alone for the first few.
+type floodGauge struct {
+	count int
+	start time.Duration
+}
+
+func (f *floodGauge) passed(l *Loop) bool {
+	const untimed = 4
+	if f.count++; f.count == untimed {
+		f.start = l.clock()
+	}
+	return f.count > floodCallbacks && l.clock()-f.start > floodTime
+}

@@ -1,0 +1,162 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/rota/rota/internal/coro"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/wheel"
+)
+
+// Config tunes a loop. A zero field takes its default.
+type Config struct {
+	// Logger receives panics and starvation reports. The default is [slog.Default].
+	Logger *slog.Logger
+	// MaxPosted bounds the functions waiting in [Loop.Post]. The default is 65,536.
+	MaxPosted int
+}
+
+type door = seam.Door[plumbing]
+
+// Loop is a phased event loop. All its callbacks and tasks run one at a time.
+type Loop struct {
+	door
+	log    *slog.Logger
+	poller seam.Poller
+	epoch  time.Time
+	now    time.Duration // the clock's last reading, since epoch
+
+	timers               wheel.Wheel
+	pending              list.Ring[job]
+	idle, prepare, check watchers
+	inbox                inbox
+	immediates           list.Ring[*Immediate]
+	closing, closed      []job
+
+	micro, carried microQueues
+	starvation     rate.Sometimes
+
+	tasks   list.List[*Task]
+	current *Task
+	coros   coro.Pool
+	values  context.Context // of the running callback; nil if it has none
+
+	refs      int   // handles that keep the loop alive
+	reserved  int   // deliveries that it must wait for, even when cancelled
+	stopped   error // why it was cancelled
+	started   atomic.Bool
+	busySince atomic.Int64 // when the last poll ended; asleep during one
+}
+
+const asleep = -1
+
+// New returns a loop without I/O. It is safe from any goroutine.
+func New(cfg Config) (*Loop, error) {
+	var problems setting.Problems
+	setting.Default(&problems, "MaxPosted", &cfg.MaxPosted, 1<<16)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	l := &Loop{log: cmp.Or(cfg.Logger, slog.Default()), poller: newSleeper(), epoch: time.Now()}
+	l.inbox.limit = cfg.MaxPosted
+	l.starvation.Interval = 10 * time.Second
+	seam.Open(l).loop = l
+	return l, nil
+}
+
+// Run turns the loop on the calling goroutine until nothing referenced is
+// alive, and returns nil. A loop runs once.
+//
+// If ctx ends first, Run cancels the tasks, aborts the connections, waits for
+// both to finish, and returns the cause. Timers still waiting then never fire.
+func (l *Loop) Run(ctx context.Context) error {
+	if l.started.Swap(true) {
+		return errors.New("scheduler: Run was already called on this loop")
+	}
+	defer l.release()
+	unwatch := context.AfterFunc(ctx, func() {
+		l.deliver(job{run: seam.Func(func() { l.stop(context.Cause(ctx)) })})
+	})
+	defer unwatch()
+
+	l.settle()
+	for l.alive() || !l.inbox.closeIfEmpty() {
+		l.turn()
+	}
+	return l.stopped
+}
+
+func (l *Loop) turn() {
+	l.resumeCarried()
+	l.runTimers()
+	l.runPending()
+	l.idle.run()
+	l.prepare.run()
+	l.poll()
+	l.runImmediates()
+	l.check.run()
+	l.runClosing()
+}
+
+// Logger returns the loop's logger. It is safe from any goroutine.
+func (l *Loop) Logger() *slog.Logger { return l.log }
+
+// Context returns the context values of the running callback or task, which
+// are those of whatever scheduled it. The result is never cancelled.
+func (l *Loop) Context() context.Context {
+	if l.values == nil {
+		return context.Background()
+	}
+	return context.WithoutCancel(l.values)
+}
+
+func (l *Loop) alive() bool {
+	if l.reserved > 0 || l.tasks.Front() != nil || l.pending.Len() > 0 || len(l.closing) > 0 {
+		return true
+	}
+	return l.stopped == nil && (l.refs > 0 || !l.carried.empty())
+}
+
+func (l *Loop) runPending() {
+	for range l.pending.Len() {
+		l.call(l.pending.Pop())
+	}
+}
+
+func (l *Loop) runClosing() {
+	l.closed, l.closing = l.closing, l.closed[:0]
+	for i := len(l.closed) - 1; i >= 0; i-- {
+		l.call(l.closed[i])
+	}
+	clear(l.closed)
+}
+
+func (l *Loop) stop(cause error) {
+	l.stopped = cause
+	l.inbox.refuse()
+	l.poller.Abort(cause)
+	for _, t := range l.tasks.Values() {
+		t.cancel(cause)
+	}
+}
+
+func (l *Loop) release() {
+	l.inbox.close()
+	l.poller.Close()
+	l.coros.Close()
+}
+
+// clock reads the time since the loop was made.
+func (l *Loop) clock() time.Duration {
+	l.now = time.Since(l.epoch)
+	return l.now
+}

@@ -1,0 +1,107 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/wheel"
+)
+
+// plumbing is what the packages above need from a loop, and users do not. They
+// reach it through seam.Open. Methods are loop-only unless they say otherwise.
+type plumbing struct{ loop *Loop }
+
+// SetPoller joins I/O to the loop, before it runs.
+func (p *plumbing) SetPoller(poller seam.Poller) { p.loop.poller = poller }
+
+// Call runs r as a phase callback, followed by its ticks and microtasks.
+func (p *plumbing) Call(r seam.Runner) { p.loop.call(job{run: r}) }
+
+// Pend queues r for the pending phase.
+func (p *plumbing) Pend(r seam.Runner) { p.loop.pending.Push(p.loop.job(r)) }
+
+// Closing queues r for the close phase.
+func (p *plumbing) Closing(r seam.Runner) { p.loop.closing = append(p.loop.closing, p.loop.job(r)) }
+
+// Ref changes the count of handles that keep the loop alive.
+func (p *plumbing) Ref(delta int) { p.loop.refs += delta }
+
+// Stopped returns why the loop was cancelled, or nil.
+func (p *plumbing) Stopped() error { return p.loop.stopped }
+
+// Reserve promises one result from another goroutine. The loop waits for it even
+// when cancelled, and always has room. Call deliver exactly once, from anywhere;
+// its function runs in the poll phase with the context values of this call.
+func (p *plumbing) Reserve() (deliver func(func())) {
+	l, values := p.loop, p.loop.values
+	l.reserved++
+	return func(fn func()) {
+		l.deliver(job{seam.Func(func() { l.reserved--; fn() }), values})
+	}
+}
+
+// Deliver is Post without the limit, for senders that bound themselves. It is
+// safe from any goroutine, and reports false once the loop has ended.
+func (p *plumbing) Deliver(r seam.Runner) bool { return p.loop.deliver(job{run: r}) }
+
+// Clock reads the time since the loop was made.
+func (p *plumbing) Clock() time.Duration { return p.loop.clock() }
+
+// Now returns the clock's last reading, which is at most a turn old.
+func (p *plumbing) Now() time.Duration { return p.loop.now }
+
+// Busy returns how long the loop has gone without polling. It is safe from any goroutine.
+func (p *plumbing) Busy() time.Duration {
+	since := p.loop.busySince.Load()
+	if since == asleep {
+		return 0
+	}
+	return time.Since(p.loop.epoch) - time.Duration(since)
+}
+
+// After returns the clock reading that lies d ahead.
+func (p *plumbing) After(d time.Duration) time.Duration { return p.loop.clock() + min(d, longestDelay) }
+
+// ArmBy makes sure that t runs r no later than due. A timer that is set for
+// earlier stays as it is. It does not keep the loop alive.
+func (p *plumbing) ArmBy(t *wheel.Timer, due time.Duration, r seam.Runner) {
+	if tick := tickAt(due); !t.Armed() || tick < t.Tick() {
+		p.loop.timers.Set(t, tick, r)
+	}
+}
+
+// Disarm cancels t, if it is armed.
+func (p *plumbing) Disarm(t *wheel.Timer) { p.loop.timers.Remove(t) }
+
+// Start runs body as the task t, which must be new or have ended on this loop.
+// It starts at once, unless another task is running.
+func (p *plumbing) Start(t *Task, body seam.TaskBody) {
+	if p.loop.prepareTask(t, body); p.loop.current == nil {
+		t.resume()
+	} else {
+		t.wake()
+	}
+}
+
+// Suspend parks t until Wake or cancellation. Wake-ups may be spurious.
+func (*plumbing) Suspend(t *Task) error { return t.suspend() }
+
+// NextTurn suspends t until the rest of this turn has run.
+func (*plumbing) NextTurn(t *Task) error { return t.nextTurn() }
+
+// Wake resumes t in a microtask, if it has not ended.
+func (*plumbing) Wake(t *Task) { t.wake() }
+
+// Cancel makes t's awaits fail with cause.
+func (*plumbing) Cancel(t *Task, cause error) { t.cancel(cause) }
+
+// Renew ends t's context and, unless the loop is stopping, forgets its
+// cancellation, so that one task can serve the next request.
+func (p *plumbing) Renew(t *Task) {
+	if t.endContext(); p.loop.stopped == nil {
+		t.err = nil
+	}
+}
+
+// Running reports whether the caller is t's own code.
+func (p *plumbing) Running(t *Task) bool { return p.loop.current == t }

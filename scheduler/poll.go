@@ -1,0 +1,67 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/rota/rota/internal/seam"
+)
+
+func (l *Loop) poll() {
+	l.poller.Prepare()
+
+	// Announce the sleep before looking at the inbox: a poster then either is
+	// seen here or sees the flag and wakes the poller.
+	l.inbox.sleeping.Store(true)
+	l.busySince.Store(asleep)
+	l.poller.Wait(l.outlook().pollTimeout())
+	l.inbox.sleeping.Store(false)
+	l.busySince.Store(int64(l.clock()))
+
+	// Detach first, so that what I/O callbacks post waits for the next turn.
+	posted := l.inbox.detach()
+	l.poller.Dispatch()
+	for posted.Len() > 0 {
+		l.call(posted.Pop())
+	}
+}
+
+// outlook is all that decides whether the loop may sleep.
+type outlook struct {
+	alive     bool
+	queued    bool // some phase has work already
+	hasTimer  bool
+	nextTimer time.Duration // from now
+}
+
+func (l *Loop) outlook() outlook {
+	o := outlook{
+		alive: l.alive(),
+		queued: l.pending.Len() > 0 || l.idle.active > 0 || l.inbox.filled.Load() ||
+			l.immediates.Len() > 0 || len(l.closing) > 0 || !l.carried.empty(),
+	}
+	if tick, ok := l.timers.Next(); ok && !o.queued {
+		o.hasTimer, o.nextTimer = true, time.Duration(tick)*resolution-l.clock()
+	}
+	return o
+}
+
+func (o outlook) pollTimeout() time.Duration {
+	switch {
+	case o.queued || !o.alive:
+		return 0
+	case o.hasTimer:
+		return max(o.nextTimer, 0)
+	default:
+		return seam.Forever
+	}
+}
+
+// sleeper is the poller of a loop that has no I/O.
+type sleeper struct{ *seam.Alarm }
+
+func newSleeper() sleeper { return sleeper{seam.NewAlarm()} }
+
+func (sleeper) Prepare()    {}
+func (sleeper) Dispatch()   {}
+func (sleeper) Abort(error) {}
+func (sleeper) Close()      {}

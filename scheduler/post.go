@@ -1,0 +1,108 @@
+package scheduler
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+)
+
+var (
+	// ErrQueueFull means that a bounded queue had no room, so nothing was queued.
+	ErrQueueFull = errors.New("scheduler: queue is full")
+	// ErrClosed means that the loop has ended or was cancelled.
+	ErrClosed = errors.New("scheduler: loop is closed")
+)
+
+// Post queues fn for the poll phase. It is safe from any goroutine and never
+// blocks. If it returns nil, fn runs exactly once, after whatever that goroutine
+// posted before; otherwise the error is [ErrQueueFull] or [ErrClosed].
+func (l *Loop) Post(fn func()) error {
+	in := &l.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	switch {
+	case in.refusing:
+		return ErrClosed
+	case in.jobs.Len() >= in.limit:
+		return ErrQueueFull
+	}
+	l.enqueueLocked(job{run: seam.Func(fn)})
+	return nil
+}
+
+// Hold keeps the loop running, for functions that are yet to be posted, until
+// release is called. Both are loop-only; further calls of release do nothing.
+func (l *Loop) Hold() (release func()) {
+	h := &handle{loop: l}
+	h.setActive(true)
+	return func() { h.setActive(false) }
+}
+
+// deliver is Post without the limit, for senders whose number is bounded elsewhere.
+func (l *Loop) deliver(j job) (queued bool) {
+	l.inbox.mu.Lock()
+	defer l.inbox.mu.Unlock()
+	if !l.inbox.closed {
+		l.enqueueLocked(j)
+	}
+	return !l.inbox.closed
+}
+
+// enqueueLocked wakes the poller under the lock, so that it cannot have been
+// closed and its descriptor reused.
+func (l *Loop) enqueueLocked(j job) {
+	l.inbox.jobs.Push(j)
+	l.inbox.filled.Store(true)
+	if l.inbox.sleeping.CompareAndSwap(true, false) {
+		l.poller.Wake()
+	}
+}
+
+// inbox is the only part of a loop that other goroutines write to.
+type inbox struct {
+	mu       sync.Mutex
+	jobs     list.Ring[job]
+	limit    int
+	refusing bool // Post fails, deliveries still arrive
+	closed   bool
+
+	filled   atomic.Bool // spares the loop the lock when jobs is empty
+	sleeping atomic.Bool // cleared by the first poster, which merges wake-ups
+
+	detached list.Ring[job] // the loop's own
+}
+
+func (in *inbox) detach() *list.Ring[job] {
+	if in.filled.Load() {
+		in.mu.Lock()
+		in.jobs.MoveTo(&in.detached)
+		in.filled.Store(false)
+		in.mu.Unlock()
+	}
+	return &in.detached
+}
+
+func (in *inbox) refuse() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.refusing = true
+}
+
+func (in *inbox) close() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.refusing, in.closed = true, true
+}
+
+// closeIfEmpty is atomic, so that no accepted post is left behind at exit.
+func (in *inbox) closeIfEmpty() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.jobs.Len() == 0 {
+		in.refusing, in.closed = true, true
+	}
+	return in.closed
+}

@@ -1,0 +1,257 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rota/rota/internal/coro"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/wheel"
+)
+
+// Task is straight-line code on a loop. A call that takes or belongs to a task
+// may await: it suspends the task, and the loop serves others meanwhile. Once
+// the task is cancelled, awaits return an error that matches
+// [context.Canceled] or [context.DeadlineExceeded].
+//
+// Only the task's own code may await on it, and only until the task ends.
+type Task struct {
+	loop  *Loop
+	node  list.Node[*Task]
+	body  seam.TaskBody
+	coro  *coro.Coro
+	crash *PanicError
+	woken bool // a resume is queued
+	alarm wheel.Timer
+
+	values    context.Context // what callbacks scheduled from here inherit; may be nil
+	ctx       context.Context // made on first use
+	cancelCtx context.CancelCauseFunc
+	err       error
+}
+
+// Go starts fn as a task, in a microtask, and returns its result as a future.
+// The task is cancelled when ctx ends, and keeps the loop alive until it
+// returns. A panic in fn is logged and fails the future with a [*PanicError].
+func Go[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) *Future[T] {
+	g := &goTask[T]{fn: fn, future: Future[T]{loop: l}}
+	l.prepareTask(&g.task, g)
+	g.task.values = ctx
+	g.unwatch = g.task.watch(ctx)
+	if ctx.Done() != nil {
+		g.task.Context()
+	}
+	g.task.wake()
+	return &g.future
+}
+
+type goTask[T any] struct {
+	task    Task
+	future  Future[T]
+	fn      func(*Task) (T, error)
+	unwatch func() bool
+	value   T
+	err     error
+}
+
+func (g *goTask[T]) Run() { g.value, g.err = g.fn(&g.task) }
+
+func (g *goTask[T]) Ended(crash error) {
+	g.unwatch()
+	if crash != nil {
+		g.task.loop.report(g.task.values, g.task.crash)
+	}
+	g.future.settle(g.value, cmp.Or(crash, g.err))
+}
+
+// Loop returns the loop that the task runs on.
+func (t *Task) Loop() *Loop { return t.loop }
+
+// Context returns the task's context, which any goroutine may keep and use. It
+// is cancelled when the task is cancelled or ends.
+func (t *Task) Context() context.Context {
+	if t.ctx == nil {
+		t.ctx, t.cancelCtx = context.WithCancelCause(cmp.Or(t.values, context.Background()))
+		if t.err != nil || !t.node.Linked() {
+			t.cancelCtx(t.err)
+		}
+	}
+	return t.ctx
+}
+
+// Err returns why the task was cancelled, or nil.
+func (t *Task) Err() error {
+	if t.err == nil && t.ctx != nil && t.ctx.Err() != nil {
+		return matching(t.ctx.Err(), context.Cause(t.ctx))
+	}
+	return t.err
+}
+
+// With calls fn with ctx as the task's context, to give part of a task a
+// deadline or further values. Derive ctx from [Task.Context].
+func (t *Task) With(ctx context.Context, fn func() error) error {
+	t.mustBeRunning()
+	outer, outerValues := t.Context(), t.values
+	unwatch := t.watch(ctx)
+	defer func() {
+		unwatch()
+		t.ctx, t.values, t.loop.values = outer, outerValues, outerValues
+	}()
+	t.ctx, t.values, t.loop.values = ctx, ctx, ctx
+	return fn()
+}
+
+// Sleep awaits the passing of d. It returns early, with an error, if the task is cancelled.
+func (t *Task) Sleep(d time.Duration) error {
+	t.mustBeRunning()
+	if d <= 0 {
+		return t.nextTurn()
+	}
+	t.setAlarm(d)
+	defer t.loop.timers.Remove(&t.alarm)
+	for t.alarm.Armed() {
+		if err := t.suspend(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Task) setAlarm(d time.Duration) {
+	t.loop.timers.Set(&t.alarm, tickAt(t.loop.clock()+min(d, longestDelay)), (*taskWake)(t))
+}
+
+// nextTurn lets the rest of this turn run first.
+func (t *Task) nextTurn() error {
+	t.mustBeRunning()
+	if err := t.Err(); err != nil {
+		return err
+	}
+	t.woken = true
+	t.loop.pending.Push(job{run: (*taskResume)(t)})
+	return t.suspend()
+}
+
+// suspend parks the task until it is woken or cancelled. Wake-ups may be
+// spurious, so callers wait in a loop around their own condition; in return,
+// nobody has to revoke a wake-up that is already on its way.
+func (t *Task) suspend() error {
+	t.mustBeRunning()
+	if err := t.Err(); err != nil {
+		return err
+	}
+	t.coro.Yield()
+	return t.Err()
+}
+
+// wake always goes through the queue: resuming at once could re-enter a task
+// that is further up the stack.
+func (t *Task) wake() {
+	if !t.woken && t.node.Linked() {
+		t.woken = true
+		t.loop.micro.tasks.Push(job{run: (*taskResume)(t)})
+	}
+}
+
+func (t *Task) cancel(cause error) {
+	if t.err != nil {
+		return
+	}
+	t.err = matching(context.Canceled, cause)
+	if t.cancelCtx != nil {
+		t.cancelCtx(cause)
+	}
+	t.wake()
+}
+
+func (t *Task) watch(ctx context.Context) (unwatch func() bool) {
+	l := t.loop
+	return context.AfterFunc(ctx, func() { l.deliver(job{run: (*taskWake)(t)}) })
+}
+
+// endContext cancels the context that was handed out, so that the next is a new one.
+func (t *Task) endContext() {
+	if t.cancelCtx != nil {
+		t.cancelCtx(nil)
+		t.ctx, t.cancelCtx = nil, nil
+	}
+}
+
+func (t *Task) mustBeRunning() {
+	if t.loop == nil || t.loop.current != t {
+		panic("scheduler: await outside the task: a callback, another task or another goroutine cannot await on it")
+	}
+}
+
+// matching returns an error that errors.Is matches with both kind and cause.
+func matching(kind, cause error) error {
+	if errors.Is(cause, kind) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", kind, cause)
+}
+
+func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
+	t.loop, t.body, t.node.Value = l, body, t
+	t.err, t.crash, t.values = nil, nil, nil
+	if t.ctx != nil {
+		t.endContext()
+	}
+	l.tasks.PushBack(&t.node)
+	if l.stopped != nil {
+		t.err = matching(context.Canceled, l.stopped)
+	}
+}
+
+func (t *Task) resume() {
+	l := t.loop
+	if t.coro == nil {
+		t.coro = l.coros.Get((*taskMain)(t))
+	}
+	outer := l.values
+	l.current, l.values = t, t.values
+	ended := l.coros.Resume(t.coro)
+	l.current, l.values = nil, outer
+	if !ended {
+		return
+	}
+	t.coro = nil
+	l.tasks.Remove(&t.node)
+	t.endContext()
+	if t.crash != nil {
+		t.body.Ended(t.crash)
+	} else {
+		t.body.Ended(nil)
+	}
+}
+
+// A task plays three parts as a callback; these names keep them out of its API.
+type (
+	taskMain   Task
+	taskResume Task
+	taskWake   Task
+)
+
+// Run recovers on the task's own stack, which would be lost any later.
+func (t *taskMain) Run() {
+	returned := false
+	defer func() {
+		if !returned {
+			t.crash = newPanicError(recover())
+		}
+	}()
+	t.body.Run()
+	returned = true
+}
+
+func (t *taskResume) Run() {
+	if t.woken = false; t.node.Linked() {
+		(*Task)(t).resume()
+	}
+}
+
+func (t *taskWake) Run() { (*Task)(t).wake() }

@@ -1,0 +1,89 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/rota/rota/internal/wheel"
+)
+
+const (
+	resolution = time.Millisecond
+	// longestDelay keeps sums of times from overflowing.
+	longestDelay = 100 * 365 * 24 * time.Hour
+)
+
+// Timer is a timeout or an interval. Its resolution is 1 ms, and it never fires early.
+type Timer struct {
+	handle
+	place   wheel.Timer
+	due     time.Duration
+	delay   time.Duration
+	repeats bool
+}
+
+// SetTimeout runs fn once, in the first timers phase after d. Less than 1 ms counts as 1 ms.
+func (l *Loop) SetTimeout(d time.Duration, fn func()) *Timer {
+	t := &Timer{handle: l.handle(fn)}
+	t.Reset(d)
+	return t
+}
+
+// SetInterval runs fn every d until it is stopped. It does not drift, and beats
+// that a busy loop missed are skipped. Less than 1 ms counts as 1 ms.
+func (l *Loop) SetInterval(d time.Duration, fn func()) *Timer {
+	t := l.SetTimeout(d, fn)
+	t.repeats = true
+	return t
+}
+
+// Reset starts the timer afresh with delay or period d, even if it has fired or
+// was stopped. It is O(1) and allocates nothing.
+func (t *Timer) Reset(d time.Duration) {
+	t.delay = min(max(d, resolution), longestDelay)
+	t.setActive(true)
+	t.arm(t.loop.clock() + t.delay)
+}
+
+// Stop cancels the timer, and reports whether it was still to fire.
+func (t *Timer) Stop() bool {
+	t.loop.timers.Remove(&t.place)
+	return t.setActive(false)
+}
+
+func (t *Timer) arm(due time.Duration) {
+	t.due = due
+	t.loop.timers.Set(&t.place, tickAt(due), (*timerFire)(t))
+}
+
+type timerFire Timer
+
+func (f *timerFire) Run() {
+	t := (*Timer)(f)
+	if t.repeats {
+		defer t.nextBeat()
+	} else {
+		t.setActive(false)
+	}
+	t.loop.values = t.values
+	t.fn()
+}
+
+func (t *Timer) nextBeat() {
+	if t.active && !t.place.Armed() {
+		missed := (t.loop.clock() - t.due) / t.delay
+		t.arm(t.due + (missed+1)*t.delay)
+	}
+}
+
+func tickAt(due time.Duration) int64 { return int64((due + resolution - 1) / resolution) }
+
+func (l *Loop) runTimers() {
+	now := int64(l.clock() / resolution)
+	for flood := (floodGauge{}); !flood.passed(l); {
+		due := l.timers.Pop(now)
+		if due == nil {
+			return
+		}
+		l.call(job{run: due})
+	}
+}
