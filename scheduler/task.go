@@ -41,9 +41,10 @@ func Go[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) *Future[
 	g := &goTask[T]{fn: fn, future: Future[T]{loop: l}}
 	l.prepareTask(&g.task, g)
 	g.task.values = ctx
-	g.unwatch = g.task.watch(ctx)
 	if ctx.Done() != nil {
-		g.task.Context()
+		// Watch the context that Err reads, not its parent: woken by the parent,
+		// the task could find its own still live, and sleep on.
+		g.unwatch = g.task.watch(g.task.Context())
 	}
 	g.task.wake()
 	return &g.future
@@ -58,10 +59,14 @@ type goTask[T any] struct {
 	err     error
 }
 
-func (g *goTask[T]) Run() { g.value, g.err = g.fn(&g.task) }
+func (g *goTask[T]) Run() {
+	if g.unwatch != nil {
+		defer g.unwatch() // before the task's end cancels the context
+	}
+	g.value, g.err = g.fn(&g.task)
+}
 
 func (g *goTask[T]) Ended(crash error) {
-	g.unwatch()
 	if crash != nil {
 		g.task.loop.report(g.task.values, g.task.crash)
 	}
@@ -161,7 +166,7 @@ func (t *Task) cancel(cause error) {
 	if t.err != nil {
 		return
 	}
-	t.err = matching(context.Canceled, cause)
+	t.err = matching(context.Canceled, cmp.Or(cause, context.Canceled))
 	if t.cancelCtx != nil {
 		t.cancelCtx(cause)
 	}
