@@ -34,9 +34,11 @@ type Loop struct {
 	poller seam.Poller
 	epoch  time.Time
 	now    time.Duration // the clock's last reading, since epoch
+	turns  uint64        // begun so far
 
 	timers               wheel.Wheel
 	pending              list.Ring[job]
+	yielded              list.Ring[job] // joins pending when the next turn begins
 	idle, prepare, check watchers
 	inbox                inbox
 	immediates           list.Ring[*Immediate]
@@ -96,7 +98,7 @@ func (l *Loop) Run(ctx context.Context) error {
 }
 
 func (l *Loop) turn() {
-	l.resumeCarried()
+	l.beginTurn()
 	l.runTimers()
 	l.runPending()
 	l.idle.run()
@@ -105,6 +107,12 @@ func (l *Loop) turn() {
 	l.runImmediates()
 	l.check.run()
 	l.runClosing()
+}
+
+func (l *Loop) beginTurn() {
+	l.turns++
+	l.yielded.MoveTo(&l.pending)
+	l.resumeCarried()
 }
 
 // Logger returns the loop's logger. It is safe from any goroutine.

@@ -36,7 +36,7 @@ type outlook struct {
 func (l *Loop) outlook() outlook {
 	o := outlook{
 		alive: l.alive(),
-		queued: l.pending.Len() > 0 || l.idle.active > 0 || l.inbox.filled.Load() ||
+		queued: l.pending.Len() > 0 || l.yielded.Len() > 0 || l.idle.active > 0 || l.inbox.filled.Load() ||
 			l.immediates.Len() > 0 || len(l.closing) > 0 || !l.carried.empty(),
 	}
 	if tick, ok := l.timers.Next(); ok && !o.queued {

@@ -111,6 +111,7 @@ func (t *Task) With(ctx context.Context, fn func() error) error {
 }
 
 // Sleep awaits the passing of d. It returns early, with an error, if the task is cancelled.
+// If d is not positive, it awaits the next turn.
 func (t *Task) Sleep(d time.Duration) error {
 	t.mustBeRunning()
 	if d <= 0 {
@@ -136,9 +137,14 @@ func (t *Task) nextTurn() error {
 	if err := t.Err(); err != nil {
 		return err
 	}
-	t.woken = true
-	t.loop.pending.Push(job{run: (*taskResume)(t)})
-	return t.suspend()
+	l := t.loop
+	l.yielded.Push(job{run: (*taskWake)(t)})
+	for turn := l.turns; l.turns == turn; {
+		if err := t.suspend(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // suspend parks the task until it is woken or cancelled. Wake-ups may be
