@@ -59,19 +59,26 @@ func (q *microQueues) moveTo(dst *microQueues) {
 	q.tasks.MoveTo(&dst.tasks)
 }
 
-func (l *Loop) settle() {
-	var flood floodGauge
-	for !l.micro.empty() {
-		if !l.drain(&l.micro.ticks, &flood) || !l.drain(&l.micro.tasks, &flood) {
-			// Set the rest aside, so that other callbacks still get their ticks on time.
-			l.micro.moveTo(&l.carried)
-			l.starvation.Do(func() {
-				l.log.Warn("a chain of ticks or microtasks is starving I/O; it continues on the next turn",
-					"callbacks", flood.count, "duration", l.now-flood.start)
-			})
+func (l *Loop) settle() { l.alternate(&l.micro.ticks, &l.micro.tasks) }
+
+// alternate drains the two micro queues in turn until both are empty, or flood.
+func (l *Loop) alternate(q, other *list.Ring[job]) {
+	for flood := (floodGauge{}); !l.micro.empty(); q, other = other, q {
+		if !l.drain(q, &flood) {
+			l.ticksFlooded = q == &l.micro.ticks
+			l.carry(flood)
 			return
 		}
 	}
+}
+
+// carry sets the rest aside, so that other callbacks still get their ticks on time.
+func (l *Loop) carry(flood floodGauge) {
+	l.micro.moveTo(&l.carried)
+	l.starvation.Do(func() {
+		l.log.Warn("a chain of ticks or microtasks is starving I/O; it continues on the next turn",
+			"callbacks", flood.count, "duration", l.now-flood.start)
+	})
 }
 
 func (l *Loop) drain(q *list.Ring[job], flood *floodGauge) (emptied bool) {
@@ -84,9 +91,16 @@ func (l *Loop) drain(q *list.Ring[job], flood *floodGauge) (emptied bool) {
 	return true
 }
 
+// resumeCarried starts with the queue that did not flood. Otherwise endless
+// ticks would strand the tasks behind them, and a cancelled Run with those.
 func (l *Loop) resumeCarried() {
-	if !l.carried.empty() {
-		l.carried.moveTo(&l.micro)
+	if l.carried.empty() {
+		return
+	}
+	l.carried.moveTo(&l.micro)
+	if l.ticksFlooded {
+		l.alternate(&l.micro.tasks, &l.micro.ticks)
+	} else {
 		l.settle()
 	}
 }

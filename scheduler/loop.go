@@ -45,6 +45,7 @@ type Loop struct {
 	closing, closed      []job
 
 	micro, carried microQueues
+	ticksFlooded   bool // rather than microtasks, when last carried
 	starvation     rate.Sometimes
 
 	tasks   list.List[*Task]
