@@ -57,7 +57,7 @@ type Loop struct {
 	reserved  int   // deliveries that it must wait for, even when cancelled
 	stopped   error // why it was cancelled
 	started   atomic.Bool
-	busySince atomic.Int64 // when the last poll ended; asleep during one
+	busySince atomic.Int64 // when the last poll ended; asleep during one, and outside Run
 }
 
 const asleep = -1
@@ -70,6 +70,7 @@ func New(cfg Config) (*Loop, error) {
 		return nil, err
 	}
 	l := &Loop{log: cmp.Or(cfg.Logger, slog.Default()), poller: newSleeper(), epoch: time.Now()}
+	l.busySince.Store(asleep)
 	l.inbox.limit = cfg.MaxPosted
 	l.starvation.Interval = 10 * time.Second
 	seam.Open(l).loop = l
@@ -91,11 +92,13 @@ func (l *Loop) Run(ctx context.Context) error {
 	})
 	defer unwatch()
 
+	l.busySince.Store(int64(l.clock()))
 	l.settle()
 	for l.alive() || !l.inbox.closeIfEmpty() {
 		l.turn()
 	}
-	return l.stopped
+	// Tasks that share ctx can notice its end, and finish, before stop arrives.
+	return cmp.Or(l.stopped, context.Cause(ctx))
 }
 
 func (l *Loop) turn() {
@@ -159,6 +162,7 @@ func (l *Loop) stop(cause error) {
 }
 
 func (l *Loop) release() {
+	l.busySince.Store(asleep)
 	l.inbox.close()
 	l.poller.Close()
 	l.coros.Close()

@@ -8,6 +8,7 @@ import (
 
 func (l *Loop) poll() {
 	l.poller.Prepare()
+	l.settle() // the poller may wake tasks outside any callback
 
 	// Announce the sleep before looking at the inbox: a poster then either is
 	// seen here or sees the flag and wakes the poller.
@@ -20,6 +21,7 @@ func (l *Loop) poll() {
 	// Detach first, so that what I/O callbacks post waits for the next turn.
 	posted := l.inbox.detach()
 	l.poller.Dispatch()
+	l.settle()
 	for posted.Len() > 0 {
 		l.call(posted.Pop())
 	}
