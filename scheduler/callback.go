@@ -24,12 +24,20 @@ type job struct {
 
 func (l *Loop) job(r seam.Runner) job { return job{r, l.values} }
 
+// callback refuses nil while the caller at fault is still on the stack.
+func callback(fn func()) seam.Func {
+	if fn == nil {
+		panic("scheduler: nil callback")
+	}
+	return fn
+}
+
 // NextTick runs fn once the current callback returns, before any microtask.
-func (l *Loop) NextTick(fn func()) { l.micro.ticks.Push(l.job(seam.Func(fn))) }
+func (l *Loop) NextTick(fn func()) { l.micro.ticks.Push(l.job(callback(fn))) }
 
 // QueueMicrotask runs fn after the current callback and its ticks, in one
 // queue with the reactions of futures.
-func (l *Loop) QueueMicrotask(fn func()) { l.micro.tasks.Push(l.job(seam.Func(fn))) }
+func (l *Loop) QueueMicrotask(fn func()) { l.micro.tasks.Push(l.job(callback(fn))) }
 
 // call runs one phase callback, then its ticks and microtasks.
 func (l *Loop) call(j job) {
@@ -41,10 +49,10 @@ func (l *Loop) call(j job) {
 
 func (l *Loop) invoke(j job) {
 	defer func() {
-		l.values = nil
 		if v := recover(); v != nil {
-			l.report(j.values, newPanicError(v))
+			l.report(l.values, newPanicError(v)) // not j's: a timer brings its own
 		}
+		l.values = nil
 	}()
 	l.values = j.values
 	j.run.Run()

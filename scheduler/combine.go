@@ -27,7 +27,9 @@ func Chain[T, U any](f *Future[T], fn func(T) *Future[U]) *Future[U] {
 			next.fail(f.err)
 			return
 		}
-		fn(f.value).subscribe(next.settle)
+		inner := fn(f.value)
+		inner.mustBelongTo(f.loop)
+		inner.subscribe(next.settle)
 	})
 }
 
@@ -91,9 +93,7 @@ func Race[T any](l *Loop, futures ...*Future[T]) *Future[T] {
 func gather[T, U any](l *Loop, futures []*Future[T], each func(result *Future[U], i int, value T, err error)) *Future[U] {
 	result := &Future[U]{loop: l}
 	for i, f := range futures {
-		if f.loop != l {
-			panic("scheduler: futures of different loops cannot be combined")
-		}
+		f.mustBelongTo(l)
 		reaction := f.subscribe(func(value T, err error) {
 			if !result.settled {
 				each(result, i, value, err)
@@ -102,6 +102,12 @@ func gather[T, U any](l *Loop, futures []*Future[T], each func(result *Future[U]
 		result.subscribe(func(U, error) { f.reactions.Remove(reaction) })
 	}
 	return result
+}
+
+func (f *Future[T]) mustBelongTo(l *Loop) {
+	if f.loop != l {
+		panic("scheduler: futures of different loops cannot be combined")
+	}
 }
 
 func derive[T, U any](f *Future[T], react func(next *Future[U])) *Future[U] {

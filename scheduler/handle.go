@@ -15,10 +15,7 @@ type handle struct {
 }
 
 func (l *Loop) handle(fn func()) handle {
-	if fn == nil {
-		panic("scheduler: nil callback")
-	}
-	return handle{loop: l, fn: fn, values: l.values}
+	return handle{loop: l, fn: callback(fn), values: l.values}
 }
 
 // Ref undoes Unref.

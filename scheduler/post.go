@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
 )
 
 var (
@@ -20,7 +19,7 @@ var (
 // blocks. If it returns nil, fn runs exactly once, after whatever that goroutine
 // posted before; otherwise the error is [ErrQueueFull] or [ErrClosed].
 func (l *Loop) Post(fn func()) error {
-	in := &l.inbox
+	j, in := job{run: callback(fn)}, &l.inbox
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	switch {
@@ -29,7 +28,7 @@ func (l *Loop) Post(fn func()) error {
 	case in.jobs.Len() >= in.limit:
 		return ErrQueueFull
 	}
-	l.enqueueLocked(job{run: seam.Func(fn)})
+	l.enqueueLocked(j)
 	return nil
 }
 
