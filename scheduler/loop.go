@@ -25,11 +25,12 @@ type Config struct {
 	MaxPosted int
 }
 
-type door = seam.Door[plumbing]
+type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
 
 // Loop is a phased event loop. All its callbacks and tasks run one at a time.
 type Loop struct {
-	door
+	door //nolint:unused // reached through seam.Open
+
 	log    *slog.Logger
 	poller seam.Poller
 	epoch  time.Time

@@ -8,7 +8,6 @@ import (
 
 func (l *Loop) poll() {
 	l.poller.Prepare()
-	l.settle() // the poller may wake tasks outside any callback
 
 	// Announce the sleep before looking at the inbox: a poster then either is
 	// seen here or sees the flag and wakes the poller.
@@ -21,7 +20,7 @@ func (l *Loop) poll() {
 	// Detach first, so that what I/O callbacks post waits for the next turn.
 	posted := l.inbox.detach()
 	l.poller.Dispatch()
-	l.settle()
+	l.settle() // the poller may have woken tasks outside any callback
 	for posted.Len() > 0 {
 		l.call(posted.Pop())
 	}
@@ -39,7 +38,7 @@ func (l *Loop) outlook() outlook {
 	o := outlook{
 		alive: l.alive(),
 		queued: l.pending.Len() > 0 || l.yielded.Len() > 0 || l.idle.active > 0 || l.inbox.filled.Load() ||
-			l.immediates.Len() > 0 || len(l.closing) > 0 || !l.carried.empty(),
+			l.immediates.Len() > 0 || len(l.closing) > 0 || !l.micro.empty() || !l.carried.empty(),
 	}
 	if tick, ok := l.timers.Next(); ok && !o.queued {
 		o.hasTimer, o.nextTimer = true, time.Duration(tick)*resolution-l.clock()
