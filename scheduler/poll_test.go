@@ -1,0 +1,80 @@
+package scheduler
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rota/rota/internal/seam"
+)
+
+func TestPollTimeout(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		outlook
+		want time.Duration
+	}{
+		{"only an event can end the wait", outlook{alive: true}, seam.Forever},
+		{"a timer bounds it", outlook{alive: true, hasTimer: true, nextTimer: 7 * ms}, 7 * ms},
+		{"a timer is due now", outlook{alive: true, hasTimer: true}, 0},
+		{"a timer 1ns overdue is not Forever", outlook{alive: true, hasTimer: true, nextTimer: -1}, 0},
+		{"work is queued", outlook{alive: true, queued: true}, 0},
+		{"queued work beats a timer", outlook{alive: true, queued: true, hasTimer: true, nextTimer: ms}, 0},
+		{"the loop is ending", outlook{}, 0},
+		{"an unreferenced timer does not delay the end", outlook{hasTimer: true, nextTimer: ms}, 0},
+	} {
+		if got := c.pollTimeout(); got != c.want {
+			t.Errorf("%s: timeout is %v, want %v", c.name, got, c.want)
+		}
+	}
+}
+
+func TestWorkQueuedJustBeforeThePollIsNotSleptOn(t *testing.T) {
+	for name, queue := range map[string]func(*rig, func()){
+		"pending":   func(r *rig, fn func()) { r.inside.Pend(seam.Func(fn)) },
+		"post":      (*rig).post,
+		"immediate": func(r *rig, fn func()) { r.SetImmediate(fn) },
+		"close":     func(r *rig, fn func()) { r.inside.Closing(seam.Func(fn)) },
+		"tick":      (*rig).NextTick,
+	} {
+		t.Run(name, func(t *testing.T) {
+			onLoop(t, func(r *rig) {
+				r.SetTimeout(time.Hour, func() {})
+				p := r.hookPoller()
+				p.prepare = func() {
+					p.prepare = func() {}
+					queue(r, r.stamping("ran"))
+				}
+				r.expect("ran@0s")
+			})
+		})
+	}
+}
+
+func TestMicrotaskQueuedByThePollerItselfRunsBeforeTheLoopEnds(t *testing.T) {
+	onLoop(t, func(r *rig) {
+		release := r.Hold()
+		p := r.hookPoller()
+		p.wait = func(time.Duration) {}
+		p.dispatch = func() {
+			release()
+			r.QueueMicrotask(r.noting("ran"))
+		}
+		r.expect("ran")
+	})
+}
+
+func TestBusyCountsOnlyTimeSpentInCallbacks(t *testing.T) {
+	onLoop(t, func(r *rig) {
+		busy := func() { r.note(r.inside.Busy()) }
+		time.Sleep(time.Second)
+		busy()
+		r.NextTick(busy)
+		p := r.hookPoller()
+		p.wait = func(d time.Duration) { time.Sleep(d); busy() }
+		r.post(func() { time.Sleep(3 * ms); busy() })
+		r.run()
+		time.Sleep(time.Second)
+		busy()
+		r.expectTrace("0s 0s 0s 3ms 0s")
+	})
+}
