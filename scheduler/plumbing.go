@@ -17,6 +17,9 @@ func (p *plumbing) SetPoller(poller seam.Poller) { p.loop.poller = poller }
 // Call runs r as a phase callback, followed by its ticks and microtasks.
 func (p *plumbing) Call(r seam.Runner) { p.loop.call(job{run: r}) }
 
+// Invoke runs r inside the current callback, and logs a panic in it.
+func (p *plumbing) Invoke(r seam.Runner) { p.loop.invoke(job{run: r}) }
+
 // Pend queues r for the pending phase.
 func (p *plumbing) Pend(r seam.Runner) { p.loop.pending.Push(p.loop.job(r)) }
 

@@ -29,3 +29,10 @@ func Default[T ~int | ~int64](p *Problems, name string, field *T, fallback T) {
 		*field = fallback
 	}
 }
+
+// AtMost reports a value above limit.
+func AtMost(p *Problems, name string, value, limit int) {
+	if value > limit {
+		p.Add(fmt.Errorf("%s is %d: it must be at most %d", name, value, limit))
+	}
+}

@@ -1,0 +1,3 @@
+// Package backpressure makes a slow consumer slow its producer, so that memory
+// stays bounded.
+package backpressure

@@ -1,0 +1,17 @@
+//go:build unix
+
+package cluster
+
+import (
+	"math"
+	"syscall"
+)
+
+// descriptorLimit reads the soft limit, which Go has already raised as far as it may.
+func descriptorLimit() int {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return 1024
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}

@@ -1,0 +1,21 @@
+// Package cluster spreads connections over workers, each with its own event
+// loop. It knows no protocol; package server adds those.
+//
+// An acceptor deals new connections to the workers in turn. It has a loop of its
+// own, so a busy worker cannot hold up accepting. It skips a worker that has not
+// polled for 50 ms, and takes back what that worker has not picked up. At a
+// connection limit it stops accepting, and clients wait in the kernel's backlog.
+//
+// A connection stays on its worker, where nothing else runs between two awaits,
+// so state in a [Local] needs no lock.
+//
+// # Stopping
+//
+// When the context given to [Cluster.Start] or [Cluster.Run] ends:
+//
+//  1. Clients that are already waiting are accepted, and the listeners close.
+//  2. Each worker cancels [Worker.Draining] and calls every [DrainingHandler].
+//  3. It waits for its accepted connections to close, and aborts those that are
+//     left after [Config.DrainTimeout].
+//  4. It runs [Config.OnStop], closes its dialled connections, and cancels its remaining tasks.
+package cluster

@@ -1,0 +1,54 @@
+package cluster
+
+import (
+	"sync"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/list"
+)
+
+// inboxSize bounds the connections that wait for one worker.
+const inboxSize = 1024
+
+// arrival is a connection on its way to a worker.
+type arrival struct {
+	socket   driver.Socket
+	listener *Listener
+}
+
+func (a arrival) drop() {
+	a.socket.Close()
+	a.listener.count(-1)
+}
+
+// inbox carries connections from the dealer to a worker. Both take from it one
+// at a time, so a connection is never held by a loop that is not running.
+type inbox struct {
+	mu       sync.Mutex
+	arrivals list.Ring[arrival]
+	notified bool // the worker will look, until it finds nothing
+}
+
+func (in *inbox) len() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.arrivals.Len()
+}
+
+func (in *inbox) put(a arrival) (mustNotify bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.arrivals.Push(a)
+	mustNotify, in.notified = !in.notified, true
+	return mustNotify
+}
+
+func (in *inbox) take() (a arrival, ok bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.arrivals.Len() == 0 {
+		in.notified = false
+		return arrival{}, false
+	}
+	return in.arrivals.Pop(), true
+}

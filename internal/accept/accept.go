@@ -1,0 +1,116 @@
+// Package accept takes connections from a port on a loop: in bounded batches,
+// only while there is room, and with back-off when the system refuses.
+package accept
+
+import (
+	"net"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+const (
+	// Batch is the most that one turn accepts: enough that a busy loop's long
+	// turns do not slow a burst, few enough that a burst does not slow the loop.
+	Batch = 64
+	// finalSweep is the length of Linux's default backlog.
+	finalSweep = 4096
+
+	shortestBackOff = 5 * time.Millisecond
+	longestBackOff  = 250 * time.Millisecond
+)
+
+// Taker receives an acceptor's connections.
+type Taker interface {
+	// HasRoom is asked before each accept. After a no, call [Acceptor.Resume].
+	HasRoom() bool
+	Take(driver.Socket)
+}
+
+// Acceptor is loop-only, and keeps its loop alive until it is closed.
+type Acceptor struct {
+	loop    *scheduler.Loop
+	gate    driver.Gate // nil once closed
+	addr    net.Addr
+	taker   Taker
+	queued  bool // a batch is due, or the back-off is running
+	backOff time.Duration
+	failure rate.Sometimes
+}
+
+// Start takes over port, even if it fails.
+func Start(loop *scheduler.Loop, poller driver.Poller, port driver.Port, taker Taker) (*Acceptor, error) {
+	a := &Acceptor{loop: loop, addr: port.Addr(), taker: taker, failure: rate.Sometimes{Interval: 10 * time.Second}}
+	var err error
+	a.gate, err = poller.Watch(port, func() {
+		if !a.queued {
+			seam.Open(loop).Call(a)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	seam.Open(loop).Ref(1)
+	return a, nil
+}
+
+// Resume accepts again on the next turn.
+func (a *Acceptor) Resume() {
+	if !a.queued && a.gate != nil {
+		a.queued = true
+		seam.Open(a.loop).Pend(a)
+	}
+}
+
+// Run accepts one batch.
+func (a *Acceptor) Run() {
+	a.queued = false
+	more, err := a.accept(Batch)
+	if more {
+		a.Resume()
+	}
+	if err == nil {
+		return
+	}
+	a.backOff = min(max(2*a.backOff, shortestBackOff), longestBackOff)
+	a.queued = true
+	a.loop.SetTimeout(a.backOff, a.Run).Unref()
+	a.failure.Do(func() {
+		a.loop.Logger().Error("cannot accept connections; retrying", "address", a.addr.String(), "error", err)
+	})
+}
+
+func (a *Acceptor) accept(limit int) (more bool, err error) {
+	for range limit {
+		if a.gate == nil || !a.taker.HasRoom() {
+			return false, nil
+		}
+		socket, err := a.gate.Accept()
+		if socket == nil {
+			return false, err
+		}
+		a.backOff = 0
+		a.taker.Take(socket)
+	}
+	return true, nil
+}
+
+// Sweep accepts those who are already waiting, as closing the port would reset them.
+func (a *Acceptor) Sweep() {
+	_, _ = a.accept(finalSweep) // there is no later to retry in
+}
+
+// Close closes the port. Further calls do nothing.
+func (a *Acceptor) Close() error {
+	gate := a.gate
+	if gate == nil {
+		return nil
+	}
+	a.gate = nil
+	seam.Open(a.loop).Ref(-1)
+	return gate.Close()
+}

@@ -1,0 +1,43 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+)
+
+// Address is a place to listen on or dial, in the terms of package net.
+type Address struct{ Network, Name string }
+
+// ParseAddress reads "host:port", ":port", a bare port, "[::1]:port" or "unix:PATH".
+func ParseAddress(text string) (Address, error) {
+	address, err := parseAddress(strings.TrimSpace(text))
+	if err != nil {
+		return Address{}, fmt.Errorf("bad address %q: %w", text, err)
+	}
+	return address, nil
+}
+
+func parseAddress(text string) (Address, error) {
+	scheme, path, hasColon := strings.Cut(text, ":")
+	if hasColon && strings.EqualFold(scheme, "unix") {
+		if path = strings.TrimPrefix(strings.TrimSpace(path), "//"); path == "" {
+			return Address{}, errors.New("the socket's path is missing")
+		}
+		return Address{"unix", path}, nil
+	}
+	if !hasColon && strings.Trim(text, "0123456789") == "" {
+		text = ":" + text
+	}
+	host, port, err := net.SplitHostPort(text)
+	if err != nil || strings.HasPrefix(port, "//") {
+		return Address{}, errors.New("write host:port, :port, a port, [::1]:port or unix:PATH")
+	}
+	port = strings.TrimSpace(port)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return Address{}, errors.New("the port must be a number from 0 to 65535")
+	}
+	return Address{"tcp", net.JoinHostPort(strings.TrimSpace(host), port)}, nil
+}

@@ -1,0 +1,95 @@
+// Package driver is the seam between a loop and the network. It deals in
+// finished operations (bytes arrived, bytes left), so that readiness polling,
+// goroutines and a simulator all fit behind it.
+package driver
+
+import (
+	"context"
+	"net"
+	"time"
+)
+
+// ReadSize is the most that one connection delivers in one turn, so that a fast
+// sender cannot starve the others.
+const ReadSize = 64 << 10
+
+// Network opens sockets and pollers. It is safe from any goroutine.
+type Network interface {
+	NewPoller() (Poller, error)
+	Listen(Address) (Port, error)
+	// Dial blocks until the connection is made or ctx ends.
+	Dial(ctx context.Context, to Address) (Socket, error)
+}
+
+// Port is a bound listening socket.
+type Port interface {
+	Addr() net.Addr
+	Close() error
+}
+
+// Socket is a connection that no loop has adopted yet.
+type Socket interface{ Close() error }
+
+// Poller is one loop's share of a network. Only Wake is safe from other goroutines.
+type Poller interface {
+	// Wait gathers events for at most timeout, and runs no callbacks.
+	Wait(timeout time.Duration)
+	// Dispatch reports the events that Wait gathered.
+	Dispatch()
+	Wake()
+	Close()
+	// Adopt takes over s, even if it fails. The stream starts out not reading.
+	Adopt(s Socket, events Events) (Stream, error)
+	// Watch takes over p. Dispatch calls ready when a connection may be waiting,
+	// at the start and after each time that Accept found none.
+	Watch(p Port, ready func()) (Gate, error)
+}
+
+// Gate is a port that a loop accepts from.
+type Gate interface {
+	// Accept never blocks: it returns nil, nil if nobody is waiting.
+	Accept() (Socket, error)
+	// Close closes the port.
+	Close() error
+}
+
+// Stream is an adopted connection. No method blocks or reports an event itself.
+type Stream interface {
+	SetReading(on bool)
+	// Send returns how many bytes left at once, and keeps none of bufs. If that
+	// is not all, the caller waits for [Events.Sent] before it sends again.
+	Send(bufs [][]byte) (int, error)
+	// CloseWrite sends FIN. No Send may be outstanding.
+	CloseWrite() error
+	// Unsent returns the bytes that the kernel still holds, or 0 if it will not say.
+	Unsent() int
+	// Retry tries to read and write in the next Dispatch, event or no event.
+	Retry()
+	SetOption(option Option, value int) error
+	LocalAddr() net.Addr
+	RemoteAddr() net.Addr
+	// Release closes the socket, with a reset if asked. No event follows.
+	Release(reset bool)
+}
+
+// Events receives what happened to a stream, during Dispatch.
+type Events interface {
+	// Received lends p until it returns.
+	Received(p []byte)
+	// Ended reports the peer's FIN, after all its bytes.
+	Ended()
+	// Sent reports that n more bytes of the last Send left, and that Send may be called again.
+	Sent(n int)
+	Failed(err error)
+}
+
+// Option names a socket option.
+type Option uint8
+
+// The options and their values.
+const (
+	NoDelay     Option = iota // 1 or 0
+	KeepAlive                 // seconds between probes; 0 for none
+	ReadBuffer                // bytes
+	WriteBuffer               // bytes
+)

@@ -1,0 +1,116 @@
+package epoll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/driver"
+)
+
+func init() { driver.Register("epoll", network{}) }
+
+type network struct{}
+
+func (network) Listen(at driver.Address) (driver.Port, error) {
+	bound, err := driver.Bind(at)
+	if err != nil {
+		return nil, err
+	}
+	defer bound.Listener.Close()
+	fd, err := duplicate(bound.Listener.(syscall.Conn))
+	if err != nil {
+		bound.Unlink()
+		return nil, err
+	}
+	p := &port{fd: fd, bound: bound}
+	if at.Network == "tcp" {
+		// Accepted sockets inherit these, which saves five system calls each.
+		if err := errors.Join(socket.SetNoDelay(fd, 1), setKeepAlive(fd, int(driver.KeepAlivePeriod/time.Second))); err != nil {
+			p.Close()
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
+	conn, err := driver.Connect(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	fd, err := duplicate(conn.(syscall.Conn))
+	if err != nil {
+		return nil, err
+	}
+	return &stream{fd: int32(fd), remote: socket.NetAddrToSockaddr(conn.RemoteAddr()), isUnix: to.Network == "unix"}, nil
+}
+
+// duplicate returns a descriptor that outlives c and that Go's poller does not watch.
+func duplicate(c syscall.Conn) (fd int, err error) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, cmp.Or(controlErr, os.NewSyscallError("dup", err))
+}
+
+func setKeepAlive(fd, seconds int) error {
+	const probes = 9
+	if seconds == 0 {
+		return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 0))
+	}
+	return socket.SetKeepAlive(fd, true, seconds, seconds, probes)
+}
+
+// port is a listening socket, and once watched its own gate.
+type port struct {
+	fd     int
+	bound  *driver.Bound
+	poller *poller
+	slot   int32
+	ready  func()
+}
+
+func (p *port) Addr() net.Addr { return p.bound.Addr() }
+
+func (p *port) Accept() (driver.Socket, error) {
+	fd, remote, err := socket.Accept(p.fd)
+	switch {
+	case err == nil:
+		_, isUnix := remote.(*unix.SockaddrUnix)
+		return &stream{fd: int32(fd), remote: remote, isUnix: isUnix}, nil
+	case errors.Is(err, unix.EAGAIN):
+		return nil, nil
+	case errors.Is(err, unix.ECONNABORTED), errors.Is(err, unix.EINTR):
+		return p.Accept()
+	default:
+		return nil, os.NewSyscallError("accept", err)
+	}
+}
+
+func (p *port) Close() error {
+	if p.poller != nil {
+		p.poller.forget(p.slot)
+		p.ready = nil
+	}
+	p.bound.Unlink()
+	return os.NewSyscallError("close", unix.Close(p.fd))
+}
+
+func (p *port) notice(uint32) { p.poller.ready.Push(p) }
+
+func (p *port) serve() {
+	if p.ready != nil {
+		p.ready()
+	}
+}

@@ -1,0 +1,152 @@
+package epoll
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/list"
+)
+
+// maxEvents bounds the new work of one turn. The kernel hands out the rest in rotation.
+const maxEvents = 1024
+
+// source is a stream or a port.
+type source interface {
+	// notice records events, and joins the ready queue if there is work.
+	notice(events uint32)
+	serve()
+}
+
+// slot is what an event points to. A child process shares our descriptors until
+// it execs, so a closed one can still fire; its serial then no longer matches.
+type slot struct {
+	source source
+	serial int32
+}
+
+type poller struct {
+	fd, wakeFD int
+	parking    *parking
+	slots      []slot // the first stands for wakeFD
+	vacant     []int32
+	ready      list.Ring[source]
+	events     [maxEvents]unix.EpollEvent
+	vectors    []unix.Iovec
+	input      [driver.ReadSize]byte
+}
+
+func (network) NewPoller() (driver.Poller, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	p := &poller{fd: fd}
+	if p.parking, err = newParking(fd, p.gather); err != nil {
+		return nil, err
+	}
+	if p.wakeFD, err = newEventFD(); err != nil {
+		p.parking.close()
+		return nil, err
+	}
+	if _, err := p.register(p.wakeFD, unix.EPOLLIN, nil); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *poller) Adopt(sock driver.Socket, events driver.Events) (driver.Stream, error) {
+	s := sock.(*stream)
+	s.poller, s.events = p, events
+	var err error
+	if s.slot, err = p.register(int(s.fd), unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP|unix.EPOLLPRI, s); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (p *poller) Watch(listening driver.Port, ready func()) (driver.Gate, error) {
+	gate := listening.(*port)
+	var err error
+	if gate.slot, err = p.register(gate.fd, unix.EPOLLIN, gate); err != nil {
+		return nil, errors.Join(err, gate.Close())
+	}
+	gate.poller, gate.ready = p, ready
+	return gate, nil
+}
+
+func (p *poller) register(fd int, events uint32, s source) (index int32, err error) {
+	if last := len(p.vacant) - 1; last >= 0 {
+		index, p.vacant = p.vacant[last], p.vacant[:last]
+	} else {
+		index, p.slots = int32(len(p.slots)), append(p.slots, slot{})
+	}
+	p.slots[index].source = s
+	event := unix.EpollEvent{Events: events | unix.EPOLLET, Fd: index, Pad: p.slots[index].serial}
+	if err := unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, fd, &event); err != nil {
+		p.forget(index)
+		return 0, os.NewSyscallError("epoll_ctl", err)
+	}
+	return index, nil
+}
+
+func (p *poller) forget(index int32) {
+	p.slots[index] = slot{serial: p.slots[index].serial + 1}
+	p.vacant = append(p.vacant, index)
+}
+
+func (p *poller) Wait(timeout time.Duration) {
+	if p.ready.Len() > 0 {
+		timeout = 0
+	}
+	p.parking.wait(timeout)
+}
+
+// gather polls without blocking, and reports whether anything happened.
+func (p *poller) gather() bool {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), maxEvents, 0, 0, 0)
+	switch errno {
+	case 0:
+	case unix.EINTR:
+		return true
+	default:
+		panic(fmt.Sprintf("rota: the loop's epoll descriptor is unusable: %v", errno))
+	}
+	for i := range p.events[:n] {
+		event := &p.events[i]
+		if s := &p.slots[event.Fd]; s.source != nil && s.serial == event.Pad {
+			s.source.notice(event.Events)
+		}
+	}
+	return n > 0
+}
+
+func (p *poller) Dispatch() {
+	for range p.ready.Len() {
+		p.ready.Pop().serve()
+	}
+}
+
+func (p *poller) Wake() { signal(p.wakeFD) }
+
+func (p *poller) Close() {
+	p.parking.close()
+	unix.Close(p.wakeFD)
+}
+
+func newEventFD() (int, error) {
+	fd, err := unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
+	return fd, os.NewSyscallError("eventfd", err)
+}
+
+// signal makes a new edge. Nobody reads the counter, which cannot fill in a lifetime.
+func signal(eventFD int) {
+	one := uint64(1)
+	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(eventFD), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
+}

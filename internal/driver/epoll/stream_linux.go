@@ -1,0 +1,180 @@
+package epoll
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"unsafe"
+
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/driver"
+)
+
+// stream is a socket before it is adopted and a stream after, in one small allocation.
+type stream struct {
+	poller   *poller
+	events   driver.Events // nil once nothing more may be reported
+	remote   unix.Sockaddr
+	fd, slot int32
+	isUnix   bool
+
+	reading, blocked   bool // what the owner waits for
+	readable, writable bool // what the kernel has signalled
+	exhaustive, broken bool
+	queued             bool
+}
+
+func (s *stream) notice(events uint32) {
+	const hangUp = unix.EPOLLHUP | unix.EPOLLERR
+	if events&(unix.EPOLLIN|unix.EPOLLRDHUP|hangUp) != 0 {
+		s.readable = true
+	}
+	if events&(unix.EPOLLOUT|hangUp) != 0 {
+		s.writable = true
+	}
+	if events&(unix.EPOLLRDHUP|unix.EPOLLPRI|hangUp) != 0 {
+		// A short read stops before a FIN or urgent data, and no further edge will come.
+		s.exhaustive = true
+	}
+	if events&unix.EPOLLERR != 0 {
+		s.broken = true
+	}
+	s.schedule()
+}
+
+func (s *stream) schedule() {
+	if !s.queued && (s.reading && s.readable || s.blocked && s.writable || s.broken) && s.events != nil {
+		s.queued = true
+		s.poller.ready.Push(s)
+	}
+}
+
+func (s *stream) serve() {
+	if s.events != nil && s.reading && s.readable {
+		s.read()
+	} else if s.events != nil && s.broken {
+		code, _ := unix.GetsockoptInt(int(s.fd), unix.SOL_SOCKET, unix.SO_ERROR)
+		s.fail("read", cmp.Or(unix.Errno(code), unix.ECONNRESET))
+	}
+	if s.events != nil && s.blocked && s.writable {
+		s.blocked = false
+		s.events.Sent(0)
+	}
+	s.queued = false
+	s.schedule()
+}
+
+func (s *stream) read() {
+	input := &s.poller.input
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(s.fd), uintptr(unsafe.Pointer(input)), driver.ReadSize, 0, 0, 0)
+	switch {
+	case errno == unix.EAGAIN:
+		s.readable = false
+	case errno == unix.EINTR:
+	case errno != 0:
+		s.fail("read", errno)
+	case n == 0:
+		s.reading, s.readable = false, false
+		s.events.Ended()
+	default:
+		// A short read emptied a TCP socket, which saves the read that would say so.
+		s.readable = n == driver.ReadSize || s.exhaustive || s.isUnix
+		s.events.Received(input[:n:n])
+	}
+}
+
+func (s *stream) fail(op string, errno unix.Errno) {
+	events := s.events
+	s.events = nil
+	events.Failed(os.NewSyscallError(op, errno))
+}
+
+func (s *stream) SetReading(on bool) {
+	s.reading = on
+	s.schedule()
+}
+
+func (s *stream) Send(bufs [][]byte) (int, error) {
+	n, size, errno := s.send(bufs)
+	switch errno {
+	case 0:
+	case unix.EAGAIN, unix.EINTR:
+		n = 0
+	default:
+		return 0, os.NewSyscallError("write", errno)
+	}
+	if n < size {
+		// Only EAGAIN promises an edge, so anything else is tried again on the next turn.
+		s.blocked, s.writable = true, errno != unix.EAGAIN
+		s.schedule()
+	}
+	return n, nil
+}
+
+func (s *stream) send(bufs [][]byte) (n, size int, errno unix.Errno) {
+	if len(bufs) == 1 {
+		p := bufs[0]
+		sent, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd),
+			uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
+		return int(sent), len(p), errno
+	}
+	vectors := s.poller.vectors[:0]
+	for _, p := range bufs {
+		vector := unix.Iovec{Base: unsafe.SliceData(p)}
+		vector.SetLen(len(p))
+		vectors, size = append(vectors, vector), size+len(p)
+	}
+	message := unix.Msghdr{Iov: &vectors[0]}
+	message.SetIovlen(len(vectors))
+	sent, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
+	clear(vectors)
+	s.poller.vectors = vectors
+	return int(sent), size, errno
+}
+
+func (s *stream) CloseWrite() error {
+	return os.NewSyscallError("shutdown", unix.Shutdown(int(s.fd), unix.SHUT_WR))
+}
+
+func (s *stream) Unsent() int { return driver.Unsent(uintptr(s.fd)) }
+
+func (s *stream) Retry() { s.notice(unix.EPOLLIN | unix.EPOLLOUT) }
+
+func (s *stream) SetOption(option driver.Option, value int) error {
+	switch fd := int(s.fd); {
+	case option == driver.ReadBuffer:
+		return socket.SetRecvBuffer(fd, value)
+	case option == driver.WriteBuffer:
+		return socket.SetSendBuffer(fd, value)
+	case s.isUnix:
+		return nil
+	case option == driver.NoDelay:
+		return socket.SetNoDelay(fd, value)
+	default:
+		return setKeepAlive(fd, value)
+	}
+}
+
+func (s *stream) LocalAddr() net.Addr {
+	local, _ := unix.Getsockname(int(s.fd)) // nil once closed
+	return socket.SockaddrToTCPOrUnixAddr(local)
+}
+
+func (s *stream) RemoteAddr() net.Addr { return socket.SockaddrToTCPOrUnixAddr(s.remote) }
+
+func (s *stream) Release(reset bool) {
+	if reset {
+		_ = socket.SetLinger(int(s.fd), 0) // failing that, the peer gets a FIN
+	}
+	s.events = nil
+	s.poller.forget(s.slot)
+	s.Close()
+}
+
+func (s *stream) Close() error {
+	fd := int(s.fd)
+	s.fd = -1
+	return os.NewSyscallError("close", unix.Close(fd))
+}

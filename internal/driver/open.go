@@ -1,0 +1,81 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"syscall"
+	"time"
+)
+
+// KeepAlivePeriod is the default quiet time before TCP probes a peer, and between probes.
+const KeepAlivePeriod = 15 * time.Second
+
+// Bound is a listener of the operating system.
+type Bound struct {
+	net.Listener
+	socketFile fs.FileInfo // nil unless binding made one
+}
+
+// Bind listens on at. It takes over the file of a Unix socket only if nobody answers there.
+func Bind(at Address) (*Bound, error) {
+	cfg := net.ListenConfig{KeepAlive: KeepAlivePeriod, Control: control}
+	cfg.SetMultipathTCP(false) // it ignores the bound on unsent bytes
+	ln, err := cfg.Listen(context.Background(), at.Network, at.Name)
+	if err != nil && at.Network == "unix" && abandoned(at.Name) && os.Remove(at.Name) == nil {
+		ln, err = cfg.Listen(context.Background(), at.Network, at.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	bound := &Bound{Listener: ln}
+	if unix, ok := ln.(*net.UnixListener); ok {
+		unix.SetUnlinkOnClose(false)
+		bound.socketFile, _ = os.Lstat(at.Name) // an abstract socket has none
+	}
+	return bound, nil
+}
+
+// Close removes the socket's file and closes the listener.
+func (b *Bound) Close() error {
+	b.Unlink()
+	return b.Listener.Close()
+}
+
+// Unlink removes the socket's file, unless another process has replaced it.
+// Call it while the socket is open, which keeps its inode from being reused.
+func (b *Bound) Unlink() {
+	if b.socketFile == nil {
+		return
+	}
+	path := b.Addr().String()
+	if now, err := os.Lstat(path); err == nil && os.SameFile(now, b.socketFile) {
+		_ = os.Remove(path) // the next Bind takes over what is left
+	}
+}
+
+func abandoned(path string) bool {
+	if info, err := os.Lstat(path); err != nil || info.Mode()&fs.ModeSocket == 0 {
+		return false
+	}
+	conn, err := net.DialTimeout("unix", path, time.Second)
+	if err == nil {
+		conn.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
+}
+
+// Connect looks up and dials to.
+func Connect(ctx context.Context, to Address) (net.Conn, error) {
+	dialer := net.Dialer{KeepAlive: KeepAlivePeriod, Control: control}
+	return dialer.DialContext(ctx, to.Network, to.Name)
+}
+
+func control(network, _ string, raw syscall.RawConn) error {
+	if network == "unix" {
+		return nil
+	}
+	return raw.Control(boundUnsent)
+}

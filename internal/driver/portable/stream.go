@@ -1,0 +1,164 @@
+package portable
+
+import (
+	"errors"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/driver"
+)
+
+const (
+	// idleReadSize is what a quiet connection holds: a blocking read needs its buffer in advance.
+	idleReadSize = 2 << 10
+	writeSize    = 64 << 10
+)
+
+// socket is what TCP and Unix connections share.
+type socket interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+	SetReadBuffer(bytes int) error
+	SetWriteBuffer(bytes int) error
+}
+
+type outcome struct {
+	buf *buffer.Bytes
+	n   int
+	err error
+}
+
+// stream has at most one read and one write under way, so its channels never fill.
+type stream struct {
+	socket
+	poller        *poller
+	notice        *driver.Notice
+	readSizes     chan int
+	read, written chan outcome
+
+	// The rest is the loop's own.
+	events             driver.Events // nil once nothing more may be reported
+	reading, requested bool
+	readSize           int
+}
+
+func newStream(p *poller, conn net.Conn, events driver.Events) *stream {
+	s := &stream{
+		socket: conn.(socket), poller: p, events: events, readSize: idleReadSize,
+		readSizes: make(chan int, 1), read: make(chan outcome, 1), written: make(chan outcome, 1),
+	}
+	s.notice = p.Notice(s.report)
+	p.goroutines.Go(func() {
+		for size := range s.readSizes {
+			buf := buffer.Get(size)
+			n, err := s.Read(buf.B[:size])
+			s.read <- outcome{buf, n, err}
+			s.notice.Post()
+		}
+	})
+	return s
+}
+
+func (s *stream) report() {
+	if s.events != nil && s.reading && len(s.read) > 0 {
+		s.reportRead(<-s.read)
+	}
+	if s.events != nil && len(s.written) > 0 {
+		if done := <-s.written; done.err != nil {
+			s.fail(done.err)
+		} else {
+			s.events.Sent(done.n)
+		}
+	}
+}
+
+func (s *stream) reportRead(done outcome) {
+	defer done.buf.Put()
+	switch {
+	case done.n > 0:
+		if s.readSize = idleReadSize; done.n >= idleReadSize {
+			s.readSize = driver.ReadSize
+		}
+		s.events.Received(done.buf.B[:done.n:done.n])
+		s.requested = false
+		s.SetReading(s.reading)
+	case errors.Is(done.err, io.EOF):
+		s.events.Ended()
+	default:
+		s.fail(done.err)
+	}
+}
+
+func (s *stream) fail(err error) {
+	events := s.events
+	s.events = nil
+	events.Failed(err)
+}
+
+func (s *stream) SetReading(on bool) {
+	switch s.reading = on; {
+	case !on || s.events == nil:
+	case !s.requested:
+		s.requested = true
+		s.readSizes <- s.readSize
+	default:
+		s.notice.Post() // a read may have finished during the pause
+	}
+}
+
+func (s *stream) Send(bufs [][]byte) (int, error) {
+	size := 0
+	for _, p := range bufs {
+		size = min(size+len(p), writeSize)
+	}
+	buf := buffer.Get(size)
+	for _, p := range bufs {
+		buf.B = append(buf.B, p[:min(len(p), size-len(buf.B))]...)
+	}
+	s.poller.goroutines.Go(func() {
+		n, err := s.Write(buf.B)
+		buf.Put()
+		s.written <- outcome{n: n, err: err}
+		s.notice.Post()
+	})
+	return 0, nil
+}
+
+func (s *stream) Unsent() (n int) {
+	if raw, err := s.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n = driver.Unsent(fd) }) // a closed socket holds nothing
+	}
+	return n
+}
+
+// Retry has nothing to start: the goroutines never stop trying.
+func (s *stream) Retry() { s.notice.Post() }
+
+func (s *stream) SetOption(option driver.Option, value int) error {
+	switch tcp, isTCP := s.socket.(*net.TCPConn); {
+	case option == driver.ReadBuffer:
+		return s.SetReadBuffer(value)
+	case option == driver.WriteBuffer:
+		return s.SetWriteBuffer(value)
+	case !isTCP:
+		return nil
+	case option == driver.NoDelay:
+		return tcp.SetNoDelay(value != 0)
+	default:
+		period := time.Duration(value) * time.Second
+		return tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: value > 0, Idle: period, Interval: period})
+	}
+}
+
+func (s *stream) Release(reset bool) {
+	if tcp, isTCP := s.socket.(*net.TCPConn); isTCP && reset {
+		_ = tcp.SetLinger(0) // failing that, the peer gets a FIN
+	}
+	s.events = nil
+	close(s.readSizes)
+	s.Close()
+}

@@ -1,0 +1,138 @@
+// Package sim is a seeded network in memory, for tests. It cuts reads and writes
+// short, delays events and resets connections, and it makes no system calls, so
+// it runs on the virtual clock of testing/synctest.
+//
+// Like a kernel it has bounded buffers, and it answers with a reset when a
+// socket is closed with input unread or is written to after its peer closed.
+package sim
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rota/rota/internal/driver"
+)
+
+// Faults says how badly a network behaves. Each chance is per operation, from 0 to 1.
+type Faults struct {
+	Short    float64 // a read or write moves only some of its bytes
+	Delay    float64 // a loop hears of an event up to MaxDelay late
+	Reset    float64 // a loop's read or write resets the connection
+	MaxDelay time.Duration
+}
+
+// Network implements [driver.Network].
+type Network struct {
+	faults Faults
+	seed   uint64
+
+	mu      sync.Mutex // guards every port and end
+	changed *sync.Cond // wakes blocking clients
+	ports   map[string]*port
+	serial  uint16
+	open    int
+}
+
+// New returns an empty network. Each connection draws its faults from its own
+// stream of seed, so they do not depend on how other connections interleave.
+func New(seed uint64, faults Faults) *Network {
+	n := &Network{faults: faults, seed: seed, ports: map[string]*port{}, serial: 30000}
+	n.changed = sync.NewCond(&n.mu)
+	return n
+}
+
+// Open returns how many sockets and ports have not been closed.
+func (n *Network) Open() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.open + len(n.ports)
+}
+
+// Listen implements [driver.Network].
+func (n *Network) Listen(at driver.Address) (driver.Port, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	p := &port{network: n, addr: n.resolve(at)}
+	if n.ports[p.addr.String()] != nil {
+		return nil, &net.OpError{Op: "listen", Net: at.Network, Addr: p.addr, Err: syscall.EADDRINUSE}
+	}
+	n.ports[p.addr.String()] = p
+	return p, nil
+}
+
+// Dial implements [driver.Network].
+func (n *Network) Dial(_ context.Context, to driver.Address) (driver.Socket, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	remote := n.resolve(to)
+	p := n.ports[remote.String()]
+	if p == nil {
+		return nil, &net.OpError{Op: "dial", Net: to.Network, Addr: remote, Err: syscall.ECONNREFUSED}
+	}
+	near, far := n.newEnd(n.freeAddr(netip.IPv6Loopback())), n.newEnd(remote)
+	near.peer, far.peer = far, near
+	p.backlog = append(p.backlog, far)
+	if p.notice != nil {
+		p.notice.Post()
+	}
+	return near, nil
+}
+
+func (n *Network) resolve(at driver.Address) net.Addr {
+	parsed, err := netip.ParseAddrPort(at.Name)
+	switch {
+	case err != nil:
+		return &net.UnixAddr{Net: at.Network, Name: at.Name}
+	case parsed.Port() == 0:
+		return n.freeAddr(parsed.Addr())
+	default:
+		return net.TCPAddrFromAddrPort(parsed)
+	}
+}
+
+func (n *Network) freeAddr(ip netip.Addr) net.Addr {
+	n.serial++
+	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, n.serial))
+}
+
+func (n *Network) newEnd(addr net.Addr) *end {
+	n.serial++
+	n.open++
+	return &end{network: n, addr: addr, random: rand.New(rand.NewPCG(n.seed, uint64(n.serial)))}
+}
+
+type port struct {
+	network *Network
+	addr    net.Addr
+	backlog []*end
+	notice  *driver.Notice
+}
+
+func (p *port) Addr() net.Addr { return p.addr }
+
+func (p *port) Accept() (driver.Socket, error) {
+	p.network.mu.Lock()
+	defer p.network.mu.Unlock()
+	if len(p.backlog) == 0 {
+		return nil, nil
+	}
+	first := p.backlog[0]
+	p.backlog = p.backlog[1:]
+	return first, nil
+}
+
+func (p *port) Close() error {
+	p.network.mu.Lock()
+	defer p.network.mu.Unlock()
+	delete(p.network.ports, p.addr.String())
+	for _, waiting := range p.backlog {
+		waiting.close(true)
+	}
+	p.backlog = nil
+	return nil
+}

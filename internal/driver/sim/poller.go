@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/rota/rota/internal/driver"
+)
+
+type poller struct {
+	*driver.Mailbox
+	input [driver.ReadSize]byte
+}
+
+// NewPoller implements [driver.Network].
+func (*Network) NewPoller() (driver.Poller, error) { return &poller{Mailbox: driver.NewMailbox()}, nil }
+
+func (*poller) Close() {}
+
+func (p *poller) Watch(listening driver.Port, ready func()) (driver.Gate, error) {
+	gate := listening.(*port)
+	gate.network.mu.Lock()
+	defer gate.network.mu.Unlock()
+	gate.notice = p.Notice(ready)
+	gate.notice.Post()
+	return gate, nil
+}
+
+func (p *poller) Adopt(socket driver.Socket, events driver.Events) (driver.Stream, error) {
+	s := &stream{end: socket.(*end), poller: p, events: events}
+	defer s.lock()()
+	s.notice = p.Notice(s.report)
+	return s, nil
+}
+
+// stream is an end that a loop has adopted. Its own fields are the loop's.
+type stream struct {
+	*end
+	poller           *poller
+	events           driver.Events // nil once nothing more may be reported
+	reading, blocked bool
+}
+
+func (s *stream) report() {
+	if s.events == nil {
+		return
+	}
+	n, writable, err := s.poll()
+	switch {
+	case errors.Is(err, io.EOF):
+		s.reading = false
+		s.events.Ended()
+	case err != nil:
+		events := s.events
+		s.events = nil
+		events.Failed(err)
+	case n > 0:
+		s.notice.Post()
+		s.events.Received(s.poller.input[:n:n])
+		clear(s.poller.input[:n]) // shows up whoever kept the borrowed bytes
+	}
+	if s.events != nil && s.blocked && writable {
+		s.blocked = false
+		s.events.Sent(0)
+	}
+}
+
+func (s *stream) poll() (n int, writable bool, err error) {
+	defer s.lock()()
+	if s.reading && s.input.Len() > 0 && s.chance(s.network.faults.Reset) {
+		s.reset()
+	}
+	if s.reading || s.isReset {
+		n, err = s.read(s.poller.input[:])
+	}
+	return n, s.room() > 0, err
+}
+
+func (s *stream) SetReading(on bool) {
+	if s.reading = on; on {
+		s.notice.Post()
+	}
+}
+
+func (s *stream) Send(bufs [][]byte) (int, error) {
+	defer s.lock()()
+	if s.chance(s.network.faults.Reset) {
+		s.reset()
+	}
+	all := bytes.Join(bufs, nil)
+	n, err := s.write(all)
+	if s.blocked = n < len(all); s.blocked {
+		s.signal()
+	}
+	return n, err
+}
+
+func (s *stream) Unsent() int {
+	defer s.lock()()
+	return s.peer.input.Len()
+}
+
+func (s *stream) Retry() { s.notice.Post() }
+
+func (*stream) SetOption(driver.Option, int) error { return nil }
+
+func (s *stream) Release(reset bool) {
+	defer s.lock()()
+	s.events = nil
+	s.close(reset)
+}

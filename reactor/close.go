@@ -1,0 +1,114 @@
+package reactor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/rota/rota/internal/seam"
+)
+
+// CloseWrite sends what is queued, then FIN. Reading goes on, and the connection
+// closes once the peer has finished too.
+func (c *Conn) CloseWrite() {
+	if !c.is(ending | closed) {
+		c.state |= ending
+		c.flushLater()
+		c.wakeWaiters()
+	}
+}
+
+// Close ends the connection in order, without blocking. It sends what is queued,
+// then FIN, and discards input until the peer's FIN or [Config.LingerTimeout]:
+// closing sooner would answer late input with a reset, which destroys the reply.
+// Only OnClose is called afterwards. Further calls do nothing.
+func (c *Conn) Close() {
+	if c.is(closing | closed) {
+		return
+	}
+	c.CloseWrite()
+	c.state |= closing
+	c.readDue = 0
+	c.updateReading()
+	if c.is(sentFIN) {
+		c.linger()
+	}
+}
+
+// Abort drops queued output and resets the connection. OnClose gets reason, or
+// [ErrAborted] if that is nil. Further calls do nothing.
+func (c *Conn) Abort(reason error) {
+	if !c.is(closed) {
+		c.rareState().reason = cmp.Or(reason, ErrAborted)
+		c.state &^= sentFIN // which makes the release a reset
+		c.finish()
+	}
+}
+
+func (c *Conn) fail(err error) {
+	if c.is(closing) && c.is(sentFIN) {
+		c.finish() // everything was sent, so a peer that left rudely cost nothing
+		return
+	}
+	c.Abort(err)
+}
+
+func (c *Conn) sendFIN() {
+	if err := c.stream.CloseWrite(); err != nil {
+		c.Abort(err)
+		return
+	}
+	switch c.state |= sentFIN; {
+	case c.is(ended):
+		c.finish()
+	case c.is(closing):
+		c.linger()
+	}
+}
+
+// finish leaves the descriptor to the close phase, so that no event of this turn meets a reused number.
+func (c *Conn) finish() {
+	if c.is(closed) {
+		return
+	}
+	c.state |= closed
+	c.updateReading()
+	c.output.Skip(c.output.Len())
+	c.wakeWaiters()
+	phases := seam.Open(c.Loop().Loop)
+	phases.Disarm(&c.timer)
+	phases.Closing((*connRelease)(c))
+}
+
+type connRelease Conn
+
+func (r *connRelease) Run() {
+	c, l := (*Conn)(r), r.origin.loop
+	c.stream.Release(!c.is(sentFIN))
+	l.conns.Remove(&c.node)
+	seam.Open(l.Loop).Ref(-1)
+	defer func() {
+		c.handler = Funcs{}
+		if !c.is(retained) {
+			c.origin.leave()
+		}
+		if l.emptied != nil && l.conns.Front() == nil {
+			l.emptied()
+		}
+	}()
+	c.handler.OnClose(c, c.reason())
+}
+
+func (c *Conn) reason() error {
+	if c.rare == nil {
+		return nil
+	}
+	return c.rare.reason
+}
+
+func (c *Conn) closedErr() error {
+	if reason := c.reason(); reason != nil && !errors.Is(reason, ErrClosed) {
+		return fmt.Errorf("%w: %w", ErrClosed, reason)
+	}
+	return ErrClosed
+}

@@ -1,0 +1,71 @@
+package reactor
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/driver"
+	_ "github.com/rota/rota/internal/driver/epoll"    // registers itself
+	_ "github.com/rota/rota/internal/driver/portable" // registers itself
+	"github.com/rota/rota/internal/setting"
+)
+
+// Driver names a way of doing I/O, in any letter case.
+type Driver string
+
+// The drivers.
+const (
+	// Epoll is the fastest, and only on Linux.
+	Epoll Driver = "epoll"
+	// Portable is built on package net, and costs a goroutine for each connection.
+	Portable Driver = "portable"
+)
+
+// Config tunes a loop and its connections. A zero field takes its default.
+type Config struct {
+	// Driver is by default the best that the system has.
+	Driver Driver
+	// Logger receives panics and warnings. The default is [slog.Default].
+	Logger *slog.Logger
+	// MaxPosted bounds the functions and writes that other goroutines have
+	// posted and the loop has not yet run. The default is 65,536.
+	MaxPosted int
+	// Watermarks bounds each connection's output.
+	Watermarks backpressure.Watermarks
+	// WriteTimeout aborts a connection whose peer takes none of its output for
+	// this long. A slow, steady reader is kept. The default is 60 s.
+	WriteTimeout time.Duration
+	// LingerTimeout is how long a closing connection, with everything sent,
+	// waits for the peer's FIN. The default is 5 s.
+	LingerTimeout time.Duration
+	// DialTimeout bounds a dial, name look-up included. The default is 30 s.
+	DialTimeout time.Duration
+}
+
+func (cfg Config) withDefaults() (Config, driver.Network, error) {
+	var problems setting.Problems
+	network, err := cfg.Driver.network()
+	problems.Add(err)
+	cfg.Watermarks, err = cfg.Watermarks.WithDefaults()
+	problems.Add(err)
+	setting.Default(&problems, "WriteTimeout", &cfg.WriteTimeout, time.Minute)
+	setting.Default(&problems, "LingerTimeout", &cfg.LingerTimeout, 5*time.Second)
+	setting.Default(&problems, "DialTimeout", &cfg.DialTimeout, 30*time.Second)
+	return cfg, network, problems.Err()
+}
+
+func (d Driver) network() (driver.Network, error) {
+	name := strings.ToLower(strings.TrimSpace(string(d)))
+	if name == "" {
+		if name = string(Epoll); driver.Lookup(name) == nil {
+			name = string(Portable)
+		}
+	}
+	if network := driver.Lookup(name); network != nil {
+		return network, nil
+	}
+	return nil, fmt.Errorf("unknown driver %q: this system has %s", string(d), strings.Join(driver.Names(), " and "))
+}

@@ -1,0 +1,130 @@
+package reactor
+
+import (
+	"net"
+	"time"
+
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/scheduler"
+)
+
+// Conn is a TCP or Unix connection on one loop. A Conn is never reused, so one
+// that is kept after it closed only gives errors.
+type Conn struct {
+	origin  *origin
+	stream  driver.Stream
+	handler Handler
+	state   state
+	output  buffer.Output
+	direct  int32 // bytes that skipped the queue since the last flush
+	// readDue is the read deadline on the loop's clock, or the time left while
+	// not reading. Zero means none.
+	readDue time.Duration
+	timer   wheel.Timer
+	node    list.Node[*Conn]
+	rare    *rare
+}
+
+// origin is what connections from one place share, which keeps each one small.
+type origin struct {
+	loop      *Loop
+	throttles bool   // reading stops while output is full
+	released  func() // may be nil
+}
+
+// rare is the state that a healthy, idle connection does without.
+type rare struct {
+	reason  error
+	waiters []*scheduler.Task
+	// The watch on the peer's progress.
+	checkDue, progressAt time.Duration
+	unsent               int
+}
+
+type state uint16
+
+// The flags from ended on are never cleared, except retained.
+const (
+	paused       state = 1 << iota // by the user
+	reading                        // what the driver was last told
+	full                           // past the high watermark, and not yet down to the low one
+	drainOwed                      // no longer full; the drain waits for the pending phase
+	flushOwed                      // a flush will come without being asked for
+	sending                        // the driver will report Sent
+	readRetried                    // the read deadline passed, and the read was tried again
+	writeRetried                   // the same for the write timeout
+	ended                          // the peer's FIN arrived
+	ending                         // our FIN follows the output
+	sentFIN
+	closing // input is discarded
+	hurried // it lingers only briefly
+	closed
+	retained // its origin is not to be told yet that it has gone
+)
+
+// is reports whether any of flags is set.
+func (c *Conn) is(flags state) bool { return c.state&flags != 0 }
+
+func (c *Conn) rareState() *rare {
+	if c.rare == nil {
+		c.rare = new(rare)
+	}
+	return c.rare
+}
+
+func (l *Loop) adopt(socket driver.Socket, from *origin, h Handler) (*Conn, error) {
+	c := &Conn{origin: from, handler: h}
+	var err error
+	if c.stream, err = l.poller.Adopt(socket, (*connEvents)(c)); err != nil {
+		return nil, err
+	}
+	c.node.Value = c
+	l.conns.PushBack(&c.node)
+	seam.Open(l.Loop).Ref(1)
+	c.updateReading()
+	return c, nil
+}
+
+// Loop returns the connection's loop. It is safe from any goroutine.
+func (c *Conn) Loop() *Loop { return c.origin.loop }
+
+// Handler returns the current handler.
+func (c *Conn) Handler() Handler { return c.handler }
+
+// SetHandler sends all later events to h.
+func (c *Conn) SetHandler(h Handler) { c.handler = h }
+
+// LocalAddr returns this end's address. It may be nil once the connection has closed.
+func (c *Conn) LocalAddr() net.Addr { return c.stream.LocalAddr() }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.stream.RemoteAddr() }
+
+// Pause stops reading, so that the peer's writes back up. No OnData or OnEnd
+// comes, and the read timeout stands still, until Resume.
+func (c *Conn) Pause() {
+	c.state |= paused
+	c.updateReading()
+}
+
+// Resume undoes Pause.
+func (c *Conn) Resume() {
+	c.state &^= paused
+	c.updateReading()
+}
+
+func (c *Conn) updateReading() {
+	// A closing connection always reads: a peer that is stuck writing would never take our output.
+	held := c.is(paused) || c.is(full) && c.origin.throttles
+	wanted := !c.is(ended|closed) && (!held || c.is(closing))
+	if wanted == c.is(reading) {
+		return
+	}
+	c.state ^= reading
+	c.stream.SetReading(wanted)
+	c.shiftReadDue()
+}

@@ -1,0 +1,149 @@
+package reactor
+
+// One timer serves all of a connection's deadlines. It is moved only to fire
+// earlier, and looks for itself at what is due, so that pushing a deadline back
+// is a store to a field.
+//
+// The peer is never blamed for the loop's delay: when a deadline has passed,
+// the I/O is first tried again, and the deadline counts only if it is still
+// past after the next poll.
+
+import (
+	"time"
+
+	"github.com/rota/rota/internal/seam"
+)
+
+const (
+	// retryGrace also gives the portable driver's goroutines time to run.
+	retryGrace = 5 * time.Millisecond
+	// progressChecks is how often in a write timeout the kernel is asked. A slow
+	// reader can take megabytes from it before the socket is writable again.
+	progressChecks = 4
+	// briefLinger is for a peer that is not expected to answer our FIN.
+	briefLinger = 100 * time.Millisecond
+)
+
+// SetReadTimeout sets the read deadline to d from now, or clears it if d is not
+// positive. Time during which the connection is not reading does not count.
+// Arriving bytes do not move the deadline: for an idle timeout, call it again in
+// OnData. It is O(1) and allocates nothing. See [TimeoutHandler] for what follows.
+func (c *Conn) SetReadTimeout(d time.Duration) {
+	if c.is(closing | closed) {
+		return
+	}
+	c.state &^= readRetried
+	if c.readDue = max(d, 0); c.is(reading) {
+		c.shiftReadDue()
+	}
+}
+
+// shiftReadDue turns the time left into a deadline when reading starts, and back when it stops.
+func (c *Conn) shiftReadDue() {
+	switch phases := seam.Open(c.Loop().Loop); {
+	case c.readDue == 0:
+	case c.is(reading):
+		c.readDue = phases.After(c.readDue)
+		c.wakeBy(c.readDue)
+	default:
+		c.readDue = max(c.readDue-phases.Clock(), 1)
+		c.state &^= readRetried
+	}
+}
+
+func (c *Conn) wakeBy(due time.Duration) {
+	seam.Open(c.Loop().Loop).ArmBy(&c.timer, due, (*connTimer)(c))
+}
+
+type connTimer Conn
+
+func (t *connTimer) Run() {
+	c := (*Conn)(t)
+	now := seam.Open(c.Loop().Loop).Clock()
+	if c.rare != nil && c.rare.checkDue != 0 {
+		c.checkProgress(now)
+	}
+	if c.readDue != 0 && c.is(reading) {
+		c.checkRead(now)
+	}
+}
+
+func (c *Conn) checkRead(now time.Duration) {
+	switch {
+	case now < c.readDue:
+		c.wakeBy(c.readDue)
+	case !c.is(readRetried):
+		c.state |= readRetried
+		c.stream.Retry()
+		c.readDue = now + retryGrace
+		c.wakeBy(c.readDue)
+	default:
+		c.SetReadTimeout(0)
+		if h, ok := c.handler.(TimeoutHandler); ok {
+			c.guarded(func() { h.OnTimeout(c) })
+			return
+		}
+		c.rareState().reason = ErrReadTimeout
+		c.Close()
+	}
+}
+
+// watchProgress starts the write timeout, unless it is running and nothing has moved.
+func (c *Conn) watchProgress(moved bool) {
+	rare := c.rareState()
+	if moved || rare.checkDue == 0 {
+		c.noteProgress()
+	}
+	if rare.checkDue == 0 {
+		rare.unsent = c.stream.Unsent()
+		c.checkAfter(c.Loop().cfg.WriteTimeout / progressChecks)
+	}
+}
+
+func (c *Conn) noteProgress() {
+	c.rare.progressAt = seam.Open(c.Loop().Loop).Clock()
+	c.state &^= writeRetried
+}
+
+func (c *Conn) checkAfter(d time.Duration) {
+	c.rare.checkDue = seam.Open(c.Loop().Loop).After(max(d, 1))
+	c.wakeBy(c.rare.checkDue)
+}
+
+func (c *Conn) linger() {
+	c.rareState().unsent = -1 // not asked yet: most peers close before it matters
+	if c.is(hurried) {
+		c.checkAfter(briefLinger)
+	} else {
+		c.checkAfter(c.Loop().cfg.LingerTimeout)
+	}
+}
+
+func (c *Conn) checkProgress(now time.Duration) {
+	rare, timeout := c.rare, c.Loop().cfg.WriteTimeout
+	lingering := c.is(closing) && c.is(sentFIN)
+	if now < rare.checkDue {
+		c.wakeBy(rare.checkDue)
+		return
+	}
+	if !lingering && !c.is(sending) {
+		rare.checkDue = 0
+		return
+	}
+	if unsent := c.stream.Unsent(); unsent != rare.unsent {
+		rare.unsent = unsent
+		c.noteProgress()
+	}
+	switch {
+	case lingering && rare.unsent == 0:
+		c.finish()
+	case now-rare.progressAt < timeout:
+		c.checkAfter(min(timeout/progressChecks, c.Loop().cfg.LingerTimeout))
+	case !c.is(writeRetried):
+		c.state |= writeRetried
+		c.stream.Retry()
+		c.checkAfter(retryGrace)
+	default:
+		c.Abort(ErrWriteTimeout)
+	}
+}

@@ -1,0 +1,29 @@
+// Package reactor joins a [scheduler.Loop] to the network. Most programs use it
+// through package server; use it directly to dial out from a handler, or to
+// build a server on one loop.
+//
+// # Connections
+//
+// A [Conn] calls its [Handler] as bytes arrive. [Conn.Write] never blocks: it
+// queues a copy, and the queue is sent when the callback returns, so several
+// writes cost one system call.
+//
+// A write reports false once the queue passes the high watermark. Stop then, and
+// go on in [Handler.OnDrain] or after [Conn.WaitDrain]. Meanwhile an accepted
+// connection stops reading, so a client that sends and never reads gains nothing.
+// A dialled one keeps reading, or two such peers would deadlock.
+//
+// [Conn.Close] sends what is queued, then FIN, then waits a little for the
+// peer's FIN. [Conn.Abort] drops everything at once. Either way
+// [Handler.OnClose] follows exactly once, and says whether anything was lost.
+//
+// # Addresses
+//
+// An address is "host:port", ":port" or a bare port (both mean every IPv4 and
+// IPv6 interface), "[::1]:port" or "unix:PATH". Port 0 picks a free port.
+//
+// # Goroutines
+//
+// Everything here is loop-only unless it says otherwise. Other goroutines use
+// [Conn.PostWrite] and [scheduler.Loop.Post].
+package reactor

@@ -1,0 +1,85 @@
+package reactor
+
+import "github.com/rota/rota/internal/seam"
+
+// A connection plays several parts; these names keep them out of its API and
+// spare each event a closure.
+type (
+	connEvents Conn
+	connData   Conn
+	connEnd    Conn
+	connDrain  Conn
+)
+
+func (e *connEvents) Received(p []byte) {
+	c := (*Conn)(e)
+	if c.is(closing | closed) {
+		return
+	}
+	l := c.Loop()
+	l.received = p
+	c.state |= flushOwed
+	seam.Open(l.Loop).Call((*connData)(c))
+	c.flushWrites()
+}
+
+func (e *connEvents) Ended() {
+	c := (*Conn)(e)
+	c.state |= ended
+	c.updateReading()
+	if !c.is(closing | closed) {
+		seam.Open(c.Loop().Loop).Call((*connEnd)(c))
+	}
+	if c.is(sentFIN) {
+		c.finish()
+	}
+}
+
+func (e *connEvents) Sent(n int) {
+	c := (*Conn)(e)
+	if c.is(closed) {
+		return
+	}
+	c.state &^= sending
+	c.sent(n)
+	c.flush()
+}
+
+func (e *connEvents) Failed(err error) { (*Conn)(e).fail(err) }
+
+func (d *connData) Run() {
+	c, returned := (*Conn)(d), false
+	defer c.abortUnless(&returned)
+	c.handler.OnData(c, c.Loop().received)
+	returned = true
+}
+
+func (e *connEnd) Run() {
+	c := (*Conn)(e)
+	c.guarded(func() { c.handler.OnEnd(c) })
+}
+
+func (d *connDrain) Run() {
+	c := (*Conn)(d)
+	if c.state &^= drainOwed; c.is(full) {
+		return
+	}
+	c.wakeWaiters()
+	if !c.is(ending | closed) {
+		c.guarded(func() { c.handler.OnDrain(c) })
+	}
+}
+
+// guarded aborts c if callback panics. The panic goes on to the scheduler, which logs it.
+func (c *Conn) guarded(callback func()) {
+	returned := false
+	defer c.abortUnless(&returned)
+	callback()
+	returned = true
+}
+
+func (c *Conn) abortUnless(returned *bool) {
+	if !*returned {
+		c.Abort(errHandlerPanicked)
+	}
+}

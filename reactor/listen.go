@@ -1,0 +1,107 @@
+package reactor
+
+import (
+	"net"
+	"slices"
+
+	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/seam"
+)
+
+// Listener accepts connections for one loop. Package cluster has listeners with
+// limits that serve several.
+type Listener struct {
+	loop     *Loop
+	addr     net.Addr
+	acceptor *accept.Acceptor
+	open     func(*Conn) Handler
+}
+
+// Listen binds address, and calls open for the handler of each new connection.
+// A host name in address is looked up at once, which blocks.
+func (l *Loop) Listen(address string, open func(*Conn) Handler) (*Listener, error) {
+	port, err := l.bind(address)
+	if err != nil {
+		return nil, err
+	}
+	ln := &Listener{loop: l, addr: port.Addr(), open: open}
+	if ln.acceptor, err = l.accept(port, (*listenerTaker)(ln)); err != nil {
+		return nil, err
+	}
+	return ln, nil
+}
+
+// Addr returns the bound address. It is safe from any goroutine.
+func (ln *Listener) Addr() net.Addr { return ln.addr }
+
+// Close stops accepting. Connections that were accepted stay open.
+func (ln *Listener) Close() error {
+	ln.loop.acceptors = slices.DeleteFunc(ln.loop.acceptors, func(a *accept.Acceptor) bool { return a == ln.acceptor })
+	return ln.acceptor.Close()
+}
+
+type listenerTaker Listener
+
+func (*listenerTaker) HasRoom() bool { return true }
+
+func (t *listenerTaker) Take(socket driver.Socket) { t.loop.accepted.admit(socket, t.open) }
+
+func (l *Loop) bind(address string) (driver.Port, error) {
+	at, err := driver.ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	return l.network.Listen(at)
+}
+
+func (l *Loop) accept(port driver.Port, taker accept.Taker) (*accept.Acceptor, error) {
+	if stopped := seam.Open(l.Loop).Stopped(); stopped != nil {
+		port.Close()
+		return nil, stopped
+	}
+	a, err := accept.Start(l.Loop, l.poller, port, taker)
+	if err == nil {
+		l.acceptors = append(l.acceptors, a)
+	}
+	return a, err
+}
+
+// admit contains a panic in open, which must not cost the rest of the batch.
+func (o *origin) admit(socket driver.Socket, open func(*Conn) Handler) {
+	phases := seam.Open(o.loop.Loop)
+	c, err := o.loop.adopt(socket, o, Funcs{})
+	if err != nil {
+		o.loop.Logger().Error("cannot watch a new connection", "error", err)
+		o.leave()
+		return
+	}
+	if stopped := phases.Stopped(); stopped != nil {
+		c.Abort(stopped)
+		return
+	}
+	o.loop.opening = opening{c, open}
+	phases.Invoke(&o.loop.opening)
+}
+
+func (o *origin) leave() {
+	if o.released != nil {
+		o.released()
+	}
+}
+
+// opening is the call of a listener's function, kept in the loop to spare an allocation.
+type opening struct {
+	conn *Conn
+	open func(*Conn) Handler
+}
+
+func (o *opening) Run() {
+	c, open := o.conn, o.open
+	*o = opening{}
+	c.guarded(func() {
+		if h := open(c); h != nil {
+			c.handler = h
+		}
+	})
+}

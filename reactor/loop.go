@@ -1,0 +1,98 @@
+package reactor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
+
+// Loop is a [scheduler.Loop] that can listen and dial. Its connections and
+// listeners keep it running.
+type Loop struct {
+	*scheduler.Loop
+	door //nolint:unused // reached through seam.Open
+
+	cfg     Config
+	network driver.Network
+	poller  driver.Poller
+
+	conns             list.List[*Conn]
+	acceptors         []*accept.Acceptor
+	unflushed         list.Ring[*Conn]
+	accepted, dialled origin
+	emptied           func() // called whenever the last connection has closed
+
+	opening  opening
+	received []byte   // lent by the driver to the running callback
+	vectors  [][]byte // scratch for a send
+
+	dialSlots   *semaphore.Weighted
+	dials       int
+	dialling    context.Context
+	cancelDials context.CancelCauseFunc
+	postedBytes atomic.Int64
+}
+
+// New returns a loop, which holds descriptors until it has run. It is safe from any goroutine.
+func New(cfg Config) (*Loop, error) {
+	cfg, network, cfgErr := cfg.withDefaults()
+	phases, err := scheduler.New(scheduler.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted})
+	if err := errors.Join(cfgErr, err); err != nil {
+		return nil, err
+	}
+	l := &Loop{
+		Loop: phases, cfg: cfg, network: network,
+		vectors: make([][]byte, 0, maxVectors+1), dialSlots: semaphore.NewWeighted(maxActiveDials),
+	}
+	if l.poller, err = network.NewPoller(); err != nil {
+		return nil, fmt.Errorf("make a loop: %w", err)
+	}
+	l.accepted, l.dialled = origin{loop: l, throttles: true}, origin{loop: l}
+	l.dialling, l.cancelDials = context.WithCancelCause(context.Background())
+	seam.Open(l).loop = l
+	seam.Open(phases).SetPoller(ioPhase{l.poller, l})
+	return l, nil
+}
+
+// ioPhase is the loop as the scheduler's poller.
+type ioPhase struct {
+	driver.Poller
+	loop *Loop
+}
+
+func (p ioPhase) Prepare() {
+	for p.loop.unflushed.Len() > 0 {
+		p.loop.unflushed.Pop().flushWrites()
+	}
+}
+
+func (p ioPhase) Dispatch() {
+	p.Poller.Dispatch()
+	p.Prepare()
+}
+
+func (p ioPhase) Abort(cause error) {
+	p.loop.cancelDials(cause)
+	for _, a := range p.loop.acceptors {
+		a.Close()
+	}
+	for _, c := range p.loop.conns.Values() {
+		c.Abort(cause)
+	}
+}
+
+func (p ioPhase) Close() {
+	p.loop.cancelDials(scheduler.ErrClosed)
+	p.Poller.Close()
+}

@@ -1,0 +1,68 @@
+package reactor
+
+import (
+	"time"
+
+	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/seam"
+)
+
+// plumbing is what the packages above need from a loop, and users do not. They
+// reach it through seam.Open. Methods are loop-only unless they say otherwise.
+type plumbing struct{ loop *Loop }
+
+// Bind opens a port on the loop's network. It is safe from any goroutine.
+func (p *plumbing) Bind(address string) (driver.Port, error) { return p.loop.bind(address) }
+
+// Accept hands port's connections to taker. It takes over port, even if it fails.
+func (p *plumbing) Accept(port driver.Port, taker accept.Taker) (*accept.Acceptor, error) {
+	return p.loop.accept(port, taker)
+}
+
+// Entrance returns a function that makes a socket, accepted elsewhere, a
+// connection of this loop. released is called once for each, when it has gone.
+func (p *plumbing) Entrance(open func(*Conn) Handler, released func()) (admit func(driver.Socket)) {
+	from := &origin{loop: p.loop, throttles: true, released: released}
+	return func(socket driver.Socket) { from.admit(socket, open) }
+}
+
+// Conns returns the connections that have not been released.
+func (p *plumbing) Conns() []*Conn { return p.loop.conns.Values() }
+
+// Empty reports whether every connection has been released.
+func (p *plumbing) Empty() bool { return p.loop.conns.Front() == nil }
+
+// OnEmpty sets a function to call whenever the last connection has been released.
+func (p *plumbing) OnEmpty(fn func()) { p.loop.emptied = fn }
+
+// Retain, called from OnClose, keeps c counted until Release, for a handler that is still running.
+func (*plumbing) Retain(c *Conn) { c.state |= retained }
+
+// Release undoes Retain, if that was called, in a later callback.
+func (*plumbing) Release(c *Conn) {
+	if c.is(retained) {
+		c.state &^= retained
+		c.origin.leave()
+	}
+}
+
+// Dismiss is Close for a peer that is idle, and may not notice for a long time.
+func (*plumbing) Dismiss(c *Conn) {
+	c.state |= hurried
+	c.Close()
+}
+
+// Closing reports whether c was closed or aborted.
+func (*plumbing) Closing(c *Conn) bool { return c.is(closing | closed) }
+
+// Full reports whether WaitDrain would wait or fail.
+func (*plumbing) Full(c *Conn) bool { return c.is(full | drainOwed | ending | closed) }
+
+// ReadTimeLeft returns what remains of c's read timeout.
+func (p *plumbing) ReadTimeLeft(c *Conn) time.Duration {
+	if c.readDue == 0 || !c.is(reading) {
+		return c.readDue
+	}
+	return max(c.readDue-seam.Open(p.loop.Loop).Clock(), 0)
+}

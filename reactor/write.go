@@ -1,0 +1,198 @@
+package reactor
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+const (
+	// directSize is the size from which a write is worth its own system call, to save the copy.
+	directSize = 16 << 10
+	// maxVectors bounds one send to about 256 KiB of queued output.
+	maxVectors = 64
+)
+
+// Write queues a copy of p. It never blocks or awaits. more is false once the
+// output has passed the high watermark: p was still accepted, but the caller
+// should wait for drain. One that does not gets [backpressure.ErrOverflow] at the
+// hard limit, which aborts the connection.
+//
+// Accepted bytes reach the kernel in order, or OnClose reports the loss.
+func (c *Conn) Write(p []byte) (more bool, err error) {
+	if c.is(ending | closed) {
+		return false, c.closedErr()
+	}
+	l := c.Loop()
+	if c.is(full) && c.output.Len()+len(p) > l.cfg.Watermarks.Max {
+		c.Abort(backpressure.ErrOverflow)
+		return false, backpressure.ErrOverflow
+	}
+	if len(p) >= directSize && !c.is(sending) {
+		if p = c.sendDirect(p); c.is(closed) {
+			return false, c.closedErr()
+		}
+	}
+	c.output.Add(p)
+	c.flushLater()
+	// Bytes that skipped the queue count until the flush, or the producer of a
+	// fast reader would never give the loop back.
+	if !c.is(full) && c.output.Len()+int(c.direct) >= l.cfg.Watermarks.High {
+		c.state |= full
+		c.updateReading()
+	}
+	return !c.is(full), nil
+}
+
+// Buffered returns how many accepted bytes have not reached the kernel.
+func (c *Conn) Buffered() int { return c.output.Len() }
+
+// WaitDrain awaits room to write, and returns at once if there is some. It fails
+// if the connection can no longer be written to, or if t is cancelled.
+func (c *Conn) WaitDrain(t *scheduler.Task) error {
+	if c.is(full | drainOwed | ending | closed) {
+		return c.awaitDrain(t)
+	}
+	return nil
+}
+
+func (c *Conn) awaitDrain(t *scheduler.Task) error {
+	if t.Loop() != c.Loop().Loop {
+		panic("reactor: a task awaited a connection of another loop")
+	}
+	rare := c.rareState()
+	rare.waiters = append(rare.waiters, t)
+	defer func() {
+		i := slices.Index(rare.waiters, t)
+		rare.waiters = slices.Delete(rare.waiters, i, i+1)
+	}()
+	for !c.is(ending | closed) {
+		if !c.is(full | drainOwed) {
+			return nil
+		}
+		if err := seam.Open(t.Loop()).Suspend(t); err != nil {
+			return err
+		}
+	}
+	return c.closedErr()
+}
+
+func (c *Conn) wakeWaiters() {
+	if c.rare != nil {
+		for _, t := range c.rare.waiters {
+			seam.Open(t.Loop()).Wake(t)
+		}
+	}
+}
+
+// PostWrite is Write for any goroutine. It copies p and never blocks.
+//
+// If it returns nil, done is called exactly once, on the loop: with nil when p
+// is accepted and there is room for more, or with the reason that it was not. A
+// producer that waits for done is therefore paced by the peer. done may be nil.
+// Otherwise the error is [scheduler.ErrQueueFull] or [scheduler.ErrClosed].
+func (c *Conn) PostWrite(p []byte, done func(error)) error {
+	l, size := c.Loop(), int64(len(p))
+	if others := l.postedBytes.Add(size) - size; others > int64(l.cfg.Watermarks.Max) {
+		l.postedBytes.Add(-size)
+		return scheduler.ErrQueueFull
+	}
+	p = bytes.Clone(p)
+	err := l.Post(func() {
+		l.postedBytes.Add(-size)
+		switch more, err := c.Write(p); {
+		case done == nil:
+		case more || err != nil:
+			done(err)
+		default:
+			scheduler.Go(l.Context(), l.Loop, func(t *scheduler.Task) (struct{}, error) {
+				done(c.WaitDrain(t))
+				return struct{}{}, nil
+			})
+		}
+	})
+	if err != nil {
+		l.postedBytes.Add(-size)
+	}
+	return err
+}
+
+// Flush hands queued output to the kernel now, as far as there is room. The loop
+// does that anyway before it polls, so only code that is about to compute for long needs it.
+func (c *Conn) Flush() { c.sendQueued() }
+
+func (c *Conn) flushLater() {
+	if !c.is(flushOwed) {
+		c.state |= flushOwed
+		c.Loop().unflushed.Push(c)
+	}
+}
+
+func (c *Conn) flushWrites() {
+	c.state &^= flushOwed
+	c.flush()
+}
+
+// flush sends what it can and acts on the new level. It runs no callbacks.
+func (c *Conn) flush() {
+	c.sendQueued()
+	c.direct = 0
+	if !c.is(full|ending) || c.is(closed) {
+		return
+	}
+	if c.is(full) && c.output.Len() <= c.Loop().cfg.Watermarks.Low {
+		if !c.is(drainOwed) {
+			seam.Open(c.Loop().Loop).Pend((*connDrain)(c))
+		}
+		c.state = c.state&^full | drainOwed
+		c.updateReading()
+	}
+	if c.is(ending) && !c.is(sentFIN) && c.output.Len() == 0 {
+		c.sendFIN()
+	}
+}
+
+func (c *Conn) sendQueued() {
+	for c.output.Len() > 0 && !c.is(sending|closed) {
+		bufs, size := c.output.Peek(c.Loop().vectors[:0:maxVectors])
+		c.sent(c.send(bufs, size))
+	}
+}
+
+// sendDirect sends the queue and p together, and returns what is left of p.
+func (c *Conn) sendDirect(p []byte) (rest []byte) {
+	const mostAtOnce = 1 << 20 // bounds the time in the kernel
+	vectors := c.Loop().vectors
+	bufs, queued := c.output.Peek(vectors[:0:maxVectors])
+	if queued < c.output.Len() || c.is(full) {
+		return p
+	}
+	first := p[:min(len(p), mostAtOnce)]
+	n := c.send(append(vectors[:len(bufs)], first), queued+len(first))
+	c.sent(min(n, queued))
+	c.direct += int32(n)
+	return p[max(n-queued, 0):]
+}
+
+func (c *Conn) send(bufs [][]byte, size int) int {
+	n, err := c.stream.Send(bufs)
+	clear(bufs)
+	switch {
+	case err != nil:
+		c.fail(err)
+		return 0
+	case n < size:
+		c.state |= sending
+		c.watchProgress(n > 0)
+	}
+	return n
+}
+
+func (c *Conn) sent(n int) {
+	if c.output.Skip(n); n > 0 && c.rare != nil {
+		c.noteProgress()
+	}
+}
