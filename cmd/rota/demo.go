@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/demo"
+	"github.com/rota/rota/server"
+)
+
+type demoOptions struct {
+	server     server.Config
+	http, echo string
+}
+
+func demoCommand() *cobra.Command {
+	var o demoOptions
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run the reference service",
+		Long: `Run the reference service. Its front page lists its routes.
+
+An address is host:port, :port, a bare port, [::1]:port or unix:PATH.
+SIGINT or SIGTERM stops it gracefully; a second one stops it at once.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			o.server.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return o.run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&o.http, "http", "127.0.0.1:8080", "serve HTTP on this `address`")
+	flags.StringVar(&o.echo, "echo", "", "serve TCP echo on this `address`")
+	flags.IntVar(&o.server.Workers, "workers", 0, "number of loops (default GOMAXPROCS)")
+	flags.StringVar((*string)(&o.server.Driver), "driver", "", "epoll or portable (default the best for this system)")
+	flags.Var((*duration)(&o.server.HeaderTimeout), "header-timeout", "time for a request's header (default 10s)")
+	flags.Var((*duration)(&o.server.IdleTimeout), "idle-timeout", "time between a connection's requests (default 620s)")
+	flags.Var((*duration)(&o.server.DrainTimeout), "drain-timeout", "time that a stop waits for connections (default 30s)")
+	return cmd
+}
+
+func (o *demoOptions) run(ctx context.Context) error {
+	type listener struct {
+		protocol string
+		*cluster.Listener
+	}
+	log, srv := o.server.Logger, server.New(o.server)
+	listeners := []listener{{"http", srv.HTTP(o.http, demo.Routes())}}
+	if o.echo != "" {
+		listeners = append(listeners, listener{"echo", srv.TCP(o.echo, demo.Echo())})
+	}
+	if err := srv.Start(ctx); err != nil {
+		return err
+	}
+	for _, ln := range listeners {
+		log.Info("serving", "protocol", ln.protocol, "address", ln.Addr().String(), "workers", len(srv.Workers()))
+	}
+	defer context.AfterFunc(ctx, func() { log.Info("draining") })()
+
+	err := srv.Wait()
+	if errors.Is(err, cluster.ErrDrainTimeout) {
+		log.Warn("stopped", "error", err) // it was asked to stop, and did
+		return nil
+	}
+	return err
+}

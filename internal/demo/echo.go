@@ -1,0 +1,14 @@
+package demo
+
+import "github.com/rota/rota/server"
+
+// Echo returns a TCP service that sends back what it receives. The server stops
+// reading while the client is behind, and closes once a half-closed client has everything.
+func Echo() server.TCPService {
+	return server.TCPHandler[struct{}]{
+		Frame: func(c *server.Conn[struct{}], data []byte) error {
+			_, err := c.Write(data)
+			return err
+		},
+	}
+}

@@ -1,0 +1,87 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/rota/rota/cluster"
+)
+
+// bodyFields describe the body that a handler meant to send, and would mislead on an error's.
+var bodyFields = []string{
+	"Content-Type", "Content-Length", "Content-Encoding", "Content-Disposition",
+	"ETag", "Last-Modified", "Cache-Control", "Expires", "Location",
+}
+
+// conclude acts on the handler's result, without awaiting. It reports whether
+// the client gets a whole response; if not, the transport must let it tell.
+func (w *Response) conclude(err error) (whole bool) {
+	if w.events != nil {
+		w.events.end()
+	}
+	if err == nil && !w.committed {
+		err = w.commitEmpty()
+	}
+	if err == nil && w.sendErr == nil && w.trailer.err == nil && (w.written >= w.length || !w.hasBody()) {
+		return true
+	}
+	return w.concludeBadly(err)
+}
+
+func (w *Response) commitEmpty() (err error) {
+	if w.length, err = w.declaredLength(); err != nil {
+		return err
+	}
+	if w.hasBody() {
+		if w.length > 0 {
+			return w.shortErr()
+		}
+		if len(w.trailer.fields) == 0 {
+			w.length = 0
+		}
+	}
+	return w.commit("", true)
+}
+
+func (w *Response) shortErr() error {
+	return fmt.Errorf("server: the handler wrote %d of the %d bytes in its Content-Length", w.written, w.length)
+}
+
+func (w *Response) concludeBadly(err error) (whole bool) {
+	if err = cmp.Or(err, w.sendErr, w.trailer.err); err == nil {
+		err = w.shortErr()
+	}
+	if w.committed && !w.hasBody() && errors.Is(err, http.ErrBodyNotAllowed) {
+		return true
+	}
+	r := w.request
+	answer, unexpected := r.classify(err)
+	if unexpected {
+		logFailure(r.worker.Loop().Logger().With("method", r.Method(), "path", r.Path()), r.RemoteAddr(), err)
+	}
+	switch {
+	case !w.committed:
+		return w.refuse(answer) == nil
+	case w.events != nil && errors.Is(r.task.Err(), cluster.ErrDraining):
+		return !unexpected // clients drop an unfinished event, so the stream may end anywhere
+	default:
+		return w.sendErr == nil && (w.written == w.length || !w.hasBody())
+	}
+}
+
+// refuse keeps the handler's other fields, such as Retry-After and those for CORS.
+func (w *Response) refuse(answer *StatusError) error {
+	text := answer.text() + "\n"
+	w.trailer.reset()
+	w.header.err = nil
+	w.header.fields = slices.DeleteFunc(w.header.fields, func(f field) bool { return slices.ContainsFunc(bodyFields, f.is) })
+	w.header.Set("X-Content-Type-Options", "nosniff")
+	w.status, w.length = answer.Status, int64(len(text))
+	if err := w.commit(plainText, true); err != nil || !w.hasBody() {
+		return err
+	}
+	return w.request.transport.sendBody(bytesOf(text))
+}

@@ -1,0 +1,88 @@
+package server
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+// Config describes a server. A zero field takes its default, and the zero
+// Config is safe in production.
+type Config struct {
+	// Workers is the number of loops. The default is GOMAXPROCS.
+	Workers int
+	// Driver is by default the best that the system has.
+	Driver reactor.Driver
+	// Logger receives errors and panics. The default is [slog.Default].
+	Logger *slog.Logger
+	// OnStart runs as a task on each worker before anything is accepted. An error fails the start.
+	OnStart func(*scheduler.Task, *cluster.Worker) error
+	// OnStop runs as a task on each worker after its last handler has returned.
+	OnStop func(*scheduler.Task, *cluster.Worker) error
+
+	// MaxConnections bounds all listeners together; further clients wait. The
+	// default is the descriptor limit, less a reserve.
+	MaxConnections int
+	// Watermarks bounds each connection's output.
+	Watermarks backpressure.Watermarks
+	// WriteTimeout aborts a connection whose peer takes no output for this long. The default is 60 s.
+	WriteTimeout time.Duration
+	// DrainTimeout is how long a stop waits for connections. The default is 30 s.
+	DrainTimeout time.Duration
+
+	// MaxRequestLine bounds an HTTP request line (414). The default is 16 KiB.
+	MaxRequestLine int
+	// MaxHeaderBytes bounds a request's header fields together (431). The default is 64 KiB.
+	MaxHeaderBytes int
+	// MaxHeaderCount bounds their number (431). The default is 128.
+	MaxHeaderCount int
+	// MaxBodyBytes bounds a body that is read whole (413). The default is 8 MiB.
+	// A streamed body has no limit.
+	MaxBodyBytes int
+	// HeaderTimeout bounds the wait for a new connection's first byte, and the time from
+	// a request's first byte to the end of its header (408). The default is 10 s.
+	HeaderTimeout time.Duration
+	// BodyTimeout is how far a body may fall behind MinBodyRate, and so also the
+	// longest silence in it (408). Only time that the handler spends waiting
+	// for the body counts. The default is 60 s.
+	BodyTimeout time.Duration
+	// MinBodyRate is in bytes a second. The default is 256.
+	MinBodyRate int
+	// IdleTimeout closes an HTTP connection between requests. The default is
+	// 620 s, so that common load balancers close theirs first.
+	IdleTimeout time.Duration
+}
+
+func (cfg Config) withDefaults() (Config, error) {
+	var problems setting.Problems
+	setting.Default(&problems, "MaxRequestLine", &cfg.MaxRequestLine, 16<<10)
+	setting.Default(&problems, "MaxHeaderBytes", &cfg.MaxHeaderBytes, 64<<10)
+	setting.Default(&problems, "MaxHeaderCount", &cfg.MaxHeaderCount, 128)
+	setting.Default(&problems, "MaxBodyBytes", &cfg.MaxBodyBytes, 8<<20)
+	setting.Default(&problems, "HeaderTimeout", &cfg.HeaderTimeout, 10*time.Second)
+	setting.Default(&problems, "BodyTimeout", &cfg.BodyTimeout, time.Minute)
+	setting.Default(&problems, "MinBodyRate", &cfg.MinBodyRate, 256)
+	setting.Default(&problems, "IdleTimeout", &cfg.IdleTimeout, 620*time.Second)
+	return cfg, problems.Err()
+}
+
+func (cfg *Config) cluster() cluster.Config {
+	return cluster.Config{
+		Workers: cfg.Workers, MaxConnections: cfg.MaxConnections, DrainTimeout: cfg.DrainTimeout,
+		OnStart: cfg.OnStart, OnStop: cfg.OnStop,
+		Loop: reactor.Config{Driver: cfg.Driver, Logger: cfg.Logger, Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout},
+	}
+}
+
+// drainGrace is how long a stop waits for a quiet connection, whose next request may be on its way.
+func (cfg *Config) drainGrace() time.Duration {
+	if cfg.DrainTimeout > 0 {
+		return min(time.Second, cfg.DrainTimeout/4)
+	}
+	return time.Second
+}

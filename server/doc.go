@@ -1,0 +1,27 @@
+// Package server serves HTTP and TCP on a cluster of event loops.
+//
+//	mux := server.NewMux()
+//	mux.Handle("GET /hello/{name}", func(w *server.Response, r *server.Request) error {
+//		return w.Text(http.StatusOK, "hello "+r.PathValue("name"))
+//	})
+//	srv := server.New(server.Config{})
+//	srv.HTTP(":8080", mux)
+//	err := srv.Run(ctx)
+//
+// # Handlers await, and never block
+//
+// A handler runs as a [scheduler.Task] on its connection's loop, which it shares
+// with thousands of others. It may await: read the body, wait for room to write,
+// sleep, or wait for a future. The loop serves others meanwhile. Between two
+// awaits nothing else runs on that loop, so per-worker state ([cluster.Local])
+// needs no lock.
+//
+// A call that blocks, such as a database query, [time.Sleep] or a channel
+// receive, stops every connection of that worker.
+//
+// # What belongs to whom
+//
+// A [Request] and its [Response] are loop-only, and are reused once the handler
+// returns. Strings and contexts that they return are yours for ever. A []byte is
+// yours too, unless its doc comment says that it is borrowed.
+package server

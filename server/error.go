@@ -1,0 +1,68 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/scheduler"
+)
+
+// StatusError is an error that the client may see. It can be wrapped: only its
+// own message is sent.
+type StatusError struct {
+	// Status is from 400 to 599; anything else is answered as 500.
+	Status int
+	// Message is the plain-text body. The default is the status's standard text.
+	Message string
+}
+
+// Error returns a [*StatusError].
+func Error(status int, message string) error { return &StatusError{status, message} }
+
+func (e *StatusError) Error() string { return fmt.Sprintf("%d %s", e.Status, e.text()) }
+
+func (e *StatusError) text() string { return cmp.Or(e.Message, http.StatusText(e.Status)) }
+
+var (
+	errInternal   = &StatusError{Status: http.StatusInternalServerError}
+	errDraining   = &StatusError{http.StatusServiceUnavailable, cluster.ErrDraining.Error()}
+	errHalfClosed = &StatusError{http.StatusBadRequest, "the client closed the connection"}
+	errBodyCut    = &StatusError{http.StatusBadRequest, "the request's body ended early"}
+)
+
+// classify returns what the client is told about a handler's error, and whether
+// the operator should hear of it.
+func (r *Request) classify(err error) (answer *StatusError, unexpected bool) {
+	if cause := r.task.Err(); cause != nil && errors.Is(err, context.Canceled) {
+		err = cause // a library that was given the context reports no more than that it ended
+	}
+	if _, crashed := errors.AsType[*scheduler.PanicError](err); crashed {
+		return errInternal, true
+	}
+	if answer, ok := errors.AsType[*StatusError](err); ok && answer.Status >= 400 && answer.Status <= 599 {
+		return answer, false
+	}
+	switch {
+	case errors.Is(err, cluster.ErrDraining):
+		return errDraining, false
+	case r.bodyErr != nil && errors.Is(err, r.bodyErr):
+		return errBodyCut, false
+	default:
+		// A client that left is not news.
+		return errInternal, r.response.sendErr == nil && !errors.Is(err, r.task.Err())
+	}
+}
+
+func logFailure(log *slog.Logger, remote net.Addr, err error) {
+	attrs := []slog.Attr{slog.String("remote", remote.String()), slog.Any("error", err)}
+	if crash, ok := errors.AsType[*scheduler.PanicError](err); ok {
+		attrs = append(attrs, slog.String("stack", crash.Stack))
+	}
+	log.LogAttrs(context.Background(), slog.LevelError, "handler failed", attrs...)
+}

@@ -1,0 +1,19 @@
+package server
+
+// Handler answers an HTTP request on a loop. It may await and must not block.
+//
+// If it returns an error before anything was sent, the client gets the status of
+// a [StatusError], or else 500 with no detail, and the error is logged. After
+// that, the connection is closed in a way that shows the response to be incomplete.
+type Handler interface {
+	Serve(w *Response, r *Request) error
+}
+
+// HandlerFunc is a function as a [Handler].
+type HandlerFunc func(w *Response, r *Request) error
+
+// Serve calls f.
+func (f HandlerFunc) Serve(w *Response, r *Request) error { return f(w, r) }
+
+// Middleware wraps a handler in another.
+type Middleware func(next HandlerFunc) HandlerFunc

@@ -1,0 +1,74 @@
+package server
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/rota/rota/internal/http1"
+)
+
+// Header is the fields of a response, in the order they were added. Names match
+// in any letter case. No text can add a field: control characters in a value are
+// sent as spaces, and a name that is not a token fails the response.
+type Header struct {
+	fields []field
+	err    error
+}
+
+type field struct{ name, value string }
+
+// Get returns the first value of the named field, or "".
+func (h *Header) Get(name string) string {
+	for _, f := range h.fields {
+		if f.is(name) {
+			return f.value
+		}
+	}
+	return ""
+}
+
+// Set replaces every field of that name.
+func (h *Header) Set(name, value string) {
+	h.Del(name)
+	h.Add(name, value)
+}
+
+// Add adds a field, beside any others of that name.
+func (h *Header) Add(name, value string) {
+	if name = strings.Trim(name, " "); !http1.ValidName(name) {
+		h.err = fmt.Errorf("server: %q is not a valid header name", name)
+		return
+	}
+	h.fields = append(h.fields, field{name, value})
+}
+
+// Del removes every field of that name.
+func (h *Header) Del(name string) {
+	name = strings.Trim(name, " ")
+	h.fields = slices.DeleteFunc(h.fields, func(f field) bool { return f.is(name) })
+}
+
+// All yields each name and value.
+func (h *Header) All() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, f := range h.fields {
+			if !yield(f.name, f.value) {
+				return
+			}
+		}
+	}
+}
+
+func (h *Header) reset() {
+	if len(h.fields) > 0 {
+		clear(h.fields)
+		h.fields = h.fields[:0]
+	}
+	h.err = nil
+}
+
+func (f field) is(name string) bool {
+	return len(f.name) == len(name) && strings.EqualFold(f.name, name)
+}

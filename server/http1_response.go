@@ -1,0 +1,147 @@
+package server
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// responseFraming is how the client will find the end of a response.
+type responseFraming struct {
+	chunked    bool
+	showsLoss  bool // the client can tell a body that was cut from a whole one
+	closeAfter bool
+}
+
+func (s *http1Session) hasRoom() bool                     { return !seam.Open(s.loop).Full(s.conn) }
+func (s *http1Session) awaitRoom(t *scheduler.Task) error { return s.conn.WaitDrain(t) }
+func (s *http1Session) flush()                            { s.conn.Flush() }
+
+func (s *http1Session) write(p []byte) error {
+	_, err := s.conn.Write(p)
+	return err
+}
+
+func (s *http1Session) inform(status int, fields *Header) error {
+	if s.parser.Minor == 0 {
+		return nil
+	}
+	if status == http.StatusContinue {
+		s.upload.continueOwed = false
+	}
+	s.scratch = appendFields(http1.AppendStatusLine(s.scratch[:0], status), fields)
+	return s.write(append(s.scratch, "\r\n"...))
+}
+
+func (s *http1Session) sendHead(w *Response, contentType string, whole bool) error {
+	out := http1.AppendStatusLine(s.scratch[:0], w.status)
+	hasDate := false
+	if len(w.header.fields) > 0 {
+		out = appendFields(out, &w.header)
+		for _, f := range w.header.fields {
+			switch {
+			case f.is("Date"):
+				hasDate = true
+			case f.is("Content-Type"):
+				contentType = ""
+			case f.is("Connection"):
+				s.framing.closeAfter = s.framing.closeAfter || strings.Contains(strings.ToLower(f.value), "close")
+			}
+		}
+	}
+	if !hasDate {
+		out = append(out, s.service.date()...)
+	}
+	if w.status == http.StatusNoContent || w.status == http.StatusNotModified {
+		s.framing.showsLoss = true
+	} else {
+		out = s.appendFraming(appendContentType(out, contentType), w)
+	}
+	s.scratch = append(s.appendConnection(out, whole), "\r\n"...)
+	return s.write(s.scratch)
+}
+
+func appendContentType(out []byte, contentType string) []byte {
+	switch contentType {
+	case "":
+		return out
+	case plainText:
+		return append(out, "Content-Type: "+plainText+"\r\n"...)
+	default:
+		return http1.AppendField(out, "Content-Type", contentType)
+	}
+}
+
+// appendFields leaves out those that frame the message, which only the transport may set.
+func appendFields(out []byte, h *Header) []byte {
+	for _, f := range h.fields {
+		if !f.is("Content-Length") && !f.is("Transfer-Encoding") && !f.is("Connection") {
+			out = http1.AppendField(out, f.name, f.value)
+		}
+	}
+	return out
+}
+
+func (s *http1Session) appendFraming(out []byte, w *Response) []byte {
+	s.framing.showsLoss = true
+	switch {
+	case w.length != unknownLength:
+		out = strconv.AppendInt(append(out, "Content-Length: "...), w.length, 10)
+		return append(out, "\r\n"...)
+	case !w.hasBody():
+		return out
+	case s.parser.Minor == 0:
+		s.framing.showsLoss, s.framing.closeAfter = false, true
+		return out
+	}
+	s.framing.chunked = true
+	if w.header.Get("Trailer") == "" {
+		for _, f := range w.trailer.fields {
+			out = http1.AppendField(out, "Trailer", f.name)
+		}
+	}
+	return append(out, "Transfer-Encoding: chunked\r\n"...)
+}
+
+func (s *http1Session) appendConnection(out []byte, whole bool) []byte {
+	u := &s.upload
+	// A streaming handler may yet read the body, but not one that the client was never asked for.
+	if !u.skippable() && (whole || u.continueOwed) {
+		s.framing.closeAfter = true
+	}
+	// A stop still answers requests that were pipelined behind this one.
+	if s.service.draining() && (s.input.Len() == 0 || !u.done()) {
+		s.framing.closeAfter = true
+	}
+	switch {
+	case s.framing.closeAfter:
+		return append(out, "Connection: close\r\n"...)
+	case s.parser.Minor == 0:
+		return append(out, "Connection: keep-alive\r\n"...)
+	default:
+		return out
+	}
+}
+
+func (s *http1Session) sendBody(p []byte) error {
+	if !s.framing.chunked {
+		return s.write(p)
+	}
+	// Errors last, so the final write reports them all.
+	s.scratch = http1.AppendChunkSize(s.scratch[:0], len(p))
+	_ = s.write(s.scratch)
+	_ = s.write(p)
+	return s.write(bytesOf("\r\n"))
+}
+
+func (s *http1Session) endBody() error {
+	if !s.framing.chunked {
+		return nil
+	}
+	s.scratch = append(appendFields(append(s.scratch[:0], "0\r\n"...), &s.response.trailer), "\r\n"...)
+	return s.write(s.scratch)
+}

@@ -1,0 +1,71 @@
+package server
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+)
+
+// httpService is one listener on one worker. It is the handler of all its idle
+// connections, which therefore need no state of their own, and lends each a
+// session when a request begins.
+type httpService struct {
+	cfg     *Config
+	limits  http1.Limits
+	worker  *cluster.Worker
+	handler Handler
+	spares  spares[http1Session]
+
+	dateField []byte
+	dateUntil time.Duration // on the loop's clock
+}
+
+func newHTTPService(cfg *Config, w *cluster.Worker, h Handler) httpService {
+	limits := http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount}
+	return httpService{cfg: cfg, limits: limits, worker: w, handler: h}
+}
+
+func (s *httpService) open(c *reactor.Conn) reactor.Handler {
+	c.SetReadTimeout(s.cfg.HeaderTimeout)
+	return s
+}
+
+func (s *httpService) OnData(c *reactor.Conn, p []byte) {
+	session := s.spares.get()
+	if session == nil {
+		session = newHTTP1Session(s)
+	}
+	session.conn = c
+	c.SetHandler(session)
+	session.receive(p, session)
+}
+
+func (*httpService) OnEnd(c *reactor.Conn)        { c.Close() }
+func (*httpService) OnDrain(*reactor.Conn)        {}
+func (*httpService) OnClose(*reactor.Conn, error) {}
+func (*httpService) OnTimeout(c *reactor.Conn)    { seam.Open(c.Loop()).Dismiss(c) }
+func (s *httpService) OnDraining(c *reactor.Conn) { s.awaitRequest(c) }
+
+func (s *httpService) awaitRequest(c *reactor.Conn) {
+	if s.draining() {
+		c.SetReadTimeout(s.cfg.drainGrace())
+	} else {
+		c.SetReadTimeout(s.cfg.IdleTimeout)
+	}
+}
+
+func (s *httpService) draining() bool { return s.worker.Draining().Err() != nil }
+
+// date returns the Date field, which it formats once a second.
+func (s *httpService) date() []byte {
+	if phases := seam.Open(s.worker.Loop().Loop); phases.Now() >= s.dateUntil {
+		now := time.Now()
+		s.dateField = http1.AppendField(s.dateField[:0], "Date", now.UTC().Format(http.TimeFormat))
+		s.dateUntil = phases.After(time.Second - time.Duration(now.Nanosecond()))
+	}
+	return s.dateField
+}

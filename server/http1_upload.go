@@ -1,0 +1,130 @@
+package server
+
+import (
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// mostDiscarded is how much of an unread body is skipped to keep its connection; beyond it a new one is cheaper.
+const mostDiscarded = 256 << 10
+
+var errBodyTimeout = Error(http.StatusRequestTimeout, "the request's body came too slowly")
+
+// upload is the progress of a request's body.
+type upload struct {
+	left         int64 // of a body with a length
+	chunked      bool
+	continueOwed bool
+	timedOut     bool
+	err          error
+	reader       *scheduler.Task // waiting for input
+	// credit is how long the client may yet keep a reader waiting. Bytes earn it back.
+	credit time.Duration
+	chunks http1.Chunks
+}
+
+func (s *http1Session) beginUpload() {
+	u, length := &s.upload, s.parser.ContentLength
+	u.left, u.chunked = max(length, 0), length < 0
+	u.continueOwed, u.timedOut, u.err = s.parser.ExpectContinue && length != 0, false, nil
+	if u.credit = s.service.cfg.BodyTimeout; u.chunked {
+		u.chunks.Reset()
+	}
+}
+
+func (u *upload) done() bool { return u.left == 0 && (!u.chunked || u.chunks.Done()) }
+
+// skippable reports whether the rest of the body is sure to come, and short enough to discard.
+func (u *upload) skippable() bool {
+	return u.done() || u.err == nil && !u.continueOwed && !u.chunked && u.left <= mostDiscarded
+}
+
+func (s *http1Session) readBody(t *scheduler.Task, p []byte) (n int, err error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	data, err := s.nextBodyBytes(t, len(p))
+	return copy(p, data), err
+}
+
+// nextBodyBytes awaits up to limit bytes of the body, and lends them until the next await.
+func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
+	u := &s.upload
+	if u.continueOwed && !s.response.committed {
+		if err := s.inform(http.StatusContinue, &Header{}); err != nil {
+			return nil, err
+		}
+	}
+	for u.err == nil {
+		switch {
+		case u.done():
+			return nil, io.EOF
+		case s.input.Len() > 0:
+			if data := s.takeBodyBytes(limit); len(data) > 0 {
+				return data, nil
+			}
+		case s.ended || s.closing():
+			u.err = io.ErrUnexpectedEOF
+		case u.timedOut:
+			u.err = errBodyTimeout
+		default:
+			if err := s.awaitBodyBytes(t); err != nil && !s.closing() {
+				return nil, err
+			}
+		}
+	}
+	return nil, u.err
+}
+
+func (s *http1Session) takeBodyBytes(limit int) (data []byte) {
+	u, input, cfg := &s.upload, s.input.Bytes(), s.service.cfg
+	consumed := 0
+	if u.chunked {
+		var err error
+		if data, consumed, err = u.chunks.Next(input, limit, &s.service.limits); err != nil {
+			u.err = asStatusError(err)
+		}
+	} else {
+		consumed = int(min(int64(min(len(input), limit)), u.left))
+		data, u.left = input[:consumed], u.left-int64(consumed)
+	}
+	s.input.Skip(consumed)
+	earned := time.Duration(len(data)) * time.Second / time.Duration(cfg.MinBodyRate)
+	u.credit += min(earned, cfg.BodyTimeout-u.credit)
+	return data
+}
+
+func (s *http1Session) awaitBodyBytes(t *scheduler.Task) error {
+	u := &s.upload
+	s.wantInput()
+	s.conn.SetReadTimeout(max(u.credit, 1))
+	u.reader = t
+	err := seam.Open(s.loop.Loop).Suspend(t)
+	u.reader, u.credit = nil, seam.Open(s.loop).ReadTimeLeft(s.conn)
+	s.conn.SetReadTimeout(0)
+	return err
+}
+
+func (s *http1Session) wakeReader() {
+	if s.upload.reader != nil {
+		seam.Open(s.loop.Loop).Wake(s.upload.reader)
+	}
+}
+
+// discardBody skips what the handler left, so that it is never taken for a request.
+func (s *http1Session) discardBody() (skipped bool) {
+	for u := &s.upload; !u.done(); {
+		if !u.skippable() {
+			return false
+		}
+		if _, err := s.nextBodyBytes(&s.task, mostDiscarded); err != nil {
+			return false
+		}
+	}
+	return true
+}

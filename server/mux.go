@@ -1,0 +1,115 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"github.com/rota/rota/internal/route"
+)
+
+// Mux routes requests by the patterns of [http.ServeMux], such as
+// "GET /items/{id}" or "example.com/files/{path...}". The most specific pattern
+// wins, and GET also matches HEAD. It answers 404, 405 with Allow, and redirects
+// a path that is not clean or lacks a subtree's final slash.
+//
+// Set a Mux up before it serves. Its zero value is ready.
+type Mux struct {
+	table      route.Table[HandlerFunc]
+	middleware []Middleware
+	chain      HandlerFunc // the middleware around dispatch; nil if there is none
+	serving    atomic.Bool
+}
+
+// NewMux returns a router with no routes.
+func NewMux() *Mux { return new(Mux) }
+
+// Handle adds a route. It panics if the pattern is malformed or conflicts with another.
+func (m *Mux) Handle(pattern string, h HandlerFunc) {
+	m.mustNotBeServing()
+	if h == nil {
+		panic(fmt.Sprintf("server: the handler for %q is nil", pattern))
+	}
+	if err := m.table.Add(pattern, h); err != nil {
+		panic("server: " + err.Error())
+	}
+}
+
+// Use wraps every request in middleware, the first outermost, whether it has a
+// route or not. Routing comes first, so middleware can read the pattern and path values.
+func (m *Mux) Use(middleware ...Middleware) {
+	m.mustNotBeServing()
+	m.middleware = append(m.middleware, middleware...)
+	m.chain = wrap(dispatch, m.middleware)
+}
+
+// With returns a group whose routes are wrapped in further middleware.
+func (m *Mux) With(middleware ...Middleware) Group { return Group{mux: m}.With(middleware...) }
+
+// Serve routes r.
+func (m *Mux) Serve(w *Response, r *Request) error {
+	if !m.serving.Load() {
+		m.serving.Store(true)
+	}
+	r.routed, r.outcome = true, m.table.Find(&r.match, r.method, r.host, r.path)
+	if m.chain != nil {
+		return m.chain(w, r)
+	}
+	return dispatch(w, r)
+}
+
+func (m *Mux) mustNotBeServing() {
+	if m.serving.Load() {
+		panic("server: a Mux cannot be changed once it serves, as every worker reads it")
+	}
+}
+
+var (
+	errNotFound         = Error(http.StatusNotFound, "")
+	errMethodNotAllowed = Error(http.StatusMethodNotAllowed, "")
+)
+
+func dispatch(w *Response, r *Request) error {
+	switch r.outcome {
+	case route.Found:
+		return r.match.Handler(w, r)
+	case route.MethodNotAllowed:
+		w.header.Set("Allow", r.match.Allow)
+		return errMethodNotAllowed
+	case route.Redirect:
+		location := r.match.Location
+		if len(r.rawQuery) > 0 {
+			location += "?" + r.RawQuery()
+		}
+		return w.Redirect(http.StatusTemporaryRedirect, location)
+	default:
+		return errNotFound
+	}
+}
+
+// Group adds routes that share middleware to a [Mux].
+type Group struct {
+	mux        *Mux
+	middleware []Middleware
+}
+
+// Handle is [Mux.Handle], with h wrapped in the group's middleware.
+func (g Group) Handle(pattern string, h HandlerFunc) {
+	if h != nil {
+		h = wrap(h, g.middleware)
+	}
+	g.mux.Handle(pattern, h)
+}
+
+// With returns a group with further middleware, inside g's.
+func (g Group) With(middleware ...Middleware) Group {
+	return Group{g.mux, slices.Concat(g.middleware, middleware)}
+}
+
+func wrap(h HandlerFunc, middleware []Middleware) HandlerFunc {
+	for _, outer := range slices.Backward(middleware) {
+		h = outer(h)
+	}
+	return h
+}

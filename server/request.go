@@ -1,0 +1,147 @@
+package server
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/route"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// Request is an HTTP request. It is loop-only, and valid until its handler
+// returns. Only the methods that read the body await.
+type Request struct {
+	transport transport
+	response  *Response
+	task      *scheduler.Task
+	worker    *cluster.Worker
+	match     route.Match[HandlerFunc]
+
+	method, path, rawQuery, host []byte // path is escaped
+	contentLength                int64
+	requestState
+}
+
+// requestState is the part that starts at zero for each request.
+type requestState struct {
+	outcome           route.Outcome
+	routed            bool
+	cancelOnDrain     bool
+	cancelOnHalfClose bool
+	maxBodyBytes      int
+	query             url.Values
+	body              *body
+	wholeBody         []byte
+	bodyErr           error
+}
+
+// Method returns the method, such as "GET".
+func (r *Request) Method() string {
+	for _, common := range [...]string{http.MethodGet, http.MethodPost, http.MethodHead, http.MethodPut, http.MethodDelete} {
+		if string(r.method) == common {
+			return common
+		}
+	}
+	return string(r.method)
+}
+
+// Path returns the path, with its escapes decoded.
+func (r *Request) Path() string {
+	path, _ := url.PathUnescape(r.EscapedPath()) // a bad escape never reaches a handler
+	return path
+}
+
+// EscapedPath returns the path as it was sent.
+func (r *Request) EscapedPath() string { return string(r.path) }
+
+// PathValue returns what a wildcard of the route's pattern matched, decoded, or "".
+func (r *Request) PathValue(name string) string {
+	if !r.routed {
+		return ""
+	}
+	return r.match.Value(name, r.path)
+}
+
+// Pattern returns the pattern of the route that matched, or "".
+func (r *Request) Pattern() string {
+	if !r.routed {
+		return ""
+	}
+	return r.match.Pattern
+}
+
+// RawQuery returns the query as it was sent, without the question mark.
+func (r *Request) RawQuery() string { return string(r.rawQuery) }
+
+// Query returns the query's parameters, leaving out malformed ones.
+func (r *Request) Query() url.Values {
+	if r.query == nil {
+		r.query, _ = url.ParseQuery(r.RawQuery())
+	}
+	return r.query
+}
+
+// Host returns the host that the client asked for, with its port if it sent one.
+func (r *Request) Host() string { return string(r.host) }
+
+// Proto returns the version of HTTP, such as "HTTP/1.1".
+func (r *Request) Proto() string { return r.transport.proto() }
+
+// Header returns the first value of the named field, in any letter case, or "".
+func (r *Request) Header(name string) string { return r.transport.header(name) }
+
+// Headers returns a copy of all the header fields.
+func (r *Request) Headers() http.Header { return r.transport.headers() }
+
+// Trailers returns the fields that followed the body, once that has been read to its end.
+func (r *Request) Trailers() http.Header { return r.transport.trailers() }
+
+// Cookie returns the named cookie, or [http.ErrNoCookie].
+func (r *Request) Cookie(name string) (*http.Cookie, error) {
+	return (&http.Request{Header: r.Headers()}).Cookie(strings.TrimSpace(name))
+}
+
+// ContentLength returns the body's length, or -1 if the client did not say.
+func (r *Request) ContentLength() int64 { return r.contentLength }
+
+// LocalAddr returns the address that the client connected to.
+func (r *Request) LocalAddr() net.Addr { return r.transport.localAddr() }
+
+// RemoteAddr returns the client's address.
+func (r *Request) RemoteAddr() net.Addr { return r.transport.remoteAddr() }
+
+// Worker returns the worker that serves the request.
+func (r *Request) Worker() *cluster.Worker { return r.worker }
+
+// Task returns the handler's task, for awaiting. It is cancelled when the
+// connection is reset or a write fails.
+func (r *Request) Task() *scheduler.Task { return r.task }
+
+// Context returns the task's context, which also ends when the handler returns.
+// Any goroutine may keep and use it.
+func (r *Request) Context() context.Context { return r.task.Context() }
+
+// CancelOnDrain makes a graceful stop cancel this handler, with
+// [cluster.ErrDraining], and not wait for it. It suits a long poll.
+func (r *Request) CancelOnDrain() {
+	if r.cancelOnDrain = true; r.worker.Draining().Err() != nil {
+		r.cancel(cluster.ErrDraining)
+	}
+}
+
+// CancelOnHalfClose makes the client's FIN cancel this handler. That is how most
+// clients leave, but a few send it and still wait for the response.
+func (r *Request) CancelOnHalfClose() {
+	if r.cancelOnHalfClose = true; r.transport.peerFinished() {
+		r.cancel(errHalfClosed)
+	}
+}
+
+func (r *Request) cancel(cause error) { seam.Open(r.task.Loop()).Cancel(r.task, cause) }
+
+func (r *Request) isHead() bool { return string(r.method) == http.MethodHead }

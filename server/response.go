@@ -1,0 +1,189 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/rota/rota/internal/seam"
+)
+
+const (
+	plainText = "text/plain; charset=utf-8"
+	// writePiece is the most of a large write that is queued at once.
+	writePiece = 64 << 10
+	// unknownLength is the length of a body that is streamed.
+	unknownLength = -1
+)
+
+var errCommitted = errors.New("server: the response has already begun")
+
+// Response is the answer to a request. It is loop-only, and valid until its
+// handler returns. The methods that send await while the client is behind, and
+// fail once it has gone or the task is cancelled.
+//
+// A handler that sends nothing answers 200, or the status it set, with no body.
+type Response struct {
+	request         *Request
+	header, trailer Header
+	responseState
+}
+
+// responseState is the part that is set afresh for each request.
+type responseState struct {
+	status          int
+	length, written int64
+	committed       bool
+	sendErr         error
+	events          *EventStream
+}
+
+// Header returns the fields to send. Changes after the response has begun have no effect.
+func (w *Response) Header() *Header { return &w.header }
+
+// Trailer returns the fields to send after a streamed body, which needs HTTP/1.1
+// and no Content-Length. Those set before the body begins are announced in the header.
+func (w *Response) Trailer() *Header { return &w.trailer }
+
+// SetStatus sets the status, from 200 to 999, unless the response has begun.
+func (w *Response) SetStatus(status int) {
+	if !w.committed {
+		w.status = status
+	}
+}
+
+// Status returns the status that was or will be sent.
+func (w *Response) Status() int { return w.status }
+
+// Committed reports whether the response has begun, after which its status and header are fixed.
+func (w *Response) Committed() bool { return w.committed }
+
+// Write streams p as part of the body, which is chunked unless Content-Length is
+// set, and plain text unless Content-Type is. What is written leaves when the
+// handler next awaits or returns.
+//
+// A response to HEAD, or of status 204 or 304, has no body. Write discards
+// the first 64 KiB of one, then returns [http.ErrBodyNotAllowed] to spare the
+// work; a handler that returns this error has not failed.
+func (w *Response) Write(p []byte) (int, error) {
+	if err := w.begin(plainText); err != nil {
+		return 0, err
+	}
+	if w.length != unknownLength && w.written+int64(len(p)) > w.length {
+		return 0, http.ErrContentLength
+	}
+	if w.hasBody() {
+		return w.sendBody(p)
+	}
+	w.request.CancelOnHalfClose() // with nothing sent, no write would ever fail
+	if w.written += int64(len(p)); w.written > writePiece {
+		return 0, http.ErrBodyNotAllowed
+	}
+	return len(p), nil
+}
+
+// WriteString is Write for a string.
+func (w *Response) WriteString(s string) (int, error) { return w.Write(bytesOf(s)) }
+
+// Flush begins the response, if it has not begun, and sends what was written without waiting for an await.
+func (w *Response) Flush() error {
+	if err := w.begin(plainText); err != nil {
+		return err
+	}
+	w.request.transport.flush()
+	return w.sendErr
+}
+
+// Inform sends an interim response, such as 103 Early Hints, with the header
+// fields set so far. An HTTP/1.0 client gets nothing.
+func (w *Response) Inform(status int) error {
+	switch w.mustBeInHandler(); {
+	case status < 100 || status > 199 || status == http.StatusSwitchingProtocols:
+		return fmt.Errorf("server: %d is not an interim status", status)
+	case w.committed:
+		return errCommitted
+	case w.header.err != nil:
+		return w.header.err
+	}
+	transport := w.request.transport
+	if err := w.noteSend(transport.awaitRoom(w.request.task)); err != nil {
+		return err
+	}
+	return w.noteSend(transport.inform(status, &w.header))
+}
+
+// begin commits a streamed response.
+func (w *Response) begin(contentType string) (err error) {
+	if w.mustBeInHandler(); w.committed {
+		return w.sendErr
+	}
+	if w.length, err = w.declaredLength(); err != nil {
+		return err
+	}
+	return w.commit(contentType, false)
+}
+
+func (w *Response) declaredLength() (int64, error) {
+	text := w.header.Get("Content-Length")
+	if text == "" {
+		return unknownLength, nil
+	}
+	length, err := strconv.ParseUint(strings.TrimSpace(text), 10, 63)
+	if err != nil {
+		return 0, fmt.Errorf("server: the response's Content-Length, %q, is not a length", text)
+	}
+	return int64(length), nil
+}
+
+func (w *Response) commit(contentType string, whole bool) error {
+	switch {
+	case w.status < 200 || w.status > 999:
+		return fmt.Errorf("server: %d is not a final status", w.status)
+	case w.header.err != nil:
+		return w.header.err
+	}
+	w.committed = true
+	return w.noteSend(w.request.transport.sendHead(w, contentType, whole))
+}
+
+func (w *Response) sendBody(p []byte) (sent int, err error) {
+	transport := w.request.transport
+	for sent < len(p) {
+		piece := p[sent:min(sent+writePiece, len(p))]
+		if !transport.hasRoom() {
+			if err := w.noteSend(transport.awaitRoom(w.request.task)); err != nil {
+				return sent, err
+			}
+		}
+		if err := w.noteSend(transport.sendBody(piece)); err != nil {
+			return sent, err
+		}
+		sent += len(piece)
+		w.written += int64(len(piece))
+	}
+	return sent, nil
+}
+
+// noteSend remembers a failure, so that a handler which ignores it cannot pass a broken body off as whole.
+func (w *Response) noteSend(err error) error {
+	if err != nil {
+		w.sendErr = err
+	}
+	return err
+}
+
+func (w *Response) hasBody() bool {
+	return w.status != http.StatusNoContent && w.status != http.StatusNotModified && !w.request.isHead()
+}
+
+func (w *Response) mustBeInHandler() {
+	if t := w.request.task; !seam.Open(t.Loop()).Running(t) {
+		panic("server: a request's body or response was used outside its handler: in a callback, on another goroutine, or after it returned")
+	}
+}
+
+// bytesOf spares a copy. The result is only ever read.
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

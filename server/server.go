@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/reactor"
+)
+
+// Server is a set of listeners and their handlers. It runs once.
+type Server struct {
+	cfg       Config
+	cluster   *cluster.Cluster
+	listeners int
+	problems  setting.Problems
+}
+
+// New returns a server with no listeners. Start reports what is wrong with cfg.
+func New(cfg Config) *Server {
+	s := &Server{cluster: cluster.New(cfg.cluster())}
+	var err error
+	s.cfg, err = cfg.withDefaults()
+	s.problems.Add(err)
+	return s
+}
+
+// HTTP serves h on address: "host:port", ":port", a bare port, "[::1]:port" or
+// "unix:PATH". Call it before Start, which binds the address.
+func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
+	if h == nil {
+		s.problems.Add(fmt.Errorf("the HTTP listener on %q has no handler", address))
+	}
+	services := cluster.NewLocal(func(w *cluster.Worker) httpService { return newHTTPService(&s.cfg, w, h) })
+	return s.listen(address, func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
+		return services.Get(w).open(c)
+	})
+}
+
+// TCP serves h, which is a [TCPHandler], on address. Call it before Start.
+func (s *Server) TCP(address string, h TCPService) *cluster.Listener {
+	var open opener
+	err := errors.New("it has no handler")
+	if h != nil {
+		open, err = h.opener(&s.cfg)
+	}
+	if err != nil {
+		s.problems.Add(fmt.Errorf("the TCP listener on %q: %w", address, err))
+	}
+	return s.listen(address, open)
+}
+
+type opener = func(*cluster.Worker, *reactor.Conn) reactor.Handler
+
+func (s *Server) listen(address string, open opener) *cluster.Listener {
+	s.listeners++
+	return s.cluster.Listen(address, open)
+}
+
+// Run is Start, then Wait.
+func (s *Server) Run(ctx context.Context) error {
+	if err := s.Start(ctx); err != nil {
+		return err
+	}
+	return s.Wait()
+}
+
+// Start binds the listeners, starts the workers, and returns once they serve.
+// If it fails, nothing is left running.
+//
+// When ctx ends, the server stops gracefully: it accepts no more, answers
+// requests with "Connection: close", ends event streams, and closes connections
+// as they fall quiet. Whatever is left after [Config.DrainTimeout] is aborted.
+func (s *Server) Start(ctx context.Context) error {
+	if s.listeners == 0 {
+		return errors.New("the server has no listeners: call HTTP or TCP first")
+	}
+	if err := s.problems.Err(); err != nil {
+		return err
+	}
+	return s.cluster.Start(ctx)
+}
+
+// Wait blocks until a started server has stopped. It returns nil after a clean
+// stop, and an error that matches [cluster.ErrDrainTimeout] if something was cut off.
+func (s *Server) Wait() error { return s.cluster.Wait() }
+
+// Workers returns the workers of a started server, by ID. It is safe from any goroutine.
+func (s *Server) Workers() []*cluster.Worker { return s.cluster.Workers() }

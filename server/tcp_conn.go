@@ -1,0 +1,89 @@
+package server
+
+import (
+	"net"
+	"time"
+
+	"github.com/valyala/bytebufferpool"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+// Conn is a connection served by a [TCPHandler]. It is loop-only unless a method
+// says otherwise: any handler or callback on its worker may write to it or close
+// it. It is never reused, so one that is kept after it closed only gives errors.
+type Conn[S any] struct {
+	// State is the handler's own, and starts as S's zero value.
+	State S
+
+	raw     *reactor.Conn
+	service *tcpService[S]
+	session *tcpSession[S] // nil while idle
+	reason  error
+	// Each of these is an event that has arrived, and whether the handler has had it.
+	opened               bool
+	ended, endHandled    bool
+	closed, closeHandled bool
+}
+
+// Write queues a copy of p, unframed. It never awaits. more is false once the
+// output has passed the high watermark; see [reactor.Conn.Write].
+func (c *Conn[S]) Write(p []byte) (more bool, err error) { return c.raw.Write(p) }
+
+var frameBuffers bytebufferpool.Pool
+
+// WriteFrame is Write for one frame of the handler's framing. If the framing
+// refuses it, nothing is written and the connection stays open.
+func (c *Conn[S]) WriteFrame(frame []byte) (more bool, err error) {
+	if c.service.Framing == nil {
+		return c.raw.Write(frame)
+	}
+	buf := frameBuffers.Get()
+	defer frameBuffers.Put(buf)
+	if buf.B, err = c.service.Framing.Append(buf.B, frame); err != nil {
+		return false, err
+	}
+	return c.raw.Write(buf.B)
+}
+
+// WaitDrain awaits room to write, and returns at once if there is some. It fails
+// if the connection can no longer be written to, or if t is cancelled.
+func (c *Conn[S]) WaitDrain(t *scheduler.Task) error { return c.raw.WaitDrain(t) }
+
+// PostWrite is Write for any goroutine; see [reactor.Conn.PostWrite].
+func (c *Conn[S]) PostWrite(p []byte, done func(error)) error { return c.raw.PostWrite(p, done) }
+
+// CloseWrite sends what is queued, then FIN. Frames still arrive.
+func (c *Conn[S]) CloseWrite() { c.raw.CloseWrite() }
+
+// Close sends what is queued and ends the connection in order. No further frame is handled.
+func (c *Conn[S]) Close() { c.raw.Close() }
+
+// Abort drops what is queued and resets the connection. The handler's Close gets reason.
+func (c *Conn[S]) Abort(reason error) { c.raw.Abort(reason) }
+
+// Task returns the task of the running Open, Frame, End or Close, which is valid
+// until that returns. It is cancelled when the connection closes, except in Close.
+func (c *Conn[S]) Task() *scheduler.Task {
+	if c.session == nil || !c.session.running {
+		panic("server: Conn.Task was called outside Open, Frame, End and Close")
+	}
+	return &c.session.task
+}
+
+// Worker returns the connection's worker. It is safe from any goroutine.
+func (c *Conn[S]) Worker() *cluster.Worker { return c.service.worker }
+
+// LocalAddr returns this end's address. It may be nil once the connection has closed.
+func (c *Conn[S]) LocalAddr() net.Addr { return c.raw.LocalAddr() }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn[S]) RemoteAddr() net.Addr { return c.raw.RemoteAddr() }
+
+// SetNoDelay is [reactor.Conn.SetNoDelay].
+func (c *Conn[S]) SetNoDelay(noDelay bool) error { return c.raw.SetNoDelay(noDelay) }
+
+// SetKeepAlive is [reactor.Conn.SetKeepAlive].
+func (c *Conn[S]) SetKeepAlive(period time.Duration) error { return c.raw.SetKeepAlive(period) }

@@ -1,0 +1,218 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+// connEvents is a Conn as the reactor's handler. Events are only noted here; the session's task acts on them.
+type connEvents[S any] Conn[S]
+
+func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
+	s := (*Conn[S])(e).attach()
+	s.receive(p, s)
+}
+
+func (e *connEvents[S]) OnEnd(*reactor.Conn) {
+	e.ended = true
+	(*Conn[S])(e).work()
+}
+
+func (*connEvents[S]) OnDrain(*reactor.Conn) {}
+
+func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
+	c := (*Conn[S])(e)
+	if c.session != nil && c.session.running {
+		return // the timeout starts again when the task ends
+	}
+	if !c.windingDown() {
+		c.reason = cmp.Or(c.reason, reactor.ErrReadTimeout)
+	}
+	seam.Open(raw.Loop()).Dismiss(raw)
+}
+
+func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
+	c := (*Conn[S])(e)
+	if c.service.Draining == nil {
+		c.awaitInput()
+		return
+	}
+	// A task of its own contains a Goexit too.
+	scheduler.Go(context.Background(), raw.Loop().Loop, func(*scheduler.Task) (struct{}, error) {
+		c.service.Draining(c)
+		return struct{}{}, nil
+	}).OnSettled(func(_ struct{}, crash error) {
+		if crash != nil {
+			c.fail(crash)
+		}
+	})
+}
+
+func (e *connEvents[S]) OnClose(_ *reactor.Conn, err error) {
+	c := (*Conn[S])(e)
+	c.closed, c.reason = true, joinReasons(c.reason, err)
+	s := c.attach()
+	if s.cancelTask(c.reason); !s.running {
+		// Not at once: the reactor must first see that the connection is retained.
+		s.running = true
+		seam.Open(s.loop.Loop).Pend(seam.Func(func() { s.start(s) }))
+	}
+}
+
+// joinReasons keeps both why a connection was closed, and that its output was then lost.
+func joinReasons(first, then error) error {
+	if first == nil || then == nil || errors.Is(first, then) {
+		return cmp.Or(first, then)
+	}
+	return errors.Join(first, then)
+}
+
+func (c *Conn[S]) attach() *tcpSession[S] {
+	if c.session == nil {
+		if c.session = c.service.spares.get(); c.session == nil {
+			c.session = new(tcpSession[S])
+		}
+		c.session.owner, c.session.conn, c.session.loop = c, c.raw, c.raw.Loop()
+	}
+	return c.session
+}
+
+func (c *Conn[S]) work() {
+	if s := c.attach(); !s.running {
+		s.start(s)
+	}
+}
+
+func (c *Conn[S]) fail(reason error) {
+	c.reason = cmp.Or(c.reason, reason)
+	c.raw.Close()
+}
+
+// windingDown reports whether a stop is waiting for this connection to fall quiet.
+func (c *Conn[S]) windingDown() bool {
+	return c.service.worker.Draining().Err() != nil && c.service.Draining == nil &&
+		(c.session == nil || c.session.input.Len() == 0)
+}
+
+func (c *Conn[S]) awaitInput() {
+	if c.windingDown() {
+		c.raw.SetReadTimeout(c.service.cfg.drainGrace())
+	} else {
+		c.raw.SetReadTimeout(c.service.IdleTimeout)
+	}
+}
+
+// tcpSession runs a connection's handler for as long as there are events for it.
+type tcpSession[S any] struct {
+	link
+	owner *Conn[S]
+	seen  int // bytes of the input that hold no whole frame
+}
+
+// Run is the task.
+func (s *tcpSession[S]) Run() {
+	c := s.owner
+	if c.closed {
+		if c.closeHandled = true; c.service.Close != nil {
+			c.service.Close(c, c.reason)
+		}
+		return
+	}
+	if err := s.handleEvents(); err != nil && !s.closing() {
+		if c.fail(err); c.service.Close == nil {
+			logFailure(s.loop.Logger(), c.RemoteAddr(), err)
+		}
+	}
+}
+
+func (s *tcpSession[S]) handleEvents() error {
+	c, h := s.owner, s.owner.service
+	if !c.opened {
+		if c.opened = true; h.Open != nil {
+			if err := h.Open(c); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.handleFrames(); err != nil || !c.ended || c.endHandled || s.closing() {
+		return err
+	}
+	switch c.endHandled = true; {
+	case s.input.Len() > 0:
+		return io.ErrUnexpectedEOF
+	case h.End != nil:
+		return h.End(c)
+	default:
+		c.Close()
+		return nil
+	}
+}
+
+func (s *tcpSession[S]) handleFrames() error {
+	for s.input.Len() > s.seen {
+		// After CloseWrite there is no room to wait for, and frames still arrive.
+		if err := s.pace(); s.closing() || err != nil && !errors.Is(err, reactor.ErrClosed) {
+			return err
+		}
+		frame, size, err := s.split(s.input.Bytes())
+		if size == 0 {
+			return err
+		}
+		s.input.Skip(size)
+		if err := s.owner.service.Frame(s.owner, frame[:len(frame):len(frame)]); err != nil {
+			return err
+		}
+		s.input.Recycle()
+	}
+	return nil
+}
+
+// split returns a size of 0 unless there is a whole frame.
+func (s *tcpSession[S]) split(data []byte) (frame []byte, size int, err error) {
+	h := s.owner.service
+	if h.Framing == nil {
+		size = min(len(data), h.MaxFrame)
+		return data[:size], size, nil
+	}
+	frame, size, err = h.Framing.Split(data, s.seen)
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case size > h.MaxFrame || size <= 0 && len(data) >= h.MaxFrame:
+		return nil, 0, fmt.Errorf("%w: the limit is %d bytes", ErrFrameTooLarge, h.MaxFrame)
+	case size <= 0 || size > len(data):
+		s.seen = len(data)
+		return nil, 0, nil
+	default:
+		s.seen = 0
+		return frame, size, nil
+	}
+}
+
+// Ended follows Run, outside the task.
+func (s *tcpSession[S]) Ended(crash error) {
+	c := s.owner
+	if s.running = false; crash != nil {
+		logFailure(s.loop.Logger(), c.RemoteAddr(), crash)
+		c.fail(crash)
+	}
+	switch {
+	case c.closed && !c.closeHandled:
+		s.start(s) // a new task, which is not cancelled
+	case s.input.Len() > 0 && !s.closing():
+		s.wantInput()
+		c.awaitInput()
+	default:
+		s.detach()
+		s.owner, s.seen, c.session = nil, 0, nil
+		c.service.spares.put(s)
+		c.awaitInput()
+	}
+}

@@ -1,0 +1,30 @@
+package server
+
+import (
+	"net"
+	"net/http"
+
+	"github.com/rota/rota/scheduler"
+)
+
+// transport is one version of HTTP, beneath a Request and its Response. Only
+// the methods that take a task await.
+type transport interface {
+	proto() string
+	localAddr() net.Addr
+	remoteAddr() net.Addr
+	header(name string) string
+	headers() http.Header
+	trailers() http.Header
+	readBody(t *scheduler.Task, p []byte) (int, error)
+	// peerFinished reports whether the client has half-closed.
+	peerFinished() bool
+
+	inform(status int, fields *Header) error
+	// sendHead commits w. whole says that the handler has no more to do with the request.
+	sendHead(w *Response, contentType string, whole bool) error
+	sendBody(p []byte) error
+	hasRoom() bool
+	awaitRoom(t *scheduler.Task) error
+	flush()
+}
