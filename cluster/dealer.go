@@ -22,8 +22,11 @@ type dealer struct {
 	loop      *reactor.Loop
 	workers   []*Worker
 	listeners []*Listener
+	abandon   func() // cancels its loop; nil if that is a worker's
+	ended     chan struct{}
 
 	waiting   atomic.Bool // for a connection to close
+	first     int         // the listener that is offered the next room
 	review    *scheduler.Timer
 	reviewDue bool
 	limitLog  rate.Sometimes
@@ -76,9 +79,10 @@ func (d *dealer) roomMade() {
 	}
 }
 
+// resume lets the listeners take turns, or at the total limit a crowd at the first would get all the room.
 func (d *dealer) resume() {
-	for _, ln := range d.listeners {
-		if ln.acceptor != nil {
+	for i := range d.listeners {
+		if ln := d.listeners[(d.first+i)%len(d.listeners)]; ln.acceptor != nil {
 			ln.acceptor.Resume()
 		}
 	}
@@ -92,6 +96,10 @@ func (d *dealer) deal(a arrival) {
 	w := d.nextWorker(a.listener, (*Worker).available)
 	if w == nil {
 		w = d.nextWorker(a.listener, (*Worker).hasRoom)
+	}
+	if w == nil { // the last one with room has just died
+		a.drop()
+		return
 	}
 	w.receive(a)
 	d.reviewSoon()

@@ -13,9 +13,13 @@
 //
 // When the context given to [Cluster.Start] or [Cluster.Run] ends:
 //
-//  1. Clients that are already waiting are accepted, and the listeners close.
+//  1. Clients that are already waiting are accepted, as far as the connection
+//     limits allow, and the listeners close.
 //  2. Each worker cancels [Worker.Draining] and calls every [DrainingHandler].
-//  3. It waits for its accepted connections to close, and aborts those that are
-//     left after [Config.DrainTimeout].
+//  3. It waits for its accepted connections to close.
 //  4. It runs [Config.OnStop], closes its dialled connections, and cancels its remaining tasks.
+//
+// After [Config.DrainTimeout] every connection that is left, accepted or dialled,
+// is aborted. Handlers and hooks then get as long again, but at least 1 s and at
+// most 5 s, before their loop is cancelled and [Cluster.Wait] returns without them.
 package cluster

@@ -1,10 +1,15 @@
 package cluster
 
+// A worker's life is a chain of callbacks and not one task. A task would be
+// cancelled with an abandoned loop, and run the remaining steps out of order.
+
 import (
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
+	"time"
 
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -16,107 +21,139 @@ var (
 	ErrDraining = errors.New("the server is shutting down")
 	// ErrDrainTimeout means that a stop had to cut something off.
 	ErrDrainTimeout = errors.New("the drain timeout passed")
+
+	errDrainingPanicked = errors.New("OnDraining panicked")
 )
 
 // DrainingHandler is a handler that wants to know when its worker begins to stop.
 type DrainingHandler interface {
 	reactor.Handler
-	// OnDraining should close the connection once its work is done.
+	// OnDraining should close the connection once its work is done. A connection
+	// that was only just accepted gets it before the data that is waiting.
 	OnDraining(c *reactor.Conn)
 }
 
-// run is the worker's goroutine. started gets one result; failed is called if the loop dies.
-func (w *Worker) run(loopCtx, startCtx context.Context, cfg Config, started chan<- error, failed func(error)) {
+// run is the worker's goroutine. started gets OnStart's result; died is called if the loop dies.
+func (w *Worker) run(loopCtx, startCtx context.Context, cfg Config, started chan<- error, died func(error)) {
 	returned := false
 	defer func() {
 		if !returned {
-			w.err = fmt.Errorf("worker %d: a callback called runtime.Goexit outside a task", w.id)
-			w.loop.Logger().Error("a worker's loop died", "error", w.err, "stack", string(debug.Stack()))
-			failed(w.err)
+			err := fmt.Errorf("worker %d: a callback called runtime.Goexit outside a task", w.id)
+			w.err = errors.Join(w.err, err)
+			w.loop.Logger().Error("a worker's loop died", "error", err, "stack", string(debug.Stack()))
+			died(err)
 		}
 		close(w.ended)
 	}()
-	scheduler.Go(context.Background(), w.loop.Loop, func(t *scheduler.Task) (struct{}, error) {
-		defer w.abandon(ErrDraining)
-		w.life = t
-		err := w.runHook(startCtx, "OnStart", cfg.OnStart)
-		if started <- err; err == nil {
-			w.await(func() bool { return w.told })
-			w.err = w.stop(cfg)
+	w.loop.Hold()
+	w.runHook(startCtx, "OnStart", cfg.OnStart, func(err error) {
+		if started <- err; err != nil {
+			w.abandon(ErrDraining)
+			return
 		}
-		return struct{}{}, nil
+		w.when(func() bool { return w.told }, func() { w.drain(cfg) })
 	})
 	_ = w.loop.Run(loopCtx) // it always ends by being cancelled
 	returned = true
 }
 
-// runHook gives the hook a task of its own, so that a crash in it is an error here.
-func (w *Worker) runHook(ctx context.Context, name string, hook func(*scheduler.Task, *Worker) error) error {
+func (w *Worker) runHook(ctx context.Context, name string, hook func(*scheduler.Task, *Worker) error, next func(error)) {
 	if hook == nil {
-		return nil
+		w.pend(func() { next(nil) })
+		return
 	}
-	_, err := scheduler.Go(ctx, w.loop.Loop, func(t *scheduler.Task) (struct{}, error) {
+	scheduler.Go(ctx, w.loop.Loop, func(t *scheduler.Task) (struct{}, error) {
 		return struct{}{}, hook(t, w)
-	}).Await(w.life)
-	if err != nil {
-		return fmt.Errorf("worker %d: %s: %w", w.id, name, err)
-	}
-	return nil
-}
-
-func (w *Worker) await(done func() bool) {
-	for !done() {
-		if seam.Open(w.loop.Loop).Suspend(w.life) != nil {
-			return // the loop was abandoned
+	}).OnSettled(func(_ struct{}, err error) {
+		if err != nil {
+			err = fmt.Errorf("worker %d: %s: %w", w.id, name, err)
 		}
+		next(err)
+	})
+}
+
+// step is the next part of a worker's life, and what it waits for.
+type step struct {
+	ready func() bool
+	run   func()
+}
+
+// when queues run once ready holds. Whatever may make it hold calls advance.
+func (w *Worker) when(ready func() bool, run func()) {
+	w.next = &step{ready, run}
+	w.advance()
+}
+
+func (w *Worker) advance() {
+	if next := w.next; next != nil && next.ready() {
+		w.next = nil
+		w.pend(next.run)
 	}
 }
 
-func (w *Worker) wake() { seam.Open(w.loop.Loop).Wake(w.life) }
+func (w *Worker) pend(fn func()) { seam.Open(w.loop.Loop).Pend(seam.Func(fn)) }
 
 // tellToStop is safe from any goroutine.
 func (w *Worker) tellToStop() {
 	w.startDraining(ErrDraining)
 	w.post(func() {
 		w.told = true
-		w.wake()
+		w.advance()
 	})
 }
 
-func (w *Worker) stop(cfg Config) error {
-	conns := seam.Open(w.loop)
-	var cutOff error
-	abortAll := func() {
-		left := conns.Conns()
-		if cutOff == nil && len(left) > 0 {
-			cutOff = fmt.Errorf("worker %d: %w: %d connections were aborted", w.id, ErrDrainTimeout, len(left))
-		}
-		for _, c := range left {
-			c.Abort(ErrDrainTimeout)
-		}
-	}
-	w.loop.SetTimeout(cfg.DrainTimeout, abortAll)
-
+func (w *Worker) drain(cfg Config) {
+	w.loop.SetTimeout(cfg.DrainTimeout, w.abortAll)
 	w.admitSome(inboxSize)
-	for _, c := range conns.Conns() {
-		w.signal(c)
+	for _, c := range seam.Open(w.loop).Conns() {
+		w.pend(func() { w.signal(c) }) // a callback each, so that a panic spares the others
 	}
-	w.await(func() bool { return w.connections == 0 })
-	hookErr := w.runHook(context.Background(), "OnStop", cfg.OnStop)
-
-	conns.OnEmpty(w.wake)
-	for _, c := range conns.Conns() {
-		conns.Dismiss(c)
-	}
-	w.await(conns.Empty)
-	return errors.Join(cutOff, hookErr)
+	w.when(func() bool { return w.connections == 0 }, func() {
+		w.runHook(context.Background(), "OnStop", cfg.OnStop, func(err error) {
+			w.err = errors.Join(w.err, err)
+			w.closeDialled()
+		})
+	})
 }
 
-// signal runs each handler as a callback of its own, so that a panic costs only that call.
 func (w *Worker) signal(c *reactor.Conn) {
-	seam.Open(w.loop.Loop).Pend(seam.Func(func() {
-		if h, ok := c.Handler().(DrainingHandler); ok && !seam.Open(w.loop).Closing(c) {
-			h.OnDraining(c)
+	h, ok := c.Handler().(DrainingHandler)
+	if !ok || seam.Open(w.loop).Closing(c) {
+		return
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			c.Abort(errDrainingPanicked) // nobody is left to close it
 		}
-	}))
+	}()
+	h.OnDraining(c)
+	returned = true
+}
+
+func (w *Worker) abortAll() {
+	left := seam.Open(w.loop).Conns()
+	if len(left) > 0 {
+		w.err = errors.Join(w.err, fmt.Errorf("worker %d: %w: %d connections were aborted", w.id, ErrDrainTimeout, len(left)))
+	}
+	for _, c := range left {
+		c.Abort(ErrDrainTimeout)
+	}
+}
+
+// closeDialled waits only for the connections that are open now: a client that
+// redials when it is closed would keep the loop from ever being empty.
+func (w *Worker) closeDialled() {
+	const lookEvery = 10 * time.Millisecond
+	conns := seam.Open(w.loop)
+	dismissed := map[*reactor.Conn]bool{}
+	for _, c := range conns.Conns() {
+		dismissed[c] = true
+		conns.Dismiss(c)
+	}
+	conns.OnEmpty(w.advance)
+	w.loop.SetInterval(lookEvery, w.advance)
+	w.when(func() bool {
+		return !slices.ContainsFunc(conns.Conns(), func(c *reactor.Conn) bool { return dismissed[c] })
+	}, func() { w.abandon(ErrDraining) })
 }

@@ -79,5 +79,6 @@ func (t *listenerTaker) HasRoom() bool { return t.cluster.dealer.hasRoom((*Liste
 func (t *listenerTaker) Take(socket driver.Socket) {
 	ln := (*Listener)(t)
 	ln.count(1)
+	t.cluster.dealer.first = ln.index + 1
 	t.cluster.dealer.deal(arrival{socket, ln})
 }

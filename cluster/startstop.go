@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/driver"
@@ -11,15 +12,21 @@ import (
 	"github.com/rota/rota/reactor"
 )
 
-// longestStopGrace is how long past the drain timeout hooks and cancelled
-// handlers get, before a stop gives up on their worker.
-const longestStopGrace = 5 * time.Second
+// Hooks and cancelled handlers get the drain timeout over again, within these
+// bounds, before a stop gives up on their worker.
+const (
+	shortestStopGrace = time.Second
+	longestStopGrace  = 5 * time.Second
+)
 
 // start returns the function that undoes as much as it got done.
 func (c *Cluster) start(ctx context.Context, failed func(error)) (stop func() error, err error) {
 	nothing := func() error { return nil }
 	if c.cfg, err = c.cfg.withDefaults(); err != nil {
 		return nothing, err
+	}
+	if ctx.Err() != nil {
+		return nothing, interrupted(ctx)
 	}
 	loops, err := c.makeLoops()
 	var ports []driver.Port
@@ -38,24 +45,19 @@ func (c *Cluster) start(ctx context.Context, failed func(error)) (stop func() er
 		c.workers = append(c.workers, newWorker(c, id, loop))
 	}
 	c.dealer.loop, c.dealer.workers, c.dealer.listeners = loops[len(loops)-1], c.workers, c.listeners
-	stopDealerLoop := c.runDealerLoop()
+	c.runDealerLoop()
 	dealing := false
-	stop = func() error {
-		defer stopDealerLoop()
-		return c.stop(dealing)
+	if err = c.startWorkers(ctx, failed); err == nil {
+		dealing, err = c.startDealer(ctx, ports)
 	}
-	if err := c.startWorkers(ctx, failed); err != nil {
+	if !dealing {
 		closePorts(ports)
-		return stop, err
 	}
-	dealing = true
-	result := make(chan error, 1)
-	seam.Open(c.dealer.loop.Loop).Deliver(seam.Func(func() { result <- c.dealer.start(ports) }))
-	select {
-	case err = <-result:
-	case <-c.workers[0].ended: // and says why
-	}
-	return stop, err
+	return func() error { return c.stop(dealing) }, err
+}
+
+func interrupted(ctx context.Context) error {
+	return fmt.Errorf("stopped while starting: %w", context.Cause(ctx))
 }
 
 // makeLoops puts the dealer's last. A lone worker accepts for itself: nobody else could serve.
@@ -76,6 +78,9 @@ func (c *Cluster) makeLoops() (loops []*reactor.Loop, err error) {
 
 func (c *Cluster) bind(loop *reactor.Loop) (ports []driver.Port, err error) {
 	for _, ln := range c.listeners {
+		if ln.open == nil {
+			return ports, fmt.Errorf("listen on %q: the function that opens connections is nil", ln.address)
+		}
 		port, err := seam.Open(loop).Bind(ln.address)
 		if err != nil {
 			return ports, err
@@ -92,21 +97,20 @@ func closePorts(ports []driver.Port) {
 	}
 }
 
-func (c *Cluster) runDealerLoop() (stop func()) {
-	if len(c.workers) == 1 {
-		return func() {}
+// lone reports whether the only worker's loop is also the dealer's.
+func (c *Cluster) lone() bool { return len(c.workers) == 1 }
+
+func (c *Cluster) runDealerLoop() {
+	if c.lone() {
+		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan struct{})
+	c.dealer.abandon, c.dealer.ended = cancel, make(chan struct{})
 	c.dealer.loop.Hold()
 	go func() {
-		defer close(ended)
+		defer close(c.dealer.ended)
 		_ = c.dealer.loop.Run(ctx) // it always ends by being cancelled
 	}()
-	return func() {
-		cancel()
-		<-ended
-	}
 }
 
 func (c *Cluster) startWorkers(ctx context.Context, failed func(error)) error {
@@ -124,24 +128,57 @@ func (c *Cluster) startWorkers(ctx context.Context, failed func(error)) error {
 				return err
 			}
 		case <-ctx.Done():
-			return fmt.Errorf("stopped while starting: %w", context.Cause(ctx))
+			return interrupted(ctx)
 		}
 	}
 	return nil
 }
 
+// startDealer reports whether the dealer took over the ports. A lone worker's
+// loop may be stuck or dead by now, so they go to whichever side claims them first.
+func (c *Cluster) startDealer(ctx context.Context, ports []driver.Port) (taken bool, err error) {
+	var claimed atomic.Bool
+	result := make(chan error, 1)
+	seam.Open(c.dealer.loop.Loop).Deliver(seam.Func(func() {
+		if ctx.Err() == nil && !claimed.Swap(true) {
+			result <- c.dealer.start(ports)
+		}
+	}))
+	select {
+	case err := <-result:
+		return true, err
+	case <-ctx.Done():
+		return claimed.Swap(true), interrupted(ctx)
+	}
+}
+
+// stopDealer returns once nothing more will be dealt, or reports that the dealer is stuck, as in a logger.
+func (c *Cluster) stopDealer(giveUp context.Context) (stuck bool) {
+	stopped := make(chan struct{})
+	queued := seam.Open(c.dealer.loop.Loop).Deliver(seam.Func(func() {
+		defer close(stopped)
+		c.dealer.stop()
+	}))
+	// A lone worker hears of the stop after this anyway, and may be blocked until Draining ends.
+	if !queued || c.lone() {
+		return false
+	}
+	select {
+	case <-stopped:
+		return false
+	case <-giveUp.Done():
+		return true
+	}
+}
+
 func (c *Cluster) stop(dealing bool) error {
-	patience := c.cfg.DrainTimeout + min(c.cfg.DrainTimeout, longestStopGrace)
-	giveUp, cancel := context.WithTimeout(context.Background(), max(patience, c.cfg.DrainTimeout))
+	patience := c.cfg.DrainTimeout + min(max(c.cfg.DrainTimeout, shortestStopGrace), longestStopGrace)
+	giveUp, cancel := context.WithTimeout(context.Background(), max(patience, c.cfg.DrainTimeout)) // the sum can overflow
 	defer cancel()
 
-	tellWorkers := func() {
-		for _, w := range c.workers {
-			w.tellToStop()
-		}
-	}
-	if !dealing || !seam.Open(c.dealer.loop.Loop).Deliver(seam.Func(func() { c.dealer.stop(); tellWorkers() })) {
-		tellWorkers()
+	stuck := dealing && c.stopDealer(giveUp)
+	for _, w := range c.workers {
+		w.tellToStop()
 	}
 
 	var errs []error
@@ -149,6 +186,13 @@ func (c *Cluster) stop(dealing bool) error {
 		errs = append(errs, w.join(giveUp))
 		for a, ok := w.inbox.take(); ok; a, ok = w.inbox.take() {
 			a.drop()
+		}
+	}
+	if !c.lone() {
+		if c.dealer.abandon(); stuck {
+			errs = append(errs, fmt.Errorf("%w, and the acceptor has still not stopped", ErrDrainTimeout))
+		} else {
+			<-c.dealer.ended
 		}
 	}
 	return errors.Join(errs...)
@@ -159,11 +203,9 @@ func (w *Worker) join(giveUp context.Context) error {
 	case <-w.ended:
 	case <-giveUp.Done():
 	}
-	select {
-	case <-w.ended:
+	if w.gone() {
 		return w.err
-	default:
-		w.abandon(ErrDrainTimeout)
-		return fmt.Errorf("worker %d: %w, and a handler or hook has still not returned", w.id, ErrDrainTimeout)
 	}
+	w.abandon(ErrDrainTimeout)
+	return fmt.Errorf("worker %d: %w, and a handler or hook has still not returned", w.id, ErrDrainTimeout)
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
-	"github.com/rota/rota/scheduler"
 )
 
 // Worker is one loop of a cluster. Its methods are safe from any goroutine.
@@ -24,7 +23,7 @@ type Worker struct {
 	// The rest is the loop's own.
 	entrances   []func(driver.Socket) // by listener
 	connections int                   // accepted ones, with their handlers
-	life        *scheduler.Task
+	next        *step
 	told        bool // to stop
 	locals      map[localKey]localValue
 }
@@ -38,7 +37,7 @@ func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
 			func() {
 				ln.count(-1)
 				if w.connections--; w.connections == 0 && w.told {
-					w.wake()
+					w.advance()
 				}
 			}))
 	}
@@ -54,8 +53,19 @@ func (w *Worker) Loop() *reactor.Loop { return w.loop }
 // Draining returns a context that ends, with [ErrDraining] as its cause, when the worker begins to stop.
 func (w *Worker) Draining() context.Context { return w.draining }
 
-func (w *Worker) stalled() bool   { return seam.Open(w.loop.Loop).Busy() > stallThreshold }
-func (w *Worker) hasRoom() bool   { return w.inbox.len() < inboxSize }
+func (w *Worker) gone() bool {
+	select {
+	case <-w.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// stalled includes a loop that has died, which looks idle.
+func (w *Worker) stalled() bool { return w.gone() || seam.Open(w.loop.Loop).Busy() > stallThreshold }
+
+func (w *Worker) hasRoom() bool   { return !w.gone() && w.inbox.len() < inboxSize }
 func (w *Worker) available() bool { return w.hasRoom() && !w.stalled() }
 
 // receive is called on the dealer's loop.
