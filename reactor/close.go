@@ -14,7 +14,7 @@ func (c *Conn) CloseWrite() {
 	if !c.is(ending | closed) {
 		c.state |= ending
 		c.flushLater()
-		c.wakeWaiters()
+		c.failWaiters()
 	}
 }
 
@@ -53,6 +53,13 @@ func (c *Conn) fail(err error) {
 	c.Abort(err)
 }
 
+// failWaiters tells those who wait for drain that none will come.
+func (c *Conn) failWaiters() {
+	if c.wakeWaiters(); c.unanswered() > 0 {
+		seam.Open(c.Loop().Loop).Pend(seam.Func(c.answerPosts))
+	}
+}
+
 func (c *Conn) sendFIN() {
 	if err := c.stream.CloseWrite(); err != nil {
 		c.Abort(err)
@@ -74,7 +81,7 @@ func (c *Conn) finish() {
 	c.state |= closed
 	c.updateReading()
 	c.output.Skip(c.output.Len())
-	c.wakeWaiters()
+	c.failWaiters()
 	phases := seam.Open(c.Loop().Loop)
 	phases.Disarm(&c.timer)
 	phases.Closing((*connRelease)(c))

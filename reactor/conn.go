@@ -20,7 +20,7 @@ type Conn struct {
 	handler Handler
 	state   state
 	output  buffer.Output
-	direct  int32 // bytes that skipped the queue since the last flush
+	direct  int32 // bytes sent ahead of the next flush
 	// readDue is the read deadline on the loop's clock, or the time left while
 	// not reading. Zero means none.
 	readDue time.Duration
@@ -38,11 +38,13 @@ type origin struct {
 
 // rare is the state that a healthy, idle connection does without.
 type rare struct {
-	reason  error
-	waiters []*scheduler.Task
+	reason     error
+	waiters    []*scheduler.Task
+	unanswered []func(error) // posted writes that wait for drain
 	// The watch on the peer's progress.
 	checkDue, progressAt time.Duration
 	unsent               int
+	moved                bool // output left after the last stall, so the next is timed afresh
 }
 
 type state uint16

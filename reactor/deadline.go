@@ -91,7 +91,8 @@ func (c *Conn) checkRead(now time.Duration) {
 // watchProgress starts the write timeout, unless it is running and nothing has moved.
 func (c *Conn) watchProgress(moved bool) {
 	rare := c.rareState()
-	if moved || rare.checkDue == 0 {
+	if moved || rare.moved || rare.checkDue == 0 {
+		rare.moved = false
 		c.noteProgress()
 	}
 	if rare.checkDue == 0 {

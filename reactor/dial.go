@@ -18,7 +18,7 @@ const (
 
 // Dial connects to address without blocking the loop. The future settles in a
 // pending phase, before h gets any event. It fails with the system's error,
-// with ctx's, after [Config.DialTimeout], or with [scheduler.ErrQueueFull] if
+// with ctx's cause, after [Config.DialTimeout], or with [scheduler.ErrQueueFull] if
 // 16,384 dials are under way. Once it has settled, ctx no longer matters.
 //
 // A task that awaits the future should pass its own context, or a connection
@@ -31,7 +31,7 @@ func (l *Loop) Dial(ctx context.Context, address string, h Handler) *scheduler.F
 	phases := seam.Open(l.Loop)
 	conclude := func(socket driver.Socket, err error) {
 		phases.Pend(seam.Func(func() {
-			if err = cmp.Or(err, context.Cause(ctx), phases.Stopped()); err == nil {
+			if err = cmp.Or(context.Cause(ctx), phases.Stopped(), err); err == nil {
 				settle(l.adopt(socket, &l.dialled, h))
 				return
 			}

@@ -65,6 +65,7 @@ func (d *connDrain) Run() {
 		return
 	}
 	c.wakeWaiters()
+	c.answerPosts()
 	if !c.is(ending | closed) {
 		c.guarded(func() { c.handler.OnDrain(c) })
 	}

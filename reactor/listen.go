@@ -1,6 +1,7 @@
 package reactor
 
 import (
+	"fmt"
 	"net"
 	"slices"
 
@@ -21,6 +22,9 @@ type Listener struct {
 // Listen binds address, and calls open for the handler of each new connection.
 // A host name in address is looked up at once, which blocks.
 func (l *Loop) Listen(address string, open func(*Conn) Handler) (*Listener, error) {
+	if open == nil {
+		return nil, fmt.Errorf("listen on %s: the function that makes handlers is nil", address)
+	}
 	port, err := l.bind(address)
 	if err != nil {
 		return nil, err

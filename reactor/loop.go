@@ -93,6 +93,10 @@ func (p ioPhase) Abort(cause error) {
 }
 
 func (p ioPhase) Close() {
-	p.loop.cancelDials(scheduler.ErrClosed)
+	// Handles are left only if a callback ended the loop's goroutine, as t.Fatal does.
+	p.Abort(scheduler.ErrClosed)
+	for _, c := range p.loop.conns.Values() {
+		c.stream.Release(true)
+	}
 	p.Poller.Close()
 }

@@ -1,7 +1,6 @@
 package reactor
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/rota/rota/backpressure"
@@ -38,7 +37,7 @@ func (c *Conn) Write(p []byte) (more bool, err error) {
 	}
 	c.output.Add(p)
 	c.flushLater()
-	// Bytes that skipped the queue count until the flush, or the producer of a
+	// Bytes that were sent early count until the flush, or the producer of a
 	// fast reader would never give the loop back.
 	if !c.is(full) && c.output.Len()+int(c.direct) >= l.cfg.Watermarks.High {
 		c.state |= full
@@ -88,41 +87,14 @@ func (c *Conn) wakeWaiters() {
 	}
 }
 
-// PostWrite is Write for any goroutine. It copies p and never blocks.
-//
-// If it returns nil, done is called exactly once, on the loop: with nil when p
-// is accepted and there is room for more, or with the reason that it was not. A
-// producer that waits for done is therefore paced by the peer. done may be nil.
-// Otherwise the error is [scheduler.ErrQueueFull] or [scheduler.ErrClosed].
-func (c *Conn) PostWrite(p []byte, done func(error)) error {
-	l, size := c.Loop(), int64(len(p))
-	if others := l.postedBytes.Add(size) - size; others > int64(l.cfg.Watermarks.Max) {
-		l.postedBytes.Add(-size)
-		return scheduler.ErrQueueFull
-	}
-	p = bytes.Clone(p)
-	err := l.Post(func() {
-		l.postedBytes.Add(-size)
-		switch more, err := c.Write(p); {
-		case done == nil:
-		case more || err != nil:
-			done(err)
-		default:
-			scheduler.Go(l.Context(), l.Loop, func(t *scheduler.Task) (struct{}, error) {
-				done(c.WaitDrain(t))
-				return struct{}{}, nil
-			})
-		}
-	})
-	if err != nil {
-		l.postedBytes.Add(-size)
-	}
-	return err
-}
-
 // Flush hands queued output to the kernel now, as far as there is room. The loop
 // does that anyway before it polls, so only code that is about to compute for long needs it.
-func (c *Conn) Flush() { c.sendQueued() }
+func (c *Conn) Flush() {
+	queued := c.output.Len()
+	if c.sendQueued(); !c.is(full) {
+		c.direct += int32(queued - c.output.Len()) // see Write
+	}
+}
 
 func (c *Conn) flushLater() {
 	if !c.is(flushOwed) {
@@ -192,7 +164,7 @@ func (c *Conn) send(bufs [][]byte, size int) int {
 }
 
 func (c *Conn) sent(n int) {
-	if c.output.Skip(n); n > 0 && c.rare != nil {
-		c.noteProgress()
+	if c.output.Skip(n); n > 0 && c.rare != nil && !c.is(sending) {
+		c.rare.moved = true
 	}
 }

@@ -36,7 +36,7 @@ SIGINT or SIGTERM stops it gracefully; a second one stops it at once.`,
 	flags.SortFlags = false
 	flags.StringVar(&o.http, "http", "127.0.0.1:8080", "serve HTTP on this `address`")
 	flags.StringVar(&o.echo, "echo", "", "serve TCP echo on this `address`")
-	flags.IntVar(&o.server.Workers, "workers", 0, "number of loops (default GOMAXPROCS)")
+	flags.Var((*count)(&o.server.Workers), "workers", "number of loops (default GOMAXPROCS)")
 	flags.StringVar((*string)(&o.server.Driver), "driver", "", "epoll or portable (default the best for this system)")
 	flags.Var((*duration)(&o.server.HeaderTimeout), "header-timeout", "time for a request's header (default 10s)")
 	flags.Var((*duration)(&o.server.IdleTimeout), "idle-timeout", "time between a connection's requests (default 620s)")
@@ -55,14 +55,24 @@ func (o *demoOptions) run(ctx context.Context) error {
 		listeners = append(listeners, listener{"echo", srv.TCP(o.echo, demo.Echo())})
 	}
 	if err := srv.Start(ctx); err != nil {
+		if errors.Is(err, context.Cause(ctx)) {
+			return nil // a signal came before there was anything to drain
+		}
 		return err
 	}
 	for _, ln := range listeners {
 		log.Info("serving", "protocol", ln.protocol, "address", ln.Addr().String(), "workers", len(srv.Workers()))
 	}
-	defer context.AfterFunc(ctx, func() { log.Info("draining") })()
 
-	err := srv.Wait()
+	stopped := make(chan error, 1)
+	go func() { stopped <- srv.Wait() }()
+	var err error
+	select {
+	case <-ctx.Done():
+		log.Info("draining")
+		err = <-stopped
+	case err = <-stopped:
+	}
 	if errors.Is(err, cluster.ErrDrainTimeout) {
 		log.Warn("stopped", "error", err) // it was asked to stop, and did
 		return nil

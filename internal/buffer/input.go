@@ -38,13 +38,19 @@ func (in *Input) Add(p []byte) {
 }
 
 func (in *Input) makeRoom(n int) {
-	unread, old := in.data[in.start:], in.pooled
+	unread := in.data[in.start:]
 	// Moving no more than was consumed keeps the total work linear.
 	if !in.lent && len(unread)+n <= cap(in.data) && len(unread) <= in.start {
 		in.data, in.start = append(in.data[:0], unread...), 0
 		return
 	}
-	in.pooled = Get(len(unread) + n)
+	// So does spare room: a nearly full buffer would be copied for every few bytes.
+	in.move(len(unread) + max(n, len(unread)/4))
+}
+
+func (in *Input) move(size int) {
+	unread, old := in.data[in.start:], in.pooled
+	in.pooled = Get(size)
 	in.data, in.start = append(in.pooled.B, unread...), 0
 	if old != nil && !in.lent {
 		old.Put()
@@ -52,9 +58,12 @@ func (in *Input) makeRoom(n int) {
 	in.lent = false
 }
 
-// Recycle ends every loan, and gives back a large buffer if it is empty.
+// Recycle ends every loan, and gives back a large buffer if it is empty or nearly so.
 func (in *Input) Recycle() {
 	if in.lent = false; in.Len() > 0 {
+		if cap(in.data) > 1<<largestBits && in.Len() < cap(in.data)/16 {
+			in.move(in.Len())
+		}
 		return
 	}
 	in.data, in.start = in.data[:0], 0

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -83,8 +84,13 @@ func (n *Network) Dial(_ context.Context, to driver.Address) (driver.Socket, err
 	return near, nil
 }
 
+// resolve takes "every interface" and localhost to mean 127.0.0.1.
 func (n *Network) resolve(at driver.Address) net.Addr {
-	parsed, err := netip.ParseAddrPort(at.Name)
+	name := at.Name
+	if host, port, _ := net.SplitHostPort(name); at.Network == "tcp" && (host == "" || strings.EqualFold(host, "localhost")) {
+		name = "127.0.0.1:" + port
+	}
+	parsed, err := netip.ParseAddrPort(name)
 	switch {
 	case err != nil:
 		return &net.UnixAddr{Net: at.Network, Name: at.Name}

@@ -1,0 +1,42 @@
+package buffer
+
+import (
+	"bytes"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestOutputIsAQueueOfBytes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var (
+			out   Output
+			model []byte
+		)
+		t.Repeat(map[string]func(*rapid.T){
+			"add": func(t *rapid.T) {
+				p := someBytes(t, 15)
+				out.Add(p)
+				model = append(model, p...)
+			},
+			"send": func(t *rapid.T) {
+				room := rapid.IntRange(1, 16).Draw(t, "room")
+				bufs, size := out.Peek(make([][]byte, 0, room))
+				if len(bufs) > room || len(bufs) < room && size != len(model) || !bytes.Equal(bytes.Join(bufs, nil), model[:size]) {
+					t.Fatalf("Peek gave the wrong %d of %d bytes, in %d of %d pieces", size, len(model), len(bufs), room)
+				}
+				n := size - rapid.IntRange(0, size).Draw(t, "refused")
+				out.Skip(n)
+				model = model[n:]
+			},
+			"": func(t *rapid.T) {
+				if out.Len() != len(model) {
+					t.Fatalf("Len is %d, want %d", out.Len(), len(model))
+				}
+				if len(model) == 0 && out != (Output{}) {
+					t.Fatal("an empty queue holds memory")
+				}
+			},
+		})
+	})
+}

@@ -1,0 +1,42 @@
+package driver
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestAddressesAreReadAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string]Address{
+		"8080":               {"tcp", ":8080"},
+		" 8080\n":            {"tcp", ":8080"},
+		":0":                 {"tcp", ":0"},
+		"localhost : 80":     {"tcp", "localhost:80"},
+		"[::1]:65535":        {"tcp", "[::1]:65535"},
+		"unix:/run/App.sock": {"unix", "/run/App.sock"},
+		"UNIX: a b":          {"unix", "a b"},
+		"unix:///run/a":      {"unix", "/run/a"},
+	} {
+		if got, err := ParseAddress(text); got != want || err != nil {
+			t.Errorf("%q gave %v, %v; want %v", text, got, err, want)
+		}
+	}
+}
+
+func TestBadAddressIsQuotedWithItsFault(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                 "0 to 65535",
+		"65536":            "0 to 65535",
+		":-1":              "0 to 65535",
+		"localhost:http":   "0 to 65535",
+		"localhost":        "write host:port",
+		"::1:80":           "write host:port",
+		"http://localhost": "write host:port",
+		"unix: ":           "path is missing",
+	} {
+		_, err := ParseAddress(text)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), strconv.Quote(text)) {
+			t.Errorf("%q gave %v, want %q", text, err, want)
+		}
+	}
+}

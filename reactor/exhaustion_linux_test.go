@@ -1,0 +1,59 @@
+package reactor_test
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/reactor"
+)
+
+func TestListenerRecoversWhenDescriptorsRunOut(t *testing.T) {
+	// The limit is the whole process's, so the test gets one of its own.
+	const inChild = "ROTA_TEST_FEW_DESCRIPTORS"
+	if os.Getenv(inChild) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
+		child.Env = append(os.Environ(), inChild+"=1", "GORACE=atexit_sleep_ms=0")
+		if output, err := child.CombinedOutput(); err != nil || !strings.Contains(string(output), "PASS: "+t.Name()) {
+			t.Fatalf("%v\n%s", err, output)
+		}
+		return
+	}
+	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}); err != nil {
+		t.Fatal(err)
+	}
+	onSockets(t, reactor.Config{}, func(w *world) {
+		ln := w.serve(anyPort, echo)
+		served := w.Dial(ln.Addr())
+		w.wantEcho(served)
+
+		var hoard []*os.File
+		for file, err := os.Open(os.DevNull); err == nil; file, err = os.Open(os.DevNull) {
+			hoard = append(hoard, file)
+		}
+		w.Must(hoard[0].Close())
+		waiting := w.Dial(ln.Addr()) // takes the last one
+		w.AwaitLog("too many open files")
+
+		turns := 0
+		w.do(func() { w.loop.OnCheck(func() { turns++ }) })
+		w.settle()
+		w.do(func() {
+			if turns > 50 {
+				w.Errorf("the loop turned %d times instead of backing off", turns)
+			}
+		})
+		w.wantEcho(served)
+
+		for _, file := range hoard[1:] {
+			w.Must(file.Close())
+		}
+		w.wantEcho(waiting)
+		if n := strings.Count(w.Logged(), "cannot accept"); n != 1 {
+			w.Errorf("the failure was logged %d times", n)
+		}
+	})
+}

@@ -1,0 +1,73 @@
+package reactor
+
+import (
+	"bytes"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// maxUnanswered bounds the posted writes that wait for one connection to drain.
+// The hard limit does not, as they may be tiny or empty.
+const maxUnanswered = 1 << 16
+
+// PostWrite is Write for any goroutine. It copies p and never blocks.
+//
+// If it returns nil, done is called exactly once, on the loop: with nil when p
+// is accepted and there is room for more, or with the reason that it was not. A
+// producer that waits for done is therefore paced by the peer. done may be nil.
+// Otherwise the error is [scheduler.ErrQueueFull] or [scheduler.ErrClosed].
+func (c *Conn) PostWrite(p []byte, done func(error)) error {
+	l, size := c.Loop(), int64(len(p))
+	if others := l.postedBytes.Add(size) - size; others > int64(l.cfg.Watermarks.Max) {
+		l.postedBytes.Add(-size)
+		return scheduler.ErrQueueFull
+	}
+	p = bytes.Clone(p)
+	err := l.Post(func() {
+		l.postedBytes.Add(-size)
+		c.writePosted(p, done)
+	})
+	if err != nil {
+		l.postedBytes.Add(-size)
+	}
+	return err
+}
+
+func (c *Conn) writePosted(p []byte, done func(error)) {
+	if done != nil && c.unanswered() >= maxUnanswered {
+		c.Abort(backpressure.ErrOverflow)
+	}
+	switch more, err := c.Write(p); {
+	case done == nil:
+	case c.unanswered() == 0 && (more || err != nil):
+		done(err)
+	default: // behind the others, even if there is room by now
+		rare := c.rareState()
+		rare.unanswered = append(rare.unanswered, done)
+	}
+}
+
+func (c *Conn) unanswered() int {
+	if c.rare == nil {
+		return 0
+	}
+	return len(c.rare.unanswered)
+}
+
+// answerPosts follows a drain, or the end of writing.
+func (c *Conn) answerPosts() {
+	if c.unanswered() == 0 {
+		return
+	}
+	var err error
+	if c.is(ending | closed) {
+		err = c.closedErr()
+	}
+	waiting := c.rare.unanswered
+	c.rare.unanswered = nil
+	for _, done := range waiting {
+		seam.Open(c.Loop().Loop).Invoke(seam.Func(func() { done(err) }))
+	}
+}
