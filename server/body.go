@@ -33,30 +33,27 @@ func (r *Request) SetMaxBodyBytes(n int) { r.maxBodyBytes = n }
 
 // ReadBody awaits the whole body. One that is larger than [Config.MaxBodyBytes]
 // gives a [*StatusError] of 413; other errors are as for [Request.Body]. Further
-// calls return the same bytes.
+// calls return the same bytes, or after an error go on from where it was met.
 func (r *Request) ReadBody() ([]byte, error) {
-	if r.wholeBody != nil || r.contentLength == 0 {
-		return r.wholeBody, nil
+	if r.response.mustBeInHandler(); r.contentLength == 0 {
+		return nil, nil
 	}
-	if r.contentLength > int64(r.maxBodyBytes) {
-		return nil, r.bodyTooLarge()
-	}
-	var data []byte
-	for {
+	for !r.bodyRead && max(r.contentLength, int64(len(r.wholeBody))) <= int64(r.maxBodyBytes) {
+		data := r.wholeBody
 		if len(data) == cap(data) {
 			data = slices.Grow(data, r.nextBodyPiece(len(data)))
 		}
 		n, err := r.readBody(r.task, data[len(data):cap(data)])
-		switch data = data[:len(data)+n]; {
-		case len(data) > r.maxBodyBytes:
-			return nil, r.bodyTooLarge()
-		case errors.Is(err, io.EOF), err == nil && int64(len(data)) == r.contentLength:
-			r.wholeBody = data
-			return data, nil
-		case err != nil:
+		r.wholeBody = data[:len(data)+n]
+		r.bodyRead = errors.Is(err, io.EOF) || int64(len(r.wholeBody)) == r.contentLength
+		if err != nil && !r.bodyRead {
 			return nil, err
 		}
 	}
+	if !r.bodyRead || len(r.wholeBody) > r.maxBodyBytes {
+		return nil, r.bodyTooLarge()
+	}
+	return r.wholeBody, nil
 }
 
 // nextBodyPiece lets memory follow the bytes that came, not the length that was claimed.
@@ -95,8 +92,12 @@ func (r *Request) ReadJSON(v any) error {
 }
 
 func (r *Request) readBody(t *scheduler.Task, p []byte) (int, error) {
+	if r.readingBody {
+		return 0, errors.New("server: the request's body is being read elsewhere")
+	}
+	r.readingBody = true
 	n, err := r.transport.readBody(t, p)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
+	if r.readingBody = false; errors.Is(err, io.ErrUnexpectedEOF) {
 		r.bodyErr = err
 	}
 	return n, err
@@ -105,7 +106,6 @@ func (r *Request) readBody(t *scheduler.Task, p []byte) (int, error) {
 // body outlives its pooled request, and then reads nobody else's.
 type body struct {
 	request *Request // nil once the handler has returned
-	reading bool
 }
 
 func (r *Request) openBody() *body {
@@ -121,7 +121,7 @@ func (r *Request) closeBody() (inUse bool) {
 		return false
 	}
 	r.body.request = nil
-	return r.body.reading
+	return r.readingBody
 }
 
 func (b *body) Read(p []byte) (int, error) {
@@ -133,15 +133,11 @@ func (b *body) Read(p []byte) (int, error) {
 }
 
 func (b *body) read(t *scheduler.Task, p []byte) (int, error) {
-	switch {
-	case b.request == nil:
+	if b.request == nil {
 		return 0, http.ErrBodyReadAfterClose
-	case b.reading:
-		return 0, errors.New("server: the request's body is being read elsewhere")
 	}
-	b.reading = true
 	n, err := b.request.readBody(t, p)
-	if b.reading = false; b.request == nil {
+	if b.request == nil {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	return n, err

@@ -13,7 +13,7 @@ import (
 // bodyFields describe the body that a handler meant to send, and would mislead on an error's.
 var bodyFields = []string{
 	"Content-Type", "Content-Length", "Content-Encoding", "Content-Disposition",
-	"ETag", "Last-Modified", "Cache-Control", "Expires", "Location",
+	"ETag", "Last-Modified", "Cache-Control", "Expires", "Location", "Trailer",
 }
 
 // conclude acts on the handler's result, without awaiting. It reports whether
@@ -32,6 +32,9 @@ func (w *Response) conclude(err error) (whole bool) {
 }
 
 func (w *Response) commitEmpty() (err error) {
+	if w.trailer.err != nil {
+		return w.trailer.err
+	}
 	if w.length, err = w.declaredLength(); err != nil {
 		return err
 	}

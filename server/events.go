@@ -38,7 +38,7 @@ type EventStream struct {
 // the error that it was given, the stream ends cleanly, and the client reconnects.
 // For HEAD, Events sends the header and returns [http.ErrBodyNotAllowed].
 func (w *Response) Events() (*EventStream, error) {
-	if w.committed {
+	if w.mustBeInHandler(); w.committed {
 		return nil, errCommitted
 	}
 	if w.header.Get("Cache-Control") == "" {
@@ -95,7 +95,7 @@ func (s *EventStream) addField(prefix, value string) {
 }
 
 func (s *EventStream) beat() {
-	if w := s.response; !s.sending && w.request.transport.hasRoom() {
+	if w := s.response; !s.sending && w.sendErr == nil && w.request.transport.hasRoom() {
 		_ = w.noteSend(w.request.transport.sendBody(bytesOf(":\n\n"))) // the next Send reports it
 	}
 }

@@ -40,10 +40,11 @@ func (Lines) Split(data []byte, seen int) (frame []byte, size int, err error) {
 	return bytes.TrimSuffix(frame, []byte("\r")), size, err
 }
 
-// Append implements [Framing]. It refuses a frame that holds "\n".
+// Append implements [Framing]. It refuses a frame that holds "\n". One that ends
+// in "\r" always gets "\r\n", or its last byte would be read as part of the ending.
 func (l Lines) Append(dst, frame []byte) ([]byte, error) {
 	dst, err := Delimited{"\n"}.Append(dst, frame)
-	if err == nil && l.CRLF {
+	if err == nil && (l.CRLF || bytes.HasSuffix(frame, []byte("\r"))) {
 		dst = append(dst[:len(dst)-1], "\r\n"...)
 	}
 	return dst, err
@@ -71,11 +72,15 @@ func (d Delimited) Append(dst, frame []byte) ([]byte, error) {
 	return out, nil
 }
 
-func (d Delimited) check() error {
-	if d.Delimiter == "" {
+func (d Delimited) check(maxFrame int) error {
+	switch {
+	case d.Delimiter == "":
 		return errors.New("Delimited.Delimiter is empty")
+	case len(d.Delimiter) > maxFrame:
+		return fmt.Errorf("MaxFrame is %d: that leaves no room for Delimited.Delimiter", maxFrame)
+	default:
+		return nil
 	}
-	return nil
 }
 
 // LengthPrefixed frames by a header that ends in a length field. Its zero value
@@ -154,12 +159,14 @@ func (p LengthPrefixed) Append(dst, frame []byte) ([]byte, error) {
 	return out, nil
 }
 
-func (p LengthPrefixed) check() error {
+func (p LengthPrefixed) check(maxFrame int) error {
 	switch {
 	case p.Width < 0 || p.Width > 8:
 		return fmt.Errorf("LengthPrefixed.Width is %d: it must be from 1 to 8, or zero for the default", p.Width)
 	case p.Offset < 0:
 		return fmt.Errorf("LengthPrefixed.Offset is %d: it cannot be negative", p.Offset)
+	case p.Offset > maxFrame-p.width():
+		return fmt.Errorf("MaxFrame is %d: that leaves no room for LengthPrefixed.Offset, %d, and Width, %d", maxFrame, p.Offset, p.width())
 	default:
 		return nil
 	}

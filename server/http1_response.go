@@ -76,10 +76,14 @@ func appendContentType(out []byte, contentType string) []byte {
 	}
 }
 
-// appendFields leaves out those that frame the message, which only the transport may set.
+// frames reports whether f is one that only the transport may set.
+func (f field) frames() bool {
+	return f.is("Content-Length") || f.is("Transfer-Encoding") || f.is("Connection")
+}
+
 func appendFields(out []byte, h *Header) []byte {
 	for _, f := range h.fields {
-		if !f.is("Content-Length") && !f.is("Transfer-Encoding") && !f.is("Connection") {
+		if !f.frames() {
 			out = http1.AppendField(out, f.name, f.value)
 		}
 	}
@@ -89,6 +93,9 @@ func appendFields(out []byte, h *Header) []byte {
 func (s *http1Session) appendFraming(out []byte, w *Response) []byte {
 	s.framing.showsLoss = true
 	switch {
+	case w.status/100 == 2 && string(s.request.method) == http.MethodConnect:
+		s.framing.showsLoss = false // a tunnel has no framing
+		return out
 	case w.length != unknownLength:
 		out = strconv.AppendInt(append(out, "Content-Length: "...), w.length, 10)
 		return append(out, "\r\n"...)
@@ -101,7 +108,9 @@ func (s *http1Session) appendFraming(out []byte, w *Response) []byte {
 	s.framing.chunked = true
 	if w.header.Get("Trailer") == "" {
 		for _, f := range w.trailer.fields {
-			out = http1.AppendField(out, "Trailer", f.name)
+			if !f.frames() {
+				out = http1.AppendField(out, "Trailer", f.name)
+			}
 		}
 	}
 	return append(out, "Transfer-Encoding: chunked\r\n"...)
@@ -110,7 +119,7 @@ func (s *http1Session) appendFraming(out []byte, w *Response) []byte {
 func (s *http1Session) appendConnection(out []byte, whole bool) []byte {
 	u := &s.upload
 	// A streaming handler may yet read the body, but not one that the client was never asked for.
-	if !u.skippable() && (whole || u.continueOwed) {
+	if !u.skippable() && (whole || u.continueOwed) || whole && u.reader != nil {
 		s.framing.closeAfter = true
 	}
 	// A stop still answers requests that were pipelined behind this one.

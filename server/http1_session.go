@@ -31,7 +31,6 @@ type http1Session struct {
 	upload   upload
 	framing  responseFraming
 
-	inHandler bool
 	headTimed bool // the header timeout is running
 	ended     bool // the client's FIN arrived
 	closed    bool
@@ -57,7 +56,7 @@ func (s *http1Session) OnEnd(*reactor.Conn) {
 	switch {
 	case !s.running:
 		s.rest()
-	case s.inHandler && s.request.cancelOnHalfClose:
+	case s.request.inHandler && s.request.cancelOnHalfClose:
 		s.request.cancel(errHalfClosed)
 	}
 }
@@ -79,7 +78,7 @@ func (s *http1Session) OnTimeout(c *reactor.Conn) {
 
 func (s *http1Session) OnDraining(c *reactor.Conn) {
 	switch {
-	case s.inHandler && s.request.cancelOnDrain:
+	case s.request.inHandler && s.request.cancelOnDrain:
 		s.request.cancel(cluster.ErrDraining)
 	case !s.running && !s.headTimed:
 		s.service.awaitRequest(c)
@@ -130,7 +129,7 @@ func (s *http1Session) beginExchange(head []byte) {
 		s.ownHead = append(s.ownHead[:0], head...)
 		head = s.ownHead
 	}
-	s.head, s.headTimed, s.inHandler = head, false, true
+	s.head, s.headTimed, s.request.inHandler = head, false, true
 	r.method, r.path, r.rawQuery, r.host = p.Method.Of(head), p.Path.Of(head), p.Query.Of(head), p.Host.Of(head)
 	if len(r.path) == 0 && string(r.method) != http.MethodConnect {
 		r.path = bytesOf("/")
@@ -151,7 +150,7 @@ func (s *http1Session) serve() error {
 
 // endExchange reports whether the connection can carry another request. It awaits only if so far it can.
 func (s *http1Session) endExchange(result error) (keepAlive bool) {
-	s.inHandler = false
+	s.request.inHandler = false
 	if s.request.closeBody() {
 		s.spoiled, s.framing.closeAfter = true, true
 	}
@@ -180,7 +179,7 @@ func (s *http1Session) forgetExchange() {
 // reject answers a request that no handler will see, and closes.
 func (s *http1Session) reject(answer *StatusError) {
 	s.request.method = nil
-	if bytes.HasPrefix(s.input.Bytes(), []byte("HEAD ")) {
+	if bytes.HasPrefix(bytes.TrimLeft(s.input.Bytes(), "\r\n"), []byte("HEAD ")) {
 		s.request.method = bytesOf(http.MethodHead)
 	}
 	s.framing = responseFraming{closeAfter: true}

@@ -43,7 +43,7 @@ func (w *Response) JSON(status int, v any) error {
 // Redirect sends the client to location, with a status from 300 to 399. Bytes
 // that a URL cannot hold are percent-escaped.
 func (w *Response) Redirect(status int, location string) error {
-	if status < 300 || status > 399 {
+	if w.mustBeInHandler(); status < 300 || status > 399 {
 		return fmt.Errorf("server: %d is not a redirect status", status)
 	}
 	var escaped strings.Builder
@@ -63,6 +63,6 @@ func (w *Response) SetCookie(cookie *http.Cookie) error {
 	if err := cookie.Valid(); err != nil {
 		return err
 	}
-	w.header.Add("Set-Cookie", cookie.String())
+	w.Header().Add("Set-Cookie", cookie.String())
 	return nil
 }

@@ -30,13 +30,16 @@ type Request struct {
 // requestState is the part that starts at zero for each request.
 type requestState struct {
 	outcome           route.Outcome
+	inHandler         bool
 	routed            bool
 	cancelOnDrain     bool
 	cancelOnHalfClose bool
 	maxBodyBytes      int
 	query             url.Values
 	body              *body
-	wholeBody         []byte
+	wholeBody         []byte // as much as ReadBody has read
+	bodyRead          bool
+	readingBody       bool
 	bodyErr           error
 }
 

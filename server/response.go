@@ -17,6 +17,8 @@ const (
 	writePiece = 64 << 10
 	// unknownLength is the length of a body that is streamed.
 	unknownLength = -1
+
+	misuse = "server: a request's body or response was used outside its handler: in a callback, on another goroutine, or after it returned"
 )
 
 var errCommitted = errors.New("server: the response has already begun")
@@ -42,15 +44,21 @@ type responseState struct {
 }
 
 // Header returns the fields to send. Changes after the response has begun have no effect.
-func (w *Response) Header() *Header { return &w.header }
+func (w *Response) Header() *Header {
+	w.mustBeLent()
+	return &w.header
+}
 
 // Trailer returns the fields to send after a streamed body, which needs HTTP/1.1
 // and no Content-Length. Those set before the body begins are announced in the header.
-func (w *Response) Trailer() *Header { return &w.trailer }
+func (w *Response) Trailer() *Header {
+	w.mustBeLent()
+	return &w.trailer
+}
 
 // SetStatus sets the status, from 200 to 999, unless the response has begun.
 func (w *Response) SetStatus(status int) {
-	if !w.committed {
+	if w.mustBeLent(); !w.committed {
 		w.status = status
 	}
 }
@@ -181,7 +189,15 @@ func (w *Response) hasBody() bool {
 
 func (w *Response) mustBeInHandler() {
 	if t := w.request.task; !seam.Open(t.Loop()).Running(t) {
-		panic("server: a request's body or response was used outside its handler: in a callback, on another goroutine, or after it returned")
+		panic(misuse)
+	}
+}
+
+// mustBeLent is for what does not await, which a handler's callbacks may do too.
+// A change to a pooled response would reach the next client.
+func (w *Response) mustBeLent() {
+	if !w.request.inHandler {
+		panic(misuse)
 	}
 }
 

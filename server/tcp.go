@@ -37,8 +37,9 @@ type TCPHandler[S any] struct {
 	// Frame is called for each frame, which is borrowed until it returns.
 	Frame func(c *Conn[S], frame []byte) error
 	// End is called after the last frame, when the peer has half-closed. The
-	// connection stays open until it is closed. Without End, it is closed at
-	// once. Input that stops inside a frame closes it with [io.ErrUnexpectedEOF].
+	// connection stays open until it is closed, or IdleTimeout or a stop finds it
+	// quiet. Without End, it is closed at once. Input that stops inside a frame
+	// closes it with [io.ErrUnexpectedEOF].
 	End func(c *Conn[S]) error
 	// Draining is called when a graceful stop begins, even while another function
 	// awaits. It cannot await, and should see that the connection closes. Without
@@ -61,8 +62,8 @@ func (h TCPHandler[S]) opener(cfg *Config) (opener, error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxFrame", &h.MaxFrame, 4<<20)
 	setting.Default(&problems, "IdleTimeout", &h.IdleTimeout, 0)
-	if builtIn, ok := h.Framing.(interface{ check() error }); ok {
-		problems.Add(builtIn.check())
+	if builtIn, ok := h.Framing.(interface{ check(maxFrame int) error }); ok {
+		problems.Add(builtIn.check(h.MaxFrame))
 	}
 	if h.Frame == nil {
 		problems.Add(errors.New("its Frame function is nil"))

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"net"
 	"time"
 
@@ -22,6 +23,9 @@ type Conn[S any] struct {
 	service *tcpService[S]
 	session *tcpSession[S] // nil while idle
 	reason  error
+	quiet   *scheduler.Timer // the read timeout's stand-in once the peer has half-closed
+	// halfClosed is set by CloseWrite, and stopped once no more frames may be handled.
+	halfClosed, stopped bool
 	// Each of these is an event that has arrived, and whether the handler has had it.
 	opened               bool
 	ended, endHandled    bool
@@ -55,14 +59,27 @@ func (c *Conn[S]) WaitDrain(t *scheduler.Task) error { return c.raw.WaitDrain(t)
 // PostWrite is Write for any goroutine; see [reactor.Conn.PostWrite].
 func (c *Conn[S]) PostWrite(p []byte, done func(error)) error { return c.raw.PostWrite(p, done) }
 
-// CloseWrite sends what is queued, then FIN. Frames still arrive.
-func (c *Conn[S]) CloseWrite() { c.raw.CloseWrite() }
+// CloseWrite sends what is queued, then FIN. Frames still arrive, and the
+// connection closes once the peer has finished too and they are all handled.
+func (c *Conn[S]) CloseWrite() {
+	c.halfClosed = true
+	c.raw.CloseWrite()
+}
 
 // Close sends what is queued and ends the connection in order. No further frame is handled.
-func (c *Conn[S]) Close() { c.raw.Close() }
+func (c *Conn[S]) Close() {
+	c.stop()
+	c.raw.Close()
+}
 
 // Abort drops what is queued and resets the connection. The handler's Close gets reason.
-func (c *Conn[S]) Abort(reason error) { c.raw.Abort(reason) }
+func (c *Conn[S]) Abort(reason error) {
+	if c.outlivesSocket() { // which may be gone, and unable to carry the reason
+		c.reason = cmp.Or(c.reason, reason, reactor.ErrAborted)
+	}
+	c.stop()
+	c.raw.Abort(reason)
+}
 
 // Task returns the task of the running Open, Frame, End or Close, which is valid
 // until that returns. It is cancelled when the connection closes, except in Close.

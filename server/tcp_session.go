@@ -32,9 +32,14 @@ func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 	if c.session != nil && c.session.running {
 		return // the timeout starts again when the task ends
 	}
+	if c.ended && raw.Buffered() > 0 {
+		c.awaitInput() // it is still being answered, and the write timeout watches that
+		return
+	}
 	if !c.windingDown() {
 		c.reason = cmp.Or(c.reason, reactor.ErrReadTimeout)
 	}
+	c.stop()
 	seam.Open(raw.Loop()).Dismiss(raw)
 }
 
@@ -55,10 +60,16 @@ func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
 	})
 }
 
-func (e *connEvents[S]) OnClose(_ *reactor.Conn, err error) {
+func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 	c := (*Conn[S])(e)
 	c.closed, c.reason = true, joinReasons(c.reason, err)
+	c.stopQuietTimer()
 	s := c.attach()
+	if s.running && err == nil && c.outlivesSocket() {
+		seam.Open(s.loop).Retain(raw)
+		return
+	}
+	c.stopped = true
 	if s.cancelTask(c.reason); !s.running {
 		// Not at once: the reactor must first see that the connection is retained.
 		s.running = true
@@ -92,7 +103,28 @@ func (c *Conn[S]) work() {
 
 func (c *Conn[S]) fail(reason error) {
 	c.reason = cmp.Or(c.reason, reason)
-	c.raw.Close()
+	c.Close()
+}
+
+// outlivesSocket reports whether both sides have half-closed. The reactor then
+// releases the socket, though frames and End may still be waiting their turn.
+func (c *Conn[S]) outlivesSocket() bool { return c.halfClosed && c.ended && !c.stopped }
+
+// over reports whether nothing is left to call but Close.
+func (c *Conn[S]) over() bool {
+	return c.stopped || seam.Open(c.raw.Loop()).Closing(c.raw) && !c.outlivesSocket()
+}
+
+func (c *Conn[S]) stop() {
+	if c.closed && !c.stopped {
+		c.session.cancelTask(c.reason) // OnClose has passed, and spared it
+	}
+	c.stopped = true
+}
+
+// isAftermath reports whether err only says that the connection had already ended.
+func (c *Conn[S]) isAftermath(err error) bool {
+	return c.over() && (errors.Is(err, reactor.ErrClosed) || errors.Is(err, context.Canceled))
 }
 
 // windingDown reports whether a stop is waiting for this connection to fall quiet.
@@ -102,10 +134,30 @@ func (c *Conn[S]) windingDown() bool {
 }
 
 func (c *Conn[S]) awaitInput() {
+	timeout := c.service.IdleTimeout
 	if c.windingDown() {
-		c.raw.SetReadTimeout(c.service.cfg.drainGrace())
-	} else {
-		c.raw.SetReadTimeout(c.service.IdleTimeout)
+		timeout = c.service.cfg.drainGrace()
+	}
+	if !c.ended {
+		c.raw.SetReadTimeout(timeout)
+		return
+	}
+	// Reading is over, so the reactor's read timeout would stand still for ever.
+	if c.stopQuietTimer(); timeout > 0 && !c.closed && !c.over() {
+		c.quiet = c.raw.Loop().SetTimeout(timeout, c.onQuiet)
+	}
+}
+
+func (c *Conn[S]) onQuiet() {
+	if !c.over() {
+		(*connEvents[S])(c).OnTimeout(c.raw)
+	}
+}
+
+func (c *Conn[S]) stopQuietTimer() {
+	if c.quiet != nil {
+		c.quiet.Stop()
+		c.quiet = nil
 	}
 }
 
@@ -120,12 +172,12 @@ type tcpSession[S any] struct {
 func (s *tcpSession[S]) Run() {
 	c := s.owner
 	if c.closed {
-		if c.closeHandled = true; c.service.Close != nil {
+		if c.closeHandled, c.stopped = true, true; c.service.Close != nil {
 			c.service.Close(c, c.reason)
 		}
 		return
 	}
-	if err := s.handleEvents(); err != nil && !s.closing() {
+	if err := s.handleEvents(); err != nil && !c.isAftermath(err) {
 		if c.fail(err); c.service.Close == nil {
 			logFailure(s.loop.Logger(), c.RemoteAddr(), err)
 		}
@@ -141,7 +193,7 @@ func (s *tcpSession[S]) handleEvents() error {
 			}
 		}
 	}
-	if err := s.handleFrames(); err != nil || !c.ended || c.endHandled || s.closing() {
+	if err := s.handleFrames(); err != nil || !c.ended || c.endHandled || c.over() {
 		return err
 	}
 	switch c.endHandled = true; {
@@ -158,7 +210,7 @@ func (s *tcpSession[S]) handleEvents() error {
 func (s *tcpSession[S]) handleFrames() error {
 	for s.input.Len() > s.seen {
 		// After CloseWrite there is no room to wait for, and frames still arrive.
-		if err := s.pace(); s.closing() || err != nil && !errors.Is(err, reactor.ErrClosed) {
+		if err := s.pace(); s.owner.over() || err != nil && !errors.Is(err, reactor.ErrClosed) {
 			return err
 		}
 		frame, size, err := s.split(s.input.Bytes())
@@ -206,7 +258,7 @@ func (s *tcpSession[S]) Ended(crash error) {
 	switch {
 	case c.closed && !c.closeHandled:
 		s.start(s) // a new task, which is not cancelled
-	case s.input.Len() > 0 && !s.closing():
+	case s.input.Len() > 0 && !c.over():
 		s.wantInput()
 		c.awaitInput()
 	default:
