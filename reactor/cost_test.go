@@ -14,7 +14,7 @@ import (
 )
 
 func TestEchoOnEpollAllocatesNothing(t *testing.T) {
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		if w.Driver != string(reactor.Epoll) {
 			w.Skip("only epoll promises this")
 		}

@@ -25,7 +25,7 @@ func TestListenerRecoversWhenDescriptorsRunOut(t *testing.T) {
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}); err != nil {
 		t.Fatal(err)
 	}
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		ln := w.serve(anyPort, echo)
 		served := w.Dial(ln.Addr())
 		w.wantEcho(served)

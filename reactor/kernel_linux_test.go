@@ -45,7 +45,7 @@ func (w *world) descriptorOf(p *probe) int {
 }
 
 func TestOptionsAndTheirDefaultsReachTheKernel(t *testing.T) {
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		accepted, _ := w.accept(echo)
 		for _, p := range []*probe{accepted, w.connect(w.serve(anyPort, echo).Addr(), echo)} {
 			fd := w.descriptorOf(p)
@@ -80,7 +80,7 @@ func TestOptionsAndTheirDefaultsReachTheKernel(t *testing.T) {
 }
 
 func TestPeerThatDoesNotReadPinsLittleInTheKernel(t *testing.T) {
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		p, _ := w.accept(echo)
 		w.write(p, payload()[:plenty])
 		w.settle()
@@ -91,7 +91,7 @@ func TestPeerThatDoesNotReadPinsLittleInTheKernel(t *testing.T) {
 }
 
 func TestUrgentByteDoesNotStrandTheBytesBehindIt(t *testing.T) {
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		_, client := w.accept(echo)
 		raw, err := client.(*net.TCPConn).SyscallConn()
 		w.Must(err)
@@ -106,7 +106,7 @@ func TestUrgentByteDoesNotStrandTheBytesBehindIt(t *testing.T) {
 }
 
 func TestPausedUnixSocketWhosePeerLeftDoesNotSpin(t *testing.T) {
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		ln, err := w.tryListen("unix:"+w.socketPath(), func(c *reactor.Conn) reactor.Handler { c.Pause(); return nil })
 		w.Must(err)
 		w.Must(w.Dial(ln.Addr()).Close())

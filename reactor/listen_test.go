@@ -62,7 +62,7 @@ func TestEveryFormOfAddressGetsAFreePort(t *testing.T) {
 
 func TestAddressWithoutAHostServesIPv4AndIPv6(t *testing.T) {
 	needIPv6(t)
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		port := w.serve(":0", echo).Addr().(*net.TCPAddr).Port
 		w.wantEcho(w.Dial(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}))
 		w.wantEcho(w.Dial(&net.TCPAddr{IP: net.IPv6loopback, Port: port}))
@@ -99,7 +99,7 @@ func TestSocketFileIsTakenOverOnlyIfNobodyAnswers(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows reports a dead socket's file differently")
 	}
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		path := w.socketPath()
 		other, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 		w.Must(err)
@@ -116,7 +116,7 @@ func TestSocketFileIsTakenOverOnlyIfNobodyAnswers(t *testing.T) {
 }
 
 func TestListenerRemovesNoFileButItsOwn(t *testing.T) {
-	onSockets(t, reactor.Config{}, func(w *world) {
+	onSockets(t, func(w *world) {
 		path := w.socketPath()
 		w.Must(os.WriteFile(path, nil, 0o600))
 		_, err := w.tryListen("unix:"+path, ignore)

@@ -60,7 +60,7 @@ func New(cfg Config) (*Loop, error) {
 	}
 	l.accepted, l.dialled = origin{loop: l, throttles: true}, origin{loop: l}
 	l.dialling, l.cancelDials = context.WithCancelCause(context.Background())
-	seam.Open(l).loop = l
+	*seam.Open(l) = plumbing{loop: l}
 	seam.Open(phases).SetPoller(ioPhase{l.poller, l})
 	return l, nil
 }

@@ -74,10 +74,10 @@ func each(t *testing.T, cfg reactor.Config, test func(*world)) {
 	rig.Each(t, func(r *rig.Rig) { test(start(r, cfg)) })
 }
 
-// onSockets is each without the simulator.
-func onSockets(t *testing.T, cfg reactor.Config, test func(*world)) {
+// onSockets is each with the default config and without the simulator.
+func onSockets(t *testing.T, test func(*world)) {
 	t.Helper()
-	rig.Real(t, func(r *rig.Rig) { test(start(r, cfg)) })
+	rig.Real(t, func(r *rig.Rig) { test(start(r, reactor.Config{})) })
 }
 
 // onVirtualTime is each with only the simulator, where sleeping is exact and free.

@@ -74,7 +74,7 @@ func New(cfg Config) (*Loop, error) {
 	l.busySince.Store(asleep)
 	l.inbox.limit = cfg.MaxPosted
 	l.starvation.Interval = 10 * time.Second
-	seam.Open(l).loop = l
+	*seam.Open(l) = plumbing{loop: l}
 	return l, nil
 }
 
