@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/rota/rota/reactor"
 )
 
 func TestListenerRecoversWhenDescriptorsRunOut(t *testing.T) {
