@@ -1,9 +1,9 @@
 package cluster
 
 import (
-	"runtime"
 	"time"
 
+	"github.com/rota/rota/internal/procs"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -32,7 +32,7 @@ const maxWorkers = 4096
 
 func (cfg Config) withDefaults() (Config, error) {
 	var problems setting.Problems
-	setting.Default(&problems, "Workers", &cfg.Workers, runtime.GOMAXPROCS(0))
+	setting.Default(&problems, "Workers", &cfg.Workers, procs.Cores())
 	setting.AtMost(&problems, "Workers", cfg.Workers, maxWorkers)
 	setting.Default(&problems, "MaxConnections", &cfg.MaxConnections, connectionRoom(descriptorLimit(), cfg.Workers))
 	setting.Default(&problems, "DrainTimeout", &cfg.DrainTimeout, 30*time.Second)

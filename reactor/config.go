@@ -33,6 +33,8 @@ type Config struct {
 	// MaxPosted bounds the functions and writes that other goroutines have
 	// posted and the loop has not yet run. The default is 65,536.
 	MaxPosted int
+	// SliceBudget is the time that sliced jobs share in each turn. The default is 0.5 ms.
+	SliceBudget time.Duration
 	// Watermarks bounds each connection's output.
 	Watermarks backpressure.Watermarks
 	// WriteTimeout aborts a connection whose peer takes none of its output for

@@ -47,7 +47,7 @@ type Loop struct {
 // New returns a loop, which holds descriptors until it has run. It is safe from any goroutine.
 func New(cfg Config) (*Loop, error) {
 	cfg, network, cfgErr := cfg.withDefaults()
-	phases, err := scheduler.New(scheduler.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted})
+	phases, err := scheduler.New(scheduler.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted, SliceBudget: cfg.SliceBudget})
 	if err := errors.Join(cfgErr, err); err != nil {
 		return nil, err
 	}

@@ -10,8 +10,10 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/coro"
 	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/procs"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/internal/wheel"
@@ -23,6 +25,10 @@ type Config struct {
 	Logger *slog.Logger
 	// MaxPosted bounds the functions waiting in [Loop.Post]. The default is 65,536.
 	MaxPosted int
+	// SliceBudget is the time that sliced jobs share in each turn; see [Task.Checkpoint].
+	// A loop that is busy with other work gives them a fifth of its time, if that is more.
+	// The default is 0.5 ms.
+	SliceBudget time.Duration
 }
 
 type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
@@ -43,6 +49,7 @@ type Loop struct {
 	idle, prepare, check watchers
 	inbox                inbox
 	immediates           list.Ring[*Immediate]
+	slices               slicer
 	closing, closed      []job
 
 	micro, carried microQueues
@@ -53,6 +60,9 @@ type Loop struct {
 	current *Task
 	coros   coro.Pool
 	values  context.Context // of the running callback; nil if it has none
+
+	lag    lagGauge
+	ledger budget.Ledger
 
 	refs      int   // handles that keep the loop alive
 	reserved  int   // deliveries that it must wait for, even when cancelled
@@ -67,12 +77,15 @@ const asleep = -1
 func New(cfg Config) (*Loop, error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxPosted", &cfg.MaxPosted, 1<<16)
+	setting.Default(&problems, "SliceBudget", &cfg.SliceBudget, 500*time.Microsecond)
+	_, err := blockingPool()
+	problems.Add(err)
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
 	l := &Loop{log: cmp.Or(cfg.Logger, slog.Default()), poller: newSleeper(), epoch: time.Now()}
 	l.busySince.Store(asleep)
-	l.inbox.limit = cfg.MaxPosted
+	l.inbox.limit, l.slices.budget = cfg.MaxPosted, min(cfg.SliceBudget, longestDelay)
 	l.starvation.Interval = 10 * time.Second
 	*seam.Open(l) = plumbing{loop: l}
 	return l, nil
@@ -87,6 +100,8 @@ func (l *Loop) Run(ctx context.Context) error {
 	if l.started.Swap(true) {
 		return errors.New("scheduler: Run was already called on this loop")
 	}
+	l.ledger.Open(seam.Open(l))
+	procs.AddLoops(1)
 	defer l.release()
 	unwatch := context.AfterFunc(ctx, func() {
 		l.deliver(job{run: seam.Func(func() { l.stop(context.Cause(ctx)) })})
@@ -111,6 +126,7 @@ func (l *Loop) turn() {
 	l.poll()
 	l.runImmediates()
 	l.check.run()
+	l.runSlices()
 	l.runClosing()
 }
 
@@ -167,6 +183,8 @@ func (l *Loop) release() {
 	l.inbox.close()
 	l.poller.Close()
 	l.coros.Close()
+	l.ledger.Close()
+	procs.AddLoops(-1)
 }
 
 // clock reads the time since the loop was made.

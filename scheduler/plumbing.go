@@ -1,8 +1,10 @@
 package scheduler
 
 import (
+	"context"
 	"time"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/wheel"
 )
@@ -35,13 +37,7 @@ func (p *plumbing) Stopped() error { return p.loop.stopped }
 // Reserve promises one result from another goroutine. The loop waits for it even
 // when cancelled, and always has room. Call deliver exactly once, from anywhere;
 // its function runs in the poll phase with the context values of this call.
-func (p *plumbing) Reserve() (deliver func(func())) {
-	l, values := p.loop, p.loop.values
-	l.reserved++
-	return func(fn func()) {
-		l.deliver(job{seam.Func(func() { l.reserved--; fn() }), values})
-	}
-}
+func (p *plumbing) Reserve() (deliver func(func())) { return p.loop.reserve() }
 
 // Deliver is Post without the limit, for senders that bound themselves. It is
 // safe from any goroutine, and reports false once the loop has ended.
@@ -60,6 +56,28 @@ func (p *plumbing) Busy() time.Duration {
 		return 0
 	}
 	return time.Since(p.loop.epoch) - time.Duration(since)
+}
+
+// WatchLag sets the length from which a turn is slow.
+func (p *plumbing) WatchLag(limit time.Duration) { p.loop.lag.limit = limit }
+
+// Overloaded reports whether new work has waited past that limit, and turns have been slow for a second.
+func (p *plumbing) Overloaded() bool {
+	l := p.loop
+	if l.now-l.lag.countedTo < sustainedLag && l.lag.level > 0 {
+		l.clock() // worth its cost only now
+	}
+	return l.lag.overloaded(l.now)
+}
+
+// Ledger returns the loop's part of the memory budget.
+func (p *plumbing) Ledger() *budget.Ledger { return &p.loop.ledger }
+
+// Evicted is for the ledger. It logs later, as its caller may be in the middle of a write.
+func (p *plumbing) Evicted() {
+	p.Pend(seam.Func(func() {
+		p.loop.log.Warn("the memory budget is exhausted: aborting the holders that have stalled longest", "budget", budget.Limit())
+	}))
 }
 
 // After returns the clock reading that lies d ahead.
@@ -88,6 +106,24 @@ func (p *plumbing) Start(t *Task, body seam.TaskBody) {
 
 // Suspend parks t until Wake or cancellation. Wake-ups may be spurious.
 func (*plumbing) Suspend(t *Task) error { return t.suspend() }
+
+// Park is Suspend for a wait that cancellation must not cut short.
+func (*plumbing) Park(t *Task) { t.park() }
+
+// CleanUp is OffloadTo for releasing a resource: neither cancellation nor a full queue prevents it.
+func (*plumbing) CleanUp(t *Task, pool *Pool, fn func() error) error {
+	t.mustBeRunning()
+	return t.awaitPool(context.Background(), orBlocking(pool), fn)
+}
+
+// Desert notes, until t ends, that the client whom it serves has finished sending and may have left.
+func (*plumbing) Desert(t *Task) {
+	t.deserted = true
+	t.wake()
+}
+
+// Deserted reports whether Desert was called.
+func (*plumbing) Deserted(t *Task) bool { return t.deserted }
 
 // NextTurn suspends t until the rest of this turn has run.
 func (*plumbing) NextTurn(t *Task) error { return t.nextTurn() }

@@ -13,14 +13,17 @@ func (l *Loop) poll() {
 	// seen here or sees the flag and wakes the poller.
 	l.inbox.sleeping.Store(true)
 	l.busySince.Store(asleep)
+	from := l.clock()
 	l.poller.Wait(l.outlook().pollTimeout())
 	l.inbox.sleeping.Store(false)
 	l.busySince.Store(int64(l.clock()))
+	l.lag.polled(from, l.now)
 
 	// Detach first, so that what I/O callbacks post waits for the next turn.
 	posted := l.inbox.detach()
 	l.poller.Dispatch()
 	l.settle() // the poller may have woken tasks outside any callback
+	l.lag.endTurn(l.clock())
 	for posted.Len() > 0 {
 		l.call(posted.Pop())
 	}
@@ -38,10 +41,10 @@ func (l *Loop) outlook() outlook {
 	o := outlook{
 		alive: l.alive(),
 		queued: l.pending.Len() > 0 || l.yielded.Len() > 0 || l.idle.active > 0 || l.inbox.filled.Load() ||
-			l.immediates.Len() > 0 || len(l.closing) > 0 || !l.micro.empty() || !l.carried.empty(),
+			l.immediates.Len() > 0 || l.slices.waiting() || len(l.closing) > 0 || !l.micro.empty() || !l.carried.empty(),
 	}
 	if tick, ok := l.timers.Next(); ok && !o.queued {
-		o.hasTimer, o.nextTimer = true, time.Duration(tick)*resolution-l.clock()
+		o.hasTimer, o.nextTimer = true, time.Duration(tick)*resolution-l.now
 	}
 	return o
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
 )
 
 var (
@@ -38,6 +39,15 @@ func (l *Loop) Hold() (release func()) {
 	h := &handle{loop: l}
 	h.setActive(true)
 	return func() { h.setActive(false) }
+}
+
+// reserve promises one result from another goroutine; see plumbing.Reserve.
+func (l *Loop) reserve() (deliver func(func())) {
+	values := l.values
+	l.reserved++
+	return func(fn func()) {
+		l.deliver(job{seam.Func(func() { l.reserved--; fn() }), values})
+	}
 }
 
 // deliver is Post without the limit, for senders whose number is bounded elsewhere.

@@ -28,6 +28,10 @@ type Task struct {
 	woken bool // a resume is queued
 	alarm wheel.Timer
 
+	place    list.Node[*Task] // among the sliced jobs
+	untimed  int32            // checkpoints that may pass without a look at the clock
+	deserted bool
+
 	values    context.Context // what callbacks scheduled from here inherit; may be nil
 	ctx       context.Context // made on first use
 	cancelCtx context.CancelCauseFunc
@@ -155,8 +159,14 @@ func (t *Task) suspend() error {
 	if err := t.Err(); err != nil {
 		return err
 	}
-	t.coro.Yield()
+	t.park()
 	return t.Err()
+}
+
+// park is suspend that waits for a wake-up even if the task is cancelled.
+func (t *Task) park() {
+	t.untimed = 0
+	t.coro.Yield()
 }
 
 // wake always goes through the queue: resuming at once could re-enter a task
@@ -172,7 +182,7 @@ func (t *Task) cancel(cause error) {
 	if t.err != nil {
 		return
 	}
-	t.err = matching(context.Canceled, cmp.Or(cause, context.Canceled))
+	t.err, t.untimed = matching(context.Canceled, cmp.Or(cause, context.Canceled)), 0
 	if t.cancelCtx != nil {
 		t.cancelCtx(cause)
 	}
@@ -208,7 +218,7 @@ func matching(kind, cause error) error {
 
 func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
 	t.loop, t.body, t.node.Value = l, body, t
-	t.err, t.crash, t.values = nil, nil, nil
+	t.err, t.crash, t.values, t.untimed, t.deserted = nil, nil, nil, 0, false
 	if t.ctx != nil {
 		t.endContext()
 	}

@@ -13,6 +13,9 @@ import (
 // sender cannot starve the others.
 const ReadSize = 64 << 10
 
+// MaxEvents bounds the new work of one turn. The rest is handed out in rotation.
+const MaxEvents = 1024
+
 // Network opens sockets and pollers. It is safe from any goroutine.
 type Network interface {
 	NewPoller() (Poller, error)

@@ -46,10 +46,13 @@ func (m *Mailbox) Wait(timeout time.Duration) {
 	m.alarm.Wait(timeout)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for m.posted.Len() > 0 {
+	for range min(m.posted.Len(), MaxEvents) {
 		n := m.posted.Pop()
 		n.posted = false
 		m.gathered.Push(n)
+	}
+	if m.posted.Len() > 0 {
+		m.alarm.Wake()
 	}
 }
 

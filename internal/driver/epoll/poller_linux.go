@@ -13,9 +13,6 @@ import (
 	"github.com/rota/rota/internal/list"
 )
 
-// maxEvents bounds the new work of one turn. The kernel hands out the rest in rotation.
-const maxEvents = 1024
-
 // source is a stream or a port.
 type source interface {
 	// notice records events, and joins the ready queue if there is work.
@@ -36,7 +33,7 @@ type poller struct {
 	slots      []slot // the first stands for wakeFD
 	vacant     []int32
 	ready      list.Ring[source]
-	events     [maxEvents]unix.EpollEvent
+	events     [driver.MaxEvents]unix.EpollEvent
 	vectors    []unix.Iovec
 	input      [driver.ReadSize]byte
 }
@@ -110,7 +107,7 @@ func (p *poller) Wait(timeout time.Duration) {
 
 // gather polls without blocking, and reports whether anything happened.
 func (p *poller) gather() bool {
-	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), maxEvents, 0, 0, 0)
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), driver.MaxEvents, 0, 0, 0)
 	switch errno {
 	case 0:
 	case unix.EINTR:

@@ -1,0 +1,69 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+)
+
+// Offload runs fn, which may block, on the blocking pool, and awaits its result.
+// The pool runs 64 calls at once, or as many as ROTA_POOL_SIZE says. fn runs on
+// another goroutine, so it must leave what is loop-only alone.
+//
+// If t is cancelled while the call is queued, it never runs. If it is running,
+// its context is cancelled and Offload still waits for its result, so whatever
+// it borrowed outlives its use. A full queue gives [ErrQueueFull], and a panic
+// in fn a [*PanicError].
+//
+// Callback code wraps the call in [Go].
+func Offload[T any](t *Task, fn func(context.Context) (T, error)) (T, error) {
+	return OffloadTo(t, nil, fn)
+}
+
+// Compute is [Offload] for work that keeps a core busy. Its pool runs one call
+// for each core, and raises GOMAXPROCS as [PoolConfig] describes.
+func Compute[T any](t *Task, fn func(context.Context) (T, error)) (value T, err error) {
+	pool, err := cpuPool()
+	if err != nil {
+		return value, err
+	}
+	return OffloadTo(t, pool, fn)
+}
+
+// OffloadTo is [Offload] on pool, or on the blocking pool if that is nil.
+func OffloadTo[T any](t *Task, pool *Pool, fn func(context.Context) (T, error)) (value T, err error) {
+	if t.mustBeRunning(); t.Err() != nil {
+		return value, t.Err()
+	}
+	pool = orBlocking(pool)
+	defer pool.admitted.Add(-1)
+	if pool.admitted.Add(1)-int64(pool.cfg.Size) > int64(pool.cfg.Queue) {
+		return value, fmt.Errorf("%w: a pool has %d calls waiting", ErrQueueFull, pool.cfg.Queue)
+	}
+	ctx := t.Context()
+	err = t.awaitPool(ctx, pool, func() (err error) {
+		value, err = fn(ctx)
+		return err
+	})
+	return value, err
+}
+
+func orBlocking(pool *Pool) *Pool {
+	if pool == nil {
+		pool, _ = blockingPool() // or New would have made no loop
+	}
+	return pool
+}
+
+func (t *Task) awaitPool(ctx context.Context, pool *Pool, run func() error) (result error) {
+	deliver, done := t.loop.reserve(), false
+	pool.start(ctx, run, func(err error) {
+		deliver(func() {
+			result, done = err, true
+			t.wake()
+		})
+	})
+	for !done {
+		t.park()
+	}
+	return result
+}

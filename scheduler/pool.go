@@ -1,0 +1,99 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rota/rota/internal/procs"
+	"github.com/rota/rota/internal/setting"
+)
+
+const (
+	blockingPoolSize = 64
+	// largestPool stays below the 10,000 threads at which Go ends a program.
+	largestPool = 8192
+)
+
+// PoolConfig describes a pool. A zero field takes its default.
+type PoolConfig struct {
+	// Size is how many calls run at once. The default is 64, or one for each core if CPU is set.
+	Size int
+	// Queue is how many more may wait; others get [ErrQueueFull]. The default is 4,096.
+	Queue int
+	// CPU says that the calls compute and do not wait. On the pool's first use,
+	// GOMAXPROCS is raised to the number of loops plus the sizes of all such
+	// pools, so that no loop waits for a processor.
+	CPU bool
+}
+
+// Pool runs calls away from the loops, a bounded number at a time. Any loop may
+// use it. An idle pool holds no goroutine, so there is nothing to close.
+type Pool struct {
+	cfg      PoolConfig
+	slots    *semaphore.Weighted
+	admitted atomic.Int64
+	firstUse sync.Once
+}
+
+// NewPool returns a pool, so that one kind of slow call cannot starve the others.
+// It is safe from any goroutine.
+func NewPool(cfg PoolConfig) (*Pool, error) {
+	var problems setting.Problems
+	size := blockingPoolSize
+	if cfg.CPU {
+		size = procs.Cores()
+	}
+	setting.Default(&problems, "Size", &cfg.Size, size)
+	setting.AtMost(&problems, "Size", cfg.Size, largestPool)
+	setting.Default(&problems, "Queue", &cfg.Queue, 4096)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return &Pool{cfg: cfg, slots: semaphore.NewWeighted(int64(cfg.Size))}, nil
+}
+
+var (
+	blockingPool = sync.OnceValues(newBlockingPool)
+	cpuPool      = sync.OnceValues(func() (*Pool, error) { return NewPool(PoolConfig{CPU: true}) })
+)
+
+func newBlockingPool() (*Pool, error) {
+	text := strings.TrimSpace(os.Getenv("ROTA_POOL_SIZE"))
+	size, err := strconv.Atoi(text)
+	if text != "" && (err != nil || size < 1 || size > largestPool) {
+		return nil, fmt.Errorf("ROTA_POOL_SIZE is %q: it must be a whole number from 1 to %d", text, largestPool)
+	}
+	return NewPool(PoolConfig{Size: size})
+}
+
+// start calls run on a goroutine once there is a slot, and then ended, whatever
+// happened. run is skipped if ctx ends first.
+func (p *Pool) start(ctx context.Context, run func() error, ended func(error)) {
+	if p.cfg.CPU {
+		p.firstUse.Do(func() { procs.AddComputers(p.cfg.Size) })
+	}
+	go func() {
+		err := p.slots.Acquire(ctx, 1)
+		defer func() { ended(err) }()
+		if err != nil {
+			err = matching(err, context.Cause(ctx))
+			return
+		}
+		defer p.slots.Release(1)
+		returned := false
+		defer func() {
+			if !returned {
+				err = newPanicError(recover())
+			}
+		}()
+		err = run()
+		returned = true
+	}()
+}
