@@ -11,7 +11,7 @@ import (
 // until it reached [Watermarks.Max].
 var ErrOverflow = errors.New("backpressure: buffer overflow: the producer did not wait for drain")
 
-// Watermarks bounds a queue of bytes. A zero field takes its default.
+// Watermarks bounds a queue, in bytes unless it is a [Buffer] of other values. A zero field takes its default.
 type Watermarks struct {
 	// High is the level at which a write tells its caller to stop. The default is 64 KiB.
 	High int

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
 )
 
 // CloseWrite sends what is queued, then FIN. Reading goes on, and the connection
@@ -45,6 +46,20 @@ func (c *Conn) Abort(reason error) {
 	}
 }
 
+// awaitFIN follows CloseWrite, and reports whether all output reached the kernel.
+func (c *Conn) awaitFIN(t *scheduler.Task) error {
+	c.mustShareLoop(t)
+	err := c.rareState().waiters.Until(t, func() bool { return c.is(sentFIN | closed) })
+	switch {
+	case c.is(sentFIN):
+		return nil
+	case c.is(closed):
+		return c.closedErr()
+	default:
+		return err
+	}
+}
+
 func (c *Conn) fail(err error) {
 	if c.is(closing) && c.is(sentFIN) {
 		c.finish() // everything was sent, so a peer that left rudely cost nothing
@@ -65,6 +80,7 @@ func (c *Conn) sendFIN() {
 		c.Abort(err)
 		return
 	}
+	c.wakeWaiters()
 	switch c.state |= sentFIN; {
 	case c.is(ended):
 		c.finish()
@@ -80,7 +96,9 @@ func (c *Conn) finish() {
 	}
 	c.state |= closed
 	c.updateReading()
-	c.output.Skip(c.output.Len())
+	if c.output.Skip(c.output.Len()); c.rare != nil {
+		c.rare.account.Release()
+	}
 	c.failWaiters()
 	phases := seam.Open(c.Loop().Loop)
 	phases.Disarm(&c.timer)

@@ -4,12 +4,13 @@ import (
 	"net"
 	"time"
 
+	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/wheel"
-	"github.com/rota/rota/scheduler"
 )
 
 // Conn is a TCP or Unix connection on one loop. A Conn is never reused, so one
@@ -39,8 +40,9 @@ type origin struct {
 // rare is the state that a healthy, idle connection does without.
 type rare struct {
 	reason     error
-	waiters    []*scheduler.Task
-	unanswered []func(error) // posted writes that wait for drain
+	waiters    await.Signal   // for drain, or for the FIN to leave
+	account    budget.Account // of the output
+	unanswered []func(error)  // posted writes that wait for drain
 	// The watch on the peer's progress.
 	checkDue, progressAt time.Duration
 	unsent               int
@@ -49,7 +51,7 @@ type rare struct {
 
 type state uint16
 
-// The flags from ended on are never cleared, except retained.
+// The flags from ended on are never cleared, except the last two.
 const (
 	paused       state = 1 << iota // by the user
 	reading                        // what the driver was last told
@@ -65,6 +67,7 @@ const (
 	closing // input is discarded
 	hurried // it lingers only briefly
 	closed
+	streamed // its reader bounds its input, so full output does not
 	retained // its origin is not to be told yet that it has gone
 )
 
@@ -119,9 +122,16 @@ func (c *Conn) Resume() {
 	c.updateReading()
 }
 
+func (c *Conn) setStreamed(on bool) {
+	if c.state &^= streamed; on {
+		c.state |= streamed
+	}
+	c.updateReading()
+}
+
 func (c *Conn) updateReading() {
 	// A closing connection always reads: a peer that is stuck writing would never take our output.
-	held := c.is(paused) || c.is(full) && c.origin.throttles
+	held := c.is(paused) || c.is(full) && c.origin.throttles && !c.is(streamed)
 	wanted := !c.is(ended|closed) && (!held || c.is(closing))
 	if wanted == c.is(reading) {
 		return

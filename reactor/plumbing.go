@@ -6,6 +6,7 @@ import (
 	"github.com/rota/rota/internal/accept"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
 )
 
 // plumbing is what the packages above need from a loop, and users do not. They
@@ -52,6 +53,12 @@ func (*plumbing) Dismiss(c *Conn) {
 	c.state |= hurried
 	c.Close()
 }
+
+// Streamed keeps c reading while its output is full, for a reader that pauses it by itself.
+func (*plumbing) Streamed(c *Conn, on bool) { c.setStreamed(on) }
+
+// AwaitFIN follows CloseWrite, and reports whether all output reached the kernel.
+func (*plumbing) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(t) }
 
 // Closing reports whether c was closed or aborted.
 func (*plumbing) Closing(c *Conn) bool { return c.is(closing | closed) }

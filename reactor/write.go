@@ -1,9 +1,8 @@
 package reactor
 
 import (
-	"slices"
-
 	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
@@ -31,20 +30,38 @@ func (c *Conn) Write(p []byte) (more bool, err error) {
 		return false, backpressure.ErrOverflow
 	}
 	if len(p) >= directSize && !c.is(sending) {
-		if p = c.sendDirect(p); c.is(closed) {
-			return false, c.closedErr()
-		}
+		p = c.sendDirect(p)
+	}
+	if c.output.Len()+len(p) > budget.Allowance {
+		c.charge(len(p))
+	}
+	if c.is(closed) {
+		return false, c.closedErr()
 	}
 	c.output.Add(p)
 	c.flushLater()
 	// Bytes that were sent early count until the flush, or the producer of a
 	// fast reader would never give the loop back.
-	if !c.is(full) && c.output.Len()+int(c.direct) >= l.cfg.Watermarks.High {
+	if !c.is(full) && (c.output.Len()+int(c.direct) >= l.cfg.Watermarks.High || c.sparing()) {
 		c.state |= full
 		c.updateReading()
 	}
 	return !c.is(full), nil
 }
+
+// sparing reports whether the kernel takes no more while memory is tight. Queueing more would gain nothing.
+func (c *Conn) sparing() bool { return c.is(sending) && budget.Tight() }
+
+// charge counts the output, with n more bytes, against the memory budget. That may abort c.
+func (c *Conn) charge(n int) {
+	if !c.is(closed) {
+		c.rareState().account.Set(seam.Open(c.Loop().Loop).Ledger(), (*connOutput)(c), c.output.CapWith(n))
+	}
+}
+
+type connOutput Conn
+
+func (o *connOutput) Evict() { (*Conn)(o).Abort(budget.ErrExhausted) }
 
 // Buffered returns how many accepted bytes have not reached the kernel.
 func (c *Conn) Buffered() int { return c.output.Len() }
@@ -59,31 +76,23 @@ func (c *Conn) WaitDrain(t *scheduler.Task) error {
 }
 
 func (c *Conn) awaitDrain(t *scheduler.Task) error {
+	c.mustShareLoop(t)
+	err := c.rareState().waiters.Until(t, func() bool { return c.is(ending|closed) || !c.is(full|drainOwed) })
+	if err == nil && c.is(ending|closed) {
+		return c.closedErr()
+	}
+	return err
+}
+
+func (c *Conn) mustShareLoop(t *scheduler.Task) {
 	if t.Loop() != c.Loop().Loop {
 		panic("reactor: a task awaited a connection of another loop")
 	}
-	rare := c.rareState()
-	rare.waiters = append(rare.waiters, t)
-	defer func() {
-		i := slices.Index(rare.waiters, t)
-		rare.waiters = slices.Delete(rare.waiters, i, i+1)
-	}()
-	for !c.is(ending | closed) {
-		if !c.is(full | drainOwed) {
-			return nil
-		}
-		if err := seam.Open(t.Loop()).Suspend(t); err != nil {
-			return err
-		}
-	}
-	return c.closedErr()
 }
 
 func (c *Conn) wakeWaiters() {
 	if c.rare != nil {
-		for _, t := range c.rare.waiters {
-			seam.Open(t.Loop()).Wake(t)
-		}
+		c.rare.waiters.Wake()
 	}
 }
 
@@ -115,7 +124,7 @@ func (c *Conn) flush() {
 	if !c.is(full|ending) || c.is(closed) {
 		return
 	}
-	if c.is(full) && c.output.Len() <= c.Loop().cfg.Watermarks.Low {
+	if c.is(full) && c.output.Len() <= c.Loop().cfg.Watermarks.Low && !c.sparing() {
 		if !c.is(drainOwed) {
 			seam.Open(c.Loop().Loop).Pend((*connDrain)(c))
 		}
@@ -164,7 +173,14 @@ func (c *Conn) send(bufs [][]byte, size int) int {
 }
 
 func (c *Conn) sent(n int) {
-	if c.output.Skip(n); n > 0 && c.rare != nil && !c.is(sending) {
+	if c.output.Skip(n); n == 0 || c.rare == nil {
+		return
+	}
+	if !c.is(sending) {
 		c.rare.moved = true
+	}
+	if c.rare.account.Bytes() > 0 {
+		c.rare.account.Moved(n)
+		c.charge(0)
 	}
 }

@@ -108,21 +108,25 @@ func (p *plumbing) Start(t *Task, body seam.TaskBody) {
 func (*plumbing) Suspend(t *Task) error { return t.suspend() }
 
 // Park is Suspend for a wait that cancellation must not cut short.
-func (*plumbing) Park(t *Task) { t.park() }
-
-// CleanUp is OffloadTo for releasing a resource: neither cancellation nor a full queue prevents it.
-func (*plumbing) CleanUp(t *Task, pool *Pool, fn func() error) error {
+func (*plumbing) Park(t *Task) {
 	t.mustBeRunning()
-	return t.awaitPool(context.Background(), orBlocking(pool), fn)
+	t.park()
 }
 
-// Desert notes, until t ends, that the client whom it serves has finished sending and may have left.
-func (*plumbing) Desert(t *Task) {
-	t.deserted = true
-	t.wake()
+// CarryOn is OffloadTo for work that has begun, which a full queue must not break off. Only ctx cancels it.
+func (*plumbing) CarryOn(ctx context.Context, t *Task, pool *Pool, fn func() error) error {
+	t.mustBeRunning()
+	return t.awaitPool(ctx, orBlocking(pool), fn)
 }
 
-// Deserted reports whether Desert was called.
+// SetDeserted notes, until t ends, whether the client whom it serves may have left.
+func (*plumbing) SetDeserted(t *Task, deserted bool) {
+	if t.deserted = deserted; deserted {
+		t.wake()
+	}
+}
+
+// Deserted returns what SetDeserted noted.
 func (*plumbing) Deserted(t *Task) bool { return t.deserted }
 
 // NextTurn suspends t until the rest of this turn has run.

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
-	"slices"
 	"sync"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
@@ -39,10 +40,10 @@ func (r *Request) ReadBody() ([]byte, error) {
 		return nil, nil
 	}
 	for !r.bodyRead && max(r.contentLength, int64(len(r.wholeBody))) <= int64(r.maxBodyBytes) {
-		data := r.wholeBody
-		if len(data) == cap(data) {
-			data = slices.Grow(data, r.nextBodyPiece(len(data)))
+		if err := r.growBody(); err != nil {
+			return nil, err
 		}
+		data := r.wholeBody
 		n, err := r.readBody(r.task, data[len(data):cap(data)])
 		r.wholeBody = data[:len(data)+n]
 		r.bodyRead = errors.Is(err, io.EOF) || int64(len(r.wholeBody)) == r.contentLength
@@ -56,12 +57,24 @@ func (r *Request) ReadBody() ([]byte, error) {
 	return r.wholeBody, nil
 }
 
-// nextBodyPiece lets memory follow the bytes that came, not the length that was claimed.
-func (r *Request) nextBodyPiece(have int) int {
-	if r.contentLength < 0 {
-		return max(have, 1<<10)
+// growBody lets memory follow the bytes that came, not the length that was claimed.
+func (r *Request) growBody() error {
+	have := len(r.wholeBody)
+	if have < cap(r.wholeBody) {
+		return nil
 	}
-	return min(max(have, readAhead), int(r.contentLength)-have)
+	final, next := int(r.contentLength), max(2*have, budget.Piece(readAhead))
+	if final < 0 {
+		final, next = r.maxBodyBytes+min(1, math.MaxInt-r.maxBodyBytes), max(2*have, 1<<10) // a byte more shows the excess
+	}
+	if next = min(next, final); final > readAhead && (r.contentLength > 0 || next > readAhead) {
+		if err := r.transport.awaitTurn(r.task, final); err != nil {
+			return err
+		}
+	}
+	r.wholeBody = append(make([]byte, 0, next), r.wholeBody...)
+	r.transport.hold(next - have)
+	return nil
 }
 
 func (r *Request) bodyTooLarge() error {
@@ -92,20 +105,29 @@ func (r *Request) ReadJSON(v any) error {
 }
 
 func (r *Request) readBody(t *scheduler.Task, p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	data, err := r.nextBodyBytes(t, len(p))
+	return copy(p, data), err
+}
+
+func (r *Request) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 	if r.readingBody {
-		return 0, errors.New("server: the request's body is being read elsewhere")
+		return nil, errors.New("server: the request's body is being read elsewhere")
 	}
 	r.readingBody = true
-	n, err := r.transport.readBody(t, p)
+	data, err := r.transport.nextBodyBytes(t, limit)
 	if r.readingBody = false; errors.Is(err, io.ErrUnexpectedEOF) {
 		r.bodyErr = err
 	}
-	return n, err
+	return data, err
 }
 
 // body outlives its pooled request, and then reads nobody else's.
 type body struct {
 	request *Request // nil once the handler has returned
+	lentOut bool     // another task may hold some of the input
 }
 
 func (r *Request) openBody() *body {
@@ -115,13 +137,13 @@ func (r *Request) openBody() *body {
 	return r.body
 }
 
-// closeBody reports whether another goroutine is still in a read.
+// closeBody reports whether other code is still in a read, or holds its bytes.
 func (r *Request) closeBody() (inUse bool) {
 	if r.body == nil {
 		return false
 	}
 	r.body.request = nil
-	return r.readingBody
+	return r.readingBody || r.body.lentOut
 }
 
 func (b *body) Read(p []byte) (int, error) {

@@ -22,6 +22,9 @@ func (w *Response) conclude(err error) (whole bool) {
 	if w.events != nil {
 		w.events.end()
 	}
+	if err == nil && w.committed {
+		err = w.pipeErr
+	}
 	if err == nil && !w.committed {
 		err = w.commitEmpty()
 	}
@@ -82,6 +85,9 @@ func (w *Response) refuse(answer *StatusError) error {
 	w.header.err = nil
 	w.header.fields = slices.DeleteFunc(w.header.fields, func(f field) bool { return slices.ContainsFunc(bodyFields, f.is) })
 	w.header.Set("X-Content-Type-Options", "nosniff")
+	if (answer == errBusy || answer == errOverloaded) && w.header.Get("Retry-After") == "" {
+		w.header.Set("Retry-After", "1")
+	}
 	w.status, w.length = answer.Status, int64(len(text))
 	if err := w.commit(plainText, true); err != nil || !w.hasBody() {
 		return err

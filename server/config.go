@@ -34,6 +34,15 @@ type Config struct {
 	WriteTimeout time.Duration
 	// DrainTimeout is how long a stop waits for connections. The default is 30 s.
 	DrainTimeout time.Duration
+	// SliceBudget is the time that a worker's sliced jobs share in each turn. The default is 0.5 ms.
+	SliceBudget time.Duration
+
+	// MaxLag is how long a request may wait for its loop. Once a loop's turns have
+	// been longer than this for a second, requests that waited longer get 503, until
+	// it has caught up. A single stall does not count. The default is 100 ms.
+	MaxLag time.Duration
+	// NeverShed lists the routes that MaxLag spares, as patterns such as "GET /healthz".
+	NeverShed []string
 
 	// MaxRequestLine bounds an HTTP request line (414). The default is 16 KiB.
 	MaxRequestLine int
@@ -60,6 +69,7 @@ type Config struct {
 
 func (cfg Config) withDefaults() (Config, error) {
 	var problems setting.Problems
+	setting.Default(&problems, "MaxLag", &cfg.MaxLag, 100*time.Millisecond)
 	setting.Default(&problems, "MaxRequestLine", &cfg.MaxRequestLine, 16<<10)
 	setting.Default(&problems, "MaxHeaderBytes", &cfg.MaxHeaderBytes, 64<<10)
 	setting.Default(&problems, "MaxHeaderCount", &cfg.MaxHeaderCount, 128)
@@ -75,7 +85,10 @@ func (cfg *Config) cluster() cluster.Config {
 	return cluster.Config{
 		Workers: cfg.Workers, MaxConnections: cfg.MaxConnections, DrainTimeout: cfg.DrainTimeout,
 		OnStart: cfg.OnStart, OnStop: cfg.OnStop,
-		Loop: reactor.Config{Driver: cfg.Driver, Logger: cfg.Logger, Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout},
+		Loop: reactor.Config{
+			Driver: cfg.Driver, Logger: cfg.Logger, SliceBudget: cfg.SliceBudget,
+			Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout,
+		},
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/semaphore"
 )
 
 // StatusError is an error that the client may see. It can be wrapped: only its
@@ -33,6 +35,8 @@ var (
 	errInternal   = &StatusError{Status: http.StatusInternalServerError}
 	errDraining   = &StatusError{http.StatusServiceUnavailable, cluster.ErrDraining.Error()}
 	errHalfClosed = &StatusError{http.StatusBadRequest, "the client closed the connection"}
+	errBusy       = &StatusError{http.StatusTooManyRequests, "too many requests: try again shortly"}
+	errOverloaded = &StatusError{http.StatusServiceUnavailable, "the server is overloaded: try again shortly"}
 	errBodyCut    = &StatusError{http.StatusBadRequest, "the request's body ended early"}
 )
 
@@ -51,6 +55,10 @@ func (r *Request) classify(err error) (answer *StatusError, unexpected bool) {
 	switch {
 	case errors.Is(err, cluster.ErrDraining):
 		return errDraining, false
+	case errors.Is(err, semaphore.ErrRefused):
+		return errBusy, false
+	case errors.Is(err, semaphore.ErrClosed), errors.Is(err, scheduler.ErrQueueFull), errors.Is(err, backpressure.ErrMemoryBudget):
+		return errOverloaded, false
 	case r.bodyErr != nil && errors.Is(err, r.bodyErr):
 		return errBodyCut, false
 	default:

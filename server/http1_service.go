@@ -18,15 +18,17 @@ type httpService struct {
 	limits  http1.Limits
 	worker  *cluster.Worker
 	handler Handler
+	shedder *shedder
 	spares  spares[http1Session]
 
 	dateField []byte
 	dateUntil time.Duration // on the loop's clock
 }
 
-func newHTTPService(cfg *Config, w *cluster.Worker, h Handler) httpService {
+func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
+	cfg := &s.cfg
 	limits := http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount}
-	return httpService{cfg: cfg, limits: limits, worker: w, handler: h}
+	return httpService{cfg: cfg, limits: limits, worker: w, handler: h, shedder: newShedder(w.Loop().Loop, cfg.MaxLag, s.neverShed)}
 }
 
 func (s *httpService) open(c *reactor.Conn) reactor.Handler {

@@ -58,6 +58,8 @@ func (s *http1Session) OnEnd(*reactor.Conn) {
 		s.rest()
 	case s.request.inHandler && s.request.cancelOnHalfClose:
 		s.request.cancel(errHalfClosed)
+	default:
+		s.setDeserted(true)
 	}
 }
 
@@ -145,6 +147,9 @@ func (s *http1Session) serve() error {
 	if string(s.request.path) == "*" {
 		return nil // OPTIONS * asks only whether a server is there
 	}
+	if s.service.shedder.sheds(&s.request) {
+		return errOverloaded
+	}
 	return s.service.handler.Serve(&s.response, &s.request)
 }
 
@@ -170,6 +175,7 @@ func (s *http1Session) endExchange(result error) (keepAlive bool) {
 
 func (s *http1Session) forgetExchange() {
 	s.parser.Reset()
+	s.endMessage()
 	s.request.requestState = requestState{}
 	s.response.responseState = responseState{}
 	s.response.header.reset()
@@ -213,6 +219,7 @@ func (s *http1Session) rest() {
 
 func (s *http1Session) release() {
 	if s.conn.SetHandler(s.service); s.spoiled {
+		s.releaseHoldings()
 		seam.Open(s.loop).Release(s.conn)
 		return
 	}

@@ -44,15 +44,6 @@ func (u *upload) skippable() bool {
 	return u.done() || u.err == nil && !u.continueOwed && !u.chunked && u.left <= mostDiscarded
 }
 
-func (s *http1Session) readBody(t *scheduler.Task, p []byte) (n int, err error) {
-	if len(p) == 0 {
-		return 0, nil
-	}
-	data, err := s.nextBodyBytes(t, len(p))
-	return copy(p, data), err
-}
-
-// nextBodyBytes awaits up to limit bytes of the body, and lends them until the next await.
 func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 	u := &s.upload
 	if u.continueOwed && !s.response.committed {
@@ -94,6 +85,7 @@ func (s *http1Session) takeBodyBytes(limit int) (data []byte) {
 		data, u.left = input[:consumed], u.left-int64(consumed)
 	}
 	s.input.Skip(consumed)
+	s.account.Moved(consumed)
 	earned := time.Duration(len(data)) * time.Second / time.Duration(cfg.MinBodyRate)
 	u.credit += min(earned, cfg.BodyTimeout-u.credit)
 	return data

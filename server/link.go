@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -30,6 +31,7 @@ type link struct {
 	running bool
 	paused  bool
 	task    scheduler.Task
+	holdings
 }
 
 func (k *link) start(body seam.TaskBody) {
@@ -40,9 +42,10 @@ func (k *link) start(body seam.TaskBody) {
 // receive keeps p for the task, and starts that unless it is running.
 func (k *link) receive(p []byte, body seam.TaskBody) {
 	k.input.Add(p)
-	if !k.running {
+	k.account.Moved(len(p))
+	if k.charge(); !k.running {
 		k.start(body)
-	} else if k.input.Len() >= readAhead {
+	} else if k.input.Len() >= budget.Piece(readAhead) {
 		k.paused = true
 		k.conn.Pause()
 	}
@@ -50,7 +53,8 @@ func (k *link) receive(p []byte, body seam.TaskBody) {
 
 // wantInput is called when what has arrived is not enough. Nothing may be on loan from it.
 func (k *link) wantInput() {
-	if k.input.Recycle(); k.paused {
+	k.input.Recycle()
+	if k.charge(); k.paused {
 		k.paused = false
 		k.conn.Resume()
 	}
@@ -67,6 +71,9 @@ func (k *link) pace() error {
 	return k.conn.WaitDrain(&k.task)
 }
 
+// setDeserted says whether the task, if it waits for a permit, is to give up its place.
+func (k *link) setDeserted(deserted bool) { seam.Open(k.loop.Loop).SetDeserted(&k.task, deserted) }
+
 func (k *link) closing() bool { return seam.Open(k.loop).Closing(k.conn) }
 
 // cancelTask is for OnClose. The connection stays counted while its task runs,
@@ -79,6 +86,7 @@ func (k *link) cancelTask(reason error) {
 func (k *link) detach() {
 	k.input.Skip(k.input.Len())
 	k.wantInput()
+	k.releaseHoldings()
 	seam.Open(k.loop).Release(k.conn)
 	k.conn = nil
 }

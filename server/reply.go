@@ -37,6 +37,9 @@ func (w *Response) JSON(status int, v any) error {
 	if err := json.NewEncoder(buf).Encode(v); err != nil {
 		return fmt.Errorf("encode the response: %w", err)
 	}
+	if w.mustBeInHandler(); buf.Len() > writePiece { // less is sent without an await
+		w.request.transport.hold(cap(buf.B))
+	}
 	return w.Bytes(status, "application/json", buf.B[:len(buf.B)-len("\n")])
 }
 

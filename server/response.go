@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
 )
 
@@ -40,6 +41,7 @@ type responseState struct {
 	length, written int64
 	committed       bool
 	sendErr         error
+	pipeErr         error // what its sink was ended with
 	events          *EventStream
 }
 
@@ -160,11 +162,14 @@ func (w *Response) commit(contentType string, whole bool) error {
 func (w *Response) sendBody(p []byte) (sent int, err error) {
 	transport := w.request.transport
 	for sent < len(p) {
-		piece := p[sent:min(sent+writePiece, len(p))]
 		if !transport.hasRoom() {
 			if err := w.noteSend(transport.awaitRoom(w.request.task)); err != nil {
 				return sent, err
 			}
+		}
+		piece := p[sent:]
+		if len(piece) > budget.Allowance {
+			piece = piece[:budget.Piece(min(len(piece), writePiece))]
 		}
 		if err := w.noteSend(transport.sendBody(piece)); err != nil {
 			return sent, err

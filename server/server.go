@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/route"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/reactor"
 )
@@ -14,6 +15,7 @@ import (
 type Server struct {
 	cfg       Config
 	cluster   *cluster.Cluster
+	neverShed *route.Table[struct{}]
 	listeners int
 	problems  setting.Problems
 }
@@ -24,6 +26,7 @@ func New(cfg Config) *Server {
 	var err error
 	s.cfg, err = cfg.withDefaults()
 	s.problems.Add(err)
+	s.neverShed = exemptRoutes(&s.problems, cfg.NeverShed)
 	return s
 }
 
@@ -33,7 +36,7 @@ func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
 	if h == nil {
 		s.problems.Add(fmt.Errorf("the HTTP listener on %q has no handler", address))
 	}
-	services := cluster.NewLocal(func(w *cluster.Worker) httpService { return newHTTPService(&s.cfg, w, h) })
+	services := cluster.NewLocal(func(w *cluster.Worker) httpService { return s.newHTTPService(w, h) })
 	return s.listen(address, func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
 		return services.Get(w).open(c)
 	})

@@ -15,7 +15,7 @@ type TCPService interface {
 }
 
 // TCPHandler serves connections that each carry a state of type S. Its functions
-// run on the connection's loop, and must not block. Any but Frame may be nil.
+// run on the connection's loop, and must not block. It needs Frame or Open.
 //
 // Open, Frame and End run one at a time, in order, and may await on [Conn.Task];
 // the next frame waits meanwhile, as it does while the output is full. An error
@@ -32,7 +32,8 @@ type TCPHandler[S any] struct {
 	// none, and TCP keep-alive finds dead peers.
 	IdleTimeout time.Duration
 
-	// Open is called first.
+	// Open is called first. It may serve the whole connection through [Conn.Stream]:
+	// without a Frame, the connection is closed when Open returns.
 	Open func(c *Conn[S]) error
 	// Frame is called for each frame, which is borrowed until it returns.
 	Frame func(c *Conn[S], frame []byte) error
@@ -65,8 +66,8 @@ func (h TCPHandler[S]) opener(cfg *Config) (opener, error) {
 	if builtIn, ok := h.Framing.(interface{ check(maxFrame int) error }); ok {
 		problems.Add(builtIn.check(h.MaxFrame))
 	}
-	if h.Frame == nil {
-		problems.Add(errors.New("its Frame function is nil"))
+	if h.Frame == nil && h.Open == nil {
+		problems.Add(errors.New("its Frame function is nil, and so is Open"))
 	}
 	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] {
 		return tcpService[S]{TCPHandler: &h, cfg: cfg, worker: w}

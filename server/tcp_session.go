@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -17,11 +19,15 @@ type connEvents[S any] Conn[S]
 
 func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
 	s := (*Conn[S])(e).attach()
+	s.wakeStream()
 	s.receive(p, s)
 }
 
 func (e *connEvents[S]) OnEnd(*reactor.Conn) {
-	e.ended = true
+	if e.ended = true; e.session != nil && e.session.running {
+		e.session.setDeserted(true)
+		e.session.wakeStream()
+	}
 	(*Conn[S])(e).work()
 }
 
@@ -30,6 +36,7 @@ func (*connEvents[S]) OnDrain(*reactor.Conn) {}
 func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 	c := (*Conn[S])(e)
 	if c.session != nil && c.session.running {
+		c.session.timeOutStream()
 		return // the timeout starts again when the task ends
 	}
 	if c.ended && raw.Buffered() > 0 {
@@ -46,7 +53,9 @@ func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
 	c := (*Conn[S])(e)
 	if c.service.Draining == nil {
-		c.awaitInput()
+		if c.session == nil || c.session.stream == nil { // a stream's quiet may be a wait for another peer
+			c.awaitInput()
+		}
 		return
 	}
 	// A task of its own contains a Goexit too.
@@ -65,6 +74,7 @@ func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 	c.closed, c.reason = true, joinReasons(c.reason, err)
 	c.stopQuietTimer()
 	s := c.attach()
+	s.wakeStream()
 	if s.running && err == nil && c.outlivesSocket() {
 		seam.Open(s.loop).Retain(raw)
 		return
@@ -164,8 +174,11 @@ func (c *Conn[S]) stopQuietTimer() {
 // tcpSession runs a connection's handler for as long as there are events for it.
 type tcpSession[S any] struct {
 	link
-	owner *Conn[S]
-	seen  int // bytes of the input that hold no whole frame
+	owner    *Conn[S]
+	seen     int            // bytes of the input that hold no whole frame
+	expected int            // the most that the frame they begin can take
+	stream   *connStream[S] // while Open runs, if it asked for one
+	opening  bool
 }
 
 // Run is the task.
@@ -188,9 +201,13 @@ func (s *tcpSession[S]) handleEvents() error {
 	c, h := s.owner, s.owner.service
 	if !c.opened {
 		if c.opened = true; h.Open != nil {
-			if err := h.Open(c); err != nil {
+			if err := s.open(); err != nil {
 				return err
 			}
+		}
+		if h.Frame == nil {
+			c.Close()
+			return nil
 		}
 	}
 	if err := s.handleFrames(); err != nil || !c.ended || c.endHandled || c.over() {
@@ -200,11 +217,18 @@ func (s *tcpSession[S]) handleEvents() error {
 	case s.input.Len() > 0:
 		return io.ErrUnexpectedEOF
 	case h.End != nil:
+		s.setDeserted(false) // End is for peers that stay after their FIN
 		return h.End(c)
 	default:
 		c.Close()
 		return nil
 	}
+}
+
+func (s *tcpSession[S]) open() error {
+	s.opening = true
+	defer s.endOpening()
+	return s.owner.service.Open(s.owner)
 }
 
 func (s *tcpSession[S]) handleFrames() error {
@@ -213,17 +237,36 @@ func (s *tcpSession[S]) handleFrames() error {
 		if err := s.pace(); s.owner.over() || err != nil && !errors.Is(err, reactor.ErrClosed) {
 			return err
 		}
-		frame, size, err := s.split(s.input.Bytes())
-		if size == 0 {
+		frame, whole, err := s.takeFrame(&s.task)
+		if whole {
+			err = s.owner.service.Frame(s.owner, frame)
+			s.endFrame()
+		}
+		if err != nil {
 			return err
 		}
-		s.input.Skip(size)
-		if err := s.owner.service.Frame(s.owner, frame[:len(frame):len(frame)]); err != nil {
-			return err
-		}
-		s.input.Recycle()
 	}
 	return nil
+}
+
+// takeFrame lends the next frame until endFrame. Finding part of a large one, it awaits the turn to read on.
+func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, err error) {
+	frame, size, err := s.split(s.input.Bytes())
+	if size > 0 {
+		s.input.Skip(size)
+		return frame[:len(frame):len(frame)], true, nil
+	}
+	if err == nil && s.seen > budget.Allowance && s.expected > readAhead {
+		s.input.Recycle()
+		// A buffer has up to twice the room of what is in it.
+		err = s.awaitTurn(t, 2*min(s.expected, math.MaxInt/2))
+	}
+	return nil, false, err
+}
+
+func (s *tcpSession[S]) endFrame() {
+	s.input.Recycle()
+	s.endMessage()
 }
 
 // split returns a size of 0 unless there is a whole frame.
@@ -240,7 +283,7 @@ func (s *tcpSession[S]) split(data []byte) (frame []byte, size int, err error) {
 	case size > h.MaxFrame || size <= 0 && len(data) >= h.MaxFrame:
 		return nil, 0, fmt.Errorf("%w: the limit is %d bytes", ErrFrameTooLarge, h.MaxFrame)
 	case size <= 0 || size > len(data):
-		s.seen = len(data)
+		s.seen, s.expected = len(data), cmp.Or(max(size, 0), h.MaxFrame)
 		return nil, 0, nil
 	default:
 		s.seen = 0

@@ -16,7 +16,12 @@ type transport interface {
 	header(name string) string
 	headers() http.Header
 	trailers() http.Header
-	readBody(t *scheduler.Task, p []byte) (int, error)
+	// nextBodyBytes returns from 1 to limit bytes of the body, which it lends until the next call.
+	nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error)
+	// hold counts this many more bytes against the memory budget, until the request ends.
+	hold(bytes int)
+	// awaitTurn is called before a body that is held whole grows towards this size.
+	awaitTurn(t *scheduler.Task, size int) error
 	// peerFinished reports whether the client has half-closed.
 	peerFinished() bool
 

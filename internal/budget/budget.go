@@ -62,6 +62,14 @@ func SetLimit(bytes int64) { setLimit.Store(bytes) }
 // Tight reports whether so much is held that producers should buffer as little as they can.
 func Tight() bool { return Used() > Limit()/4 }
 
+// Piece returns how much to read or write at a time, at most most.
+func Piece(most int) int {
+	if Tight() {
+		return min(most, 16<<10)
+	}
+	return most
+}
+
 // exhausted leaves some of the budget for the time that another loop takes to evict.
 func exhausted() bool {
 	limit := Limit()

@@ -8,17 +8,23 @@ const keptInput = 4 << 10
 // A slice of Bytes stays intact until Recycle, whatever is added or skipped, so
 // a handler can hold a frame across an await while more input arrives.
 type Input struct {
-	pooled *Bytes
-	data   []byte // a prefix of pooled's capacity
-	start  int
-	lent   bool // somebody may hold a slice of data
+	pooled   *Bytes
+	data     []byte // a prefix of pooled's capacity
+	start    int
+	lent     bool   // somebody may hold a slice of data
+	outgrown *Bytes // an earlier buffer that is still on loan
 }
 
 // Len returns the number of unread bytes.
 func (in *Input) Len() int { return len(in.data) - in.start }
 
 // Cap returns the memory held.
-func (in *Input) Cap() int { return cap(in.data) }
+func (in *Input) Cap() int {
+	if in.outgrown != nil {
+		return cap(in.data) + cap(in.outgrown.B)
+	}
+	return cap(in.data)
+}
 
 // Bytes lends the unread bytes.
 func (in *Input) Bytes() []byte {
@@ -52,7 +58,11 @@ func (in *Input) move(size int) {
 	unread, old := in.data[in.start:], in.pooled
 	in.pooled = Get(size)
 	in.data, in.start = append(in.pooled.B, unread...), 0
-	if old != nil && !in.lent {
+	switch {
+	case old == nil:
+	case in.lent:
+		in.outgrown = old
+	default:
 		old.Put()
 	}
 	in.lent = false
@@ -60,6 +70,10 @@ func (in *Input) move(size int) {
 
 // Recycle ends every loan, and gives back a large buffer if it is empty or nearly so.
 func (in *Input) Recycle() {
+	if in.outgrown != nil {
+		in.outgrown.Put()
+		in.outgrown = nil
+	}
 	if in.lent = false; in.Len() > 0 {
 		if cap(in.data) > 1<<largestBits && in.Len() < cap(in.data)/16 {
 			in.move(in.Len())
@@ -71,4 +85,11 @@ func (in *Input) Recycle() {
 		in.pooled.Put()
 		*in = Input{}
 	}
+}
+
+// Abandon leaves what is on loan to its borrowers, for good.
+func (in *Input) Abandon() {
+	unread := in.data[in.start:]
+	*in = Input{}
+	in.Add(unread)
 }

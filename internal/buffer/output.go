@@ -5,12 +5,14 @@ import "sync"
 // ChunkSize is the memory that one piece of an [Output] takes.
 const ChunkSize = 4 << 10
 
+const chunkBytes = ChunkSize - 24
+
 // chunk fills its size class exactly. The pointer comes first, so that the
 // garbage collector does not scan the bytes.
 type chunk struct {
 	next       *chunk
 	start, end int32
-	bytes      [ChunkSize - 24]byte
+	bytes      [chunkBytes]byte
 }
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
@@ -24,6 +26,14 @@ type Output struct {
 
 // Len returns the number of queued bytes.
 func (out *Output) Len() int { return out.size }
+
+// CapWith returns the memory that it would hold with n more bytes.
+func (out *Output) CapWith(n int) int {
+	if n += out.size; out.head != nil {
+		n += int(out.head.start)
+	}
+	return (n + chunkBytes - 1) / chunkBytes * ChunkSize
+}
 
 // Add appends a copy of p.
 func (out *Output) Add(p []byte) {

@@ -147,3 +147,13 @@ func Receive[T any](t testing.TB, events <-chan T) T {
 		panic("unreachable")
 	}
 }
+
+// Eventually waits for a state that no event announces, or fails the test after Patience.
+func (r *Rig) Eventually(reached func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(Patience); !reached(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatal("the state was never reached")
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/list"
 )
@@ -28,6 +29,7 @@ type slot struct {
 }
 
 type poller struct {
+	readSize   uintptr
 	fd, wakeFD int
 	parking    *parking
 	slots      []slot // the first stands for wakeFD
@@ -125,6 +127,7 @@ func (p *poller) gather() bool {
 }
 
 func (p *poller) Dispatch() {
+	p.readSize = uintptr(budget.Piece(driver.ReadSize))
 	for range p.ready.Len() {
 		p.ready.Pop().serve()
 	}

@@ -67,8 +67,8 @@ func (s *stream) serve() {
 }
 
 func (s *stream) read() {
-	input := &s.poller.input
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(s.fd), uintptr(unsafe.Pointer(input)), driver.ReadSize, 0, 0, 0)
+	input, size := &s.poller.input, s.poller.readSize
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(s.fd), uintptr(unsafe.Pointer(input)), size, 0, 0, 0)
 	switch {
 	case errno == unix.EAGAIN:
 		s.readable = false
@@ -80,7 +80,7 @@ func (s *stream) read() {
 		s.events.Ended()
 	default:
 		// A short read emptied a TCP socket, which saves the read that would say so.
-		s.readable = n == driver.ReadSize || s.exhaustive || s.isUnix
+		s.readable = n == size || s.exhaustive || s.isUnix
 		s.events.Received(input[:n:n])
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/driver"
 )
@@ -81,7 +82,7 @@ func (s *stream) reportRead(done outcome) {
 	switch {
 	case done.n > 0:
 		if s.readSize = idleReadSize; done.n >= idleReadSize {
-			s.readSize = driver.ReadSize
+			s.readSize = budget.Piece(driver.ReadSize)
 		}
 		s.events.Received(done.buf.B[:done.n:done.n])
 		s.requested = false
@@ -113,7 +114,7 @@ func (s *stream) SetReading(on bool) {
 func (s *stream) Send(bufs [][]byte) (int, error) {
 	size := 0
 	for _, p := range bufs {
-		size = min(size+len(p), writeSize)
+		size = min(size+len(p), budget.Piece(writeSize))
 	}
 	buf := buffer.Get(size)
 	for _, p := range bufs {

@@ -1,0 +1,32 @@
+package backpressure
+
+import (
+	"fmt"
+
+	"github.com/rota/rota/internal/budget"
+)
+
+// ErrMemoryBudget is the reason when a connection or stream was aborted to keep
+// the process within its memory budget.
+var ErrMemoryBudget = budget.ErrExhausted
+
+// smallestBudget leaves room for a few connections at their watermarks.
+const smallestBudget = 1 << 20
+
+// SetMemoryBudget bounds the bytes that all of the process's connections, bodies
+// and streams hold together, counted by capacity. Zero restores the default: a
+// quarter of the cgroup's limit or of GOMEMLIMIT, and otherwise 256 MiB. It is
+// safe from any goroutine.
+//
+// Once a quarter is spent, producers are stopped sooner and large messages are read
+// in turn. Near the end of it, the holder that has stalled longest is aborted.
+func SetMemoryBudget(bytes int64) error {
+	if bytes != 0 && bytes < smallestBudget {
+		return fmt.Errorf("the memory budget is %d bytes: it must be at least %d, or zero for the default", bytes, smallestBudget)
+	}
+	budget.SetLimit(bytes)
+	return nil
+}
+
+// MemoryUse returns how much of the budget is spent. It is safe from any goroutine.
+func MemoryUse() (used, limit int64) { return budget.Used(), budget.Limit() }

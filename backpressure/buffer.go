@@ -1,0 +1,147 @@
+package backpressure
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"reflect"
+
+	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// ErrClosed is the result of writing to a stream that was closed, or whose reader stopped with no cause.
+var ErrClosed = errors.New("backpressure: the stream is closed")
+
+// Buffer is a queue with watermarks, and a [Duplex]. Tasks feed it with Send, and
+// callbacks with Write and OnDrain. It is loop-only.
+//
+// Its level counts the bytes of []byte and string values. Other values count as
+// one each, and then High is by default 64, and Max 65,536.
+type Buffer[T any] struct {
+	loop           *scheduler.Loop
+	marks          Watermarks
+	values         list.Ring[T]
+	level, bytes   int
+	account        budget.Account
+	full           bool
+	end            error // what follows the values; nil while more may come
+	refusal        error // why writes fail
+	arrivals, room await.Signal
+	onDrain        func()
+}
+
+// NewBuffer returns an empty buffer on l, or what is wrong with marks.
+func NewBuffer[T any](l *scheduler.Loop, marks Watermarks) (*Buffer[T], error) {
+	if _, sized := length(*new(T)); !sized {
+		marks.High = cmp.Or(marks.High, 64)
+		marks.Max = cmp.Or(marks.Max, max(1<<16, 2*marks.High))
+	}
+	marks, err := marks.WithDefaults()
+	if err != nil {
+		return nil, err
+	}
+	return &Buffer[T]{loop: l, marks: marks}, nil
+}
+
+// Write queues v, and never awaits. more is false once the high watermark is
+// reached: v was still taken, but the caller should wait for drain. One that does
+// not gets [ErrOverflow] at the hard limit, which also ends the stream for its reader.
+func (b *Buffer[T]) Write(v T) (more bool, err error) {
+	size, _ := length(v)
+	if b.refusal == nil && b.full && b.level+max(size, 1) > b.marks.Max {
+		b.Close(ErrOverflow)
+	}
+	if b.refusal != nil {
+		return false, b.refusal
+	}
+	b.values.Push(owned(v))
+	b.level, b.bytes = b.level+max(size, 1), b.bytes+size
+	b.full = b.full || b.level >= b.marks.High || b.bytes > budget.Piece(b.bytes)
+	b.arrivals.Wake()
+	b.charge()
+	return !b.full && b.refusal == nil, b.refusal
+}
+
+// OnDrain sets a function to call, in a pending phase, after a Write that reported
+// false: when the level is down to the low watermark, or when the reader has
+// stopped, so that the next Write tells the producer why.
+func (b *Buffer[T]) OnDrain(fn func()) { b.onDrain = fn }
+
+// Close says that no more values will come. The reader gets those that are
+// queued, then cause, or [io.EOF] if that is nil. Further calls do nothing.
+func (b *Buffer[T]) Close(cause error) {
+	if b.end == nil {
+		b.end, b.refusal = cmp.Or(failure(cause), io.EOF), cmp.Or(cause, ErrClosed)
+		b.arrivals.Wake()
+		b.room.Wake()
+	}
+}
+
+// Send awaits room, and then queues v. If it fails, v was not taken.
+func (b *Buffer[T]) Send(t *scheduler.Task, v T) error {
+	if err := b.room.Until(t, func() bool { return !b.full || b.refusal != nil }); err != nil {
+		return err
+	}
+	_, err := b.Write(v)
+	return err
+}
+
+// End is Close.
+func (b *Buffer[T]) End(_ *scheduler.Task, cause error) error {
+	b.Close(cause)
+	return nil
+}
+
+// Next awaits the oldest value. If t is cancelled, nothing is consumed.
+func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
+	if err := b.arrivals.Until(t, func() bool { return b.values.Len() > 0 || b.end != nil }); err != nil {
+		return v, err
+	}
+	if b.values.Len() == 0 {
+		return v, b.end
+	}
+	v = b.values.Pop()
+	size, _ := length(v)
+	b.level, b.bytes = b.level-max(size, 1), b.bytes-size
+	b.account.Moved(size + b.slotSize())
+	if b.charge(); b.level <= b.marks.Low {
+		b.drain()
+	}
+	return v, nil
+}
+
+// Stop drops what is queued. Writes then fail with cause, or with [ErrClosed] if that is nil.
+func (b *Buffer[T]) Stop(_ *scheduler.Task, cause error) { b.drop(cause) }
+
+func (b *Buffer[T]) drop(cause error) {
+	b.end = nil
+	b.Close(cmp.Or(cause, ErrClosed))
+	b.values, b.level, b.bytes = list.Ring[T]{}, 0, 0
+	b.account.Release()
+	b.drain()
+}
+
+func (b *Buffer[T]) drain() {
+	if !b.full {
+		return
+	}
+	b.full = false
+	b.room.Wake()
+	if b.onDrain != nil {
+		seam.Open(b.loop).Pend(seam.Func(b.onDrain))
+	}
+}
+
+func (*Buffer[T]) slotSize() int { return int(reflect.TypeFor[T]().Size()) }
+
+func (b *Buffer[T]) charge() {
+	b.account.Set(seam.Open(b.loop).Ledger(), (*bufferHolder[T])(b), b.bytes+b.values.Len()*b.slotSize())
+}
+
+type bufferHolder[T any] Buffer[T]
+
+func (h *bufferHolder[T]) Evict() { (*Buffer[T])(h).drop(ErrMemoryBudget) }

@@ -1,0 +1,164 @@
+package reactor
+
+import (
+	"io"
+
+	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// Stream is a connection for tasks, and a [backpressure.Duplex] of bytes. It stops
+// reading while nobody takes its input, and for no other reason.
+//
+// The connection closes once End has been called, and the peer has finished too
+// or Stop was called. A cause given to either aborts it.
+type Stream struct {
+	conn     *Conn
+	input    buffer.Input
+	account  budget.Account
+	arrivals await.Signal
+	stopped  bool
+	timedOut bool
+}
+
+// Stream makes c a stream, which replaces its handler. In a listener's function, return nil afterwards.
+func (c *Conn) Stream() *Stream {
+	if s, ok := c.handler.(*streamEvents); ok {
+		return (*Stream)(s)
+	}
+	s := &Stream{conn: c}
+	c.SetHandler((*streamEvents)(s))
+	c.setStreamed(true)
+	return s
+}
+
+// DialStream awaits a connection to address, as [Loop.Dial] makes one. If it
+// fails, or t is cancelled, nothing is left open.
+func (l *Loop) DialStream(t *scheduler.Task, address string) (*Stream, error) {
+	s := new(Stream)
+	dialled := l.Dial(t.Context(), address, (*streamEvents)(s))
+	c, err := dialled.Await(t)
+	if err != nil {
+		dialled.OnSettled(func(late *Conn, _ error) {
+			if late != nil {
+				late.Abort(err)
+			}
+		})
+		return nil, err
+	}
+	s.conn = c
+	return s, nil
+}
+
+// Conn returns the connection, for its addresses, options and read timeout, or to close it.
+func (s *Stream) Conn() *Conn { return s.conn }
+
+// Next awaits the next bytes, which are borrowed until Next or Stop is called
+// again. It returns [io.EOF] after the peer's last, and [ErrReadTimeout] when a
+// read timeout passes. If t is cancelled, nothing is consumed.
+func (s *Stream) Next(t *scheduler.Task) ([]byte, error) {
+	c := s.conn
+	c.mustShareLoop(t)
+	s.input.Recycle()
+	s.charge()
+	c.Resume()
+	err := s.arrivals.Until(t, func() bool { return s.input.Len() > 0 || s.stopped || s.timedOut || c.is(ended|closing|closed) })
+	switch {
+	case err != nil:
+		return nil, err
+	case s.input.Len() > 0:
+		data := s.input.Bytes()
+		s.input.Skip(len(data))
+		s.account.Moved(len(data))
+		return data, nil
+	case s.timedOut:
+		s.timedOut = false
+		return nil, ErrReadTimeout
+	case c.is(ended) && !c.is(closing) && !s.stopped:
+		return nil, io.EOF
+	default:
+		return nil, c.closedErr()
+	}
+}
+
+// Stop discards all further input.
+func (s *Stream) Stop(_ *scheduler.Task, cause error) {
+	s.discard()
+	if cause != nil {
+		s.conn.Abort(cause)
+	} else if s.conn.Resume(); s.conn.is(ending) {
+		s.conn.Close()
+	}
+}
+
+func (s *Stream) discard() {
+	s.stopped, s.input = true, buffer.Input{}
+	s.account.Release()
+	s.arrivals.Wake()
+}
+
+// Send awaits room, and then queues a copy of p.
+func (s *Stream) Send(t *scheduler.Task, p []byte) error {
+	if err := s.conn.WaitDrain(t); err != nil {
+		return err
+	}
+	_, err := s.conn.Write(p)
+	return err
+}
+
+// End half-closes the connection, and awaits the moment when all output has reached the kernel.
+func (s *Stream) End(t *scheduler.Task, cause error) error {
+	switch {
+	case cause != nil:
+		s.conn.Abort(cause)
+		return nil
+	case s.stopped:
+		s.conn.Close()
+	default:
+		s.conn.CloseWrite()
+	}
+	return s.conn.awaitFIN(t)
+}
+
+func (s *Stream) charge() {
+	if !s.conn.is(closed) {
+		s.account.Set(seam.Open(s.conn.Loop().Loop).Ledger(), (*streamEvents)(s), s.input.Cap())
+	}
+}
+
+type streamEvents Stream
+
+func (e *streamEvents) OnData(c *Conn, p []byte) {
+	if e.conn = c; e.stopped {
+		return
+	}
+	e.input.Add(p)
+	e.timedOut = false
+	if e.input.Len() >= budget.Piece(c.Loop().cfg.Watermarks.High) {
+		c.Pause()
+	}
+	(*Stream)(e).charge()
+	e.arrivals.Wake()
+}
+
+func (e *streamEvents) OnEnd(*Conn) { e.arrivals.Wake() }
+func (*streamEvents) OnDrain(*Conn) {}
+
+func (e *streamEvents) OnTimeout(*Conn) {
+	e.timedOut = true
+	e.arrivals.Wake()
+}
+
+// OnClose keeps the input for Next, but uncounted: nobody may ever come for it.
+func (e *streamEvents) OnClose(*Conn, error) {
+	e.account.Release()
+	e.arrivals.Wake()
+}
+
+func (e *streamEvents) Evict() {
+	(*Stream)(e).discard()
+	e.conn.Abort(budget.ErrExhausted)
+}

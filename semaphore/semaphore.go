@@ -1,0 +1,75 @@
+package semaphore
+
+import (
+	"context"
+
+	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/scheduler"
+)
+
+// Semaphore is a weighted, first-in first-out limit. It is safe from any goroutine.
+type Semaphore struct {
+	keeper keeper
+	gate   gate
+}
+
+// New returns a semaphore, or what is wrong with cfg.
+func New(cfg Config) (*Semaphore, error) {
+	var problems setting.Problems
+	s := new(Semaphore)
+	s.keeper.cfg, s.gate.keeper = cfg.withDefaults(&problems), &s.keeper
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Semaphore) claim(weight int, mayWait bool) (*Permit, error) {
+	s.keeper.mu.Lock()
+	defer s.keeper.mu.Unlock()
+	return s.gate.claim(weight, mayWait)
+}
+
+// Acquire awaits a permit. If it fails, by one of this package's errors or
+// because t was cancelled, nothing is held.
+func (s *Semaphore) Acquire(t *scheduler.Task, weight int) (*Permit, error) {
+	return claimer(s.claim).inTask(t, weight)
+}
+
+// AcquireFunc is Acquire for a callback on l, and is loop-only. It calls fn
+// exactly once, never at once. If fn panics, its permit is released.
+func (s *Semaphore) AcquireFunc(ctx context.Context, l *scheduler.Loop, weight int, fn func(*Permit, error)) {
+	claimer(s.claim).inCallback(ctx, l, weight, fn)
+}
+
+// AcquireBlocking is Acquire for a plain goroutine. It must never be called on a loop.
+func (s *Semaphore) AcquireBlocking(ctx context.Context, weight int) (*Permit, error) {
+	return claimer(s.claim).blocking(ctx, weight)
+}
+
+// TryAcquire is Acquire that fails with [ErrQueueFull] where that would wait.
+func (s *Semaphore) TryAcquire(weight int) (*Permit, error) { return s.claim(weight, false) }
+
+// SetLimit changes the limit. Permits that are held stay valid. Waiters who are
+// heavier than the new limit fail with [ErrTooHeavy].
+func (s *Semaphore) SetLimit(limit int) error {
+	if err := checkLimit(limit); err != nil {
+		return err
+	}
+	s.keeper.mu.Lock()
+	defer s.keeper.mu.Unlock()
+	s.keeper.cfg.Limit = limit
+	s.gate.review()
+	return nil
+}
+
+// Close fails all waiters, and all later calls, with [ErrClosed]. Permits that are held stay valid.
+func (s *Semaphore) Close() {
+	s.keeper.mu.Lock()
+	defer s.keeper.mu.Unlock()
+	s.keeper.closed = true
+	s.gate.review()
+}
+
+// Stats returns the semaphore's state.
+func (s *Semaphore) Stats() Stats { return s.keeper.stats() }

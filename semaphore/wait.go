@@ -1,0 +1,103 @@
+package semaphore
+
+import (
+	"context"
+
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// claimer makes a claim at one gate; see gate.claim.
+type claimer func(weight int, mayWait bool) (*Permit, error)
+
+// outcome reports how a queued claim was decided. Until it is, notify is kept to say when.
+func (p *Permit) outcome(notify func()) (decided bool, refusal error) {
+	p.gate.keeper.mu.Lock()
+	defer p.gate.keeper.mu.Unlock()
+	p.wait.notify = notify
+	return p.stage != waiting, p.wait.refusal
+}
+
+func (claim claimer) inTask(t *scheduler.Task, weight int) (*Permit, error) {
+	if err := t.Err(); err != nil {
+		return nil, err
+	}
+	p, err := claim(weight, true)
+	if err != nil || p.wait == nil {
+		return p, err
+	}
+	return p.await(t)
+}
+
+func (p *Permit) await(t *scheduler.Task) (granted *Permit, err error) {
+	defer func() {
+		if granted == nil {
+			p.Release()
+		}
+	}()
+	phases := seam.Open(t.Loop())
+	wake := seam.Func(func() { phases.Wake(t) })
+	notify := func() { phases.Deliver(wake) }
+	for err = t.Err(); err == nil; err = phases.Suspend(t) {
+		switch decided, refusal := p.outcome(notify); {
+		case refusal != nil:
+			return nil, refusal
+		case decided:
+			return p, nil
+		case phases.Deserted(t):
+			return nil, ErrAbandoned
+		}
+	}
+	return nil, err
+}
+
+func (claim claimer) inCallback(ctx context.Context, l *scheduler.Loop, weight int, fn func(*Permit, error)) {
+	p, err := claim(weight, true) // now, to keep its place in line
+	scheduler.Go(ctx, l, func(t *scheduler.Task) (*Permit, error) {
+		switch {
+		case err != nil:
+			return nil, err
+		case t.Err() != nil:
+			p.Release()
+			return nil, t.Err()
+		case p.wait == nil:
+			return p, nil
+		default:
+			return p.await(t)
+		}
+	}).OnSettled(func(p *Permit, err error) {
+		returned := false
+		defer func() {
+			if !returned {
+				p.Release()
+			}
+		}()
+		fn(p, err)
+		returned = true
+	})
+}
+
+func (claim claimer) blocking(ctx context.Context, weight int) (*Permit, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	p, err := claim(weight, true)
+	if err != nil || p.wait == nil {
+		return p, err
+	}
+	done := make(chan struct{})
+	for {
+		switch decided, refusal := p.outcome(func() { close(done) }); {
+		case refusal != nil:
+			return nil, refusal
+		case decided:
+			return p, nil
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			p.Release()
+			return nil, ctx.Err()
+		}
+	}
+}

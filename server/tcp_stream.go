@@ -1,0 +1,143 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+var errStreamOver = fmt.Errorf("%w: a connection's stream ends when Open returns", reactor.ErrClosed)
+
+// Stream returns the connection as a stream of frames, for any task on its loop.
+// Only Open may call it, and the stream lasts until Open returns; frames that it
+// left then go to Frame.
+//
+// Ending it half-closes the connection, and a cause given to End or Stop aborts it.
+// [TCPHandler.IdleTimeout] fails a Next once no frame has moved either way for that
+// long. A graceful stop waits for Open, so set [TCPHandler.Draining] to end it sooner.
+func (c *Conn[S]) Stream() backpressure.Duplex[[]byte] {
+	s := c.session
+	if s == nil || !s.opening {
+		panic("server: Conn.Stream was called outside Open")
+	}
+	if s.stream == nil {
+		s.stream = &connStream[S]{conn: c, session: s}
+		seam.Open(s.loop).Streamed(c.raw, true)
+	}
+	return s.stream
+}
+
+type connStream[S any] struct {
+	conn     *Conn[S]
+	session  *tcpSession[S] // nil once Open has returned
+	arrivals await.Signal
+	lent     bool
+	timedOut bool
+}
+
+func (s *tcpSession[S]) wakeStream() {
+	if s.stream != nil {
+		s.stream.arrivals.Wake()
+	}
+}
+
+func (s *tcpSession[S]) timeOutStream() {
+	if s.stream != nil && s.stream.arrivals.Awaited() {
+		s.stream.timedOut = true
+		s.wakeStream()
+	}
+}
+
+func (s *tcpSession[S]) endOpening() {
+	if s.opening = false; s.stream == nil {
+		return
+	}
+	s.wakeStream()
+	if s.stream.lent {
+		s.input.Abandon() // another task may still be using the frame
+		s.endMessage()
+	}
+	s.stream.session, s.stream = nil, nil
+	seam.Open(s.loop).Streamed(s.conn, false)
+}
+
+func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
+	st.endLoan()
+	for {
+		switch s, c := st.session, st.conn; {
+		case s == nil:
+			return nil, errStreamOver
+		case c.over():
+			return nil, cmp.Or(t.Err(), c.reason, reactor.ErrClosed)
+		case s.input.Len() > s.seen:
+			frame, whole, err := s.takeFrame(t)
+			if st.lent = whole; whole || err != nil {
+				s.account.Moved(len(frame))
+				return frame, err
+			}
+		case c.ended && s.input.Len() > 0:
+			return nil, io.ErrUnexpectedEOF
+		case c.ended:
+			return nil, io.EOF
+		default:
+			if err := st.awaitInput(t); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (st *connStream[S]) endLoan() {
+	if st.lent && st.session != nil {
+		st.session.endFrame()
+	}
+	st.lent = false
+}
+
+func (st *connStream[S]) awaitInput(t *scheduler.Task) error {
+	s, c := st.session, st.conn
+	s.wantInput()
+	c.raw.SetReadTimeout(c.service.IdleTimeout)
+	st.timedOut = false
+	err := st.arrivals.Until(t, func() bool {
+		return st.session == nil || st.timedOut || c.ended || c.over() || s.input.Len() > s.seen
+	})
+	if err == nil && st.timedOut {
+		return reactor.ErrReadTimeout
+	}
+	return err
+}
+
+func (st *connStream[S]) Stop(_ *scheduler.Task, cause error) {
+	if st.endLoan(); cause != nil {
+		st.conn.Abort(cause)
+	}
+}
+
+func (st *connStream[S]) Send(t *scheduler.Task, frame []byte) error {
+	c := st.conn
+	if err := c.WaitDrain(t); err != nil {
+		return err
+	}
+	if st.arrivals.Awaited() {
+		c.raw.SetReadTimeout(c.service.IdleTimeout)
+	}
+	_, err := c.WriteFrame(frame)
+	return err
+}
+
+func (st *connStream[S]) End(t *scheduler.Task, cause error) error {
+	c := st.conn
+	if cause != nil {
+		c.Abort(cause)
+		return nil
+	}
+	c.CloseWrite()
+	return seam.Open(c.raw.Loop()).AwaitFIN(t, c.raw)
+}
