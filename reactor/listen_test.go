@@ -5,10 +5,12 @@ import (
 	"os"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/rota/rota/internal/accept"
 	"github.com/rota/rota/internal/rig"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
 )
 
 func TestEchoOverEachKindOfSocket(t *testing.T) {
@@ -157,6 +159,28 @@ func TestBurstOnABusyLoopIsAcceptedInBoundedBatches(t *testing.T) {
 		rig.Receive(w, all)
 		if largest < accept.Batch/8 || largest > accept.Batch {
 			w.Errorf("the largest batch was %d", largest)
+		}
+	})
+}
+
+func TestBurstOfConnectionsIsAcceptedInBatchesWhileSlicesRun(t *testing.T) {
+	onVirtualTime(t, reactor.Config{}, func(w *world) {
+		const burst = 200
+		accepted, slices := 0, 0
+		ln, err := w.tryListen(anyPort, func(*reactor.Conn) reactor.Handler { accepted++; return echo })
+		w.Must(err)
+		job := w.task(func(t *scheduler.Task) (err error) {
+			for ; accepted < burst && err == nil; slices++ {
+				time.Sleep(time.Millisecond)
+				err = t.Checkpoint()
+			}
+			return err
+		})
+		for range burst {
+			w.Dial(ln.Addr())
+		}
+		if w.Must(rig.Receive(w, job)); slices > burst/10 {
+			w.Errorf("%d slices ran before %d connections were accepted", slices, burst)
 		}
 	})
 }

@@ -306,3 +306,8 @@ func needIPv6(t *testing.T) {
 	}
 	ln.Close()
 }
+
+func (w *world) empty() (empty bool) {
+	w.do(func() { empty = seam.Open(w.loop).Empty() })
+	return empty
+}

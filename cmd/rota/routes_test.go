@@ -12,7 +12,7 @@ import (
 )
 
 // listedRoutes is what the index page must name.
-var listedRoutes = []string{"/plaintext", "/json", "/echo", "/bytes", "/sleep", "/events", "/whoami", "/panic"}
+var listedRoutes = []string{"/plaintext", "/json", "/echo", "/bytes", "/sha256", "/sleep", "/limited", "/cpu", "/events", "/whoami", "/panic"}
 
 func TestRoutesReplyAsDocumented(t *testing.T) {
 	p := startDemo(t)
@@ -127,7 +127,7 @@ func TestPanicGets500AndIsLoggedWithItsStack(t *testing.T) {
 
 func TestBadParameterGets400WithItsName(t *testing.T) {
 	p := startDemo(t)
-	for route, name := range map[string]string{"/bytes": "n", "/sleep": "ms"} {
+	for route, name := range map[string]string{"/bytes": "n", "/sleep": "ms", "/limited": "ms", "/cpu": "rounds"} {
 		paths := []string{route}
 		for _, value := range []string{"", "abc", "-1", "1.5", "%zz", "99999999999999999999"} {
 			paths = append(paths, route+"?"+name+"="+value)

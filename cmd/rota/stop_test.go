@@ -127,3 +127,22 @@ func TestUnixSocketIsServedAndRemovedAtExit(t *testing.T) {
 		t.Errorf("the socket's file is left: %v", err)
 	}
 }
+
+func TestSuspendedProcessShedsNothingWhenItContinues(t *testing.T) {
+	p := startDemo(t, "--workers", "1")
+	const request = "GET /plaintext HTTP/1.1\r\nHost: demo\r\n\r\n"
+	var conns []*net.TCPConn
+	for range 50 {
+		conns = append(conns, p.dial("http"))
+		send(t, conns[len(conns)-1], strings.Repeat(request, 200)) // so that the signal finds it in a turn
+	}
+	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	time.Sleep(1500 * time.Millisecond) // the stop's length is the point
+	must(t, p.cmd.Process.Signal(syscall.SIGCONT))
+	for _, conn := range conns {
+		must(t, conn.CloseWrite())
+		if served := strings.Count(readAll(t, conn), "HTTP/1.1 200 "); served != 200 {
+			t.Fatalf("%d of 200 requests were served", served)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 )
 
@@ -21,14 +22,17 @@ type route struct {
 	handler                 server.HandlerFunc
 }
 
-// Routes returns the HTTP service.
-func Routes() *server.Mux {
+// Routes returns the HTTP service. permits guards /limited.
+func Routes(permits *semaphore.Semaphore) *server.Mux {
 	routes := []route{
 		{"GET /plaintext", "/plaintext", "A greeting as text", plaintext},
 		{"GET /json", "/json", "The same as JSON, encoded for each request", greetJSON},
 		{"/echo", "", "The request's body, read whole", echoBody},
+		{"POST /sha256", "", "The digest of a body of any size, read at rate bytes a second if that is given", digest},
 		{"GET /bytes", "/bytes?n=1024", "n bytes, streamed at the client's pace", streamBytes},
 		{"GET /sleep", "/sleep?ms=500", "ok after ms milliseconds, while the loop serves others", sleep},
+		{"GET /limited", "/limited?ms=500", "The same while holding a permit, or 429 if too many are waiting", limited(permits)},
+		{"GET /cpu", "/cpu?rounds=1000000", "SHA-256 applied rounds times; how is slice, pool or block", cpu},
 		{"GET /events", "/events", "A server-sent event every 100 ms", events},
 		{"GET /whoami", "/whoami", "The process and worker that took this connection", whoami},
 		{"GET /panic", "/panic", "A handler that panics, which costs only its request", crash},
@@ -63,7 +67,7 @@ func echoBody(w *server.Response, r *server.Request) error {
 var filler = bytes.Repeat([]byte("0123456789abcdef"), 4<<10)
 
 func streamBytes(w *server.Response, r *server.Request) error {
-	left, err := number(r, "n", math.MaxInt64)
+	left, err := number(r, "n", 0, math.MaxInt64)
 	if err != nil {
 		return err
 	}
@@ -84,6 +88,16 @@ func sleep(w *server.Response, r *server.Request) error {
 		return err
 	}
 	return w.Text(http.StatusOK, "ok")
+}
+
+func limited(permits *semaphore.Semaphore) server.HandlerFunc {
+	guarded := server.Guard(permits)(sleep)
+	return func(w *server.Response, r *server.Request) error {
+		if _, err := milliseconds(r, "ms"); err != nil {
+			return err // a mistake is not worth a place in the queue
+		}
+		return guarded(w, r)
+	}
 }
 
 func events(w *server.Response, r *server.Request) error {
