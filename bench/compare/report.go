@@ -12,7 +12,7 @@ import (
 func report(r row, results []result) string {
 	heading := fmt.Sprintf("### %s: %s\n\n", r.name, r.title)
 	if len(results) == 0 {
-		return heading + "None of the chosen servers serves " + r.protocol + ".\n"
+		return heading + "None of the chosen servers takes part.\n"
 	}
 	var own rounds // Rota's; nil if it did not run.
 	for _, res := range results {
@@ -56,7 +56,7 @@ func ratioCells(r row, own rounds, res result) []string {
 	}
 	for i, m := range r.ratios {
 		ratios := own.ratios(res.rounds, m)
-		cells[i] = fmt.Sprintf("%.2f× (%.2f..%.2f)", median(ratios), slices.Min(ratios), slices.Max(ratios))
+		cells[i] = fmt.Sprintf("%s× (%s..%s)", ratioText(median(ratios)), ratioText(slices.Min(ratios)), ratioText(slices.Max(ratios)))
 	}
 	return cells
 }
@@ -97,4 +97,12 @@ func caveats(r row, results []result) string {
 		return ""
 	}
 	return "\n" + list
+}
+
+// ratioText keeps two digits of a small ratio.
+func ratioText(ratio float64) string {
+	if ratio < 0.1 {
+		return fmt.Sprintf("%.2g", ratio)
+	}
+	return fmt.Sprintf("%.2f", ratio)
 }

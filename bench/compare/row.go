@@ -5,19 +5,25 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/rota/rota/bench/compare/internal/proc"
 )
 
 // allRows lists the benchmarks in the order of the report.
-var allRows = []row{plaintextRow, pipelinedRow, echoRow, idleRow, unreadRow}
+var allRows = []row{
+	plaintextRow, pipelinedRow, crowdedRow, echoRow, idleRow, unreadRow,
+	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
+}
 
 // row is one benchmark. The suite supplies servers, rounds and statistics.
 type row struct {
 	name     string
 	title    string
-	protocol string // Servers that lack it sit the row out.
+	protocol string         // Servers that lack it sit the row out.
+	only     []string       // Optional: so do those that are not named here.
+	upstream func(net.Conn) // For the proxy protocol: serves what the proxy connects to.
 	measure  func(context.Context, turn) (sample, error)
 	metrics  []metric // The columns; measure returns a value for each.
 	ratios   []metric // Those in which Rota is also divided by each peer.

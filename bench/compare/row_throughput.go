@@ -25,26 +25,34 @@ var (
 )
 
 var (
-	plaintextRow = throughputRow("plaintext", "GET /plaintext", "/plaintext", 1,
+	plaintextRow = throughputRow("plaintext", "GET /plaintext", "/plaintext", busyConnections, 1,
 		target{rate, fasthttp, atLeast, 1.3},
 		target{rate, gnet, atLeast, 1})
-	pipelinedRow = throughputRow("pipelined", "GET /plaintext, 16 deep", "/plaintext", 16,
+	pipelinedRow = throughputRow("pipelined", "GET /plaintext, 16 deep", "/plaintext", busyConnections, 16,
 		target{rate, fasthttp, atLeast, 2})
-	echoRow = throughputRow("echo", "TCP echo of 64 bytes", load.Echo, 1,
+	echoRow = throughputRow("echo", "TCP echo of 64 bytes", load.Echo, busyConnections, 1,
 		target{rate, gnet, atLeast, 1.15})
 )
 
-func throughputRow(name, work, path string, depth int, targets ...target) row {
+// crowdedRow also shows that busy connections alone are not shed, as a 503 fails the run.
+var crowdedRow = func() row {
+	r := throughputRow("crowded", "GET /plaintext", "/plaintext", 10_000, 1)
+	// The server's CPU time would include opening and closing so many.
+	r.metrics, r.ratios, r.caveat = []metric{rate, clientBusy}, []metric{rate}, nil
+	return r
+}()
+
+func throughputRow(name, work, path string, connections, depth int, targets ...target) row {
 	protocol := httpProtocol
 	if path == load.Echo {
 		protocol = echoProtocol
 	}
 	return row{
 		name:     name,
-		title:    fmt.Sprintf("%s, %d connections", work, busyConnections),
+		title:    fmt.Sprintf("%s, %d connections", work, connections),
 		protocol: protocol,
 		measure: func(ctx context.Context, t turn) (sample, error) {
-			return measureThroughput(ctx, t, load.Job{Port: t.port, Connections: busyConnections, Depth: depth, Path: path})
+			return measureThroughput(ctx, t, load.Job{Port: t.port, Connections: connections, Depth: depth, Path: path})
 		},
 		metrics: []metric{rate, cpuPerRequest, serverBusy, clientBusy},
 		ratios:  []metric{rate, cpuPerRequest},
@@ -54,6 +62,9 @@ func throughputRow(name, work, path string, depth int, targets ...target) row {
 }
 
 func measureThroughput(ctx context.Context, t turn, job load.Job) (sample, error) {
+	if err := needFiles(uint64(job.Connections) + spareFiles); err != nil {
+		return nil, err
+	}
 	job.Duration = min(warmUp, t.options.duration)
 	if _, err := t.options.runLoad(ctx, job); err != nil {
 		return nil, err

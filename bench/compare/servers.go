@@ -24,8 +24,9 @@ const (
 
 // The protocols, as servers announce them.
 const (
-	httpProtocol = "http"
-	echoProtocol = "echo"
+	httpProtocol  = "http"
+	echoProtocol  = "echo"
+	proxyProtocol = "proxy" // Rota serves it if the row has an upstream.
 )
 
 // server says how to build and run one contestant. Each is its own binary, so

@@ -36,3 +36,5 @@ func median(values []float64) float64 {
 func percent(part, whole time.Duration) float64 {
 	return 100 * part.Seconds() / whole.Seconds()
 }
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -29,6 +29,9 @@ type result struct {
 // the machine falls on all of them. The first failure ends it.
 func (s suite) measure(ctx context.Context, r row, servers []server) ([]result, error) {
 	servers = slices.DeleteFunc(slices.Clone(servers), func(candidate server) bool {
+		if r.only != nil {
+			return !slices.Contains(r.only, candidate.name)
+		}
 		return !slices.Contains(candidate.protocols, r.protocol)
 	})
 	results := make([]result, len(servers))
@@ -50,6 +53,15 @@ func (s suite) measure(ctx context.Context, r row, servers []server) ([]result, 
 func (s suite) takeTurn(ctx context.Context, r row, contestant server) (sample, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.duration+turnAllowance)
 	defer cancel()
+	if r.upstream != nil {
+		address, stop, err := serveUpstream(r.upstream)
+		if err != nil {
+			return nil, err
+		}
+		defer stop()
+		contestant.args = slices.Concat(contestant.args, []string{"--proxy", "127.0.0.1:0", "--upstream", address})
+		contestant.protocols = []string{proxyProtocol}
+	}
 	process, err := contestant.start(ctx, s.core)
 	if err != nil {
 		return nil, err

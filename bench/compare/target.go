@@ -35,7 +35,7 @@ func (t target) metBy(value float64) bool {
 
 func (t target) String() string {
 	if t.peer != "" {
-		return fmt.Sprintf("%s %s %.2f×", t.metric.name, t.relation, t.bound)
+		return fmt.Sprintf("%s %s %s×", t.metric.name, t.relation, ratioText(t.bound))
 	}
 	return fmt.Sprintf("%s %s %g%s", t.metric.name, t.relation, t.bound, t.metric.unit)
 }

@@ -4,7 +4,9 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 )
 
 // Crowd is a set of keep-alive connections that made one request and went idle.
@@ -39,6 +41,26 @@ func (c *Crowd) Check() error {
 		}
 	}
 	return nil
+}
+
+// Request sends a GET on every connection, and reads nothing.
+func (c *Crowd) Request(path string) error {
+	for _, conn := range c.conns {
+		if err := errors.Join(conn.tcp.SetDeadline(time.Time{}), conn.Request(path)); err != nil {
+			return fmt.Errorf("%w: %w", ErrLost, err)
+		}
+	}
+	return nil
+}
+
+// Established counts the connections that the server has kept.
+func (c *Crowd) Established() (count int) {
+	for _, conn := range c.conns {
+		if conn.Established() == nil {
+			count++
+		}
+	}
+	return count
 }
 
 // Close resets every connection.

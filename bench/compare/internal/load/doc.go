@@ -4,7 +4,7 @@
 // [Run] is a closed loop: each connection sends a batch of requests, checks
 // every byte of the replies, and sends again. [External] hands the same [Job]
 // to another program. A [Crowd] holds idle connections, and [Conn.Flood] sends
-// without reading.
+// without reading. [Paced] is an open loop, for latency.
 //
 // Connections close with a reset, so none stays in TIME_WAIT holding a port.
 // The package is empty except on Linux.

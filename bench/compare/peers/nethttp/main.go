@@ -18,6 +18,8 @@ func main() {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /plaintext", plaintext)
+	mux.HandleFunc("GET /cpu", cpu)
+	mux.HandleFunc("GET /bytes", streamBytes)
 	server := &http.Server{
 		Handler:      mux,
 		ReadTimeout:  peer.ReadTimeout,

@@ -1,0 +1,62 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/bench/compare/internal/load"
+)
+
+// The demo's semaphore, and the work that it guards.
+const (
+	permits      = 8
+	queueTimeout = 200 * time.Millisecond
+	permitTime   = 100 * time.Millisecond
+	limitedTime  = 5 * time.Second
+)
+
+var (
+	capacityUsed = metric{name: "successes ÷ capacity", unit: "%", decimals: 1}
+	refused      = metric{name: "refused with 429", unit: "%", decimals: 1}
+	longestWait  = metric{name: "longest wait", unit: " ms"}
+)
+
+var limitedRow = row{
+	name: "limited", title: "GET /limited?ms=100, offered three times its capacity",
+	protocol: httpProtocol, only: []string{rota},
+	measure: measureLimited,
+	metrics: []metric{capacityUsed, refused, longestWait},
+	targets: []target{
+		{metric: capacityUsed, relation: atLeast, bound: 95},
+		{metric: longestWait, relation: under, bound: milliseconds(queueTimeout) + 50},
+	},
+}
+
+func measureLimited(ctx context.Context, t turn) (sample, error) {
+	start := time.Now()
+	replies, err := load.Paced(ctx, t.port, "/limited?ms=100", permitTime/permits/3, limitedTime)
+	if err != nil {
+		return nil, err
+	}
+	elapsed := time.Since(start)
+	var successes int
+	var longest time.Duration
+	for _, reply := range replies {
+		if reply.Status != http.StatusTooManyRequests {
+			if err := reply.Expect("ok"); err != nil {
+				return nil, err
+			}
+			successes++
+			reply.Took -= permitTime
+		}
+		longest = max(longest, reply.Took)
+	}
+	return sample{
+		capacityUsed: percent(time.Duration(successes)*permitTime, elapsed*permits),
+		refused:      100 - 100*float64(successes)/float64(len(replies)),
+		longestWait:  milliseconds(longest),
+	}, nil
+}

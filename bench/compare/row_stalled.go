@@ -1,0 +1,61 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rota/rota/bench/compare/internal/load"
+	"github.com/rota/rota/bench/compare/internal/proc"
+)
+
+const (
+	stalledClients = 5_000
+	memoryBudget   = 256 // MiB: Rota's default where no cgroup sets a limit.
+)
+
+var (
+	kernelGrowth   = metric{name: "kernel, both ends", unit: " MiB"}
+	stillConnected = metric{name: "still connected"}
+	othersLatency  = metric{name: "others' p99", unit: " ms", decimals: 2}
+)
+
+var stalledRow = row{
+	name: "stalled", title: fmt.Sprintf("%d clients each ask for 1 GiB and read nothing", stalledClients),
+	protocol: httpProtocol, only: []string{rota, netHTTP},
+	measure: measureStalled,
+	metrics: []metric{peakGrowth, kernelGrowth, stillConnected, othersLatency},
+	targets: []target{{metric: peakGrowth, relation: atMost, bound: memoryBudget}},
+}
+
+func measureStalled(ctx context.Context, t turn) (sample, error) {
+	if err := needFiles(stalledClients + spareFiles); err != nil {
+		return nil, err
+	}
+	kernelBefore, err := proc.TCPMemory()
+	if err != nil {
+		return nil, err
+	}
+	crowd, measured := &load.Crowd{Port: t.port, Path: "/plaintext"}, sample{}
+	defer crowd.Close()
+	measured[peakGrowth], err = peakGrowthDuring(t, func() (err error) {
+		if err := crowd.GrowTo(ctx, stalledClients); err != nil {
+			return err
+		}
+		if err := crowd.Request(fmt.Sprint("/bytes?n=", gibibyte)); err != nil {
+			return err
+		}
+		if err := pause(ctx, 3*quietTime); err != nil {
+			return err
+		}
+		measured[othersLatency], err = lightLatency(ctx, t)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := proc.TCPMemory()
+	measured[kernelGrowth], measured[stillConnected] = float64(kernel-kernelBefore)/mebibyte, float64(crowd.Established())
+	return measured, err
+}
