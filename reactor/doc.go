@@ -17,6 +17,9 @@
 // peer's FIN. [Conn.Abort] drops everything at once. Either way
 // [Handler.OnClose] follows exactly once, and says whether anything was lost.
 //
+// For a task, [Conn.Stream] and [Loop.DialStream] make a connection a stream of
+// package backpressure, as [Open] and [Create] do for files.
+//
 // # Addresses
 //
 // An address is "host:port", ":port" or a bare port (both mean every IPv4 and

@@ -27,6 +27,11 @@
 // Context values follow work: a callback sees, through [Loop.Context], the
 // values of the task or callback that scheduled it.
 //
+// # Long work
+//
+// A computation that calls [Task.Checkpoint], as [Each] does, is cut into slices
+// between polls. One that cannot be cut goes to [Compute], and a call that blocks to [Offload].
+//
 // # Goroutines
 //
 // Everything here is loop-only unless it says otherwise: call it from the loop's

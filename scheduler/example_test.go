@@ -89,3 +89,29 @@ func ExampleLoop_Post() {
 	}
 	// Output: 42
 }
+
+func ExampleEach() {
+	ctx := context.Background()
+	loop, err := scheduler.New(scheduler.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	scheduler.Go(ctx, loop, func(t *scheduler.Task) (total int, err error) {
+		rows, err := scheduler.Offload(t, func(context.Context) ([]int, error) {
+			time.Sleep(time.Millisecond) // blocks a pool's goroutine, not the loop
+			return []int{1, 2, 3}, nil
+		})
+		if err != nil {
+			return 0, err
+		}
+		err = scheduler.Each(t, rows, func(row int) error { // gives way to I/O after each slice
+			total += row
+			return nil
+		})
+		return total, err
+	}).OnSettled(func(total int, err error) { fmt.Println(total, err) })
+	if err := loop.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output: 6 <nil>
+}

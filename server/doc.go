@@ -17,7 +17,13 @@
 // needs no lock.
 //
 // A call that blocks, such as a database query, [time.Sleep] or a channel
-// receive, stops every connection of that worker.
+// receive, stops every connection of that worker. Give it to [scheduler.Offload],
+// and slice a long computation with [scheduler.Each].
+//
+// # Overload
+//
+// [Guard] and [GuardFrames] bound how many handlers run at once. A loop that
+// stays behind sheds requests by itself; see [Config.MaxLag].
 //
 // # What belongs to whom
 //
