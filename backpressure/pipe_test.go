@@ -53,9 +53,10 @@ func checkPipeline(t *rapid.T) {
 		}
 		return trip(len(stages), v)
 	}
-	if fault == "source" {
+	switch fault {
+	case "source":
 		source.count, source.end = faultyValue, errBoom
-	} else if fault == "end" {
+	case "end":
 		sink.endErr = errBoom
 	}
 

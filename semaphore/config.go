@@ -7,7 +7,7 @@ import (
 	"github.com/rota/rota/internal/setting"
 )
 
-// NoQueue, as [Config.Queue], refuses at once whoever would have to wait.
+// NoQueue is the [Config.Queue] that refuses at once whoever would have to wait.
 const NoQueue = -1
 
 // Config describes a semaphore. A zero field takes its default.

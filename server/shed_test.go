@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,9 +32,9 @@ func (s *httpSite) keepAsking(clients int, path string) (counts *tally, stop fun
 		asking.Go(func() {
 			for ctx.Err() == nil {
 				switch reply := c.send(httpHead("GET " + path)).reply(); {
-				case reply.StatusCode == 200:
+				case reply.StatusCode == http.StatusOK:
 					counts.served.Add(1)
-				case reply.StatusCode == 503 && reply.Header.Get("Retry-After") != "":
+				case reply.StatusCode == http.StatusServiceUnavailable && reply.Header.Get("Retry-After") != "":
 					counts.shed.Add(1)
 				default:
 					s.Errorf("%s was answered with %s", path, reply.Status)

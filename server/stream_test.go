@@ -70,7 +70,7 @@ func TestForgottenStageNeverSeesTheNextRequest(t *testing.T) {
 }
 
 func TestConnectionIsAStreamOfFrames(t *testing.T) {
-	shout := func(_ *scheduler.Task, p []byte) ([]byte, error) { return bytes.ToUpper(p), nil }
+	shout := func(t *scheduler.Task, p []byte) ([]byte, error) { return bytes.ToUpper(p), t.Yield() }
 	rig.Each(t, func(r *rig.Rig) {
 		reasons := make(chan error, 1)
 		s := tcpStart(r, server.Config{}, tcpHandler{

@@ -5,6 +5,7 @@ package load
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -72,7 +73,7 @@ func (c Conn) Download(ctx context.Context, w io.Writer, rate float64) error {
 	defer context.AfterFunc(ctx, c.Close)()
 	for start, total := time.Now(), 0.0; ; {
 		n, err := io.CopyN(w, c.tcp, 1<<20)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("%w: %w", ErrLost, err)
