@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net"
 	"sync"
+	"time"
 
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
@@ -17,7 +19,8 @@ const readSize = 64 << 10
 // FromReader returns a source that reads r on pool, or on the blocking pool if that
 // is nil. A read that blocks keeps its place in the pool meanwhile.
 //
-// If r is an [io.Closer], Stop closes it, and so does cancellation, to end a read.
+// If r is an [io.Closer], Stop closes it. Cancellation waits for a read, unless r is a
+// file, a network connection or an [io.Pipe]: those are closed to end it.
 func FromReader(r io.Reader, pool *scheduler.Pool) Source[[]byte] {
 	s := &readerSource{reader: r, blocking: blocking{pool: pool}}
 	s.closer, _ = r.(io.Closer)
@@ -68,8 +71,9 @@ func (s *readerSource) Stop(t *scheduler.Task, cause error) {
 // that is nil. Each Send is one Write, so gather small values first.
 //
 // End flushes w if it has a Flush method, as a [bufio.Writer] does. If w is an
-// [io.Closer], End closes it, and so does cancellation, to end a write. The other
-// side of an [io.Pipe] gets the cause.
+// [io.Closer], End closes it, with or without a cause. The other side of an [io.Pipe]
+// gets the cause, and of a TCP connection a reset; nothing else shows that the bytes
+// are incomplete. Cancellation is as for [FromReader].
 func FromWriter(w io.Writer, pool *scheduler.Pool) Sink[[]byte] {
 	s := &writerSink{writer: w, blocking: blocking{pool: pool}}
 	s.closer, _ = w.(io.Closer)
@@ -105,7 +109,7 @@ type blocking struct {
 
 func (b *blocking) call(t *scheduler.Task, fn func() error) error {
 	ctx := t.Context()
-	if b.closer != nil {
+	if b.interruptible() {
 		defer context.AfterFunc(ctx, func() { b.close(context.Cause(ctx)) })()
 	}
 	err := seam.Open(t.Loop()).CarryOn(ctx, t, b.pool, fn)
@@ -115,11 +119,24 @@ func (b *blocking) call(t *scheduler.Task, fn func() error) error {
 	return nil
 }
 
+// interruptible reports whether Close is safe during a call. An encoder's, for one, is not.
+func (b *blocking) interruptible() bool {
+	switch b.closer.(type) {
+	case interface{ SetDeadline(time.Time) error }, *io.PipeReader, *io.PipeWriter:
+		return true
+	default:
+		return false
+	}
+}
+
+// closings keeps the end of a pipeline from waiting behind the calls of a busy pool.
+var closings, _ = scheduler.NewPool(scheduler.PoolConfig{})
+
 func (b *blocking) finish(t *scheduler.Task, cause error) error {
 	if b.closer == nil {
 		return nil
 	}
-	return seam.Open(t.Loop()).CarryOn(context.Background(), t, b.pool, func() error {
+	return seam.Open(t.Loop()).CarryOn(context.Background(), t, closings, func() error {
 		b.close(cause)
 		return b.closeErr
 	})
@@ -127,6 +144,9 @@ func (b *blocking) finish(t *scheduler.Task, cause error) error {
 
 func (b *blocking) close(cause error) {
 	b.closing.Do(func() {
+		if tcp, ok := b.closer.(*net.TCPConn); ok && cause != nil {
+			_ = tcp.SetLinger(0) // failing that, the peer gets a FIN
+		}
 		if pipe, ok := b.closer.(interface{ CloseWithError(error) error }); ok {
 			b.closeErr = pipe.CloseWithError(cause)
 		} else {

@@ -14,9 +14,9 @@ var ErrMemoryBudget = budget.ErrExhausted
 const smallestBudget = 1 << 20
 
 // SetMemoryBudget bounds the bytes that all of the process's connections, bodies
-// and streams hold together, counted by capacity. Zero restores the default: a
-// quarter of the cgroup's limit or of GOMEMLIMIT, and otherwise 256 MiB. It is
-// safe from any goroutine.
+// and streams hold together, counted by capacity, but not what a queued object points to.
+// Zero restores the default: a quarter of the cgroup's limit or of GOMEMLIMIT, and
+// otherwise 256 MiB. It is safe from any goroutine.
 //
 // Once a quarter is spent, producers are stopped sooner and large messages are read
 // in turn. Near the end of it, the holder that has stalled longest is aborted.

@@ -17,7 +17,8 @@ import (
 var ErrClosed = errors.New("backpressure: the stream is closed")
 
 // Buffer is a queue with watermarks, and a [Duplex]. Tasks feed it with Send, and
-// callbacks with Write and OnDrain. It is loop-only.
+// callbacks with Write and OnDrain. It is loop-only. What it holds counts against the
+// memory budget until it is read or stopped.
 //
 // Its level counts the bytes of []byte and string values. Other values count as
 // one each, and then High is by default 64, and Max 65,536.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -109,6 +110,42 @@ func TestFailedCloseFailsThePipeline(t *testing.T) {
 		disk := &failingCloser{Writer: io.Discard}
 		if wantErr(t, backpressure.Pipe(task, lending("x"), backpressure.FromWriter(disk, nil)), errBoom); disk.closes != 1 {
 			t.Errorf("it was closed %d times", disk.closes)
+		}
+	})
+}
+
+// slowEncoder must not be closed during a write.
+type slowEncoder struct{ writing, closedMeanwhile atomic.Bool }
+
+func (e *slowEncoder) Write(p []byte) (int, error) {
+	e.writing.Store(true)
+	defer e.writing.Store(false)
+	time.Sleep(time.Minute)
+	return len(p), nil
+}
+
+func (e *slowEncoder) Close() error {
+	e.closedMeanwhile.Store(e.writing.Load())
+	return nil
+}
+
+func TestCancellationWaitsForItsOwnWriteButNotForThePool(t *testing.T) {
+	inTask(t, func(t *testing.T, task *scheduler.Task) {
+		pool, err := scheduler.NewPool(scheduler.PoolConfig{Size: 1})
+		wantErr(t, err, nil)
+		briefly := func(t *scheduler.Task, w io.Writer) error {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			return t.With(ctx, func() error { return backpressure.Pipe(t, lending("x"), backpressure.FromWriter(w, pool)) })
+		}
+		start, encoder := time.Now(), new(slowEncoder)
+		running := spawn(task, func(t *scheduler.Task) error { return briefly(t, encoder) })
+		wantErr(t, task.Sleep(time.Second), nil)
+		if wantErr(t, briefly(task, new(slowEncoder)), context.DeadlineExceeded); time.Since(start) != 2*time.Second {
+			t.Errorf("a queued write gave up after %v", time.Since(start))
+		}
+		if wantErr(t, running(), context.DeadlineExceeded); encoder.closedMeanwhile.Load() {
+			t.Error("the writer was closed during a write")
 		}
 	})
 }

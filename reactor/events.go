@@ -23,6 +23,16 @@ func (e *connEvents) Received(p []byte) {
 	c.flushWrites()
 }
 
+// endingHandler is for package server, whose waiters give up when their client leaves.
+type endingHandler interface{ OnEnding() }
+
+func (e *connEvents) Ending() {
+	c := (*Conn)(e)
+	if h, ok := c.handler.(endingHandler); ok && !c.is(ended|closing|closed) {
+		seam.Open(c.Loop().Loop).Call(seam.Func(h.OnEnding))
+	}
+}
+
 func (e *connEvents) Ended() {
 	c := (*Conn)(e)
 	c.state |= ended

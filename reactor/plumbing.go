@@ -57,6 +57,9 @@ func (*plumbing) Dismiss(c *Conn) {
 // Streamed keeps c reading while its output is full, for a reader that pauses it by itself.
 func (*plumbing) Streamed(c *Conn, on bool) { c.setStreamed(on) }
 
+// Send is [Stream.Send].
+func (*plumbing) Send(t *scheduler.Task, c *Conn, p []byte) error { return c.writePaced(t, p) }
+
 // AwaitFIN follows CloseWrite, and reports whether all output reached the kernel.
 func (*plumbing) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(t) }
 

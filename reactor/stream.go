@@ -14,7 +14,8 @@ import (
 // reading while nobody takes its input, and for no other reason.
 //
 // The connection closes once End has been called, and the peer has finished too
-// or Stop was called. A cause given to either aborts it.
+// or Stop was called. A cause given to either aborts it. Stop alone leaves it open
+// for a reply, so defer Close where a stream is only read.
 type Stream struct {
 	conn     *Conn
 	input    buffer.Input
@@ -53,7 +54,7 @@ func (l *Loop) DialStream(t *scheduler.Task, address string) (*Stream, error) {
 	return s, nil
 }
 
-// Conn returns the connection, for its addresses, options and read timeout, or to close it.
+// Conn returns the connection, for its addresses, options and read timeout.
 func (s *Stream) Conn() *Conn { return s.conn }
 
 // Next awaits the next bytes, which are borrowed until Next or Stop is called
@@ -100,14 +101,11 @@ func (s *Stream) discard() {
 	s.arrivals.Wake()
 }
 
-// Send awaits room, and then queues a copy of p.
-func (s *Stream) Send(t *scheduler.Task, p []byte) error {
-	if err := s.conn.WaitDrain(t); err != nil {
-		return err
-	}
-	_, err := s.conn.Write(p)
-	return err
-}
+// Send queues a copy of p, a piece at a time as there is room. If it fails, part of p may have been sent.
+func (s *Stream) Send(t *scheduler.Task, p []byte) error { return s.conn.writePaced(t, p) }
+
+// Close is [Conn.Close]. It does nothing if the stream has closed already.
+func (s *Stream) Close() { s.conn.Close() }
 
 // End half-closes the connection, and awaits the moment when all output has reached the kernel.
 func (s *Stream) End(t *scheduler.Task, cause error) error {

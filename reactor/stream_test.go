@@ -139,3 +139,18 @@ func TestFilesAreStreams(t *testing.T) {
 		}
 	})
 }
+
+func TestStreamSendsMoreThanTheBudgetAndIsThenClosed(t *testing.T) {
+	each(t, reactor.Config{}, func(w *world) {
+		w.Must(backpressure.SetMemoryBudget(1 << 20))
+		defer func() { w.Must(backpressure.SetMemoryBudget(0)) }()
+		s, peer := w.stream()
+		sent := w.task(func(t *scheduler.Task) error {
+			defer s.Close()
+			return s.Send(t, payload()[:plenty])
+		})
+		w.wantBytes(peer, payload()[:plenty])
+		w.wantEOF(peer)
+		w.Must(rig.Receive(w, sent))
+	})
+}

@@ -1,6 +1,8 @@
 package reactor
 
 import (
+	"slices"
+
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
@@ -12,6 +14,8 @@ const (
 	directSize = 16 << 10
 	// maxVectors bounds one send to about 256 KiB of queued output.
 	maxVectors = 64
+	// pacedPiece is the most of a stream's value that is queued at once.
+	pacedPiece = 64 << 10
 )
 
 // Write queues a copy of p. It never blocks or awaits. more is false once the
@@ -82,6 +86,18 @@ func (c *Conn) awaitDrain(t *scheduler.Task) error {
 		return c.closedErr()
 	}
 	return err
+}
+
+func (c *Conn) writePaced(t *scheduler.Task, p []byte) error {
+	for piece := range slices.Chunk(p, budget.Piece(pacedPiece)) {
+		if err := c.WaitDrain(t); err != nil {
+			return err
+		}
+		if _, err := c.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Conn) mustShareLoop(t *scheduler.Task) {

@@ -10,6 +10,8 @@ const (
 	oneStall = sustainedLag / 4
 	// longTurn is how often a turn that goes on through many callbacks counts afresh.
 	longTurn = sustainedLag / 2
+	// longestGrace bounds the time that a loop gets to work off a stall's backlog.
+	longestGrace = 10 * time.Second
 	// napped is a poll so long that whatever ended it had not been waiting.
 	napped = time.Millisecond
 )
@@ -21,7 +23,8 @@ type lagGauge struct {
 	turnStart time.Duration
 	countedTo time.Duration
 	// level rises with time in slow turns, and falls twice as fast with other time.
-	level time.Duration
+	level      time.Duration
+	graceUntil time.Duration
 }
 
 func (g *lagGauge) slow(now time.Duration) bool { return g.limit > 0 && now-g.turnStart > g.limit }
@@ -48,6 +51,9 @@ func (g *lagGauge) count(now, least time.Duration) {
 		g.countedTo = g.turnStart
 	}
 	if uncounted := now - g.countedTo; uncounted >= least {
+		if uncounted >= sustainedLag && g.level < oneStall {
+			g.graceUntil = now + min(2*uncounted, longestGrace) // enough for a loop that is two thirds busy
+		}
 		g.level = min(g.level+min(uncounted, oneStall), sustainedLag+oneStall)
 		g.countedTo = now
 	}
@@ -60,5 +66,5 @@ func (g *lagGauge) overloaded(now time.Duration) bool {
 		return false
 	}
 	g.count(now, longTurn)
-	return g.level >= sustainedLag
+	return g.level >= sustainedLag && now >= g.graceUntil
 }

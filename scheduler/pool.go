@@ -29,7 +29,7 @@ type PoolConfig struct {
 	Queue int
 	// CPU says that the calls compute and do not wait. On the pool's first use,
 	// GOMAXPROCS is raised to the number of loops plus the sizes of all such
-	// pools, so that no loop waits for a processor.
+	// pools, so that no loop waits for a processor. Go then no longer adjusts it to the cgroup's limit.
 	CPU bool
 }
 

@@ -11,8 +11,8 @@ const (
 	longestSlicing = 25 * time.Millisecond
 	// Checkpoints that come closer together than closeCheckpoints share a reading
 	// of the clock, which would otherwise cost more than the work between them.
-	closeCheckpoints = 4 * time.Microsecond
-	mostUntimed      = 15
+	closeCheckpoints = time.Microsecond
+	mostUntimed      = 3
 )
 
 // slicer shares a turn's budget among the tasks that wait to compute.
@@ -33,7 +33,9 @@ func (s *slicer) waiting() bool { return s.fresh.Front() != nil || s.rotation.Fr
 // next slice unless one is running and has time left. It is cheap enough for an
 // inner loop. It fails once the task is cancelled.
 //
-// All jobs of a loop share [Config.SliceBudget] in each turn, in rotation.
+// All jobs of a loop share [Config.SliceBudget] in each turn, in rotation, so
+// each gets slower as more are added: bound their number with a semaphore. After
+// steps of under a microsecond, a slice can run up to three steps over.
 func (t *Task) Checkpoint() error {
 	if t.untimed > 0 {
 		t.untimed--

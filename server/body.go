@@ -46,7 +46,7 @@ func (r *Request) ReadBody() ([]byte, error) {
 		data := r.wholeBody
 		n, err := r.readBody(r.task, data[len(data):cap(data)])
 		r.wholeBody = data[:len(data)+n]
-		r.bodyRead = errors.Is(err, io.EOF) || int64(len(r.wholeBody)) == r.contentLength
+		r.bodyRead = err == io.EOF || int64(len(r.wholeBody)) == r.contentLength //nolint:errorlint // a cancellation's cause may wrap it
 		if err != nil && !r.bodyRead {
 			return nil, err
 		}
@@ -63,11 +63,13 @@ func (r *Request) growBody() error {
 	if have < cap(r.wholeBody) {
 		return nil
 	}
-	final, next := int(r.contentLength), max(2*have, budget.Piece(readAhead))
+	final, next := int(r.contentLength), max(2*have, earnest)
 	if final < 0 {
 		final, next = r.maxBodyBytes+min(1, math.MaxInt-r.maxBodyBytes), max(2*have, 1<<10) // a byte more shows the excess
+	} else if final <= budget.Piece(readAhead) {
+		next = final
 	}
-	if next = min(next, final); final > readAhead && (r.contentLength > 0 || next > readAhead) {
+	if next = min(next, final); isLarge(have, int(r.contentLength)) {
 		if err := r.transport.awaitTurn(r.task, final); err != nil {
 			return err
 		}

@@ -37,8 +37,8 @@ type Config struct {
 	// SliceBudget is the time that a worker's sliced jobs share in each turn. The default is 0.5 ms.
 	SliceBudget time.Duration
 
-	// MaxLag is how long a request may wait for its loop. Once a loop's turns have
-	// been longer than this for a second, requests that waited longer get 503, until
+	// MaxLag is how long a turn of a loop may take. Once its turns have been longer
+	// for a second, the requests that come up later than this in a turn get 503, until
 	// it has caught up. A single stall does not count. The default is 100 ms.
 	MaxLag time.Duration
 	// NeverShed lists the routes that MaxLag spares, as patterns such as "GET /healthz".

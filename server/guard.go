@@ -14,7 +14,7 @@ import (
 // A request that is refused gets 429 with Retry-After, before its body is read,
 // and 503 once sem is closed. A waiter whose client leaves gives up its place.
 // A handler that acquires a permit itself, say with a weight, gets the same by
-// returning the error.
+// returning the error, unless that is [semaphore.ErrTooHeavy], which is its own fault.
 func Guard(sem *semaphore.Semaphore) Middleware {
 	return guard(func(r *Request) (*semaphore.Permit, error) { return sem.Acquire(r.task, 1) })
 }

@@ -108,6 +108,22 @@ func TestWaiterWhoseClientLeftGivesUpItsPlace(t *testing.T) {
 	})
 }
 
+func TestWaiterWhoseClientLeftIsNoticedWhileReadingIsPaused(t *testing.T) {
+	rig.Real(t, func(r *rig.Rig) {
+		if r.Driver != "epoll" {
+			r.Skip("only epoll sees a FIN behind unread input")
+		}
+		s, start := httpStart(r, server.Config{}, "127.0.0.1:0", nil), time.Now()
+		sem, _ := occupied(r, 1)
+		s.handle("/", server.Guard(sem)(httpEcho))
+		c := s.dial(httpPost("/", httpPayload()[:100_000]))
+		awaitStats(r, sem, 1, 1)
+		s.Must(c.CloseWrite())
+		c.wantRetry(429)
+		s.equal("left by the timeout", time.Since(start) >= rig.Patience/2, false)
+	})
+}
+
 func TestPermitReturnsWhateverTheHandlerDid(t *testing.T) {
 	httpEach(t, server.Config{}, func(s *httpSite) {
 		sem := newSemaphore(s.Rig, semaphore.Config{Limit: 1, Queue: semaphore.NoQueue})

@@ -22,7 +22,7 @@ func (s *http1Session) awaitRoom(t *scheduler.Task) error { return s.conn.WaitDr
 func (s *http1Session) flush()                            { s.conn.Flush() }
 
 func (s *http1Session) write(p []byte) error {
-	s.account.Moved(len(p))
+	s.progress(len(p))
 	_, err := s.conn.Write(p)
 	return err
 }

@@ -63,6 +63,9 @@ func (s *http1Session) OnEnd(*reactor.Conn) {
 	}
 }
 
+// OnEnding precedes OnEnd while reading is paused.
+func (s *http1Session) OnEnding() { s.setDeserted(s.running) }
+
 func (*http1Session) OnDrain(*reactor.Conn) {}
 
 func (s *http1Session) OnTimeout(c *reactor.Conn) {

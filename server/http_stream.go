@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/rota/rota/backpressure"
@@ -31,8 +32,9 @@ func (b *bodySource) Next(t *scheduler.Task) ([]byte, error) {
 func (b *bodySource) Stop(*scheduler.Task, error) { b.lentOut = false }
 
 // Sink returns the body as the sink of a pipeline that the handler's own task
-// runs. Send is [Response.Write]. If it is ended with a cause once the response
-// has begun, the client sees an incomplete response, whatever the handler returns.
+// runs. Send is [Response.Write], and the response ends not with End but when the
+// handler returns. If End is given a cause once the response has begun, the
+// client sees an incomplete response, whatever the handler returns.
 func (w *Response) Sink() backpressure.Sink[[]byte] { return (*responseSink)(w) }
 
 type responseSink Response
@@ -44,7 +46,7 @@ func (s *responseSink) Send(_ *scheduler.Task, p []byte) error {
 
 func (s *responseSink) End(_ *scheduler.Task, cause error) error {
 	if (*Response)(s).mustBeInHandler(); s.committed {
-		s.pipeErr = cause
+		s.pipeErr = cmp.Or(s.pipeErr, cause)
 	}
 	return nil
 }

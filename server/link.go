@@ -42,7 +42,8 @@ func (k *link) start(body seam.TaskBody) {
 // receive keeps p for the task, and starts that unless it is running.
 func (k *link) receive(p []byte, body seam.TaskBody) {
 	k.input.Add(p)
-	k.account.Moved(len(p))
+	k.progress(len(p))
+	k.wanting = false
 	if k.charge(); !k.running {
 		k.start(body)
 	} else if k.input.Len() >= budget.Piece(readAhead) {
@@ -54,6 +55,7 @@ func (k *link) receive(p []byte, body seam.TaskBody) {
 // wantInput is called when what has arrived is not enough. Nothing may be on loan from it.
 func (k *link) wantInput() {
 	k.input.Recycle()
+	k.wanting = true
 	if k.charge(); k.paused {
 		k.paused = false
 		k.conn.Resume()

@@ -1,30 +1,24 @@
 package server
 
 import (
-	"math"
-	"time"
+	"fmt"
 
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/scheduler"
-	"github.com/rota/rota/semaphore"
 )
 
-// largeMessages shares half of a tight budget among messages that must be held
-// whole. Read all at once, a burst of them would fill it with parts, and most
-// would be evicted; read in turn, all finish. Its timeout refuses nobody: it only
-// keeps slow senders from holding up the line, and eviction deals with those.
-var largeMessages, _ = semaphore.New(semaphore.Config{Limit: 1, Queue: math.MaxInt, Timeout: 5 * time.Second})
+var errNoTurn = fmt.Errorf("%w: a large message waited too long for its turn", budget.ErrExhausted)
 
 // holdings is a link's part of the memory budget.
 type holdings struct {
 	account budget.Account
-	besides int // what its message holds besides the input
-	hadTurn bool
-	turn    *semaphore.Permit
+	besides int   // what its message holds besides the input
+	turn    *turn // nil until its message has had one
+	moved   int   // bytes in and out, since the turn was last checked
+	wanting bool  // it waits for input
 }
 
-// hold changes what is counted besides the input.
+// hold counts more besides the input.
 func (k *link) hold(bytes int) {
 	k.besides += bytes
 	k.charge()
@@ -42,33 +36,22 @@ func (k *link) count(held int) {
 	}
 }
 
+func (k *link) progress(bytes int) {
+	k.moved += bytes
+	k.account.Moved(bytes)
+}
+
 // Evict implements [budget.Holder].
 func (k *link) Evict() { k.conn.Abort(budget.ErrExhausted) }
 
-// awaitTurn is called before a large message grows towards this size.
-func (k *link) awaitTurn(t *scheduler.Task, size int) error {
-	if k.hadTurn || !budget.Tight() {
-		return nil
-	}
-	share := int(min(budget.Limit()/2, math.MaxInt))
-	if largeMessages.Stats().Limit != share {
-		_ = largeMessages.SetLimit(share) // it is positive
-	}
-	conn := k.conn
-	turn, _ := largeMessages.Acquire(t, min(size, share))
-	if err := t.Err(); err != nil || k.conn != conn || k.hadTurn { // a stream's task can outlive its link
-		turn.Release()
-		return err
-	}
-	k.hadTurn, k.turn = true, turn
-	return nil
-}
-
 // endMessage gives back what a message held.
 func (k *link) endMessage() {
-	if k.besides = 0; k.hadTurn {
-		k.turn.Release()
-		k.hadTurn, k.turn = false, nil
+	if k.besides > 0 {
+		k.hold(-k.besides)
+	}
+	if k.turn != nil {
+		k.turn.end()
+		k.turn = nil
 	}
 }
 

@@ -142,3 +142,42 @@ func TestPartsOfMessagesOnEveryConnectionAreNoDeadlock(t *testing.T) {
 		s.dial().roundTrip(prefixed(200 << 10))
 	})
 }
+
+func TestBodiesWaitForSlowHandlersAndAreThenRefusedNotReset(t *testing.T) {
+	useBudget(t, 8<<20)
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", func(_ *server.Response, r *server.Request) error {
+			if _, err := r.ReadBody(); err != nil {
+				return err
+			}
+			wantWithinBudget(s.Rig)
+			return r.Task().Sleep(8 * time.Second)
+		})
+		statuses, request := make(chan int, 24), httpPost("/", httpPayload())
+		for range cap(statuses) {
+			c := s.dial("")
+			go func() { statuses <- c.send(request).reply().StatusCode }()
+		}
+		counts := map[int]int{}
+		for range cap(statuses) {
+			counts[rig.Receive(s, statuses)]++
+		}
+		if counts[200] < 16 || counts[503] == 0 || counts[200]+counts[503] != cap(statuses) {
+			s.Errorf("the statuses were %v", counts)
+		}
+	})
+}
+
+func TestIdleClientsDoNotKeepTheirTurns(t *testing.T) {
+	useBudget(t, 8<<20)
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		for _, sent := range []int{600 << 10, 600 << 10, 600 << 10, 20 << 10, 20 << 10, 10, 10, 10} {
+			s.dial(httpHead("POST /echo", httpLength(4<<20)) + httpPayload()[:sent])
+		}
+		time.Sleep(time.Second)
+		start := time.Now()
+		if s.dial(httpPost("/echo", httpPayload())).want(200, httpPayload()); time.Since(start) > 5*time.Second {
+			s.Errorf("a large request took %v", time.Since(start))
+		}
+	})
+}

@@ -2,8 +2,10 @@ package server_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,7 +39,7 @@ func TestFailedPipelineCannotPassForAWholeResponse(t *testing.T) {
 	httpEach(t, server.Config{}, func(s *httpSite) {
 		s.handle("/", func(w *server.Response, r *server.Request) error {
 			_ = backpressure.Pipe(r.Task(), r.Source(), w.Sink()) // the point of the test
-			return nil
+			return backpressure.Pipe(r.Task(), backpressure.FromReader(strings.NewReader("more"), nil), w.Sink())
 		})
 		c := s.dial(httpHead("POST /", httpLength(10)) + "half")
 		reply := c.head()
@@ -136,5 +138,40 @@ func TestStreamIsIdleOnlyWhenNothingMovesEitherWay(t *testing.T) {
 		c.expectLast("....")
 		s.expectAbout(start, 13*time.Second)
 		s.expectReason(reactor.ErrReadTimeout)
+	})
+}
+
+func TestStreamIsNotIdleWhileItsOutputDrainsButIsAfterAHalfClose(t *testing.T) {
+	tcpVirtual(t, func(r *rig.Rig) {
+		s := tcpServe(r, server.Config{}, tcpHandler{Framing: server.LengthPrefixed{}, IdleTimeout: time.Second, Frame: tcpEcho, Open: func(c *tcpConn) error {
+			stream := c.Stream()
+			err := stream.Send(c.Task(), []byte(httpPayload()))
+			for err == nil {
+				_, err = stream.Next(c.Task())
+			}
+			return errors.Join(err, c.Task().Sleep(time.Hour))
+		}})
+		c := s.dial()
+		for piece := range slices.Chunk([]byte(prefixed(1<<20)), 64<<10) {
+			time.Sleep(250 * time.Millisecond)
+			c.expect(string(piece))
+		}
+		start := time.Now()
+		c.finish("")
+		s.expectReason(reactor.ErrReadTimeout)
+		if took := time.Since(start); took < time.Second || took > 2*time.Second {
+			r.Errorf("it took %v", took)
+		}
+	})
+}
+
+func TestCancelledReadOfAWholeBodyIsNeverTakenForItsEnd(t *testing.T) {
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			ctx, cancel := context.WithTimeoutCause(r.Context(), time.Second, io.EOF)
+			defer cancel()
+			return r.Task().With(ctx, func() error { return httpEcho(w, r) })
+		})
+		s.equal("status", s.dial(httpHead("POST /", httpLength(10))+"half").reply().StatusCode, 500)
 	})
 }

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"time"
 
-	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -24,11 +24,17 @@ func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
 }
 
 func (e *connEvents[S]) OnEnd(*reactor.Conn) {
-	if e.ended = true; e.session != nil && e.session.running {
+	e.ended = true
+	e.OnEnding()
+	(*Conn[S])(e).work()
+}
+
+// OnEnding precedes OnEnd while reading is paused.
+func (e *connEvents[S]) OnEnding() {
+	if e.session != nil && e.session.running {
 		e.session.setDeserted(true)
 		e.session.wakeStream()
 	}
-	(*Conn[S])(e).work()
 }
 
 func (*connEvents[S]) OnDrain(*reactor.Conn) {}
@@ -148,6 +154,10 @@ func (c *Conn[S]) awaitInput() {
 	if c.windingDown() {
 		timeout = c.service.cfg.drainGrace()
 	}
+	c.timeOutAfter(timeout)
+}
+
+func (c *Conn[S]) timeOutAfter(timeout time.Duration) {
 	if !c.ended {
 		c.raw.SetReadTimeout(timeout)
 		return
@@ -176,7 +186,7 @@ type tcpSession[S any] struct {
 	link
 	owner    *Conn[S]
 	seen     int            // bytes of the input that hold no whole frame
-	expected int            // the most that the frame they begin can take
+	expected int            // the size of the frame that they begin, or 0 if that is unknown
 	stream   *connStream[S] // while Open runs, if it asked for one
 	opening  bool
 }
@@ -256,10 +266,10 @@ func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, 
 		s.input.Skip(size)
 		return frame[:len(frame):len(frame)], true, nil
 	}
-	if err == nil && s.seen > budget.Allowance && s.expected > readAhead {
+	if err == nil && isLarge(s.seen, s.expected) {
 		s.input.Recycle()
 		// A buffer has up to twice the room of what is in it.
-		err = s.awaitTurn(t, 2*min(s.expected, math.MaxInt/2))
+		err = s.awaitTurn(t, 2*min(cmp.Or(s.expected, s.owner.service.MaxFrame), math.MaxInt/2))
 	}
 	return nil, false, err
 }
@@ -283,7 +293,7 @@ func (s *tcpSession[S]) split(data []byte) (frame []byte, size int, err error) {
 	case size > h.MaxFrame || size <= 0 && len(data) >= h.MaxFrame:
 		return nil, 0, fmt.Errorf("%w: the limit is %d bytes", ErrFrameTooLarge, h.MaxFrame)
 	case size <= 0 || size > len(data):
-		s.seen, s.expected = len(data), cmp.Or(max(size, 0), h.MaxFrame)
+		s.seen, s.expected = len(data), max(size, 0)
 		return nil, 0, nil
 	default:
 		s.seen = 0

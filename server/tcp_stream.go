@@ -19,8 +19,9 @@ var errStreamOver = fmt.Errorf("%w: a connection's stream ends when Open returns
 // left then go to Frame.
 //
 // Ending it half-closes the connection, and a cause given to End or Stop aborts it.
-// [TCPHandler.IdleTimeout] fails a Next once no frame has moved either way for that
-// long. A graceful stop waits for Open, so set [TCPHandler.Draining] to end it sooner.
+// [TCPHandler.IdleTimeout] counts the time in which nothing moves either way. It fails
+// Next, or aborts the connection if the peer has finished sending. A graceful stop
+// waits for Open, so set [TCPHandler.Draining] to end it sooner.
 func (c *Conn[S]) Stream() backpressure.Duplex[[]byte] {
 	s := c.session
 	if s == nil || !s.opening {
@@ -34,11 +35,13 @@ func (c *Conn[S]) Stream() backpressure.Duplex[[]byte] {
 }
 
 type connStream[S any] struct {
-	conn     *Conn[S]
-	session  *tcpSession[S] // nil once Open has returned
-	arrivals await.Signal
-	lent     bool
-	timedOut bool
+	conn       *Conn[S]
+	session    *tcpSession[S] // nil once Open has returned
+	arrivals   await.Signal
+	lent       bool
+	timedOut   bool
+	wasSending bool // at the last timeout, so the quiet since may be short
+	finished   bool // Next has reported the end
 }
 
 func (s *tcpSession[S]) wakeStream() {
@@ -48,11 +51,23 @@ func (s *tcpSession[S]) wakeStream() {
 }
 
 func (s *tcpSession[S]) timeOutStream() {
-	if s.stream != nil && s.stream.arrivals.Awaited() {
-		s.stream.timedOut = true
+	switch st := s.stream; {
+	case st == nil || !st.mayIdle():
+	case s.conn.Buffered() > 0 || st.wasSending: // the write timeout watches that
+		st.wasSending = s.conn.Buffered() > 0
+		st.restartIdle()
+	case st.finished:
+		s.owner.Abort(reactor.ErrReadTimeout) // there is no Next to fail
+	default:
+		st.timedOut = true
 		s.wakeStream()
 	}
 }
+
+// mayIdle reports whether the stream has nothing left to hand out.
+func (st *connStream[S]) mayIdle() bool { return st.finished || st.arrivals.Awaited() }
+
+func (st *connStream[S]) restartIdle() { st.conn.timeOutAfter(st.conn.service.IdleTimeout) }
 
 func (s *tcpSession[S]) endOpening() {
 	if s.opening = false; s.stream == nil {
@@ -84,6 +99,8 @@ func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
 		case c.ended && s.input.Len() > 0:
 			return nil, io.ErrUnexpectedEOF
 		case c.ended:
+			st.finished = true
+			st.restartIdle()
 			return nil, io.EOF
 		default:
 			if err := st.awaitInput(t); err != nil {
@@ -103,7 +120,7 @@ func (st *connStream[S]) endLoan() {
 func (st *connStream[S]) awaitInput(t *scheduler.Task) error {
 	s, c := st.session, st.conn
 	s.wantInput()
-	c.raw.SetReadTimeout(c.service.IdleTimeout)
+	st.restartIdle()
 	st.timedOut = false
 	err := st.arrivals.Until(t, func() bool {
 		return st.session == nil || st.timedOut || c.ended || c.over() || s.input.Len() > s.seen
@@ -125,8 +142,11 @@ func (st *connStream[S]) Send(t *scheduler.Task, frame []byte) error {
 	if err := c.WaitDrain(t); err != nil {
 		return err
 	}
-	if st.arrivals.Awaited() {
-		c.raw.SetReadTimeout(c.service.IdleTimeout)
+	if st.mayIdle() {
+		st.restartIdle()
+	}
+	if c.service.Framing == nil {
+		return seam.Open(c.raw.Loop()).Send(t, c.raw, frame)
 	}
 	_, err := c.WriteFrame(frame)
 	return err

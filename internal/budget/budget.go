@@ -20,7 +20,7 @@ import (
 const Allowance = 4 << 10
 
 // ErrExhausted is the reason for an eviction.
-var ErrExhausted = errors.New("the memory budget is exhausted, and this holder had stalled longest")
+var ErrExhausted = errors.New("the memory budget is exhausted")
 
 var (
 	used     atomic.Int64

@@ -79,6 +79,8 @@ type Stream interface {
 type Events interface {
 	// Received lends p until it returns.
 	Received(p []byte)
+	// Ending reports that the peer's FIN waits behind bytes that are not being read. Not every driver can tell.
+	Ending()
 	// Ended reports the peer's FIN, after all its bytes.
 	Ended()
 	// Sent reports that n more bytes of the last Send left, and that Send may be called again.

@@ -23,6 +23,7 @@ type stream struct {
 	reading, blocked   bool // what the owner waits for
 	readable, writable bool // what the kernel has signalled
 	exhaustive, broken bool
+	finUnreported      bool
 	queued             bool
 }
 
@@ -38,6 +39,9 @@ func (s *stream) notice(events uint32) {
 		// A short read stops before a FIN or urgent data, and no further edge will come.
 		s.exhaustive = true
 	}
+	if events&unix.EPOLLRDHUP != 0 {
+		s.finUnreported = true
+	}
 	if events&unix.EPOLLERR != 0 {
 		s.broken = true
 	}
@@ -45,7 +49,7 @@ func (s *stream) notice(events uint32) {
 }
 
 func (s *stream) schedule() {
-	if !s.queued && (s.reading && s.readable || s.blocked && s.writable || s.broken) && s.events != nil {
+	if !s.queued && (s.reading && s.readable || s.blocked && s.writable || s.broken || s.finUnreported) && s.events != nil {
 		s.queued = true
 		s.poller.ready.Push(s)
 	}
@@ -57,6 +61,9 @@ func (s *stream) serve() {
 	} else if s.events != nil && s.broken {
 		code, _ := unix.GetsockoptInt(int(s.fd), unix.SOL_SOCKET, unix.SO_ERROR)
 		s.fail("read", cmp.Or(unix.Errno(code), unix.ECONNRESET))
+	} else if s.events != nil && s.finUnreported {
+		s.finUnreported = false
+		s.events.Ending()
 	}
 	if s.events != nil && s.blocked && s.writable {
 		s.blocked = false
@@ -76,7 +83,7 @@ func (s *stream) read() {
 	case errno != 0:
 		s.fail("read", errno)
 	case n == 0:
-		s.reading, s.readable = false, false
+		s.reading, s.readable, s.finUnreported = false, false, false
 		s.events.Ended()
 	default:
 		// A short read emptied a TCP socket, which saves the read that would say so.

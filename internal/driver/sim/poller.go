@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/driver"
 )
 
@@ -72,7 +73,7 @@ func (s *stream) poll() (n int, writable bool, err error) {
 		s.reset()
 	}
 	if s.reading || s.isReset {
-		n, err = s.read(s.poller.input[:])
+		n, err = s.read(s.poller.input[:budget.Piece(driver.ReadSize)])
 	}
 	return n, s.room() > 0, err
 }
