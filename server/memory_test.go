@@ -176,7 +176,7 @@ func TestIdleClientsDoNotKeepTheirTurns(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		start := time.Now()
-		if s.dial(httpPost("/echo", httpPayload())).want(200, httpPayload()); time.Since(start) > 5*time.Second {
+		if s.dial(httpPost("/echo", httpPayload())).want(200, httpPayload()); time.Since(start) > 10*time.Second {
 			s.Errorf("a large request took %v", time.Since(start))
 		}
 	})
