@@ -15,17 +15,15 @@ var errPanicked = errors.New("backpressure: a stage of the pipeline panicked")
 // It is a sliced job, so a pipeline that never has to wait does not hold up its loop.
 func Pipe[T any](t *scheduler.Task, from Source[T], to Sink[T]) (err error) {
 	defer func() { from.Stop(t, err) }()
-	return deliver(t, from, to, &err)
+	deliver(t, from, to, &err)
+	return err
 }
 
 // deliver is Pipe that leaves from to its caller. The result is in *result even after a panic.
-func deliver[T any](t *scheduler.Task, from Source[T], to Sink[T], result *error) error {
-	func() {
-		defer func() { *result = cmp.Or(*result, to.End(t, *result)) }()
-		*result = errPanicked
-		*result = pump(t, from, to.Send)
-	}()
-	return *result
+func deliver[T any](t *scheduler.Task, from Source[T], to Sink[T], result *error) {
+	defer func() { *result = cmp.Or(*result, to.End(t, *result)) }()
+	*result = errPanicked
+	*result = pump(t, from, to.Send)
 }
 
 func pump[T any](t *scheduler.Task, from Source[T], send func(*scheduler.Task, T) error) error {
@@ -54,7 +52,8 @@ func Splice[T any](t *scheduler.Task, a, b Duplex[T]) (err error) {
 	directions := newCrew(t)
 	for _, ends := range [][2]Duplex[T]{{a, b}, {b, a}} {
 		directions.start(func(t *scheduler.Task) (result error) {
-			return deliver(t, ends[0], ends[1], &result)
+			deliver(t, ends[0], ends[1], &result)
+			return result
 		}, func(result error) {
 			if result != nil && err == nil {
 				err = result

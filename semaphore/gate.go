@@ -29,6 +29,24 @@ type keeper struct {
 	cfg            Config
 	closed         bool
 	inUse, waiting int
+	review         func() // calls review on each of its gates
+}
+
+func (k *keeper) setLimit(limit int) error {
+	if err := checkLimit(limit); err != nil {
+		return err
+	}
+	k.change(func() { k.cfg.Limit = limit })
+	return nil
+}
+
+func (k *keeper) close() { k.change(func() { k.closed = true }) }
+
+func (k *keeper) change(rules func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	rules()
+	k.review()
 }
 
 func (k *keeper) stats() Stats {

@@ -31,7 +31,7 @@ func NewKeyed[K comparable](cfg KeyedConfig) (*Keyed[K], error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxKeys", &cfg.MaxKeys, 1<<16)
 	k := &Keyed[K]{gates: map[K]*gate{}, maxKeys: cfg.MaxKeys}
-	k.keeper.cfg = cfg.PerKey.withDefaults(&problems)
+	k.keeper.cfg, k.keeper.review = cfg.PerKey.withDefaults(&problems), k.review
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
@@ -79,21 +79,12 @@ func (k *Keyed[K]) AcquireBlocking(ctx context.Context, key K, weight int) (*Per
 func (k *Keyed[K]) TryAcquire(key K, weight int) (*Permit, error) { return k.at(key)(weight, false) }
 
 // SetLimit is [Semaphore.SetLimit] for every key.
-func (k *Keyed[K]) SetLimit(limit int) error {
-	if err := checkLimit(limit); err != nil {
-		return err
-	}
-	k.change(func() { k.keeper.cfg.Limit = limit })
-	return nil
-}
+func (k *Keyed[K]) SetLimit(limit int) error { return k.keeper.setLimit(limit) }
 
 // Close is [Semaphore.Close] for every key.
-func (k *Keyed[K]) Close() { k.change(func() { k.keeper.closed = true }) }
+func (k *Keyed[K]) Close() { k.keeper.close() }
 
-func (k *Keyed[K]) change(rules func()) {
-	k.keeper.mu.Lock()
-	defer k.keeper.mu.Unlock()
-	rules()
+func (k *Keyed[K]) review() {
 	for _, g := range k.gates {
 		g.review()
 	}

@@ -18,6 +18,7 @@ func New(cfg Config) (*Semaphore, error) {
 	var problems setting.Problems
 	s := new(Semaphore)
 	s.keeper.cfg, s.gate.keeper = cfg.withDefaults(&problems), &s.keeper
+	s.keeper.review = s.gate.review
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
@@ -52,24 +53,10 @@ func (s *Semaphore) TryAcquire(weight int) (*Permit, error) { return s.claim(wei
 
 // SetLimit changes the limit. Permits that are held stay valid. Waiters who are
 // heavier than the new limit fail with [ErrTooHeavy].
-func (s *Semaphore) SetLimit(limit int) error {
-	if err := checkLimit(limit); err != nil {
-		return err
-	}
-	s.keeper.mu.Lock()
-	defer s.keeper.mu.Unlock()
-	s.keeper.cfg.Limit = limit
-	s.gate.review()
-	return nil
-}
+func (s *Semaphore) SetLimit(limit int) error { return s.keeper.setLimit(limit) }
 
 // Close fails all waiters, and all later calls, with [ErrClosed]. Permits that are held stay valid.
-func (s *Semaphore) Close() {
-	s.keeper.mu.Lock()
-	defer s.keeper.mu.Unlock()
-	s.keeper.closed = true
-	s.gate.review()
-}
+func (s *Semaphore) Close() { s.keeper.close() }
 
 // Stats returns the semaphore's state.
 func (s *Semaphore) Stats() Stats { return s.keeper.stats() }

@@ -112,9 +112,9 @@ func (s *stream) SetReading(on bool) {
 }
 
 func (s *stream) Send(bufs [][]byte) (int, error) {
-	size := 0
+	size, most := 0, budget.Piece(writeSize)
 	for _, p := range bufs {
-		size = min(size+len(p), budget.Piece(writeSize))
+		size = min(size+len(p), most)
 	}
 	buf := buffer.Get(size)
 	for _, p := range bufs {

@@ -59,7 +59,7 @@ func (c Conn) Ask(path string) ([]byte, error) {
 	if err := c.tcp.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
 		return nil, err
 	}
-	if _, err := c.tcp.Write(request(path)); err != nil {
+	if err := c.Request(path); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrLost, err)
 	}
 	check := checkGreeting
