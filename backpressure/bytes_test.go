@@ -17,11 +17,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/property"
 	"github.com/rota/rota/scheduler"
 )
 
 func TestLinesAreAsBufioFindsThemHoweverTheyAreCut(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		const limit = 4
 		pieces := rapid.SliceOf(rapid.StringMatching(`[ab\r\n\n]{0,5}`)).Draw(t, "pieces")
 		var want []string

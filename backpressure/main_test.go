@@ -3,9 +3,7 @@ package backpressure_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"io"
-	"log"
 	"log/slog"
 	"testing"
 	"testing/synctest"
@@ -19,13 +17,7 @@ import (
 
 var errBoom = errors.New("boom")
 
-// TestMain fixes the seed so that runs repeat. -rapid.seed overrides it.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		log.Fatal(err)
-	}
-	goleak.VerifyTestMain(m)
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // runTask runs fn on a new loop, and returns its error or panic.
 func runTask(fn func(*scheduler.Task) error) error {

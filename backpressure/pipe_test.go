@@ -12,12 +12,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/property"
 	"github.com/rota/rota/scheduler"
 )
 
 // TestAnyPipelineKeepsOrderAndClosesEachStageOnce breaks random pipelines at a random place.
 func TestAnyPipelineKeepsOrderAndClosesEachStageOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, checkPipeline) })
+	property.Check(t, func(t *rapid.T) { rapid.SyncTest(t, checkPipeline) })
 }
 
 func checkPipeline(t *rapid.T) {

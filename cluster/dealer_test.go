@@ -58,9 +58,9 @@ func TestAcceptingGoesOnWhileAllWorkersAreStalled(t *testing.T) {
 		f, ln := serve(r, Config{Workers: 2}, identify)
 		f.stall(0)
 		release := f.stall(1)
-		eventually(r, "both are stalled", f.workers[1].stalled)
+		r.Eventually("both are stalled", f.workers[1].stalled)
 		clients := crowd(r, ln, 6)
-		eventually(r, "all are accepted", func() bool { return ln.Connections() == len(clients) })
+		r.Eventually("all are accepted", func() bool { return ln.Connections() == len(clients) })
 		release()
 		for _, client := range clients {
 			expectEqual(r, []int{answer(r, client)}, 1)
@@ -101,7 +101,7 @@ func TestBurstOfSeveralBatchesIsServed(t *testing.T) {
 		if r.Simulated() && slices.Min(served) != slices.Max(served) {
 			r.Errorf("the shares are %v", served)
 		}
-		eventually(r, "all are closed", func() bool { return ln.Connections() == 0 })
+		r.Eventually("all are closed", func() bool { return ln.Connections() == 0 })
 		r.Must(f.shutDown())
 	})
 }

@@ -156,16 +156,6 @@ func answers(r *rig.Rig, ln *Listener, n int) (got []int) {
 	return got
 }
 
-// eventually is for states that raise no event.
-func eventually(r *rig.Rig, what string, holds func() bool) {
-	r.Helper()
-	for deadline := time.Now().Add(rig.Patience); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // settle lets whatever could happen happen, where the clock is virtual.
 func settle(r *rig.Rig) {
 	if r.Simulated() {

@@ -53,7 +53,7 @@ func TestClientsThatWaitAtAStopAreServed(t *testing.T) {
 			releases = append(releases, f.stall(id))
 		}
 		clients := crowd(r, ln, 100) // more than one batch
-		eventually(r, "all are dealt", func() bool { return workers == 1 || ln.Connections() == len(clients) })
+		r.Eventually("all are dealt", func() bool { return workers == 1 || ln.Connections() == len(clients) })
 		f.cancel()
 		rig.Receive(r, f.workers[0].Draining().Done())
 		for _, release := range releases {

@@ -112,7 +112,7 @@ func TestCancelledDialStreamLeavesNothingOpen(t *testing.T) {
 			})
 		})), context.Canceled)
 		w.settle()
-		w.Eventually(w.empty)
+		w.Eventually("the loop is empty", w.empty)
 	})
 }
 

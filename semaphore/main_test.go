@@ -2,8 +2,6 @@ package semaphore
 
 import (
 	"context"
-	"flag"
-	"log"
 	"log/slog"
 	"sync"
 	"testing"
@@ -13,13 +11,7 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// TestMain fixes the seed so that runs repeat. -rapid.seed overrides it.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		log.Fatal(err)
-	}
-	goleak.VerifyTestMain(m)
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // tester is a *testing.T or a *rapid.T.
 type tester interface {

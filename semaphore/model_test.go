@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/rota/rota/internal/property"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -96,7 +97,7 @@ func (m *model) refuse(why error, match func(*caller) bool) {
 }
 
 func TestAgainstAModel(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, checkAgainstModel) })
+	property.Check(t, func(t *rapid.T) { rapid.SyncTest(t, checkAgainstModel) })
 }
 
 func checkAgainstModel(t *rapid.T) {

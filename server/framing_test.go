@@ -3,13 +3,13 @@ package server_test
 import (
 	"bytes"
 	"errors"
-	"flag"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/rota/rota/internal/property"
 	"github.com/rota/rota/server"
 )
 
@@ -63,17 +63,6 @@ func TestFramingRefusesALengthThatEndsInsideItsHeader(t *testing.T) {
 	}
 }
 
-// tcpCheck is rapid.Check with a fixed seed, unless -rapid.seed gives one.
-func tcpCheck(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		if err := seed.Set("1"); err != nil {
-			t.Fatal(err)
-		}
-	}
-	rapid.Check(t, property)
-}
-
 // tcpBytes draws from few values, so that delimiters and near misses are common.
 func tcpBytes(least, most int) *rapid.Generator[[]byte] {
 	return rapid.SliceOfN(rapid.SampledFrom([]byte("ab\r\n\x00\xff")), least, most)
@@ -96,7 +85,7 @@ var tcpFramings = map[string]func(*rapid.T) server.Framing{
 func TestFramesRoundTripUnderAnySplit(t *testing.T) {
 	for name, drawFraming := range tcpFramings {
 		t.Run(name, func(t *testing.T) {
-			tcpCheck(t, func(t *rapid.T) {
+			property.Check(t, func(t *rapid.T) {
 				framing := drawFraming(t)
 				var wire []byte
 				var want, got [][]byte
@@ -135,7 +124,7 @@ func TestFramesRoundTripUnderAnySplit(t *testing.T) {
 func TestFramingFindsInAnyInputOnlyFramesThatItCanWriteBack(t *testing.T) {
 	for name, drawFraming := range tcpFramings {
 		t.Run(name, func(t *testing.T) {
-			tcpCheck(t, func(t *rapid.T) {
+			property.Check(t, func(t *rapid.T) {
 				framing, data := drawFraming(t), tcpBytes(0, 40).Draw(t, "data")
 				frame, size, err := framing.Split(data, 0)
 				if err != nil || size == 0 || size > len(data) {

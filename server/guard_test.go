@@ -34,7 +34,10 @@ func occupied(r *rig.Rig, queue int) (*semaphore.Semaphore, *semaphore.Permit) {
 
 func awaitStats(r *rig.Rig, sem *semaphore.Semaphore, inUse, waiting int) {
 	r.Helper()
-	r.Eventually(func() bool { stats := sem.Stats(); return stats.InUse == inUse && stats.Waiting == waiting })
+	r.Eventually(fmt.Sprintf("%d are in use and %d wait", inUse, waiting), func() bool {
+		stats := sem.Stats()
+		return stats.InUse == inUse && stats.Waiting == waiting
+	})
 }
 
 func (c *httpWire) wantRetry(status int) {

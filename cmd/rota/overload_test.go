@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -109,7 +108,7 @@ func TestProxyCarries32MiBEachWayAtOnce(t *testing.T) {
 			return errors.Join(err, conn.CloseWrite())
 		}
 		read := func(conn net.Conn) error {
-			if got, err := io.ReadAll(bufio.NewReader(conn)); err != nil || string(got) != string(payload) {
+			if got, err := io.ReadAll(conn); err != nil || string(got) != string(payload) {
 				return errors.Join(fmt.Errorf("the %d bytes that arrived are not the ones sent", len(got)), err)
 			}
 			return nil

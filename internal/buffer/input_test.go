@@ -5,10 +5,12 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/rota/rota/internal/property"
 )
 
 func TestLentInputStaysIntactUntilRecycle(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		type loan struct{ lent, want []byte }
 		var (
 			in    Input

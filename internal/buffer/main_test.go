@@ -1,21 +1,10 @@
 package buffer
 
 import (
-	"flag"
 	"math/rand/v2"
-	"os"
-	"testing"
 
 	"pgregory.net/rapid"
 )
-
-// TestMain fixes the seed, so that every run is the same. -rapid.seed overrides it.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 var noise = func() []byte {
 	p := make([]byte, 1<<20)

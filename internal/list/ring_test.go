@@ -4,10 +4,12 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/rota/rota/internal/property"
 )
 
 func TestRingsBehaveLikeSlices(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var rings [2]Ring[int]
 		var models [2][]int
 		last := 0

@@ -149,11 +149,11 @@ func Receive[T any](t testing.TB, events <-chan T) T {
 }
 
 // Eventually waits for a state that no event announces, or fails the test after Patience.
-func (r *Rig) Eventually(reached func() bool) {
+func (r *Rig) Eventually(what string, reached func() bool) {
 	r.Helper()
 	for deadline := time.Now().Add(Patience); !reached(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.Fatal("the state was never reached")
+			r.Fatalf("gave up waiting until %s", what)
 		}
 	}
 }
