@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
@@ -76,7 +77,12 @@ func (c *Conn) failWaiters() {
 }
 
 func (c *Conn) sendFIN() {
-	if err := c.stream.CloseWrite(); err != nil {
+	switch err := c.stream.CloseWrite(); {
+	case errors.Is(err, driver.ErrSending):
+		c.state |= sending
+		c.watchProgress(false)
+		return
+	case err != nil:
 		c.Abort(err)
 		return
 	}

@@ -45,6 +45,11 @@ type Config struct {
 	LingerTimeout time.Duration
 	// DialTimeout bounds a dial, name look-up included. The default is 30 s.
 	DialTimeout time.Duration
+	// HandshakeTimeout bounds a TLS handshake. The default is 10 s.
+	HandshakeTimeout time.Duration
+	// MaxHandshakes bounds the TLS handshakes under way. Others wait, and take the
+	// place of one whose peer has been silent for a second. The default is 1,024.
+	MaxHandshakes int
 }
 
 func (cfg Config) withDefaults() (Config, driver.Network, error) {
@@ -56,6 +61,8 @@ func (cfg Config) withDefaults() (Config, driver.Network, error) {
 	setting.Default(&problems, "WriteTimeout", &cfg.WriteTimeout, time.Minute)
 	setting.Default(&problems, "LingerTimeout", &cfg.LingerTimeout, 5*time.Second)
 	setting.Default(&problems, "DialTimeout", &cfg.DialTimeout, 30*time.Second)
+	setting.Default(&problems, "HandshakeTimeout", &cfg.HandshakeTimeout, 10*time.Second)
+	setting.Default(&problems, "MaxHandshakes", &cfg.MaxHandshakes, 1024)
 	return cfg, network, problems.Err()
 }
 

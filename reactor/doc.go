@@ -20,6 +20,11 @@
 // For a task, [Conn.Stream] and [Loop.DialStream] make a connection a stream of
 // package backpressure, as [Open] and [Create] do for files.
 //
+// # TLS
+//
+// [Conn.AcceptTLS] and [Loop.DialTLS] run a handshake away from the loop. After it
+// the connection is used like any other, and holds no goroutine.
+//
 // # Addresses
 //
 // An address is "host:port", ":port" or a bare port (both mean every IPv4 and

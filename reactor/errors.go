@@ -17,6 +17,9 @@ var (
 	// ErrWriteTimeout is the reason when the peer took no output for
 	// [Config.WriteTimeout]. It matches [os.ErrDeadlineExceeded].
 	ErrWriteTimeout = fmt.Errorf("the peer stopped reading: %w", os.ErrDeadlineExceeded)
+	// ErrHandshakeTimeout means that a TLS handshake took longer than
+	// [Config.HandshakeTimeout]. It matches [os.ErrDeadlineExceeded].
+	ErrHandshakeTimeout = fmt.Errorf("the handshake took too long: %w", os.ErrDeadlineExceeded)
 	// ErrAborted is the reason when [Conn.Abort] was given none.
 	ErrAborted = errors.New("the connection was aborted")
 

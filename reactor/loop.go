@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/accept"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/secure"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
@@ -37,6 +40,9 @@ type Loop struct {
 	received []byte   // lent by the driver to the running callback
 	vectors  [][]byte // scratch for a send
 
+	tlsHost  *secure.Host
+	refusals rate.Sometimes // of handshakes
+
 	dialSlots   *semaphore.Weighted
 	dials       int
 	dialling    context.Context
@@ -54,6 +60,7 @@ func New(cfg Config) (*Loop, error) {
 	l := &Loop{
 		Loop: phases, cfg: cfg, network: network,
 		vectors: make([][]byte, 0, maxVectors+1), dialSlots: semaphore.NewWeighted(maxActiveDials),
+		tlsHost: secure.NewHost(phases, cfg.MaxHandshakes), refusals: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	if l.poller, err = network.NewPoller(); err != nil {
 		return nil, fmt.Errorf("make a loop: %w", err)

@@ -1,6 +1,7 @@
 package reactor
 
 import (
+	"net"
 	"time"
 
 	"github.com/rota/rota/internal/accept"
@@ -62,6 +63,20 @@ func (*plumbing) Send(t *scheduler.Task, c *Conn, p []byte) error { return c.wri
 
 // AwaitFIN follows CloseWrite, and reports whether all output reached the kernel.
 func (*plumbing) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(t) }
+
+// Duplicate returns a second handle on c's socket, for a goroutine to write to while c
+// does not. It is nil if output is queued, or the driver or TLS stands in the way.
+func (*plumbing) Duplicate(c *Conn) net.Conn {
+	stream, ok := c.stream.(driver.Duplicator)
+	if c.Flush(); !ok || c.Buffered() > 0 || c.is(ending|closed) {
+		return nil
+	}
+	second, _ := stream.Duplicate() // without a descriptor to spare, the caller copies
+	return second
+}
+
+// Config returns the loop's settings, with their defaults. It is safe from any goroutine.
+func (p *plumbing) Config() *Config { return &p.loop.cfg }
 
 // Closing reports whether c was closed or aborted.
 func (*plumbing) Closing(c *Conn) bool { return c.is(closing | closed) }

@@ -40,7 +40,10 @@ func (c *Conn) Stream() *Stream {
 // fails, or t is cancelled, nothing is left open.
 func (l *Loop) DialStream(t *scheduler.Task, address string) (*Stream, error) {
 	s := new(Stream)
-	dialled := l.Dial(t.Context(), address, (*streamEvents)(s))
+	return s.awaitDial(t, l.Dial(t.Context(), address, (*streamEvents)(s)))
+}
+
+func (s *Stream) awaitDial(t *scheduler.Task, dialled *scheduler.Future[*Conn]) (*Stream, error) {
 	c, err := dialled.Await(t)
 	if err != nil {
 		dialled.OnSettled(func(late *Conn, _ error) {

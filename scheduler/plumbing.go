@@ -148,3 +148,6 @@ func (p *plumbing) Renew(t *Task) {
 
 // Running reports whether the caller is t's own code.
 func (p *plumbing) Running(t *Task) bool { return p.loop.current == t }
+
+// Crash describes the result of recover, in a deferred function on any goroutine.
+func (*plumbing) Crash(recovered any) error { return newPanicError(recovered) }

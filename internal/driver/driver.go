@@ -5,6 +5,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"net"
 	"time"
 )
@@ -58,11 +59,13 @@ type Gate interface {
 
 // Stream is an adopted connection. No method blocks or reports an event itself.
 type Stream interface {
+	// SetEvents sends all later events to another owner.
+	SetEvents(events Events)
 	SetReading(on bool)
-	// Send returns how many bytes left at once, and keeps none of bufs. If that
-	// is not all, the caller waits for [Events.Sent] before it sends again.
+	// Send returns how many bytes left at once. It may reslice bufs, and keeps none of them.
+	// If not all left, the caller waits for [Events.Sent] before it sends again.
 	Send(bufs [][]byte) (int, error)
-	// CloseWrite sends FIN. No Send may be outstanding.
+	// CloseWrite sends FIN. No Send may be outstanding. After [ErrSending], call it again.
 	CloseWrite() error
 	// Unsent returns the bytes that the kernel still holds, or 0 if it will not say.
 	Unsent() int
@@ -73,6 +76,15 @@ type Stream interface {
 	RemoteAddr() net.Addr
 	// Release closes the socket, with a reset if asked. No event follows.
 	Release(reset bool)
+}
+
+// ErrSending means that a stream has bytes of its own to send first, and will report [Events.Sent].
+var ErrSending = errors.New("the stream is still sending")
+
+// Duplicator is a [Stream] whose socket a goroutine can also write to, as for sendfile.
+type Duplicator interface {
+	// Duplicate returns a second handle on the socket. The caller closes it.
+	Duplicate() (net.Conn, error)
 }
 
 // Events receives what happened to a stream, during Dispatch.

@@ -98,6 +98,8 @@ func (s *stream) fail(op string, errno unix.Errno) {
 	events.Failed(os.NewSyscallError(op, errno))
 }
 
+func (s *stream) SetEvents(events driver.Events) { s.events = events }
+
 func (s *stream) SetReading(on bool) {
 	s.reading = on
 	s.schedule()
@@ -170,6 +172,16 @@ func (s *stream) LocalAddr() net.Addr {
 }
 
 func (s *stream) RemoteAddr() net.Addr { return socket.SockaddrToTCPOrUnixAddr(s.remote) }
+
+func (s *stream) Duplicate() (net.Conn, error) {
+	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("dup", err)
+	}
+	file := os.NewFile(uintptr(fd), "socket")
+	defer file.Close()
+	return net.FileConn(file)
+}
 
 func (s *stream) Release(reset bool) {
 	if reset {

@@ -100,6 +100,8 @@ func (s *stream) fail(err error) {
 	events.Failed(err)
 }
 
+func (s *stream) SetEvents(events driver.Events) { s.events = events }
+
 func (s *stream) SetReading(on bool) {
 	switch s.reading = on; {
 	case !on || s.events == nil:

@@ -78,6 +78,8 @@ func (s *stream) poll() (n int, writable bool, err error) {
 	return n, s.room() > 0, err
 }
 
+func (s *stream) SetEvents(events driver.Events) { s.events = events }
+
 func (s *stream) SetReading(on bool) {
 	if s.reading = on; on {
 		s.notice.Post()
