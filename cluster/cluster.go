@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+
+	"github.com/rota/rota/internal/seam"
 )
 
 // Cluster is a set of listeners and the workers that serve them. It runs once.
 type Cluster struct {
+	clusterDoor //nolint:unused // reached through seam.Open
+
 	cfg         Config
 	listeners   []*Listener
 	workers     []*Worker
@@ -20,7 +24,11 @@ type Cluster struct {
 }
 
 // New returns a cluster with no listeners. Start reports what is wrong with cfg.
-func New(cfg Config) *Cluster { return &Cluster{cfg: cfg, ended: make(chan struct{})} }
+func New(cfg Config) *Cluster {
+	c := &Cluster{cfg: cfg, ended: make(chan struct{})}
+	seam.Open(c).cluster = c
+	return c
+}
 
 // Run is Start, then Wait.
 func (c *Cluster) Run(ctx context.Context) error {

@@ -25,6 +25,7 @@ type dealer struct {
 	abandon   func() // cancels its loop; nil if that is a worker's
 	ended     chan struct{}
 
+	dealing   atomic.Bool
 	waiting   atomic.Bool // for a connection to close
 	first     int         // the listener that is offered the next room
 	review    *scheduler.Timer
@@ -36,12 +37,14 @@ func (d *dealer) start(ports []driver.Port) (err error) {
 	d.limitLog.Interval = time.Minute
 	d.review = d.loop.SetTimeout(stallThreshold, d.reviewInboxes)
 	d.review.Stop()
+	d.dealing.Store(true)
 	for i, ln := range d.listeners {
 		if err != nil {
 			ports[i].Close()
 			continue
 		}
 		ln.acceptor, err = seam.Open(d.loop).Accept(ports[i], (*listenerTaker)(ln))
+		ln.closeIfAsked()
 	}
 	return err
 }

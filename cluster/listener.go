@@ -6,11 +6,14 @@ import (
 
 	"github.com/rota/rota/internal/accept"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
 
 // Listener is an address that a cluster serves. Its methods are safe from any goroutine.
 type Listener struct {
+	listenerDoor //nolint:unused // reached through seam.Open
+
 	cluster *Cluster
 	index   int
 	address string
@@ -18,6 +21,7 @@ type Listener struct {
 	bound   atomic.Pointer[net.Addr]
 
 	limit, connections atomic.Int64
+	closed             atomic.Bool
 
 	// These belong to the dealer's loop.
 	acceptor *accept.Acceptor
@@ -32,6 +36,7 @@ func (c *Cluster) Listen(address string, open func(*Worker, *reactor.Conn) react
 		panic("cluster: a listener was added after the start")
 	}
 	ln := &Listener{cluster: c, index: len(c.listeners), address: address, open: open}
+	seam.Open(ln).listener = ln
 	c.listeners = append(c.listeners, ln)
 	return ln
 }

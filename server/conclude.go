@@ -63,11 +63,11 @@ func (w *Response) concludeBadly(err error) (whole bool) {
 	if w.committed && !w.hasBody() && errors.Is(err, http.ErrBodyNotAllowed) {
 		return true
 	}
-	r := w.request
-	answer, unexpected := r.classify(err)
-	if unexpected {
-		logFailure(r.worker.Loop().Logger().With("method", r.Method(), "path", r.Path()), r.RemoteAddr(), err)
+	if errors.Is(err, http.ErrAbortHandler) {
+		return false
 	}
+	r := w.request
+	answer, unexpected := r.report(err)
 	switch {
 	case !w.committed:
 		return w.refuse(answer) == nil
@@ -88,6 +88,7 @@ func (w *Response) refuse(answer *StatusError) error {
 	if (answer == errBusy || answer == errOverloaded) && w.header.Get("Retry-After") == "" {
 		w.header.Set("Retry-After", "1")
 	}
+	w.successor = nil
 	w.status, w.length = answer.Status, int64(len(text))
 	if err := w.commit(plainText, true); err != nil || !w.hasBody() {
 		return err

@@ -32,6 +32,11 @@ type Config struct {
 	Watermarks backpressure.Watermarks
 	// WriteTimeout aborts a connection whose peer takes no output for this long. The default is 60 s.
 	WriteTimeout time.Duration
+	// HandshakeTimeout bounds a TLS handshake. The default is 10 s.
+	HandshakeTimeout time.Duration
+	// MaxHandshakes bounds the TLS handshakes under way on each worker; see
+	// [reactor.Config]. The default is 1,024.
+	MaxHandshakes int
 	// DrainTimeout is how long a stop waits for connections. The default is 30 s.
 	DrainTimeout time.Duration
 	// SliceBudget is the time that a worker's sliced jobs share in each turn. The default is 0.5 ms.
@@ -43,6 +48,13 @@ type Config struct {
 	MaxLag time.Duration
 	// NeverShed lists the routes that MaxLag spares, as patterns such as "GET /healthz".
 	NeverShed []string
+
+	// MaxGoroutines bounds the [http.Handler]s that run at once. Up to 1,024 more requests
+	// wait for up to 10 s, and others get 503. The default is MaxConnections, so that long
+	// streams cannot lock short requests out.
+	MaxGoroutines int
+	// CleartextHTTP2 lets a client that knows of it speak HTTP/2 without TLS.
+	CleartextHTTP2 bool
 
 	// MaxRequestLine bounds an HTTP request line (414). The default is 16 KiB.
 	MaxRequestLine int
@@ -70,6 +82,7 @@ type Config struct {
 func (cfg Config) withDefaults() (Config, error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxLag", &cfg.MaxLag, 100*time.Millisecond)
+	setting.Default(&problems, "MaxGoroutines", &cfg.MaxGoroutines, 0)
 	setting.Default(&problems, "MaxRequestLine", &cfg.MaxRequestLine, 16<<10)
 	setting.Default(&problems, "MaxHeaderBytes", &cfg.MaxHeaderBytes, 64<<10)
 	setting.Default(&problems, "MaxHeaderCount", &cfg.MaxHeaderCount, 128)
@@ -88,6 +101,7 @@ func (cfg *Config) cluster() cluster.Config {
 		Loop: reactor.Config{
 			Driver: cfg.Driver, Logger: cfg.Logger, SliceBudget: cfg.SliceBudget,
 			Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout,
+			HandshakeTimeout: cfg.HandshakeTimeout, MaxHandshakes: cfg.MaxHandshakes,
 		},
 	}
 }
@@ -98,4 +112,10 @@ func (cfg *Config) drainGrace() time.Duration {
 		return min(time.Second, cfg.DrainTimeout/4)
 	}
 	return time.Second
+}
+
+// earnCredit returns how long a client may keep a body's reader waiting, now that it has sent more bytes.
+func (cfg *Config) earnCredit(credit time.Duration, bytes int) time.Duration {
+	earned := time.Duration(bytes) * time.Second / time.Duration(cfg.MinBodyRate)
+	return credit + min(earned, cfg.BodyTimeout-credit)
 }

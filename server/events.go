@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -27,10 +29,12 @@ type Event struct {
 
 // EventStream is a response of server-sent events. Only its handler may use it.
 type EventStream struct {
-	response  *Response // nil once the handler has returned
-	heartbeat *scheduler.Timer
-	sending   bool
-	text      []byte
+	response      *Response // nil once the handler has returned
+	heartbeat     *scheduler.Timer
+	sending       bool
+	text          []byte
+	subscriptions subscriptions
+	deferred      []byte // published events, which must not land inside the one being sent
 }
 
 // Events begins a stream of server-sent events. A comment is sent after every 15 s
@@ -58,6 +62,8 @@ func (w *Response) Events() (*EventStream, error) {
 	return w.events, nil
 }
 
+var errStreamEnded = errors.New("server: the event stream's handler has returned")
+
 var (
 	oneLine   = strings.NewReplacer("\r\n", " ", "\r", " ", "\n", " ", "\x00", " ")
 	dataLines = strings.NewReplacer("\r\n", "\ndata: ", "\r", "\ndata: ", "\n", "\ndata: ")
@@ -66,32 +72,56 @@ var (
 // Send sends e. It awaits while the client is behind.
 func (s *EventStream) Send(e Event) error {
 	if s.response == nil {
-		return errors.New("server: the event stream's handler has returned")
+		return errStreamEnded
 	}
 	if err := s.response.request.task.Err(); err != nil {
 		return err
 	}
-	s.text = s.text[:0]
-	s.addField("event: ", oneLine.Replace(e.Name))
-	s.addField("id: ", oneLine.Replace(e.ID))
-	if e.Retry > 0 {
-		s.addField("retry: ", strconv.FormatInt(e.Retry.Milliseconds(), 10))
-	}
-	s.text = append(append(append(s.text, "data: "...), dataLines.Replace(e.Data)...), "\n\n"...)
-
-	s.sending = true
+	s.text, s.sending = e.append(s.text[:0]), true
 	_, err := s.response.Write(s.text)
 	if s.sending = false; cap(s.text) > writePiece {
 		s.text = nil
 	}
 	s.heartbeat.Reset(heartbeatPeriod)
+	return cmp.Or(err, s.sendDeferred())
+}
+
+// Wait awaits the end of the stream, for a handler that only subscribes. It returns
+// the error to return, when the client leaves or half-closes, or the server stops.
+func (s *EventStream) Wait() (err error) {
+	if s.response == nil {
+		return errStreamEnded
+	}
+	r := s.response.request
+	for r.CancelOnHalfClose(); err == nil; {
+		err = seam.Open(r.task.Loop()).Suspend(r.task)
+	}
 	return err
 }
 
-func (s *EventStream) addField(prefix, value string) {
-	if value != "" {
-		s.text = append(append(append(s.text, prefix...), value...), '\n')
+func (e Event) append(text []byte) []byte {
+	add := func(prefix, value string) {
+		if value != "" {
+			text = append(append(append(text, prefix...), value...), '\n')
+		}
 	}
+	add("event: ", oneLine.Replace(e.Name))
+	add("id: ", oneLine.Replace(e.ID))
+	if e.Retry > 0 {
+		add("retry: ", strconv.FormatInt(e.Retry.Milliseconds(), 10))
+	}
+	return append(append(append(text, "data: "...), dataLines.Replace(e.Data)...), "\n\n"...)
+}
+
+func (s *EventStream) sendDeferred() error {
+	w, text := s.response, s.deferred
+	if s.sending || len(text) == 0 {
+		return nil
+	}
+	if s.deferred = nil; w.sendErr != nil {
+		return w.sendErr
+	}
+	return w.noteSend(w.request.transport.sendBody(text))
 }
 
 func (s *EventStream) beat() {
@@ -102,5 +132,6 @@ func (s *EventStream) beat() {
 
 func (s *EventStream) end() {
 	s.heartbeat.Stop()
+	s.subscriptions.clear()
 	s.response = nil
 }

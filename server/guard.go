@@ -90,6 +90,10 @@ func (c *Conn[S]) ClientKey() netip.Prefix { return clientKey(c.RemoteAddr()) }
 
 func clientKey(remote net.Addr) netip.Prefix {
 	tcp, _ := remote.(*net.TCPAddr)
-	ip := tcp.AddrPort().Addr().Unmap()
+	return prefixOf(tcp.AddrPort().Addr())
+}
+
+func prefixOf(ip netip.Addr) netip.Prefix {
+	ip = ip.Unmap()
 	return netip.PrefixFrom(ip, min(ip.BitLen(), 64)).Masked()
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 	"iter"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -61,6 +62,14 @@ func (h *Header) All() iter.Seq2[string, string] {
 	}
 }
 
+func (h *Header) std() http.Header {
+	all := make(http.Header)
+	for _, f := range h.fields {
+		all.Add(f.name, f.value)
+	}
+	return all
+}
+
 func (h *Header) reset() {
 	if len(h.fields) > 0 {
 		clear(h.fields)
@@ -71,4 +80,18 @@ func (h *Header) reset() {
 
 func (f field) is(name string) bool {
 	return len(f.name) == len(name) && strings.EqualFold(f.name, name)
+}
+
+// tokens yields the items of a field's comma-separated value.
+func tokens(list string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+}
+
+func hasToken(list, token string) bool {
+	for item := range tokens(list) {
+		if strings.EqualFold(item, token) {
+			return true
+		}
+	}
+	return false
 }

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"crypto/tls"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/rota/rota/internal/http1"
 )
@@ -10,6 +12,8 @@ import (
 func (s *http1Session) localAddr() net.Addr  { return s.conn.LocalAddr() }
 func (s *http1Session) remoteAddr() net.Addr { return s.conn.RemoteAddr() }
 func (s *http1Session) peerFinished() bool   { return s.ended }
+
+func (s *http1Session) tls() *tls.ConnectionState { return s.conn.TLS() }
 
 func (s *http1Session) proto() string {
 	if s.parser.Minor == 0 {
@@ -27,10 +31,20 @@ func (s *http1Session) header(name string) string {
 	return ""
 }
 
+func (s *http1Session) headerList(name string) string {
+	var values []string
+	for _, f := range s.parser.Fields {
+		if http1.EqualFold(f.Name.Of(s.head), name) {
+			values = append(values, string(f.Value.Of(s.head)))
+		}
+	}
+	return strings.Join(values, ",")
+}
+
 func (s *http1Session) headers() http.Header {
 	head, all := string(s.head), make(http.Header, len(s.parser.Fields))
 	for _, f := range s.parser.Fields {
-		all.Add(head[f.Name.Start:f.Name.End], head[f.Value.Start:f.Value.End])
+		all.Add(f.Name.In(head), f.Value.In(head))
 	}
 	return all
 }

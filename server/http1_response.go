@@ -3,7 +3,6 @@ package server
 import (
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/rota/rota/internal/http1"
 	"github.com/rota/rota/internal/seam"
@@ -20,6 +19,9 @@ type responseFraming struct {
 func (s *http1Session) hasRoom() bool                     { return !seam.Open(s.loop).Full(s.conn) }
 func (s *http1Session) awaitRoom(t *scheduler.Task) error { return s.conn.WaitDrain(t) }
 func (s *http1Session) flush()                            { s.conn.Flush() }
+
+func (s *http1Session) backlog() int       { return s.conn.Buffered() }
+func (s *http1Session) abort(reason error) { s.conn.Abort(reason) }
 
 func (s *http1Session) write(p []byte) error {
 	s.progress(len(p))
@@ -40,7 +42,7 @@ func (s *http1Session) inform(status int, fields *Header) error {
 
 func (s *http1Session) sendHead(w *Response, contentType string, whole bool) error {
 	out := http1.AppendStatusLine(s.scratch[:0], w.status)
-	hasDate := false
+	hasDate, offersUpgrade := w.undated, false
 	if len(w.header.fields) > 0 {
 		out = appendFields(out, &w.header)
 		for _, f := range w.header.fields {
@@ -50,19 +52,27 @@ func (s *http1Session) sendHead(w *Response, contentType string, whole bool) err
 			case f.is("Content-Type"):
 				contentType = ""
 			case f.is("Connection"):
-				s.framing.closeAfter = s.framing.closeAfter || strings.Contains(strings.ToLower(f.value), "close")
+				s.framing.closeAfter = s.framing.closeAfter || hasToken(f.value, "close")
+				offersUpgrade = offersUpgrade || hasToken(f.value, "upgrade")
 			}
 		}
 	}
 	if !hasDate {
 		out = append(out, s.service.date()...)
 	}
-	if w.status == http.StatusNoContent || w.status == http.StatusNotModified {
-		s.framing.showsLoss = true
-	} else {
-		out = s.appendFraming(appendContentType(out, contentType), w)
+	if offersUpgrade {
+		out = append(out, "Connection: Upgrade\r\n"...)
 	}
-	s.scratch = append(s.appendConnection(out, whole), "\r\n"...)
+	switch w.status {
+	case http.StatusSwitchingProtocols:
+		s.framing = responseFraming{showsLoss: true, closeAfter: true} // unless it is handed over
+	case http.StatusNoContent, http.StatusNotModified:
+		s.framing.showsLoss = true
+		out = s.appendConnection(out, whole)
+	default:
+		out = s.appendConnection(s.appendFraming(appendContentType(out, contentType), w), whole)
+	}
+	s.scratch = append(out, "\r\n"...)
 	return s.write(s.scratch)
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/http1"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -22,6 +21,7 @@ var (
 type http1Session struct {
 	link
 	service  *httpService
+	peer     *acquaintance // nil until an http.Handler needs it
 	request  Request
 	response Response
 	parser   http1.Parser
@@ -31,16 +31,17 @@ type http1Session struct {
 	upload   upload
 	framing  responseFraming
 
-	headTimed bool // the header timeout is running
-	ended     bool // the client's FIN arrived
-	closed    bool
-	spoiled   bool // other code may still refer to it, so it is not reused
+	headTimed  bool // the header timeout is running
+	ended      bool // the client's FIN arrived
+	closed     bool
+	handedOver bool // the connection has another handler
+	spoiled    bool // other code may still refer to it, so it is not reused
 }
 
 func newHTTP1Session(service *httpService) *http1Session {
 	s := &http1Session{service: service}
 	s.loop = service.worker.Loop()
-	s.request = Request{transport: s, response: &s.response, task: &s.task, worker: service.worker}
+	s.request = Request{transport: s, response: &s.response, task: &s.task, service: service}
 	s.response.request = &s.request
 	return s
 }
@@ -59,12 +60,16 @@ func (s *http1Session) OnEnd(*reactor.Conn) {
 	case s.request.inHandler && s.request.cancelOnHalfClose:
 		s.request.cancel(errHalfClosed)
 	default:
-		s.setDeserted(true)
+		s.OnEnding()
 	}
 }
 
 // OnEnding precedes OnEnd while reading is paused.
-func (s *http1Session) OnEnding() { s.setDeserted(s.running) }
+func (s *http1Session) OnEnding() {
+	if s.setDeserted(s.running); s.request.std != nil {
+		s.request.std.clientFinished()
+	}
+}
 
 func (*http1Session) OnDrain(*reactor.Conn) {}
 
@@ -82,10 +87,7 @@ func (s *http1Session) OnTimeout(c *reactor.Conn) {
 }
 
 func (s *http1Session) OnDraining(c *reactor.Conn) {
-	switch {
-	case s.request.inHandler && s.request.cancelOnDrain:
-		s.request.cancel(cluster.ErrDraining)
-	case !s.running && !s.headTimed:
+	if s.request.draining(); !s.running && !s.headTimed {
 		s.service.awaitRequest(c)
 	}
 }
@@ -103,7 +105,7 @@ func (s *http1Session) Run() {
 	for s.input.Len() > 0 && s.pace() == nil {
 		input := s.input.Bytes()
 		n, err := s.parser.Parse(input, &s.service.limits)
-		if err != nil {
+		if err != nil && !s.beginsHTTP2(input) {
 			s.reject(asStatusError(err))
 		}
 		if n == 0 {
@@ -111,11 +113,20 @@ func (s *http1Session) Run() {
 		}
 		s.input.Skip(n)
 		s.beginExchange(input[:n])
-		if !s.endExchange(s.serve()) {
+		if !s.endExchange(s.service.serve(&s.request)) {
 			return
 		}
 		s.input.Recycle()
 	}
+}
+
+// beginsHTTP2 hands the connection over if input, which is no HTTP/1, is that preface.
+func (s *http1Session) beginsHTTP2(input []byte) bool {
+	if !s.service.cfg.CleartextHTTP2 || s.tls() != nil || !bytes.HasPrefix(input, []byte(http2Preface)) {
+		return false
+	}
+	s.parser.Reset()
+	return s.handOver(s.service.openHTTP2) == nil
 }
 
 // Ended follows Run, outside the task.
@@ -134,26 +145,16 @@ func (s *http1Session) beginExchange(head []byte) {
 		s.ownHead = append(s.ownHead[:0], head...)
 		head = s.ownHead
 	}
-	s.head, s.headTimed, s.request.inHandler = head, false, true
+	s.head, s.headTimed = head, false
 	r.method, r.path, r.rawQuery, r.host = p.Method.Of(head), p.Path.Of(head), p.Query.Of(head), p.Host.Of(head)
 	if len(r.path) == 0 && string(r.method) != http.MethodConnect {
 		r.path = bytesOf("/")
 	}
-	r.contentLength, r.maxBodyBytes = p.ContentLength, s.service.cfg.MaxBodyBytes
-	s.response.status = http.StatusOK
+	r.contentLength = p.ContentLength
+	r.begin()
 	s.beginUpload()
 	// What follows a CONNECT is not HTTP.
 	s.framing = responseFraming{closeAfter: p.Close || string(r.method) == http.MethodConnect}
-}
-
-func (s *http1Session) serve() error {
-	if string(s.request.path) == "*" {
-		return nil // OPTIONS * asks only whether a server is there
-	}
-	if s.service.shedder.sheds(&s.request) {
-		return errOverloaded
-	}
-	return s.service.handler.Serve(&s.response, &s.request)
 }
 
 // endExchange reports whether the connection can carry another request. It awaits only if so far it can.
@@ -162,8 +163,19 @@ func (s *http1Session) endExchange(result error) (keepAlive bool) {
 	if s.request.closeBody() {
 		s.spoiled, s.framing.closeAfter = true, true
 	}
-	whole := s.response.conclude(result) && s.endBody() == nil
-	if !whole && !s.framing.showsLoss {
+	defer s.forgetExchange()
+	if s.handedOver {
+		if result != nil && !errors.Is(result, http.ErrAbortHandler) {
+			s.request.report(result)
+		}
+		return false
+	}
+	w := &s.response
+	whole := w.conclude(result) && s.endBody() == nil
+	if w.successor != nil && result == nil && s.handOver(w.successor) == nil {
+		return false
+	}
+	if !whole && w.committed && !s.framing.showsLoss {
 		s.conn.Abort(errResponseCut) // a FIN would pass for the end of this body
 	}
 	if !s.closed {
@@ -172,7 +184,6 @@ func (s *http1Session) endExchange(result error) (keepAlive bool) {
 	if keepAlive = whole && !s.framing.closeAfter && s.discardBody(); !keepAlive {
 		s.conn.Close()
 	}
-	s.forgetExchange()
 	return keepAlive
 }
 
@@ -199,6 +210,10 @@ func (s *http1Session) reject(answer *StatusError) {
 
 // rest sets up the wait for more input, while no task is running.
 func (s *http1Session) rest() {
+	if s.handedOver {
+		s.retire()
+		return
+	}
 	// Some clients send an empty line after a body, which does not begin a request.
 	partial := s.input.Len() > 0 && len(bytes.TrimLeft(s.input.Bytes(), "\r\n")) > 0
 	if s.ended && partial && !s.closing() {
@@ -221,16 +236,25 @@ func (s *http1Session) rest() {
 }
 
 func (s *http1Session) release() {
-	if s.conn.SetHandler(s.service); s.spoiled {
+	if s.peer != nil {
+		s.conn.SetHandler(s.peer)
+	} else {
+		s.conn.SetHandler(s.service)
+	}
+	seam.Open(s.loop).Release(s.conn)
+	s.retire()
+}
+
+func (s *http1Session) retire() {
+	if s.spoiled {
 		s.releaseHoldings()
-		seam.Open(s.loop).Release(s.conn)
 		return
 	}
 	if s.input.Len() > 0 {
 		s.parser.Reset()
 	}
 	s.detach()
-	s.headTimed, s.ended, s.closed = false, false, false
+	s.peer, s.headTimed, s.ended, s.closed, s.handedOver = nil, false, false, false, false
 	// One outsize request must not make a spare large for good.
 	const keptHead = 4 << 10
 	if max(len(s.head), cap(s.ownHead), cap(s.scratch)) <= keptHead {

@@ -44,6 +44,11 @@ func (u *upload) skippable() bool {
 	return u.done() || u.err == nil && !u.continueOwed && !u.chunked && u.left <= mostDiscarded
 }
 
+func (s *http1Session) bodyArrived() bool {
+	u := &s.upload
+	return !u.chunked && !u.continueOwed && u.err == nil && int64(s.input.Len()) >= u.left
+}
+
 func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 	u := &s.upload
 	if u.continueOwed && !s.response.committed {
@@ -61,7 +66,7 @@ func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, erro
 			}
 		case s.ended || s.closing():
 			u.err = io.ErrUnexpectedEOF
-		case u.timedOut:
+		case u.timedOut && !s.request.patient:
 			u.err = errBodyTimeout
 		default:
 			if err := s.awaitBodyBytes(t); err != nil && !s.closing() {
@@ -86,18 +91,21 @@ func (s *http1Session) takeBodyBytes(limit int) (data []byte) {
 	}
 	s.input.Skip(consumed)
 	s.account.Moved(consumed)
-	earned := time.Duration(len(data)) * time.Second / time.Duration(cfg.MinBodyRate)
-	u.credit += min(earned, cfg.BodyTimeout-u.credit)
+	u.credit = cfg.earnCredit(u.credit, len(data))
 	return data
 }
 
 func (s *http1Session) awaitBodyBytes(t *scheduler.Task) error {
 	u := &s.upload
 	s.wantInput()
-	s.conn.SetReadTimeout(max(u.credit, 1))
+	if !s.request.patient {
+		s.conn.SetReadTimeout(max(u.credit, 1))
+	}
 	u.reader = t
 	err := seam.Open(s.loop.Loop).Suspend(t)
-	u.reader, u.credit = nil, seam.Open(s.loop).ReadTimeLeft(s.conn)
+	if u.reader = nil; !s.request.patient {
+		u.credit = seam.Open(s.loop).ReadTimeLeft(s.conn)
+	}
 	s.conn.SetReadTimeout(0)
 	return err
 }
@@ -119,4 +127,14 @@ func (s *http1Session) discardBody() (skipped bool) {
 		}
 	}
 	return true
+}
+
+// skipChunks awaits the end of a short chunked body that was left unread, as net/http does, to keep the connection.
+func (s *http1Session) skipChunks() {
+	for left := mostDiscarded; left > 0 && s.upload.chunked && !s.upload.continueOwed && !s.framing.closeAfter; {
+		data, err := s.nextBodyBytes(&s.task, left)
+		if left -= len(data); err != nil {
+			return
+		}
+	}
 }

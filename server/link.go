@@ -89,7 +89,6 @@ func (k *link) detach() {
 	k.input.Skip(k.input.Len())
 	k.wantInput()
 	k.releaseHoldings()
-	seam.Open(k.loop).Release(k.conn)
 	k.conn = nil
 }
 

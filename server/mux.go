@@ -36,6 +36,9 @@ func (m *Mux) Handle(pattern string, h HandlerFunc) {
 	}
 }
 
+// Mount is Handle for an [http.Handler], which sees the whole path; see [FromHTTP].
+func (m *Mux) Mount(pattern string, h http.Handler) { m.Handle(pattern, FromHTTP(h)) }
+
 // Use wraps every request in middleware, the first outermost, whether it has a
 // route or not. Routing comes first, so middleware can read the pattern and path values.
 func (m *Mux) Use(middleware ...Middleware) {
@@ -101,6 +104,9 @@ func (g Group) Handle(pattern string, h HandlerFunc) {
 	}
 	g.mux.Handle(pattern, h)
 }
+
+// Mount is [Mux.Mount], with h wrapped in the group's middleware.
+func (g Group) Mount(pattern string, h http.Handler) { g.Handle(pattern, FromHTTP(h)) }
 
 // With returns a group with further middleware, inside g's.
 func (g Group) With(middleware ...Middleware) Group {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"net/url"
@@ -19,7 +20,7 @@ type Request struct {
 	transport transport
 	response  *Response
 	task      *scheduler.Task
-	worker    *cluster.Worker
+	service   *httpService
 	match     route.Match[HandlerFunc]
 
 	method, path, rawQuery, host []byte // path is escaped
@@ -34,6 +35,9 @@ type requestState struct {
 	routed            bool
 	cancelOnDrain     bool
 	cancelOnHalfClose bool
+	patient           bool         // its body has no minimum rate
+	std               *stdExchange // while an http.Handler runs
+	stdPattern        string
 	maxBodyBytes      int
 	query             url.Values
 	body              *body
@@ -70,10 +74,11 @@ func (r *Request) PathValue(name string) string {
 	return r.match.Value(name, r.path)
 }
 
-// Pattern returns the pattern of the route that matched, or "".
+// Pattern returns the pattern of the route that matched, or "". Once an [http.Handler] has
+// returned, it is the one that its [http.ServeMux] matched, or that it gave to [SetPattern].
 func (r *Request) Pattern() string {
-	if !r.routed {
-		return ""
+	if r.stdPattern != "" || !r.routed {
+		return r.stdPattern
 	}
 	return r.match.Pattern
 }
@@ -118,8 +123,11 @@ func (r *Request) LocalAddr() net.Addr { return r.transport.localAddr() }
 // RemoteAddr returns the client's address.
 func (r *Request) RemoteAddr() net.Addr { return r.transport.remoteAddr() }
 
+// TLS returns what the connection's handshake agreed, or nil without TLS. It must not be changed.
+func (r *Request) TLS() *tls.ConnectionState { return r.transport.tls() }
+
 // Worker returns the worker that serves the request.
-func (r *Request) Worker() *cluster.Worker { return r.worker }
+func (r *Request) Worker() *cluster.Worker { return r.service.worker }
 
 // Task returns the handler's task, for awaiting. It is cancelled when the
 // connection is reset or a write fails.
@@ -132,7 +140,7 @@ func (r *Request) Context() context.Context { return r.task.Context() }
 // CancelOnDrain makes a graceful stop cancel this handler, with
 // [cluster.ErrDraining], and not wait for it. It suits a long poll.
 func (r *Request) CancelOnDrain() {
-	if r.cancelOnDrain = true; r.worker.Draining().Err() != nil {
+	if r.cancelOnDrain = true; r.service.draining() {
 		r.cancel(cluster.ErrDraining)
 	}
 }
@@ -142,6 +150,19 @@ func (r *Request) CancelOnDrain() {
 func (r *Request) CancelOnHalfClose() {
 	if r.cancelOnHalfClose = true; r.transport.peerFinished() {
 		r.cancel(errHalfClosed)
+	}
+}
+
+func (r *Request) begin() {
+	r.inHandler, r.maxBodyBytes, r.response.status = true, r.service.cfg.MaxBodyBytes, http.StatusOK
+}
+
+// draining follows the start of a graceful stop.
+func (r *Request) draining() {
+	if r.inHandler && r.cancelOnDrain {
+		r.cancel(cluster.ErrDraining)
+	} else if r.std != nil {
+		r.std.draining()
 	}
 }
 

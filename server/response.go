@@ -10,6 +10,7 @@ import (
 
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
 )
 
 const (
@@ -40,6 +41,8 @@ type responseState struct {
 	status          int
 	length, written int64
 	committed       bool
+	undated         bool                                // it gets no Date unasked
+	successor       func(*reactor.Conn) reactor.Handler // of HTTP, on this connection
 	sendErr         error
 	pipeErr         error // what its sink was ended with
 	events          *EventStream
@@ -118,11 +121,15 @@ func (w *Response) Inform(status int) error {
 	case w.header.err != nil:
 		return w.header.err
 	}
+	return w.inform(status, &w.header)
+}
+
+func (w *Response) inform(status int, fields *Header) error {
 	transport := w.request.transport
 	if err := w.noteSend(transport.awaitRoom(w.request.task)); err != nil {
 		return err
 	}
-	return w.noteSend(transport.inform(status, &w.header))
+	return w.noteSend(transport.inform(status, fields))
 }
 
 // begin commits a streamed response.
@@ -149,10 +156,14 @@ func (w *Response) declaredLength() (int64, error) {
 }
 
 func (w *Response) commit(contentType string, whole bool) error {
-	switch {
-	case w.status < 200 || w.status > 999:
+	if w.status < 200 || w.status > 999 {
 		return fmt.Errorf("server: %d is not a final status", w.status)
-	case w.header.err != nil:
+	}
+	return w.sendHead(contentType, whole)
+}
+
+func (w *Response) sendHead(contentType string, whole bool) error {
+	if w.header.err != nil {
 		return w.header.err
 	}
 	w.committed = true
@@ -188,8 +199,10 @@ func (w *Response) noteSend(err error) error {
 	return err
 }
 
-func (w *Response) hasBody() bool {
-	return w.status != http.StatusNoContent && w.status != http.StatusNotModified && !w.request.isHead()
+func (w *Response) hasBody() bool { return statusAllowsBody(w.status) && !w.request.isHead() }
+
+func statusAllowsBody(status int) bool {
+	return status != http.StatusNoContent && status != http.StatusNotModified && status != http.StatusSwitchingProtocols
 }
 
 func (w *Response) mustBeInHandler() {

@@ -1,23 +1,29 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/route"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/semaphore"
 )
 
 // Server is a set of listeners and their handlers. It runs once.
 type Server struct {
-	cfg       Config
-	cluster   *cluster.Cluster
-	neverShed *route.Table[struct{}]
-	listeners int
-	problems  setting.Problems
+	cfg          Config
+	cluster      *cluster.Cluster
+	neverShed    *route.Table[struct{}]
+	goroutines   func() *semaphore.Semaphore // made once the cluster knows its limit
+	listeners    int
+	netListeners []*netListener
+	problems     setting.Problems
 }
 
 // New returns a server with no listeners. Start reports what is wrong with cfg.
@@ -27,24 +33,33 @@ func New(cfg Config) *Server {
 	s.cfg, err = cfg.withDefaults()
 	s.problems.Add(err)
 	s.neverShed = exemptRoutes(&s.problems, cfg.NeverShed)
+	s.goroutines = sync.OnceValue(func() *semaphore.Semaphore {
+		sem, _ := semaphore.New(semaphore.Config{Limit: cmp.Or(s.cfg.MaxGoroutines, seam.Open(s.cluster).MaxConnections())}) // it is positive
+		return sem
+	})
 	return s
 }
 
 // HTTP serves h on address: "host:port", ":port", a bare port, "[::1]:port" or
 // "unix:PATH". Call it before Start, which binds the address.
 func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
+	return s.listen(address, s.httpOpener(address, h))
+}
+
+func (s *Server) httpOpener(address string, h Handler) opener {
 	if h == nil {
 		s.problems.Add(fmt.Errorf("the HTTP listener on %q has no handler", address))
 	}
 	services := cluster.NewLocal(func(w *cluster.Worker) httpService { return s.newHTTPService(w, h) })
-	return s.listen(address, func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
-		return services.Get(w).open(c)
-	})
+	return func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).open(c) }
 }
 
 // TCP serves h, which is a [TCPHandler], on address. Call it before Start.
 func (s *Server) TCP(address string, h TCPService) *cluster.Listener {
-	var open opener
+	return s.listen(address, s.tcpOpener(address, h))
+}
+
+func (s *Server) tcpOpener(address string, h TCPService) (open opener) {
 	err := errors.New("it has no handler")
 	if h != nil {
 		open, err = h.opener(&s.cfg)
@@ -52,7 +67,7 @@ func (s *Server) TCP(address string, h TCPService) *cluster.Listener {
 	if err != nil {
 		s.problems.Add(fmt.Errorf("the TCP listener on %q: %w", address, err))
 	}
-	return s.listen(address, open)
+	return open
 }
 
 type opener = func(*cluster.Worker, *reactor.Conn) reactor.Handler
@@ -77,6 +92,17 @@ func (s *Server) Run(ctx context.Context) error {
 // requests with "Connection: close", ends event streams, and closes connections
 // as they fall quiet. Whatever is left after [Config.DrainTimeout] is aborted.
 func (s *Server) Start(ctx context.Context) error {
+	err := s.start(ctx)
+	for _, ln := range s.netListeners {
+		go func() {
+			_ = s.Wait() // which returns at once if the start failed
+			ln.Close()
+		}()
+	}
+	return err
+}
+
+func (s *Server) start(ctx context.Context) error {
 	if s.listeners == 0 {
 		return errors.New("the server has no listeners: call HTTP or TCP first")
 	}

@@ -41,7 +41,7 @@ func (s *shedder) sheds(r *Request) bool {
 		return false
 	}
 	s.warnings.Do(func() {
-		s.loop.Logger().Warn("a loop is overloaded: shedding requests with 503", "worker", r.worker.ID(), "max_lag", s.maxLag)
+		s.loop.Logger().Warn("a loop is overloaded: shedding requests with 503", "worker", r.Worker().ID(), "max_lag", s.maxLag)
 	})
 	return true
 }

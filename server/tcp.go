@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/reactor"
 )
@@ -42,6 +43,9 @@ type TCPHandler[S any] struct {
 	// quiet. Without End, it is closed at once. Input that stops inside a frame
 	// closes it with [io.ErrUnexpectedEOF].
 	End func(c *Conn[S]) error
+	// Idle is called when IdleTimeout passes, in place of closing, and again after each such
+	// time. It may await. It suits a heartbeat: send one, or give up with an error.
+	Idle func(c *Conn[S]) error
 	// Draining is called when a graceful stop begins, even while another function
 	// awaits. It cannot await, and should see that the connection closes. Without
 	// it, the connection is closed after a second of quiet between frames.
@@ -60,6 +64,16 @@ type tcpService[S any] struct {
 }
 
 func (h TCPHandler[S]) opener(cfg *Config) (opener, error) {
+	open, err := h.stateOpener()
+	return func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
+		var zero S
+		return open(w, cfg, raw, zero)
+	}, err
+}
+
+type stateOpener[S any] func(w *cluster.Worker, cfg *Config, raw *reactor.Conn, state S) reactor.Handler
+
+func (h TCPHandler[S]) stateOpener() (stateOpener[S], error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxFrame", &h.MaxFrame, 4<<20)
 	setting.Default(&problems, "IdleTimeout", &h.IdleTimeout, 0)
@@ -69,11 +83,10 @@ func (h TCPHandler[S]) opener(cfg *Config) (opener, error) {
 	if h.Frame == nil && h.Open == nil {
 		problems.Add(errors.New("its Frame function is nil, and so is Open"))
 	}
-	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] {
-		return tcpService[S]{TCPHandler: &h, cfg: cfg, worker: w}
-	})
-	return func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
-		c := &Conn[S]{raw: raw, service: services.Get(w)}
+	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] { return tcpService[S]{TCPHandler: &h, worker: w} })
+	return func(w *cluster.Worker, cfg *Config, raw *reactor.Conn, state S) reactor.Handler {
+		c := &Conn[S]{State: state, raw: raw, service: services.Get(w)}
+		c.service.cfg, seam.Open(c).Raw = cfg, raw
 		raw.SetHandler((*connEvents[S])(c))
 		c.work()
 		return (*connEvents[S])(c)

@@ -2,15 +2,22 @@ package server
 
 import (
 	"cmp"
+	"crypto/tls"
 	"net"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
+
+type connDoor = seam.Door[connPlumbing] //nolint:unused // reached through seam.Open
+
+// connPlumbing is what this package's subpackages need, and users do not.
+type connPlumbing struct{ Raw *reactor.Conn }
 
 // Conn is a connection served by a [TCPHandler]. It is loop-only unless a method
 // says otherwise: any handler or callback on its worker may write to it or close
@@ -19,17 +26,19 @@ type Conn[S any] struct {
 	// State is the handler's own, and starts as S's zero value.
 	State S
 
-	raw     *reactor.Conn
-	service *tcpService[S]
-	session *tcpSession[S] // nil while idle
-	reason  error
-	quiet   *scheduler.Timer // the read timeout's stand-in once the peer has half-closed
+	connDoor      //nolint:unused // reached through seam.Open
+	raw           *reactor.Conn
+	service       *tcpService[S]
+	session       *tcpSession[S] // nil while idle
+	reason        error
+	quiet         *scheduler.Timer // the read timeout's stand-in once the peer has half-closed
+	subscriptions subscriptions
 	// halfClosed is set by CloseWrite, and stopped once no more frames may be handled.
 	halfClosed, stopped bool
 	// Each of these is an event that has arrived, and whether the handler has had it.
-	opened               bool
-	ended, endHandled    bool
-	closed, closeHandled bool
+	opened, idle, drained bool
+	ended, endHandled     bool
+	closed, closeHandled  bool
 }
 
 // Write queues a copy of p, unframed. It never awaits. more is false once the
@@ -63,6 +72,7 @@ func (c *Conn[S]) PostWrite(p []byte, done func(error)) error { return c.raw.Pos
 // connection closes once the peer has finished too and they are all handled.
 func (c *Conn[S]) CloseWrite() {
 	c.halfClosed = true
+	c.subscriptions.clear()
 	c.raw.CloseWrite()
 }
 
@@ -98,6 +108,9 @@ func (c *Conn[S]) LocalAddr() net.Addr { return c.raw.LocalAddr() }
 
 // RemoteAddr returns the peer's address.
 func (c *Conn[S]) RemoteAddr() net.Addr { return c.raw.RemoteAddr() }
+
+// TLS is [reactor.Conn.TLS].
+func (c *Conn[S]) TLS() *tls.ConnectionState { return c.raw.TLS() }
 
 // SetNoDelay is [reactor.Conn.SetNoDelay].
 func (c *Conn[S]) SetNoDelay(noDelay bool) error { return c.raw.SetNoDelay(noDelay) }

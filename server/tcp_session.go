@@ -49,6 +49,10 @@ func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 		c.awaitInput() // it is still being answered, and the write timeout watches that
 		return
 	}
+	if c.idle = c.service.Idle != nil && !c.windingDown(); c.idle {
+		c.work()
+		return
+	}
 	if !c.windingDown() {
 		c.reason = cmp.Or(c.reason, reactor.ErrReadTimeout)
 	}
@@ -64,6 +68,10 @@ func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
 		}
 		return
 	}
+	if c.drained {
+		return
+	}
+	c.drained = true
 	// A task of its own contains a Goexit too.
 	scheduler.Go(context.Background(), raw.Loop().Loop, func(*scheduler.Task) (struct{}, error) {
 		c.service.Draining(c)
@@ -79,6 +87,7 @@ func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 	c := (*Conn[S])(e)
 	c.closed, c.reason = true, joinReasons(c.reason, err)
 	c.stopQuietTimer()
+	c.subscriptions.clear()
 	s := c.attach()
 	s.wakeStream()
 	if s.running && err == nil && c.outlivesSocket() {
@@ -136,6 +145,7 @@ func (c *Conn[S]) stop() {
 		c.session.cancelTask(c.reason) // OnClose has passed, and spared it
 	}
 	c.stopped = true
+	c.subscriptions.clear()
 }
 
 // isAftermath reports whether err only says that the connection had already ended.
@@ -218,6 +228,12 @@ func (s *tcpSession[S]) handleEvents() error {
 		if h.Frame == nil {
 			c.Close()
 			return nil
+		}
+	}
+	if c.idle {
+		c.idle = false
+		if err := h.Idle(c); err != nil {
+			return err
 		}
 	}
 	if err := s.handleFrames(); err != nil || !c.ended || c.endHandled || c.over() {
@@ -316,6 +332,7 @@ func (s *tcpSession[S]) Ended(crash error) {
 		c.awaitInput()
 	default:
 		s.detach()
+		seam.Open(s.loop).Release(c.raw)
 		s.owner, s.seen, c.session = nil, 0, nil
 		c.service.spares.put(s)
 		c.awaitInput()

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"net"
 	"net/http"
 
@@ -13,11 +14,18 @@ type transport interface {
 	proto() string
 	localAddr() net.Addr
 	remoteAddr() net.Addr
+	tls() *tls.ConnectionState
 	header(name string) string
+	// headerList joins the values of all fields of that name.
+	headerList(name string) string
 	headers() http.Header
 	trailers() http.Header
 	// nextBodyBytes returns from 1 to limit bytes of the body, which it lends until the next call.
 	nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error)
+	// bodyArrived reports whether one call of nextBodyBytes would return all of the body, without awaiting.
+	bodyArrived() bool
+	// describe fills in an http.Handler's request, but for its context and body.
+	describe(x *stdExchange) error
 	// hold counts this many more bytes against the memory budget, until the request ends.
 	hold(bytes int)
 	// awaitTurn is called before a body that is held whole grows towards this size.
@@ -32,4 +40,8 @@ type transport interface {
 	hasRoom() bool
 	awaitRoom(t *scheduler.Task) error
 	flush()
+	// backlog returns how much output waits for the client.
+	backlog() int
+	// abort breaks the response off, and cancels its handler.
+	abort(reason error)
 }

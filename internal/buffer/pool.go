@@ -37,3 +37,24 @@ func (b *Bytes) Put() {
 		pools[class].Put(b)
 	}
 }
+
+// Append returns b with p added, in a larger buffer if need be. b may be nil.
+func Append(b *Bytes, p []byte) *Bytes {
+	if b == nil {
+		b = Get(len(p))
+	} else if old := b; len(b.B)+len(p) > cap(b.B) {
+		b = Get(len(old.B) + len(p))
+		b.B = append(b.B, old.B...)
+		old.Put()
+	}
+	b.B = append(b.B, p...)
+	return b
+}
+
+// Len returns the number of bytes in b, which may be nil.
+func (b *Bytes) Len() int {
+	if b == nil {
+		return 0
+	}
+	return len(b.B)
+}

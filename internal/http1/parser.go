@@ -15,6 +15,9 @@ type Span struct{ Start, End uint32 }
 // Of returns the span's bytes, capped so that appending cannot overwrite head.
 func (s Span) Of(head []byte) []byte { return head[s.Start:s.End:s.End] }
 
+// In is Of for a head that was copied to a string.
+func (s Span) In(head string) string { return head[s.Start:s.End] }
+
 func span(start, end int) Span { return Span{uint32(start), uint32(end)} }
 
 // Field is a header field. Value has no surrounding whitespace.

@@ -3,6 +3,7 @@ package http1
 import (
 	"net/http"
 	"strconv"
+	"strings"
 )
 
 var statusLines = func() (lines [http.StatusNetworkAuthenticationRequired + 1]string) {
@@ -41,6 +42,14 @@ func AppendField(dst []byte, name, value string) []byte {
 			dst[i] = ' '
 		}
 	}
+}
+
+// CleanValue returns value as [AppendField] would send it, less the whitespace around it.
+func CleanValue(value string) string {
+	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }) {
+		value = string(AppendField(nil, "", value)[len(": "):][:len(value)])
+	}
+	return strings.Trim(value, " \t")
 }
 
 // AppendChunkSize appends the line that starts a chunk of n bytes.

@@ -1,13 +1,18 @@
 package server
 
 import (
+	"context"
+	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/crew"
 	"github.com/rota/rota/internal/http1"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/semaphore"
 )
 
 // httpService is one listener on one worker. It is the handler of all its idle
@@ -21,6 +26,11 @@ type httpService struct {
 	shedder *shedder
 	spares  spares[http1Session]
 
+	goroutines func() *semaphore.Semaphore
+	runners    *crew.Crew   // nil until an http.Handler needs it
+	stdServer  *http.Server // only for a request's context
+	lastLocal  net.Addr
+
 	dateField []byte
 	dateUntil time.Duration // on the loop's clock
 }
@@ -28,20 +38,46 @@ type httpService struct {
 func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
 	cfg := &s.cfg
 	limits := http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount}
-	return httpService{cfg: cfg, limits: limits, worker: w, handler: h, shedder: newShedder(w.Loop().Loop, cfg.MaxLag, s.neverShed)}
+	return httpService{
+		cfg: cfg, limits: limits, worker: w, handler: h, shedder: newShedder(w.Loop().Loop, cfg.MaxLag, s.neverShed),
+		goroutines: s.goroutines, stdServer: &http.Server{ErrorLog: slog.NewLogLogger(w.Loop().Logger().Handler(), slog.LevelError)},
+	}
 }
 
 func (s *httpService) open(c *reactor.Conn) reactor.Handler {
+	if state := c.TLS(); state != nil && state.NegotiatedProtocol == "h2" {
+		return s.openHTTP2(c)
+	}
 	c.SetReadTimeout(s.cfg.HeaderTimeout)
 	return s
 }
 
-func (s *httpService) OnData(c *reactor.Conn, p []byte) {
+func (s *httpService) serve(r *Request) error {
+	if string(r.path) == "*" {
+		return nil // OPTIONS * asks only whether a server is there
+	}
+	if s.shedder.sheds(r) {
+		return errOverloaded
+	}
+	return s.handler.Serve(r.response, r)
+}
+
+func (s *httpService) crew() *crew.Crew {
+	if s.runners == nil {
+		s.runners = crew.New()
+		context.AfterFunc(s.worker.Draining(), s.runners.Disband)
+	}
+	return s.runners
+}
+
+func (s *httpService) OnData(c *reactor.Conn, p []byte) { s.begin(c, nil, p) }
+
+func (s *httpService) begin(c *reactor.Conn, peer *acquaintance, p []byte) {
 	session := s.spares.get()
 	if session == nil {
 		session = newHTTP1Session(s)
 	}
-	session.conn = c
+	session.conn, session.peer = c, peer
 	c.SetHandler(session)
 	session.receive(p, session)
 }

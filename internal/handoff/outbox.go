@@ -1,0 +1,88 @@
+package handoff
+
+import (
+	"sync"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
+)
+
+// outboxSize is the most that writers get ahead of the loop.
+const outboxSize = 64 << 10
+
+// Reader is the loop behind an [Outbox].
+type Reader interface {
+	// Announce says that there is something to take. It is called on a writer's
+	// goroutine, not again before the next Take, and must not block.
+	Announce()
+}
+
+// Outbox is bytes from goroutines that a loop takes. Set its fields before use.
+type Outbox struct {
+	Reader Reader
+	// Quiet is how much may wait unannounced, until Flush.
+	Quiet int
+
+	gate
+	writing   sync.Mutex // keeps concurrent writes whole
+	data      *buffer.Bytes
+	announced bool
+}
+
+// Write adds a copy of p, and blocks while the box is full.
+func (out *Outbox) Write(p []byte) (n int, err error) {
+	out.writing.Lock()
+	defer out.writing.Unlock()
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	for err = out.failure(); err == nil && n < len(p); err = out.failure() {
+		room := budget.Piece(outboxSize) - out.data.Len()
+		if room <= 0 {
+			out.wait()
+			continue
+		}
+		piece := p[n:min(len(p), n+room)]
+		if out.data = buffer.Append(out.data, piece); out.data.Len() > out.Quiet {
+			out.announce()
+		}
+		if n += len(piece); n == len(p) {
+			break
+		}
+	}
+	return n, err
+}
+
+// Flush announces the box, even if it is empty.
+func (out *Outbox) Flush() error {
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	err := out.failure()
+	if err == nil {
+		out.announce()
+	}
+	return err
+}
+
+func (out *Outbox) announce() {
+	if !out.announced {
+		out.announced = true
+		out.Reader.Announce()
+	}
+}
+
+// Peek lends a lone writer what it wrote, if none of that was announced.
+func (out *Outbox) Peek() []byte {
+	if out.data == nil {
+		return nil
+	}
+	return out.data.B
+}
+
+// Take empties the box. The caller puts the result back in its pool, unless it is nil.
+func (out *Outbox) Take() (data *buffer.Bytes) {
+	out.change(func() { data, out.data, out.announced = out.data, nil, false })
+	return data
+}
+
+// Most returns how much memory a full box holds.
+func Most() int { return budget.Piece(outboxSize) }

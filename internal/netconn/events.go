@@ -1,0 +1,77 @@
+package netconn
+
+import (
+	"cmp"
+	"io"
+	"net"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/handoff"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+)
+
+// Events is the loop's side of a [Conn], and a [reactor.Handler].
+type Events struct {
+	// Closed, if set, is called when the connection has closed.
+	Closed func(reason error)
+
+	conn           *Conn
+	raw            *reactor.Conn
+	account        budget.Account
+	unread, unsent int // what the two boxes may hold
+}
+
+// OnData implements [reactor.Handler]. With no bytes, it looks at how far the reader has come.
+func (e *Events) OnData(raw *reactor.Conn, p []byte) {
+	e.unread = e.conn.in.Put(p, budget.Allowance+1)
+	if e.unread >= budget.Piece(driver.ReadSize) {
+		raw.Pause()
+	} else {
+		raw.Resume()
+	}
+	e.account.Moved(len(p))
+	e.charge()
+}
+
+// OnEnd implements [reactor.Handler].
+func (e *Events) OnEnd(*reactor.Conn) { e.conn.in.End(io.EOF) }
+
+// OnDrain implements [reactor.Handler].
+func (e *Events) OnDrain(*reactor.Conn) { e.sendIfRoom() }
+
+// OnClose implements [reactor.Handler].
+func (e *Events) OnClose(_ *reactor.Conn, err error) {
+	reason := cmp.Or(err, net.ErrClosed)
+	e.conn.in.End(reason)
+	e.conn.out.Fail(reason)
+	if e.account.Release(); e.Closed != nil {
+		e.Closed(reason)
+	}
+}
+
+func (e *Events) sendIfRoom() {
+	if e.unsent = handoff.Most(); !seam.Open(e.raw.Loop()).Full(e.raw) {
+		e.send()
+	}
+	e.charge()
+}
+
+func (e *Events) send() {
+	e.unsent = 0
+	if data := e.conn.out.Take(); data != nil {
+		_, _ = e.raw.Write(data.B) // OnClose tells the writer
+		e.account.Moved(data.Len())
+		data.Put()
+	}
+}
+
+func (e *Events) charge() {
+	if l := e.raw.Loop(); !seam.Open(l).Closing(e.raw) {
+		e.account.Set(seam.Open(l.Loop).Ledger(), e, e.unread+e.unsent)
+	}
+}
+
+// Evict implements [budget.Holder].
+func (e *Events) Evict() { e.raw.Abort(budget.ErrExhausted) }

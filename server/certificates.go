@@ -1,0 +1,90 @@
+package server
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// rereadAfter is how long a certificate is served before its files are looked at again.
+const rereadAfter = time.Second
+
+// KeyPair names the PEM files of a certificate chain and its key. One file may hold both.
+type KeyPair struct{ CertFile, KeyFile string }
+
+// TLSFromFiles returns a config that serves the first of pairs to suit the name that a
+// client asks for, or else the first. Set its other fields as you need.
+//
+// It follows changes to the files, at the first handshake after a second has passed. If they
+// are unusable, the old certificate stays, and log says why. A nil log is [slog.Default].
+func TLSFromFiles(log *slog.Logger, pairs ...KeyPair) (*tls.Config, error) {
+	if len(pairs) == 0 {
+		return nil, errors.New("TLSFromFiles needs a certificate and its key")
+	}
+	watched := make([]*watchedPair, len(pairs))
+	for i, pair := range pairs {
+		cert, err := pair.load()
+		if err != nil {
+			return nil, err
+		}
+		watched[i] = &watchedPair{KeyPair: pair, log: cmp.Or(log, slog.Default()), readAt: time.Now()}
+		watched[i].cert.Store(cert)
+	}
+	return &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		for _, pair := range watched {
+			if cert := pair.current(); len(watched) == 1 || hello.SupportsCertificate(cert) == nil {
+				return cert, nil
+			}
+		}
+		return watched[0].current(), nil
+	}}, nil
+}
+
+func (p KeyPair) load() (*tls.Certificate, error) {
+	cert, err := tls.LoadX509KeyPair(p.CertFile, p.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("load the certificate %q with the key %q: %w", p.CertFile, p.KeyFile, err)
+	}
+	return &cert, nil
+}
+
+type watchedPair struct {
+	KeyPair
+	log  *slog.Logger
+	cert atomic.Pointer[tls.Certificate]
+
+	reading sync.Mutex // other handshakes do not wait for it
+	readAt  time.Time
+	problem string // the last that was logged
+}
+
+func (p *watchedPair) current() *tls.Certificate {
+	if p.reading.TryLock() {
+		defer p.reading.Unlock()
+		if time.Since(p.readAt) >= rereadAfter {
+			p.reread()
+		}
+	}
+	return p.cert.Load()
+}
+
+func (p *watchedPair) reread() {
+	cert, err := p.load()
+	if p.readAt = time.Now(); err != nil {
+		if p.problem != err.Error() {
+			p.problem = err.Error()
+			p.log.Error("keeping the old certificate", "error", err)
+		}
+		return
+	}
+	p.problem = ""
+	if !slices.EqualFunc(cert.Certificate, p.cert.Swap(cert).Certificate, slices.Equal) {
+		p.log.Info("reloaded a certificate", "file", p.CertFile)
+	}
+}

@@ -1,0 +1,40 @@
+package server
+
+import (
+	"bytes"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/reactor"
+)
+
+// handOver gives the connection, and what has arrived unparsed, to the handler that
+// open returns. From then on the session leaves the connection alone.
+func (s *http1Session) handOver(open func(*reactor.Conn) reactor.Handler) error {
+	if s.handedOver || s.closing() {
+		return reactor.ErrClosed
+	}
+	c, unread := s.conn, bytes.Clone(s.input.Bytes())
+	s.handedOver, s.paused = true, false
+	s.input.Skip(len(unread))
+	c.SetReadTimeout(0)
+	c.Resume()
+
+	h := takeOver(s.service.worker, c, open)
+	if len(unread) > 0 {
+		h.OnData(c, unread)
+	}
+	if s.ended {
+		c.Handler().OnEnd(c)
+	}
+	return nil
+}
+
+// takeOver gives c a new handler, which may have missed the start of a stop.
+func takeOver(w *cluster.Worker, c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler {
+	h := open(c)
+	c.SetHandler(h)
+	if draining, ok := h.(cluster.DrainingHandler); ok && w.Draining().Err() != nil {
+		draining.OnDraining(c)
+	}
+	return h
+}

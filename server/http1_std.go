@@ -1,0 +1,111 @@
+package server
+
+import (
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/rota/rota/reactor"
+)
+
+var errTarget = Error(http.StatusBadRequest, "malformed request target")
+
+// acquaintance is the idle handler of a connection that has served an http.Handler.
+// Each of those is given both addresses, which are dear to look up.
+type acquaintance struct {
+	*httpService
+	local  net.Addr
+	remote string
+}
+
+func (a *acquaintance) OnData(c *reactor.Conn, p []byte) { a.begin(c, a, p) }
+
+func (s *http1Session) acquaint() *acquaintance {
+	if s.peer != nil {
+		return s.peer
+	}
+	// Nearly all connections have the same local address, so they share one.
+	if local := s.conn.LocalAddr(); local != nil && !sameAddress(local, s.service.lastLocal) {
+		s.service.lastLocal = local
+	}
+	s.peer = &acquaintance{s.service, s.service.lastLocal, s.conn.RemoteAddr().String()}
+	return s.peer
+}
+
+func sameAddress(a, b net.Addr) bool {
+	first, isTCP := a.(*net.TCPAddr)
+	second, _ := b.(*net.TCPAddr)
+	return isTCP && first.AddrPort() == second.AddrPort()
+}
+
+// describe cuts all its strings from one copy of the head.
+func (s *http1Session) describe(x *stdExchange) error {
+	p, r, head, peer := &s.parser, &x.request, string(s.head), s.acquaint()
+	r.Method, r.RequestURI, r.Host = p.Method.In(head), p.Target.In(head), p.Host.In(head)
+	r.Proto = head[p.Target.End+1:][:len("HTTP/1.1")]
+	r.ProtoMajor, r.ProtoMinor = 1, int(r.Proto[len("HTTP/1.")]-'0')
+	r.ContentLength, r.Close, r.RemoteAddr, r.TLS = p.ContentLength, p.Close, peer.remote, s.conn.TLS()
+	r.Header, x.local = make(http.Header, len(p.Fields)), peer.local
+
+	values := make([]string, 0, max(len(p.Fields)-1, 0))
+	for _, f := range p.Fields {
+		name, value := http.CanonicalHeaderKey(f.Name.In(head)), f.Value.In(head)
+		switch earlier := r.Header[name]; {
+		case name == "Host" || name == "Transfer-Encoding":
+		case earlier == nil:
+			values = append(values, value)
+			r.Header[name] = values[len(values)-1 : len(values) : len(values)]
+		case name != "Content-Length":
+			r.Header[name] = append(earlier, value)
+		}
+	}
+	if pragma := r.Header["Pragma"]; pragma != nil && pragma[0] == "no-cache" && r.Header["Cache-Control"] == nil {
+		r.Header["Cache-Control"] = []string{"no-cache"}
+	}
+	if p.ContentLength < 0 {
+		r.TransferEncoding, r.Trailer = []string{"chunked"}, announcedTrailers(r.Header)
+	}
+	if path := p.Path.In(head); p.Path.Start == p.Target.Start && isPlainPath(path) {
+		x.url.Path, x.url.RawQuery = path, p.Query.In(head)
+		x.url.ForceQuery = len(r.RequestURI) == len(path)+len("?")
+		r.URL = &x.url
+		return nil
+	}
+	return parseTarget(r)
+}
+
+// isPlainPath reports whether path is the same escaped and unescaped.
+func isPlainPath(path string) bool {
+	for i := range len(path) {
+		if c := path[i]; (c|0x20)-'a' >= 26 && (c < '+' || c > ';') && c != '_' {
+			return false
+		}
+	}
+	return path != ""
+}
+
+func parseTarget(r *http.Request) (err error) {
+	target, isAuthority := r.RequestURI, r.Method == http.MethodConnect && !strings.HasPrefix(r.RequestURI, "/")
+	if isAuthority {
+		target = "http://" + target
+	}
+	if r.URL, err = url.ParseRequestURI(target); err != nil {
+		return errTarget
+	}
+	if isAuthority {
+		r.URL.Scheme = ""
+	}
+	return nil
+}
+
+func announcedTrailers(header http.Header) (trailer http.Header) {
+	for name := range tokens(strings.Join(header["Trailer"], ",")) {
+		if trailer == nil {
+			trailer = http.Header{}
+		}
+		trailer[http.CanonicalHeaderKey(name)] = nil
+	}
+	delete(header, "Trailer")
+	return trailer
+}

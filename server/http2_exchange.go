@@ -1,0 +1,155 @@
+package server
+
+import (
+	"crypto/tls"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+)
+
+var (
+	errTargetTooLong = Error(http.StatusRequestURITooLong, "request line too long")
+	errTooManyFields = Error(http.StatusRequestHeaderFieldsTooLarge, "too many fields")
+)
+
+// http2Exchange is one HTTP/2 request on the loop, and the transport beneath it.
+type http2Exchange struct {
+	link
+	owner    *http2Conn
+	node     list.Node[*http2Exchange]
+	source   *http.Request
+	request  Request
+	response Response
+	upload   http2Upload
+	err      error // why nothing more can be sent
+	whole    bool
+
+	batches  chan http2Batch // one is in flight at a time
+	next     http2Batch
+	inFlight bool
+	flushDue bool
+	changed  await.Signal
+}
+
+// newHTTP2Exchange runs on the stream's goroutine.
+func newHTTP2Exchange(c *http2Conn, source *http.Request) *http2Exchange {
+	x := &http2Exchange{owner: c, source: source, batches: make(chan http2Batch, 1)}
+	x.conn, x.loop, x.node.Value = c.raw, c.raw.Loop(), x
+	x.request = Request{
+		transport: x, response: &x.response, task: &x.task, service: c.service,
+		method: bytesOf(source.Method), host: bytesOf(source.Host), contentLength: source.ContentLength,
+		path: bytesOf(source.URL.EscapedPath()), rawQuery: bytesOf(source.URL.RawQuery),
+	}
+	x.response.request = &x.request
+	x.upload.credit, x.upload.announced = c.service.cfg.BodyTimeout, source.Trailer.Clone()
+	return x
+}
+
+func (x *http2Exchange) onLoop(fn func()) (queued bool) {
+	return seam.Open(x.loop.Loop).Deliver(seam.Func(fn))
+}
+
+func (x *http2Exchange) begin() {
+	if x.owner.closed {
+		x.batches <- http2Batch{last: true, cut: true}
+		return
+	}
+	x.owner.exchanges.PushBack(&x.node)
+	x.start(x)
+}
+
+// Run is the task.
+func (x *http2Exchange) Run() {
+	x.request.begin()
+	err := x.checkLimits()
+	if err == nil {
+		err = x.owner.service.serve(&x.request)
+	}
+	x.conclude(err)
+}
+
+func (x *http2Exchange) checkLimits() error {
+	cfg, fields := x.owner.service.cfg, 0
+	for _, values := range x.source.Header {
+		fields += len(values)
+	}
+	switch {
+	case len(x.source.Method)+len(x.source.RequestURI) > cfg.MaxRequestLine:
+		return errTargetTooLong
+	case fields > cfg.MaxHeaderCount:
+		return errTooManyFields
+	default:
+		return nil
+	}
+}
+
+func (x *http2Exchange) conclude(result error) {
+	x.request.inHandler = false
+	x.request.closeBody()
+	x.whole = x.response.conclude(result)
+}
+
+// Ended follows Run, outside the task.
+func (x *http2Exchange) Ended(crash error) {
+	if x.running = false; crash != nil {
+		x.conclude(crash)
+	}
+	x.upload.end(http.ErrBodyReadAfterClose)
+	x.changed.Wake()
+	if x.next.last, x.next.cut = true, !x.whole; x.whole {
+		x.next.trailer = sendable(x.response.trailer.fields)
+	}
+	x.flush()
+}
+
+func (x *http2Exchange) fail(cause error) {
+	if x.err == nil && x.running {
+		x.err = cause
+		x.request.cancel(cause)
+		x.changed.Wake()
+	}
+}
+
+func (x *http2Exchange) abort(cause error)         { x.fail(cause) }
+func (*http2Exchange) proto() string               { return "HTTP/2.0" }
+func (x *http2Exchange) localAddr() net.Addr       { return x.owner.local }
+func (x *http2Exchange) remoteAddr() net.Addr      { return x.owner.remote }
+func (x *http2Exchange) tls() *tls.ConnectionState { return x.owner.tls }
+func (x *http2Exchange) trailers() http.Header     { return cloneHeader(x.upload.trailer) }
+
+// peerFinished is never so: a client that has sent its whole request has not left.
+func (*http2Exchange) peerFinished() bool { return false }
+
+func (x *http2Exchange) header(name string) string {
+	if strings.EqualFold(name, "Host") {
+		return x.source.Host
+	}
+	return x.source.Header.Get(name)
+}
+
+func (x *http2Exchange) headerList(name string) string {
+	return strings.Join(x.source.Header.Values(name), ",")
+}
+
+func (x *http2Exchange) headers() http.Header {
+	all := cloneHeader(x.source.Header)
+	all.Set("Host", x.source.Host)
+	return all
+}
+
+func cloneHeader(h http.Header) http.Header {
+	if h == nil {
+		return http.Header{}
+	}
+	return h.Clone()
+}
+
+func (x *http2Exchange) describe(std *stdExchange) error {
+	std.request, std.local = *x.source, x.owner.local
+	std.request.TLS, std.request.Trailer = x.owner.tls, x.upload.announced.Clone()
+	return nil
+}

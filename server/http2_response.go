@@ -1,0 +1,121 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// hopFields belong to an HTTP/1 connection. An HTTP/2 client refuses a response that has one.
+var hopFields = []string{"Keep-Alive", "Proxy-Connection", "Upgrade"}
+
+// sendable treats text as HTTP/1.1 does, where net/http would drop the field.
+func sendable(fields []field) (clean []field) {
+	for _, f := range fields {
+		if !f.frames() && !slices.ContainsFunc(hopFields, f.is) {
+			clean = append(clean, field{f.name, http1.CleanValue(f.value)})
+		}
+	}
+	return clean
+}
+
+func (x *http2Exchange) inform(status int, fields *Header) error {
+	return x.addHead(status, (&Header{fields: sendable(fields.fields)}).std())
+}
+
+func (x *http2Exchange) sendHead(w *Response, contentType string, _ bool) error {
+	header := (&Header{fields: sendable(w.header.fields)}).std()
+	// A key without values keeps net/http from adding that field.
+	if header["Content-Type"] == nil {
+		if header["Content-Type"] = nil; contentType != "" && statusAllowsBody(w.status) {
+			header.Set("Content-Type", http1.CleanValue(contentType))
+		}
+	}
+	if w.undated && header["Date"] == nil {
+		header["Date"] = nil
+	}
+	if header["Content-Length"] = nil; w.length != unknownLength && statusAllowsBody(w.status) {
+		header.Set("Content-Length", strconv.FormatInt(w.length, 10))
+	}
+	if header["Trailer"] == nil {
+		for _, f := range sendable(w.trailer.fields) {
+			header.Add("Trailer", f.name)
+		}
+	}
+	if x.owner.service.draining() || hasToken(w.header.Get("Connection"), "close") {
+		header.Set("Connection", "close") // which net/http turns into a GOAWAY
+	}
+	x.next.begun = true
+	return x.addHead(w.status, header)
+}
+
+func (x *http2Exchange) addHead(status int, header http.Header) error {
+	if x.err == nil {
+		x.next.heads = append(x.next.heads, http2Head{status, header})
+		x.flushLater()
+	}
+	return x.err
+}
+
+func (x *http2Exchange) sendBody(p []byte) error {
+	if x.err == nil {
+		x.next.body = buffer.Append(x.next.body, p)
+		x.next.size += len(p)
+		x.hold(len(p))
+		x.flushLater()
+	}
+	return x.err
+}
+
+func (x *http2Exchange) backlog() int { return x.next.size }
+
+func (x *http2Exchange) hasRoom() bool {
+	const mostHeads = 8
+	high := seam.Open(x.loop).Config().Watermarks.High
+	return x.err == nil && x.next.size < budget.Piece(high) && len(x.next.heads) < mostHeads
+}
+
+func (x *http2Exchange) awaitRoom(t *scheduler.Task) error {
+	err := x.changed.Until(t, func() bool { return x.err != nil || x.hasRoom() })
+	return cmp.Or(err, x.err)
+}
+
+// flushLater lets a handler that is about to return end its stream in the same batch.
+func (x *http2Exchange) flushLater() {
+	if !x.flushDue {
+		x.flushDue = true
+		seam.Open(x.loop.Loop).Pend(seam.Func(func() {
+			x.flushDue = false
+			x.flush()
+		}))
+	}
+}
+
+func (x *http2Exchange) flush() {
+	if next := x.next; !x.inFlight && (next.heads != nil || next.body != nil || next.last) {
+		x.inFlight, x.next = true, http2Batch{begun: next.begun}
+		x.batches <- next
+		x.changed.Wake()
+	}
+}
+
+func (x *http2Exchange) written(batch http2Batch, err error) {
+	if batch.last {
+		x.releaseHoldings()
+		x.owner.forget(x)
+		return
+	}
+	if x.inFlight = false; err != nil {
+		x.fail(err)
+	}
+	x.progress(batch.size)
+	x.hold(-batch.size)
+	x.flush()
+}

@@ -1,0 +1,103 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// http2Upload is the progress of a request's body, each read of which blocks a goroutine of its own.
+type http2Upload struct {
+	reading            bool
+	err                error
+	credit             time.Duration // as in upload
+	announced, trailer http.Header
+}
+
+func (u *http2Upload) end(err error) {
+	if u.err == nil {
+		u.err = err
+	}
+}
+
+func (*http2Exchange) bodyArrived() bool { return false }
+
+func (x *http2Exchange) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
+	for x.input.Len() == 0 {
+		if x.upload.err != nil {
+			return nil, x.upload.err
+		}
+		if err := x.awaitBodyBytes(t); err != nil {
+			return nil, err
+		}
+	}
+	data := x.input.Bytes()
+	data = data[:min(len(data), limit)]
+	x.input.Skip(len(data))
+	x.upload.credit = x.owner.service.cfg.earnCredit(x.upload.credit, len(data))
+	return data, nil
+}
+
+func (x *http2Exchange) awaitBodyBytes(t *scheduler.Task) error {
+	u, phases := &x.upload, seam.Open(x.loop.Loop)
+	if x.wantInput(); !u.reading {
+		u.reading = true
+		go x.read(budget.Piece(readAhead))
+	}
+	due := phases.After(u.credit)
+	// In the check phase, so that a read which ended during a stall of the loop still counts.
+	var verdict *scheduler.Immediate
+	timeout := x.loop.SetTimeout(u.credit, func() {
+		verdict = x.loop.SetImmediate(func() {
+			if !x.request.patient {
+				u.end(errBodyTimeout)
+				x.changed.Wake()
+			}
+		})
+	})
+	err := x.changed.Until(t, func() bool { return !u.reading || u.err != nil || x.err != nil })
+	if timeout.Stop(); verdict != nil {
+		verdict.Stop()
+	}
+	if !x.request.patient {
+		u.credit = max(due-phases.Clock(), 0)
+	}
+	if x.err != nil {
+		u.end(io.ErrUnexpectedEOF)
+		return nil
+	}
+	return err
+}
+
+// read runs on a goroutine, which ends with the stream at the latest.
+func (x *http2Exchange) read(size int) {
+	if x.source.ContentLength >= 0 {
+		size = int(max(min(int64(size), x.source.ContentLength), 1))
+	}
+	buf := buffer.Get(size)
+	n, err := x.source.Body.Read(buf.B[:size])
+	var trailer http.Header
+	if errors.Is(err, io.EOF) {
+		trailer = x.source.Trailer.Clone()
+	} else if err != nil {
+		err = io.ErrUnexpectedEOF
+	}
+	x.onLoop(func() {
+		defer buf.Put()
+		u := &x.upload
+		if u.reading, x.wanting = false, false; u.err != nil {
+			return
+		}
+		x.input.Add(buf.B[:n])
+		x.progress(n)
+		x.charge()
+		u.err, u.trailer = err, trailer
+		x.changed.Wake()
+	})
+}

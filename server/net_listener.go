@@ -1,0 +1,96 @@
+package server
+
+import (
+	"net"
+	"sync"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/netconn"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+)
+
+// NetListener returns a listener on address for a server that is not Rota's, such as
+// grpc-go's. Call it before Start; Accept may be called at once, and Addr is the bound
+// address after the start. Its connections count towards [Config.MaxConnections], and
+// the workers' loops do their I/O. They have CloseWrite, but are no [*net.TCPConn].
+//
+// A graceful stop waits for them to be closed, so stop that server at the same time.
+// Accept fails with [net.ErrClosed] once the listener is closed, or the server has stopped.
+func (s *Server) NetListener(address string) net.Listener {
+	ln := &netListener{address: address}
+	ln.changed.L = &ln.mu
+	ln.port = s.listen(address, ln.open)
+	s.netListeners = append(s.netListeners, ln)
+	return ln
+}
+
+type netListener struct {
+	address string
+	port    *cluster.Listener
+
+	mu      sync.Mutex
+	changed sync.Cond
+	waiting list.List[net.Conn] // the limit on connections bounds it
+	closed  bool
+}
+
+func (ln *netListener) open(_ *cluster.Worker, raw *reactor.Conn) reactor.Handler {
+	conn, events := netconn.New(raw)
+	place := &list.Node[net.Conn]{Value: conn}
+	events.Closed = func(error) {
+		ln.mu.Lock()
+		defer ln.mu.Unlock()
+		ln.waiting.Remove(place)
+	}
+	ln.mu.Lock()
+	defer ln.mu.Unlock()
+	if ln.closed {
+		raw.Abort(net.ErrClosed)
+		return events
+	}
+	ln.waiting.PushBack(place)
+	ln.changed.Signal()
+	return events
+}
+
+func (ln *netListener) Accept() (net.Conn, error) {
+	ln.mu.Lock()
+	defer ln.mu.Unlock()
+	for !ln.closed {
+		if first := ln.waiting.PopFront(); first != nil {
+			return first.Value, nil
+		}
+		ln.changed.Wait()
+	}
+	return nil, &net.OpError{Op: "accept", Net: ln.Addr().Network(), Addr: ln.Addr(), Err: net.ErrClosed}
+}
+
+func (ln *netListener) Close() error {
+	ln.mu.Lock()
+	defer ln.mu.Unlock()
+	if ln.closed {
+		return net.ErrClosed
+	}
+	ln.closed = true
+	ln.changed.Broadcast()
+	for ln.waiting.Front() != nil {
+		ln.waiting.PopFront().Value.Close()
+	}
+	seam.Open(ln.port).Close()
+	return nil
+}
+
+func (ln *netListener) Addr() net.Addr {
+	if bound := ln.port.Addr(); bound != nil {
+		return bound
+	}
+	return unboundAddr(ln.address)
+}
+
+// unboundAddr is an address as it was asked for.
+type unboundAddr string
+
+func (unboundAddr) Network() string  { return "tcp" }
+func (a unboundAddr) String() string { return string(a) }

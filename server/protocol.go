@@ -1,0 +1,74 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/reactor"
+)
+
+// Protocol is one that an HTTP/1.1 connection can be upgraded to, and that a
+// [TCPHandler] then serves. Package websocket is built on it.
+type Protocol[S any] struct {
+	name string
+	open stateOpener[S]
+}
+
+// NewProtocol returns the protocol of that name in the Upgrade field, or what is wrong with h.
+func NewProtocol[S any](name string, h TCPHandler[S]) (*Protocol[S], error) {
+	if !http1.ValidName(strings.ReplaceAll(name, "/", "")) {
+		return nil, fmt.Errorf("%q is not a valid name for a protocol", name)
+	}
+	open, err := h.stateOpener()
+	if err != nil {
+		return nil, err
+	}
+	return &Protocol[S]{name, open}, nil
+}
+
+// Check returns a [*StatusError] of 426 or 400 unless r asks for the protocol.
+func (p *Protocol[S]) Check(w *Response, r *Request) error {
+	asks := func(field, token string) bool { return hasToken(r.transport.headerList(field), token) }
+	switch {
+	case r.Proto() != "HTTP/1.1":
+		return Error(http.StatusBadRequest, "an upgrade to "+p.name+" needs HTTP/1.1")
+	case !asks("Connection", "upgrade") || !asks("Upgrade", p.name):
+		p.offer(w)
+		return Error(http.StatusUpgradeRequired, "this address speaks "+p.name)
+	case r.contentLength != 0:
+		return Error(http.StatusBadRequest, "a request for an upgrade cannot have a body")
+	default:
+		return nil
+	}
+}
+
+func (p *Protocol[S]) offer(w *Response) {
+	w.Header().Set("Connection", "Upgrade")
+	w.Header().Set("Upgrade", p.name)
+}
+
+// Switch answers 101, unless Check fails. When the HTTP handler has returned nil, and so
+// has given back its permits, the connection passes to the TCPHandler with this state.
+// HTTP's timeouts end there, and bytes that came with the request are the first input.
+func (p *Protocol[S]) Switch(w *Response, r *Request, state S) error {
+	if w.mustBeInHandler(); w.committed {
+		return errCommitted
+	}
+	if err := p.Check(w, r); err != nil {
+		return err
+	}
+	p.offer(w)
+	service := r.service
+	w.successor = func(c *reactor.Conn) reactor.Handler { return p.open(service.worker, service.cfg, c, state) }
+	return w.commitSwitch()
+}
+
+func (w *Response) commitSwitch() error {
+	if _, isHTTP1 := w.request.transport.(*http1Session); !isHTTP1 {
+		return fmt.Errorf("server: %s cannot switch protocols", w.request.Proto())
+	}
+	w.status, w.length = http.StatusSwitchingProtocols, unknownLength
+	return w.sendHead("", false)
+}

@@ -1,0 +1,145 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"sync/atomic"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/handoff"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// stdBody is a request's body for an http.Handler. From the first Read on, a task
+// fetches one piece whenever the last has been read.
+type stdBody struct {
+	exchange *stdExchange
+	in       handoff.Inbox
+	trailer  http.Header // set before the box ends
+	merged   atomic.Bool
+	timedOut atomic.Bool
+
+	// The rest is the loop's own.
+	fetcher            *scheduler.Task
+	fetching, underWay bool
+	over               bool
+	held               int
+}
+
+func newStdBody(x *stdExchange) *stdBody {
+	r, b := x.r, &stdBody{exchange: x}
+	b.in.Emptied = func() { x.onLoop(b.fetch) }
+	switch {
+	case r.bodyRead: // by middleware
+		b.put(r.wholeBody, io.EOF)
+	case r.transport.bodyArrived():
+		b.put(r.nextBodyBytes(r.task, int(r.contentLength)))
+		b.put(nil, io.EOF)
+	default:
+		b.in.Put(nil, 0)
+	}
+	return b
+}
+
+func (b *stdBody) Read(p []byte) (int, error) {
+	n, err := b.in.Read(p)
+	switch request := &b.exchange.request; {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		b.timedOut.Store(true)
+	case errors.Is(err, io.EOF) && len(b.trailer) > 0 && !b.merged.Swap(true):
+		if request.Trailer == nil {
+			request.Trailer = http.Header{}
+		}
+		maps.Copy(request.Trailer, b.trailer)
+	}
+	return n, err
+}
+
+func (b *stdBody) Close() error {
+	b.in.Fail(http.ErrBodyReadAfterClose)
+	return nil
+}
+
+func (b *stdBody) fetch() {
+	if b.over || b.fetching {
+		return
+	}
+	if b.fetcher == nil {
+		b.fetcher = new(scheduler.Task)
+	}
+	b.hold(0)
+	b.fetching, b.underWay = true, true
+	seam.Open(b.exchange.loop).Start(b.fetcher, (*bodyFetch)(b))
+}
+
+type bodyFetch stdBody
+
+func (f *bodyFetch) Run() {
+	(*stdBody)(f).put(f.exchange.r.nextBodyBytes(f.fetcher, budget.Piece(readAhead)))
+}
+
+func (f *bodyFetch) Ended(crash error) {
+	if f.fetching = false; crash != nil {
+		(*stdBody)(f).put(nil, crash)
+	}
+	if f.over {
+		seam.Open(f.exchange.loop).Wake(f.exchange.r.task)
+	}
+}
+
+func (b *stdBody) put(data []byte, err error) {
+	x := b.exchange
+	if len(data) > 0 {
+		b.hold(len(data))
+		b.in.Put(data, 0)
+	}
+	switch {
+	case err == nil || b.over:
+		return
+	case errors.Is(err, io.EOF) && x.r.contentLength < 0:
+		b.trailer = x.r.Trailers()
+	case errors.Is(err, errBodyTimeout):
+		err = fmt.Errorf("%w: %w", err, os.ErrDeadlineExceeded)
+	}
+	b.in.End(err)
+	if b.over, b.underWay = true, false; x.r.transport.peerFinished() {
+		x.clientFinished()
+	}
+}
+
+func (b *stdBody) hold(size int) {
+	b.exchange.r.transport.hold(size - b.held)
+	b.held = size
+}
+
+// stop awaits the end of fetching, which a reader that the handler left behind may have begun.
+func (b *stdBody) stop() {
+	x := b.exchange
+	b.Close()
+	if b.over = true; b.fetching {
+		seam.Open(x.loop).Cancel(b.fetcher, http.ErrBodyReadAfterClose)
+	}
+	for b.fetching {
+		seam.Open(x.loop).Park(x.r.task)
+	}
+}
+
+// finish follows the handler's return. keepAlive says that the connection may yet carry another request.
+func (b *stdBody) finish(keepAlive bool) {
+	x := b.exchange
+	b.stop()
+	x.r.patient = false
+	s, isHTTP1 := x.r.transport.(*http1Session)
+	switch {
+	case !isHTTP1 || !keepAlive:
+	case b.timedOut.Load():
+		s.framing.closeAfter = true
+	case !x.writer.fullDuplex.Load() && !x.writer.head.closes():
+		s.skipChunks()
+	}
+}

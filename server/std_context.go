@@ -1,0 +1,70 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/cluster"
+)
+
+// WorkerOf returns the worker that serves r, or nil if Rota does not. A handler that
+// runs for long can watch its [cluster.Worker.Draining].
+func WorkerOf(r *http.Request) *cluster.Worker {
+	if x, ok := r.Context().Value(exchangeKey{}).(*stdExchange); ok {
+		return x.service.worker
+	}
+	return nil
+}
+
+// SetPattern reports the route that a router matched, such as "/items/{id}", for
+// [Request.Pattern]. An [http.ServeMux] needs no such call. If Rota does not serve r, it does nothing.
+func SetPattern(r *http.Request, pattern string) {
+	if x, ok := r.Context().Value(exchangeKey{}).(*stdExchange); ok {
+		x.pattern.Store(&pattern)
+	}
+}
+
+type exchangeKey struct{}
+
+// stdValues is an exchange as the parent of its request's context.
+type stdValues stdExchange
+
+func (v *stdValues) Deadline() (time.Time, bool) { return v.parent.Deadline() }
+func (v *stdValues) Done() <-chan struct{}       { return v.parent.Done() }
+func (v *stdValues) Err() error                  { return v.parent.Err() }
+
+func (v *stdValues) Value(key any) any {
+	switch key {
+	case exchangeKey{}:
+		return (*stdExchange)(v)
+	case http.LocalAddrContextKey:
+		return v.local
+	case http.ServerContextKey: // without it, httputil.ReverseProxy passes a cut body off as whole
+		return v.service.stdServer
+	default:
+		return v.parent.Value(key)
+	}
+}
+
+// prepare makes what the handler is given.
+func (x *stdExchange) prepare() error {
+	r := x.r
+	// The task's own context is worth making only if middleware put something in it.
+	if x.parent = x.loop.Context(); x.parent != context.Background() {
+		x.parent = r.Context()
+	}
+	if err := r.transport.describe(x); err != nil {
+		return err
+	}
+	x.ctx, x.cancel = context.WithCancelCause((*stdValues)(x))
+	x.request = *x.request.WithContext(x.ctx)
+	if x.request.Body = http.NoBody; r.contentLength != 0 {
+		x.body = newStdBody(x)
+		x.request.Body = x.body
+	}
+	x.out.Reader, x.out.Quiet = (*stdOutput)(x), heldBack
+	x.writer.exchange, x.writer.header = x, r.response.header.std()
+	x.writer.isHead, x.writer.mayHijack = r.isHead(), x.request.ProtoMajor == 1
+	return nil
+}

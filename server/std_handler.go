@@ -1,0 +1,253 @@
+package server
+
+// An http.Handler runs on a goroutine while its request's task waits on the loop. The
+// goroutine never touches the Request or the Response: it leaves output in a box, or
+// has the task run a function for it. The task outlasts the goroutine whatever
+// happens, so permits are held for as long as the handler runs.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/handoff"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// FromHTTP returns a loop handler that runs h on a pooled goroutine, where it may
+// block. h behaves as under net/http, and sees the header fields that middleware set.
+// [Config.MaxGoroutines] bounds how many run at once. A nil h is [http.DefaultServeMux].
+func FromHTTP(h http.Handler) HandlerFunc {
+	if h == nil {
+		h = http.DefaultServeMux
+	}
+	return func(w *Response, r *Request) error {
+		if w.mustBeInHandler(); w.committed {
+			return errCommitted
+		}
+		permit, err := r.service.goroutines().Acquire(r.task, 1)
+		if err != nil {
+			return cmp.Or[error](r.task.Err(), errOverloaded)
+		}
+		defer permit.Release()
+		return (&stdExchange{handler: h, service: r.service, loop: r.task.Loop(), r: r}).serve()
+	}
+}
+
+// stdExchange is one call of an http.Handler. The handler may keep any of it, so it is never reused.
+type stdExchange struct {
+	handler     http.Handler
+	service     *httpService
+	loop        *scheduler.Loop
+	request     http.Request
+	url         url.URL
+	local       net.Addr
+	parent, ctx context.Context
+	cancel      context.CancelCauseFunc
+	pattern     atomic.Pointer[string]
+	body        *stdBody // nil if there is none
+	out         handoff.Outbox
+	writer      stdWriter // the goroutine's, until it has returned
+
+	// The rest is the loop's own.
+	r                *Request // nil once the exchange is over
+	calls            []func()
+	socket           net.Conn // lent to the goroutine, for sendfile
+	outputDue, ended bool
+	events           bool  // the response is a stream of them
+	failure          error // why nothing more can be sent
+}
+
+func (x *stdExchange) serve() error {
+	r := x.r
+	if err := x.prepare(); err != nil {
+		return err
+	}
+	r.std = x
+	defer func() { r.std, x.r = nil, nil }()
+	if r.transport.peerFinished() {
+		x.clientFinished()
+	}
+	x.service.crew().Go((*stdJob)(x))
+	for !x.ended || x.outputDue {
+		x.attend()
+	}
+	return x.finish()
+}
+
+// attend does one thing that the goroutine asked for, or waits.
+func (x *stdExchange) attend() {
+	switch t := x.r.task; {
+	case x.outputDue:
+		x.outputDue = false
+		x.sendOutput(false)
+	case len(x.calls) > 0:
+		call := x.calls[0]
+		x.calls = x.calls[1:]
+		call()
+	case x.failure == nil && t.Err() != nil:
+		x.abandon(t.Err())
+	default:
+		seam.Open(x.loop).Park(t)
+	}
+}
+
+// abandon tells the handler that nothing more can be sent.
+func (x *stdExchange) abandon(cause error) {
+	if x.failure = cause; x.r.response.committed {
+		x.r.response.sendErr = cause
+	}
+	x.cancel(cause)
+	x.out.Fail(cause)
+	if x.body != nil {
+		x.body.in.End(io.ErrUnexpectedEOF)
+	}
+	if x.socket != nil {
+		x.socket.Close()
+	}
+}
+
+// clientFinished follows the client's FIN. As under net/http, an upload under way goes on first.
+func (x *stdExchange) clientFinished() {
+	if x.body == nil || !x.body.underWay {
+		x.cancel(errHalfClosed)
+	}
+}
+
+func (x *stdExchange) draining() {
+	if x.events {
+		x.cancel(cluster.ErrDraining)
+	}
+}
+
+// sendOutput sends the head, if that has not left, and what is in the box.
+func (x *stdExchange) sendOutput(whole bool) {
+	w, transport := x.r.response, x.r.transport
+	err := x.failure
+	if err == nil && !w.committed {
+		err = x.commit(whole)
+	}
+	if err == nil && !transport.hasRoom() {
+		held := handoff.Most()
+		transport.hold(held)
+		err = transport.awaitRoom(x.r.task)
+		transport.hold(-held)
+	}
+	if data := x.out.Take(); data != nil {
+		if err == nil && w.hasBody() {
+			w.written += int64(data.Len())
+			err = transport.sendBody(data.B)
+		}
+		data.Put()
+	}
+	if err != nil {
+		x.abandon(err)
+	}
+}
+
+func (x *stdExchange) commit(whole bool) error {
+	r, w, head := x.r, x.r.response, &x.writer.head
+	w.header.fields = append(w.header.fields[:0], head.fields...)
+	w.status, w.length, w.undated = head.status, head.length, head.undated
+	if !whole {
+		// A body without a length that is answered before its end is a conversation, which may pause.
+		r.patient = r.patient || r.contentLength < 0
+		if x.events = head.streamsEvents(); x.service.draining() {
+			x.draining()
+		}
+	}
+	if w.status == http.StatusSwitchingProtocols {
+		return w.commitSwitch()
+	}
+	return w.commit(head.contentType, whole)
+}
+
+func (x *stdExchange) finish() error {
+	r, w, result := x.r, x.r.response, x.writer.result
+	if pattern := x.pattern.Load(); pattern != nil {
+		r.stdPattern = *pattern
+	} else {
+		r.stdPattern = x.request.Pattern
+	}
+	if x.body != nil {
+		x.body.finish(result == nil && !x.writer.hijacked)
+	}
+	if x.writer.hijacked || result != nil && !w.committed {
+		return result
+	}
+	if x.sendOutput(result == nil); result == nil {
+		w.trailer.fields = append(w.trailer.fields, x.writer.trailer...)
+	}
+	if _, crashed := errors.AsType[*scheduler.PanicError](result); crashed {
+		return result
+	}
+	return cmp.Or(x.failure, result)
+}
+
+// call runs fn in the request's task, after the output that was announced, and waits for it.
+func (x *stdExchange) call(fn func()) {
+	done := make(chan struct{})
+	queued := x.onLoop(func() {
+		x.calls = append(x.calls, func() { defer close(done); fn() })
+		seam.Open(x.loop).Wake(x.r.task)
+	})
+	if queued {
+		<-done
+	}
+}
+
+// onLoop runs fn unless the exchange is over by then.
+func (x *stdExchange) onLoop(fn func()) (queued bool) {
+	return seam.Open(x.loop).Deliver(seam.Func(func() {
+		if x.r != nil {
+			fn()
+		}
+	}))
+}
+
+// An exchange plays three parts as a callback, and so spares each request their closures.
+type (
+	stdJob    stdExchange // on the goroutine
+	stdOutput stdExchange
+	stdEnd    stdExchange
+)
+
+func (j *stdJob) Run() {
+	x, returned := (*stdExchange)(j), false
+	defer func() {
+		if !returned {
+			x.writer.result = seam.Open(x.loop).Crash(recover())
+		}
+		x.cancel(nil)
+		x.writer.finish()
+		if form := x.request.MultipartForm; form != nil {
+			_ = form.RemoveAll() // as in net/http, there is nobody to tell
+		}
+		seam.Open(x.loop).Deliver((*stdEnd)(x))
+	}()
+	x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
+	returned = true
+}
+
+func (o *stdOutput) Announce() { seam.Open(o.loop).Deliver(o) }
+
+func (o *stdOutput) Run() {
+	if o.outputDue = true; o.r != nil {
+		seam.Open(o.loop).Wake(o.r.task)
+	}
+}
+
+func (e *stdEnd) Run() {
+	e.ended = true
+	if e.writer.result != nil && e.r.response.committed {
+		e.r.cancel(http.ErrAbortHandler) // a broken response is not worth a wait for room
+	}
+	seam.Open(e.loop).Wake(e.r.task)
+}

@@ -1,0 +1,45 @@
+package server
+
+import (
+	"bufio"
+	"net"
+
+	"github.com/rota/rota/internal/netconn"
+	"github.com/rota/rota/reactor"
+)
+
+// hijacker is the writer on HTTP/1, whose connection is the request's alone.
+type hijacker struct{ *stdWriter }
+
+func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if err := w.unusable(); err != nil {
+		return nil, nil, err
+	}
+	if w.head.status != 0 {
+		if err := w.FlushError(); err != nil {
+			return nil, nil, err
+		}
+	}
+	var conn net.Conn
+	err := net.ErrClosed
+	w.exchange.call(func() { conn, err = w.exchange.hijack() })
+	if err != nil {
+		return nil, nil, err
+	}
+	w.hijacked = true
+	return conn, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)), nil
+}
+
+// hijack leaves bytes that came with the request in the connection, where they are found with or without the bufio.Reader.
+func (x *stdExchange) hijack() (conn net.Conn, err error) {
+	if x.body != nil {
+		x.body.stop()
+	}
+	cancel := x.cancel
+	err = x.r.transport.(*http1Session).handOver(func(raw *reactor.Conn) reactor.Handler {
+		blocking, events := netconn.New(raw)
+		conn, events.Closed = blocking, cancel
+		return events
+	})
+	return conn, err
+}

@@ -1,0 +1,113 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/seam"
+)
+
+const (
+	// leastSendfile is the size from which sendfile repays the system calls that set it up.
+	leastSendfile = 128 << 10
+	copyPiece     = 32 << 10
+)
+
+// ReadFrom sends a large file by sendfile where it can. That is called on the handler's
+// goroutine, through a second handle on the socket, as a slow disk must not stall the loop.
+func (w *stdWriter) ReadFrom(source io.Reader) (n int64, err error) {
+	if !w.sealed && !w.returned && readsFile(source) {
+		// Nothing is sent before the file has proved readable, and its type is known.
+		if n, err = w.copy(io.LimitReader(source, sniffed)); err != nil || n < sniffed {
+			return n, err
+		}
+	}
+	if left := w.head.length - w.written; left >= leastSendfile && w.mayHijack && !w.isHead && w.head.allowsBody() && readsFile(source) {
+		sent, err := w.sendFile(source, left)
+		if n += sent; err != nil {
+			return n, err
+		}
+	}
+	rest, err := w.copy(source)
+	return n + rest, err
+}
+
+func readsFile(source io.Reader) bool {
+	if limited, ok := source.(*io.LimitedReader); ok {
+		source = limited.R
+	}
+	file, ok := source.(interface { // not *os.File, as io.Copy passes a wrapper of one
+		syscall.Conn
+		Stat() (os.FileInfo, error)
+	})
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
+func (w *stdWriter) copy(source io.Reader) (int64, error) {
+	buf := buffer.Get(copyPiece)
+	defer buf.Put()
+	return io.CopyBuffer(struct{ io.Writer }{w}, source, buf.B[:copyPiece])
+}
+
+// sendFile sends up to most bytes, or none if the socket cannot be lent.
+func (w *stdWriter) sendFile(source io.Reader, most int64) (sent int64, err error) {
+	x := w.exchange
+	if err := w.FlushError(); err != nil {
+		return 0, err
+	}
+	var socket net.Conn
+	x.call(func() { socket = x.lendSocket() })
+	if socket == nil {
+		return 0, nil
+	}
+	// sendfile sees through one LimitedReader, but not two.
+	part := &io.LimitedReader{R: source, N: most}
+	if outer, ok := source.(*io.LimitedReader); ok {
+		part.R, part.N = outer.R, min(most, outer.N)
+		defer func() { outer.N -= sent }()
+	}
+	sent, err = w.copyTo(socket, part)
+	socket.Close()
+	w.written += sent
+	x.call(func() {
+		if x.socket, x.r.response.written = nil, x.r.response.written+sent; err != nil {
+			x.abandon(errors.Join(http.ErrAbortHandler, err))
+		}
+	})
+	return sent, err
+}
+
+// copyTo fails once the client has taken nothing for the write timeout, or at the handler's deadline.
+func (w *stdWriter) copyTo(socket net.Conn, part io.Reader) (sent int64, err error) {
+	x := w.exchange
+	timeout := seam.Open(x.service.worker.Loop()).Config().WriteTimeout
+	for movedAt := time.Now(); err == nil; err = x.out.Err() {
+		_ = socket.SetWriteDeadline(time.Now().Add(min(timeout, time.Second/4))) // the write reports a closed socket
+		n, err := io.Copy(socket, part)
+		if sent += n; n > 0 {
+			movedAt = time.Now()
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(movedAt) >= timeout {
+			return sent, err
+		}
+	}
+	return sent, err
+}
+
+func (x *stdExchange) lendSocket() net.Conn {
+	s := x.r.transport.(*http1Session)
+	if x.failure == nil {
+		x.socket = seam.Open(s.loop).Duplicate(s.conn)
+	}
+	return x.socket
+}

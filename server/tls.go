@@ -1,0 +1,59 @@
+package server
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/reactor"
+)
+
+// HTTPS is [Server.HTTP] over TLS; [TLSFromFiles] makes a cfg that follows renewals.
+// Clients that ask for HTTP/2 get it, unless cfg.NextProtos is set and lacks "h2".
+func (s *Server) HTTPS(address string, h Handler, cfg *tls.Config) *cluster.Listener {
+	return s.listenTLS(address, s.httpOpener(address, h), offeringHTTP(cfg))
+}
+
+// TLS is [Server.TCP] over TLS. The handler's Open follows the handshake.
+func (s *Server) TLS(address string, h TCPService, cfg *tls.Config) *cluster.Listener {
+	return s.listenTLS(address, s.tcpOpener(address, h), cfg.Clone())
+}
+
+func (s *Server) listenTLS(address string, open opener, cfg *tls.Config) *cluster.Listener {
+	if cfg == nil || len(cfg.Certificates) == 0 && cfg.GetCertificate == nil && cfg.GetConfigForClient == nil {
+		s.problems.Add(fmt.Errorf("the TLS listener on %q: %w", address, errNoCertificate))
+	}
+	return s.listen(address, func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
+		return c.AcceptTLS(cfg, func(c *reactor.Conn) reactor.Handler {
+			return takeOver(w, c, func(c *reactor.Conn) reactor.Handler { return open(w, c) })
+		})
+	})
+}
+
+var errNoCertificate = errors.New("it has no certificate")
+
+// offeringHTTP returns a copy of cfg with the protocols to offer, as has each config that it picks for a client.
+func offeringHTTP(cfg *tls.Config) *tls.Config {
+	if cfg = cfg.Clone(); cfg == nil {
+		return nil
+	}
+	if cfg.NextProtos == nil {
+		cfg.NextProtos = []string{"h2"}
+	}
+	if !slices.Contains(cfg.NextProtos, "http/1.1") {
+		cfg.NextProtos = append(slices.Clip(cfg.NextProtos), "http/1.1")
+	}
+	if pick := cfg.GetConfigForClient; pick != nil {
+		cfg.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			picked, err := pick(hello)
+			if picked != nil && picked.NextProtos == nil {
+				picked = picked.Clone()
+				picked.NextProtos = cfg.NextProtos
+			}
+			return picked, err
+		}
+	}
+	return cfg
+}

@@ -1,0 +1,124 @@
+package server
+
+// One lock covers who listens where, and the couriers' queues. The members of an
+// audience, and everything that writes to them, belong to that audience's loop.
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/scheduler"
+)
+
+var (
+	// ErrSlowSubscriber is why a connection that fell [TopicsConfig.MaxBacklog] behind was aborted.
+	ErrSlowSubscriber = errors.New("the subscriber fell too far behind")
+	// ErrTooManyTopics means that a connection already has [TopicsConfig.MaxSubscriptions].
+	ErrTooManyTopics = errors.New("the connection has too many subscriptions")
+)
+
+// TopicsConfig describes a [Topics]. A zero field takes its default.
+type TopicsConfig struct {
+	// MaxBacklog is how much unsent output makes a subscriber slow. The default is 1 MiB.
+	MaxBacklog int
+	// SkipSlow makes a slow subscriber miss messages until it has caught up. Otherwise it
+	// is aborted with [ErrSlowSubscriber], so that no client has a gap that it cannot see.
+	SkipSlow bool
+	// MaxQueued bounds the bytes that are published and wait for one worker. The default is 16 MiB.
+	MaxQueued int
+	// MaxSubscriptions bounds those of one connection. The default is 1,024.
+	MaxSubscriptions int
+}
+
+// Topics sends messages to the connections that subscribe to a name, on whichever worker
+// they are. A topic exists only while it has a subscriber. Topics is safe from any goroutine.
+type Topics struct {
+	cfg       TopicsConfig
+	mu        sync.Mutex
+	audiences map[string][]*audience
+	couriers  map[*scheduler.Loop]*courier
+	published uint64
+}
+
+// audience is a topic's subscribers on one loop.
+type audience struct {
+	topic   string
+	courier *courier
+	size    int
+	members list.List[*subscription]
+}
+
+// NewTopics returns a set of topics, or what is wrong with cfg.
+func NewTopics(cfg TopicsConfig) (*Topics, error) {
+	var problems setting.Problems
+	setting.Default(&problems, "MaxBacklog", &cfg.MaxBacklog, 1<<20)
+	setting.Default(&problems, "MaxQueued", &cfg.MaxQueued, 16<<20)
+	setting.Default(&problems, "MaxSubscriptions", &cfg.MaxSubscriptions, 1024)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return &Topics{cfg: cfg, audiences: map[string][]*audience{}, couriers: map[*scheduler.Loop]*courier{}}, nil
+}
+
+// Publish queues a copy of message for those who subscribe to topic now, and returns their
+// number: 0 means that nobody is there. All of them get messages in the same order. It never
+// blocks. If a worker is too far behind, nobody gets the message, and the error matches
+// [scheduler.ErrQueueFull].
+func (t *Topics) Publish(topic string, message []byte) (subscribers int, err error) {
+	message = bytes.Clone(message)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	audiences := t.audiences[topic]
+	if slices.ContainsFunc(audiences, func(a *audience) bool { return a.courier.queued >= t.cfg.MaxQueued }) {
+		return 0, fmt.Errorf("%w: a worker has %d bytes of messages to deliver", scheduler.ErrQueueFull, t.cfg.MaxQueued)
+	}
+	t.published++
+	for _, a := range audiences {
+		a.courier.enqueue(parcel{a, message, t.published})
+		subscribers += a.size
+	}
+	return subscribers, nil
+}
+
+func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscription {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c := t.couriers[loop]
+	if c == nil {
+		c = newCourier(t, loop)
+		t.couriers[loop] = c
+	}
+	i := slices.IndexFunc(t.audiences[topic], func(a *audience) bool { return a.courier == c })
+	if i < 0 {
+		i = len(t.audiences[topic])
+		t.audiences[topic] = append(t.audiences[topic], &audience{topic: topic, courier: c})
+		c.audiences++
+	}
+	s := &subscription{audience: t.audiences[topic][i], to: to, after: t.published}
+	s.node.Value = s
+	s.audience.members.PushBack(&s.node)
+	s.audience.size++
+	return s
+}
+
+func (s *subscription) leave() {
+	a, c := s.audience, s.audience.courier
+	t := c.topics
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a.members.Remove(&s.node)
+	if a.size--; a.size > 0 {
+		return
+	}
+	if t.audiences[a.topic] = slices.DeleteFunc(t.audiences[a.topic], func(other *audience) bool { return other == a }); len(t.audiences[a.topic]) == 0 {
+		delete(t.audiences, a.topic)
+	}
+	if c.audiences--; c.audiences == 0 {
+		delete(t.couriers, c.loop)
+	}
+}

@@ -1,0 +1,103 @@
+package server
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+const (
+	// writesPerTurn keeps a large audience from stalling its loop. A long message counts as several.
+	writesPerTurn = 512
+	// bytesPerTurn lets the sockets take some of a burst, before anybody is judged slow.
+	bytesPerTurn = 64 << 10
+	// parcelCost makes empty messages count too.
+	parcelCost = 64
+)
+
+type parcel struct {
+	audience *audience
+	message  []byte
+	serial   uint64
+}
+
+// courier delivers published messages on one loop.
+type courier struct {
+	topics *Topics
+	loop   *scheduler.Loop
+
+	// These need the topics' lock.
+	parcels   list.Ring[parcel]
+	queued    int
+	audiences int
+	due       bool
+
+	current  parcel
+	round    []*subscription // who has yet to get current
+	refusals rate.Sometimes
+}
+
+func newCourier(topics *Topics, loop *scheduler.Loop) *courier {
+	return &courier{topics: topics, loop: loop, refusals: rate.Sometimes{Interval: 10 * time.Second}}
+}
+
+func (c *courier) enqueue(p parcel) {
+	c.parcels.Push(p)
+	if c.queued += len(p.message) + parcelCost; !c.due {
+		c.due = seam.Open(c.loop).Deliver(c)
+	}
+}
+
+// Run delivers one turn's share.
+func (c *courier) Run() {
+	writes, bytes := 0, 0
+	for writes < writesPerTurn && bytes < min(bytesPerTurn, c.topics.cfg.MaxBacklog/2+1) {
+		if len(c.round) == 0 {
+			if bytes += len(c.current.message); !c.nextParcel() {
+				return
+			}
+			writes++
+			continue
+		}
+		seam.Open(c.loop).Invoke((*delivery)(c)) // a panic in one framing spares the others
+		writes += 1 + len(c.current.message)/buffer.ChunkSize
+	}
+	seam.Open(c.loop).Deliver(c)
+}
+
+func (c *courier) nextParcel() bool {
+	c.topics.mu.Lock()
+	c.current, c.round = parcel{}, nil
+	if c.due = c.parcels.Len() > 0; c.due {
+		c.current = c.parcels.Pop()
+		c.queued -= len(c.current.message) + parcelCost
+	}
+	c.topics.mu.Unlock()
+	if c.current.audience != nil {
+		c.round = c.current.audience.members.Values()
+	}
+	return c.current.audience != nil
+}
+
+type delivery courier
+
+func (d *delivery) Run() {
+	s, cfg := d.round[0], &d.topics.cfg
+	switch d.round = d.round[1:]; {
+	case !s.node.Linked() || d.current.serial <= s.after:
+	case s.to.backlog() < cfg.MaxBacklog:
+		if err := s.to.deliver(d.current.message); errors.Is(err, ErrBadFrame) || errors.Is(err, ErrFrameTooLarge) {
+			d.refusals.Do(func() {
+				d.loop.Logger().Error("a subscriber's framing refused a message", "topic", s.audience.topic, "error", err)
+			})
+		}
+	case !cfg.SkipSlow:
+		s.to.abort(ErrSlowSubscriber)
+	}
+}

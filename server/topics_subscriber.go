@@ -1,0 +1,108 @@
+package server
+
+import (
+	"slices"
+
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+// subscriber is a connection, as a courier sees it.
+type subscriber interface {
+	// deliver queues a message without awaiting.
+	deliver(message []byte) error
+	backlog() int
+	abort(reason error)
+}
+
+type subscription struct {
+	node     list.Node[*subscription]
+	audience *audience
+	to       subscriber
+	after    uint64 // the last message that was published before it
+}
+
+// subscriptions is those of one connection.
+type subscriptions []*subscription
+
+func (all subscriptions) index(topics *Topics, topic string) int {
+	return slices.IndexFunc(all, func(s *subscription) bool { return s.audience.courier.topics == topics && s.audience.topic == topic })
+}
+
+func (all *subscriptions) add(topics *Topics, topic string, loop *scheduler.Loop, to subscriber) error {
+	switch {
+	case all.index(topics, topic) >= 0:
+	case len(*all) >= topics.cfg.MaxSubscriptions:
+		return ErrTooManyTopics
+	default:
+		*all = append(*all, topics.join(loop, topic, to))
+	}
+	return nil
+}
+
+func (all *subscriptions) remove(topics *Topics, topic string) {
+	if i := all.index(topics, topic); i >= 0 {
+		(*all)[i].leave()
+		*all = slices.Delete(*all, i, i+1)
+	}
+}
+
+func (all *subscriptions) clear() {
+	for _, s := range *all {
+		s.leave()
+	}
+	*all = nil
+}
+
+// Subscribe has each message that is published to topic written as a frame, until Unsubscribe
+// or the end of writing. A second subscription to one topic does nothing.
+func (c *Conn[S]) Subscribe(topics *Topics, topic string) error {
+	if c.over() || c.halfClosed {
+		return reactor.ErrClosed
+	}
+	return c.subscriptions.add(topics, topic, c.raw.Loop().Loop, (*connSubscriber[S])(c))
+}
+
+// Unsubscribe ends a subscription, if there is one. No further message of that topic is written.
+func (c *Conn[S]) Unsubscribe(topics *Topics, topic string) { c.subscriptions.remove(topics, topic) }
+
+type connSubscriber[S any] Conn[S]
+
+func (s *connSubscriber[S]) deliver(message []byte) error {
+	_, err := (*Conn[S])(s).WriteFrame(message)
+	return err
+}
+
+func (s *connSubscriber[S]) backlog() int       { return s.raw.Buffered() }
+func (s *connSubscriber[S]) abort(reason error) { (*Conn[S])(s).Abort(reason) }
+
+// Subscribe has each message that is published to topic sent as an event's data, until Unsubscribe
+// or the handler's return; see [EventStream.Wait]. A second subscription to one topic does nothing.
+func (s *EventStream) Subscribe(topics *Topics, topic string) error {
+	if s.response == nil {
+		return errStreamEnded
+	}
+	return s.subscriptions.add(topics, topic, s.response.request.task.Loop(), (*eventSubscriber)(s))
+}
+
+// Unsubscribe ends a subscription, if there is one.
+func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
+	s.subscriptions.remove(topics, topic)
+}
+
+type eventSubscriber EventStream
+
+func (s *eventSubscriber) deliver(message []byte) error {
+	s.deferred = Event{Data: string(message)}.append(s.deferred)
+	return (*EventStream)(s).sendDeferred()
+}
+
+func (s *eventSubscriber) backlog() int {
+	return s.response.request.transport.backlog() + len(s.deferred)
+}
+
+func (s *eventSubscriber) abort(reason error) {
+	s.subscriptions.clear()
+	s.response.request.transport.abort(s.response.noteSend(reason))
+}
