@@ -1,0 +1,142 @@
+package websocket
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/reactor"
+)
+
+const (
+	// answerTime is how long the client has to answer a Close frame.
+	answerTime = 2 * time.Second
+	// handlerGrace is how long a stop lets a running handler finish its reply.
+	handlerGrace = 5 * time.Second
+	// longestReason is what a control frame holds after the code.
+	longestReason = ws.MaxControlFramePayloadSize - 2
+)
+
+// CloseError is the code and reason of a Close frame, from either side.
+type CloseError struct {
+	Code   int
+	Reason string
+}
+
+func (e *CloseError) Error() string {
+	return fmt.Sprintf("websocket closed with %d %q", e.Code, e.Reason)
+}
+
+var errInternal = &CloseError{Code: int(ws.StatusInternalServerError)}
+
+// Close begins the closing handshake, after what was sent. No further message is handled.
+// code is 1000 for a normal end, and 4000 to 4999 are the application's; one that may not
+// be sent becomes 1011. reason is cut to 123 bytes. Further calls do nothing.
+func (c *Conn[S]) Close(code int, reason string) {
+	if c.closeSent {
+		return
+	}
+	c.noteAndSend(&CloseError{code, reason})
+	c.after(answerTime, c.tcp.Close)
+}
+
+// validCode adds those that were registered after RFC 6455 to the ones that it allows on the wire.
+func validCode(code int) bool {
+	return code >= 1000 && code <= 1003 || code >= 1007 && code <= 1014 || code >= 3000 && code <= 4999
+}
+
+func (c *Conn[S]) noteAndSend(e *CloseError) {
+	if !c.closeSent && e.Code != int(ws.StatusNormalClosure) && e.Code != int(ws.StatusGoingAway) {
+		c.reason = cmp.Or[error](c.reason, e)
+	}
+	c.sendClose(e)
+}
+
+func (c *Conn[S]) sendClose(e *CloseError) {
+	if !validCode(e.Code) {
+		e = errInternal
+	}
+	reason := strings.ToValidUTF8(e.Reason[:min(len(e.Reason), longestReason)], "")
+	c.sendLast(ws.NewCloseFrameBody(ws.StatusCode(e.Code), reason))
+}
+
+// sendLast half-closes, so that nothing can follow the Close frame.
+func (c *Conn[S]) sendLast(body []byte) {
+	if !c.closeSent {
+		c.closeSent = true
+		_, _ = c.send(ws.OpClose, body) // the handler's Close hears of a failure
+		c.tcp.CloseWrite()
+	}
+}
+
+// fail closes without waiting for an answer, as what follows a bad frame cannot be trusted.
+func (c *Conn[S]) fail(e *CloseError) {
+	c.noteAndSend(e)
+	c.tcp.Close()
+}
+
+func (c *Conn[S]) receiveClose(body []byte) {
+	code, reason := ws.ParseCloseFrameData(body)
+	switch {
+	case len(body) == 0:
+		c.sendLast(nil)
+		c.tcp.Close()
+	case !validCode(int(code)):
+		c.fail(&CloseError{int(ws.StatusProtocolError), "the close code is not valid"})
+	case reason != strings.ToValidUTF8(reason, ""):
+		c.fail(&CloseError{int(ws.StatusInvalidFramePayloadData), "the close reason is not valid UTF-8"})
+	default:
+		c.fail(&CloseError{int(code), reason})
+	}
+}
+
+func (c *Conn[S]) handlerFailed(err error) {
+	answer, meant := errors.AsType[*CloseError](err)
+	switch {
+	case meant:
+		c.Close(answer.Code, answer.Reason)
+	case errors.Is(err, reactor.ErrClosed) && c.closeSent, errors.Is(err, context.Canceled) && c.Task().Err() != nil:
+	default:
+		if c.reason = cmp.Or(c.reason, err); c.endpoint.Close == nil && !errors.Is(err, reactor.ErrClosed) {
+			c.Worker().Loop().Logger().Error("handler failed", "remote", c.RemoteAddr().String(), "error", err)
+		}
+		c.Close(errInternal.Code, "")
+	}
+}
+
+func (c *Conn[S]) drain() {
+	if c.draining = true; c.handling && !c.closeSent {
+		c.after(handlerGrace, c.goAway)
+	} else {
+		c.goAway()
+	}
+}
+
+func (c *Conn[S]) goAway() { c.Close(int(ws.StatusGoingAway), cluster.ErrDraining.Error()) }
+
+func (c *Conn[S]) after(d time.Duration, step func()) {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	c.timer = c.Worker().Loop().SetTimeout(d, step)
+}
+
+func (c *Conn[S]) closed(reason error) {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	if reason == nil && !c.closeSent {
+		reason = io.ErrUnexpectedEOF
+	}
+	c.closeSent = true
+	if c.dropPartial(); c.endpoint.Close != nil {
+		c.endpoint.Close(c, cmp.Or(c.reason, reason))
+	}
+}

@@ -1,0 +1,88 @@
+package websocket
+
+import (
+	"crypto/tls"
+	"net"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server"
+)
+
+// Conn is a WebSocket. It is loop-only: any handler or callback on its worker may send to
+// it or close it, and other goroutines publish to a topic. It is never reused, so one
+// that is kept after it closed only gives errors.
+type Conn[S any] struct {
+	// State is the handler's own, and starts as what Accept returned.
+	State S
+
+	tcp         *server.Conn[Conn[S]]
+	endpoint    *endpoint[S]
+	subprotocol string
+	partial     *partial // nil between messages
+	quiet       time.Duration
+	reason      error
+	timer       *scheduler.Timer // for the next step in closing
+
+	handling, draining, closeSent bool
+}
+
+func connOf[S any](tcp *server.Conn[Conn[S]]) *Conn[S] {
+	tcp.State.tcp = tcp
+	return &tcp.State
+}
+
+// Send queues a copy of m. It never awaits. more is false once the output has passed the
+// high watermark: m was still accepted, but the caller should wait for drain. Text that is
+// not UTF-8 is refused with [server.ErrBadFrame], and the connection stays open.
+func (c *Conn[S]) Send(m Message) (more bool, err error) {
+	op, err := m.opCode()
+	if err != nil {
+		return false, err
+	}
+	return c.send(op, m.Data)
+}
+
+func (c *Conn[S]) send(op ws.OpCode, payload []byte) (more bool, err error) {
+	if err := ws.WriteHeader((*output[S])(c), ws.Header{Fin: true, OpCode: op, Length: int64(len(payload))}); err != nil {
+		return false, err
+	}
+	return c.tcp.Write(payload)
+}
+
+type output[S any] Conn[S]
+
+func (o *output[S]) Write(p []byte) (int, error) {
+	_, err := o.tcp.Write(p)
+	return len(p), err
+}
+
+// WaitDrain is [server.Conn.WaitDrain].
+func (c *Conn[S]) WaitDrain(t *scheduler.Task) error { return c.tcp.WaitDrain(t) }
+
+// Subscribe has each message that is published to topic sent as text, or as
+// [Handler.BinaryTopics] says, until Unsubscribe or the start of closing.
+func (c *Conn[S]) Subscribe(topics *server.Topics, topic string) error {
+	return c.tcp.Subscribe(topics, topic)
+}
+
+// Unsubscribe ends a subscription, if there is one.
+func (c *Conn[S]) Unsubscribe(topics *server.Topics, topic string) { c.tcp.Unsubscribe(topics, topic) }
+
+// Subprotocol returns the one that was agreed, or "".
+func (c *Conn[S]) Subprotocol() string { return c.subprotocol }
+
+// Task returns the task of the running Open, Message or Close, which is valid until that returns.
+func (c *Conn[S]) Task() *scheduler.Task { return c.tcp.Task() }
+
+// Worker returns the connection's worker.
+func (c *Conn[S]) Worker() *cluster.Worker { return c.tcp.Worker() }
+
+// RemoteAddr returns the client's address.
+func (c *Conn[S]) RemoteAddr() net.Addr { return c.tcp.RemoteAddr() }
+
+// TLS is [server.Conn.TLS].
+func (c *Conn[S]) TLS() *tls.ConnectionState { return c.tcp.TLS() }

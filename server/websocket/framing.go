@@ -1,0 +1,78 @@
+package websocket
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/gobwas/ws"
+
+	"github.com/rota/rota/server"
+)
+
+var errNotText = fmt.Errorf("%w: a text message must be valid UTF-8", server.ErrBadFrame)
+
+// framing is a [server.Framing] whose frames keep their header. It refuses nothing, as only
+// the connection can send a Close frame: of a frame that is bad or too large it yields the header alone.
+type framing struct {
+	maxMessage int
+	binary     bool
+}
+
+func (f framing) Split(data []byte, _ int) (frame []byte, size int, err error) {
+	header, size, err := readHeader(data)
+	switch {
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, 0, nil
+	case err == nil && f.admits(header):
+		size += int(header.Length)
+	}
+	if size > len(data) {
+		return nil, size, nil
+	}
+	return data[:size], size, nil
+}
+
+func (f framing) admits(h ws.Header) bool {
+	if h.OpCode.IsControl() {
+		return h.Length <= ws.MaxControlFramePayloadSize
+	}
+	return h.Length <= int64(f.maxMessage)
+}
+
+// Append is for published messages.
+func (f framing) Append(dst, message []byte) ([]byte, error) {
+	op, err := Message{message, f.binary}.opCode()
+	if err != nil {
+		return dst, err
+	}
+	frame := bytes.NewBuffer(dst)
+	err = ws.WriteFrame(frame, ws.NewFrame(op, true, message))
+	return frame.Bytes(), err
+}
+
+func (m Message) opCode() (ws.OpCode, error) {
+	switch {
+	case m.Binary:
+		return ws.OpBinary, nil
+	case utf8.Valid(m.Data):
+		return ws.OpText, nil
+	default:
+		return 0, errNotText
+	}
+}
+
+var readers = sync.Pool{New: func() any { return new(bytes.Reader) }}
+
+func readHeader(data []byte) (header ws.Header, size int, err error) {
+	r := readers.Get().(*bytes.Reader)
+	r.Reset(data)
+	header, err = ws.ReadHeader(r)
+	size = len(data) - r.Len()
+	r.Reset(nil)
+	readers.Put(r)
+	return header, size, err
+}

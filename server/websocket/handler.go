@@ -1,0 +1,102 @@
+package websocket
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/server"
+)
+
+// Handler serves connections that each carry a state of type S. A zero field takes its
+// default. Its functions run on the connection's loop, one at a time. They may await, on
+// [Conn.Task], and must not block. Nothing is read while one runs, not even a ping.
+//
+// An error from Open or Message closes the connection, with the code of a [*CloseError] or
+// else 1011. It is given to Close; without a Close it is logged, unless it is a CloseError.
+type Handler[S any] struct {
+	// Origins lists the other sites whose pages may connect, such as "https://app.example.com",
+	// "example.com" for any scheme, "*.example.com", or "*" for all. Others get 403.
+	// Pages of this host, and clients that send no Origin, always may.
+	Origins []string
+	// Subprotocols are in order of preference. A client that offers none of them gets none.
+	Subprotocols []string
+	// MaxMessage bounds a received message. A larger one closes with 1009. The default is 4 MiB.
+	MaxMessage int
+	// PingInterval is the quiet time after which the client is pinged. The default is half of IdleTimeout.
+	PingInterval time.Duration
+	// IdleTimeout, rounded up to whole PingIntervals, closes a connection on which nothing
+	// arrives, not even a pong. The default is 60 s, or two PingIntervals if that is set.
+	IdleTimeout time.Duration
+	// BinaryTopics sends published messages as binary, and not as text.
+	BinaryTopics bool
+
+	// Accept sees a valid request before it is upgraded, and returns the connection's state.
+	// It may set header fields. Its error is answered as any HTTP handler's is.
+	Accept func(w *server.Response, r *server.Request) (S, error)
+	// Open is called first.
+	Open func(c *Conn[S]) error
+	// Message is called for each message, whose data is borrowed until it returns.
+	// Without it, a message closes the connection with 1003.
+	Message func(c *Conn[S], m Message) error
+	// Close is called last, exactly once for each connection that was upgraded. reason is
+	// nil if either side closed with 1000, 1001 or no code. A client that just hangs up
+	// gives [io.ErrUnexpectedEOF].
+	Close func(c *Conn[S], reason error)
+}
+
+// Message is text, which is valid UTF-8, or binary.
+type Message struct {
+	Data   []byte
+	Binary bool
+}
+
+// endpoint is a Handler with its defaults.
+type endpoint[S any] struct {
+	Handler[S]
+	origins  origins
+	protocol *server.Protocol[Conn[S]]
+}
+
+// New returns the HTTP handler that upgrades requests for h, or what is wrong with h.
+// Middleware and guards around it cover the upgrade, and not the connection's life.
+func New[S any](h Handler[S]) (server.HandlerFunc, error) {
+	var problems setting.Problems
+	setting.Default(&problems, "MaxMessage", &h.MaxMessage, 4<<20)
+	setting.Default(&problems, "IdleTimeout", &h.IdleTimeout, cmp.Or(2*max(h.PingInterval, 0), time.Minute))
+	setting.Default(&problems, "PingInterval", &h.PingInterval, (h.IdleTimeout+1)/2)
+	if h.PingInterval >= h.IdleTimeout {
+		problems.Add(fmt.Errorf("PingInterval is %v: it must be less than IdleTimeout, %v", h.PingInterval, h.IdleTimeout))
+	}
+	for _, name := range h.Subprotocols {
+		if !http1.ValidName(name) {
+			problems.Add(fmt.Errorf("%q is not a valid name for a subprotocol", name))
+		}
+	}
+	if h.Open == nil && h.Message == nil {
+		problems.Add(errors.New("the handler's Message function is nil, and so is Open"))
+	}
+	h.MaxMessage = min(h.MaxMessage, math.MaxInt/4) // so that sums cannot overflow
+	e := &endpoint[S]{Handler: h, origins: parseOrigins(&problems, h.Origins)}
+	var err error
+	e.protocol, err = server.NewProtocol("websocket", server.TCPHandler[Conn[S]]{
+		Framing:     framing{maxMessage: h.MaxMessage, binary: h.BinaryTopics},
+		MaxFrame:    max(h.MaxMessage, ws.MaxControlFramePayloadSize) + ws.MaxHeaderSize,
+		IdleTimeout: h.PingInterval,
+		Open:        func(tcp *server.Conn[Conn[S]]) error { return connOf(tcp).open() },
+		Frame:       func(tcp *server.Conn[Conn[S]], frame []byte) error { return connOf(tcp).receive(frame) },
+		Idle:        func(tcp *server.Conn[Conn[S]]) error { return connOf(tcp).idle() },
+		Draining:    func(tcp *server.Conn[Conn[S]]) { connOf(tcp).drain() },
+		Close:       func(tcp *server.Conn[Conn[S]], reason error) { connOf(tcp).closed(reason) },
+	})
+	if problems.Add(err); problems.Err() != nil {
+		return nil, fmt.Errorf("websocket: %w", problems.Err())
+	}
+	return e.upgrade, nil
+}

@@ -1,0 +1,128 @@
+package websocket
+
+import (
+	"cmp"
+	"unicode/utf8"
+
+	"github.com/gobwas/ws"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+)
+
+var errTooLarge = &CloseError{int(ws.StatusMessageTooBig), "the message is too large"}
+
+func (c *Conn[S]) open() error {
+	if c.endpoint.Open != nil {
+		c.handle(func() error { return c.endpoint.Open(c) })
+	}
+	return nil
+}
+
+func (c *Conn[S]) receive(frame []byte) error {
+	header, size, err := readHeader(frame)
+	state, payload := ws.StateServerSide, frame[size:]
+	if c.quiet = 0; c.partial != nil {
+		state |= ws.StateFragmented
+	}
+	if err == nil {
+		err = ws.CheckHeader(header, state)
+	}
+	switch {
+	case err != nil:
+		c.fail(&CloseError{int(ws.StatusProtocolError), err.Error()})
+		return nil
+	case header.Length > int64(len(payload)):
+		c.fail(errTooLarge)
+		return nil
+	}
+	switch ws.Cipher(payload, header.Mask, 0); header.OpCode {
+	case ws.OpPing:
+		_, _ = c.send(ws.OpPong, payload) // it fails only once the connection is closing
+	case ws.OpPong:
+	case ws.OpClose:
+		c.receiveClose(payload)
+	default:
+		c.receiveData(header, payload)
+	}
+	return nil
+}
+
+// partial is a message whose last fragment has not been handled.
+type partial struct {
+	Message
+	raw     *reactor.Conn
+	account budget.Account
+}
+
+// Evict implements [budget.Holder].
+func (p *partial) Evict() { p.raw.Abort(budget.ErrExhausted) }
+
+func (c *Conn[S]) receiveData(header ws.Header, payload []byte) {
+	m := Message{payload, header.OpCode == ws.OpBinary}
+	if header.Fin && c.partial == nil {
+		c.deliver(m)
+		return
+	}
+	if c.partial == nil {
+		c.partial = &partial{Message: Message{Binary: m.Binary}, raw: seam.Open(c.tcp).Raw}
+	}
+	p := c.partial
+	if len(p.Data)+len(payload) > c.endpoint.MaxMessage {
+		c.fail(errTooLarge)
+		return
+	}
+	p.Data = append(p.Data, payload...)
+	p.account.Moved(len(payload))
+	if p.account.Set(seam.Open(p.raw.Loop().Loop).Ledger(), p, cap(p.Data)); header.Fin {
+		c.deliver(p.Message)
+		c.dropPartial()
+	}
+}
+
+func (c *Conn[S]) dropPartial() {
+	if c.partial != nil {
+		c.partial.account.Release()
+		c.partial = nil
+	}
+}
+
+func (c *Conn[S]) deliver(m Message) {
+	switch {
+	case c.closeSent:
+	case !m.Binary && !utf8.Valid(m.Data):
+		c.fail(&CloseError{int(ws.StatusInvalidFramePayloadData), "the text is not valid UTF-8"})
+	case c.endpoint.Message == nil:
+		c.fail(&CloseError{int(ws.StatusUnsupportedData), "this WebSocket takes no messages"})
+	default:
+		c.handle(func() error { return c.endpoint.Message(c, m) })
+	}
+}
+
+// handle runs one of the user's functions. A panic goes on to the server, which logs it and closes.
+func (c *Conn[S]) handle(call func() error) {
+	c.handling = true
+	defer func() {
+		if c.handling {
+			c.handling = false
+			c.sendClose(errInternal)
+		}
+	}()
+	err := call()
+	if c.handling = false; err != nil {
+		c.handlerFailed(err)
+	} else if c.draining {
+		c.goAway()
+	}
+}
+
+func (c *Conn[S]) idle() error {
+	if c.quiet += c.endpoint.PingInterval; c.quiet < c.endpoint.IdleTimeout {
+		_, _ = c.send(ws.OpPing, nil) // it fails only once the connection is closing
+		return nil
+	}
+	c.reason = cmp.Or(c.reason, reactor.ErrReadTimeout)
+	c.fail(&CloseError{int(ws.StatusGoingAway), "no answer to a ping"})
+	return nil
+}
