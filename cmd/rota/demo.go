@@ -20,6 +20,8 @@ type demoOptions struct {
 	server          server.Config
 	permits         semaphore.Config
 	http, echo      string
+	https           string
+	keys            server.KeyPair
 	proxy, upstream string
 }
 
@@ -41,6 +43,10 @@ SIGINT or SIGTERM stops it gracefully; a second one stops it at once.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&o.http, "http", "127.0.0.1:8080", "serve HTTP on this `address`")
+	flags.BoolVar(&o.server.CleartextHTTP2, "h2c", false, "also serve HTTP/2 there, to clients that know of it")
+	flags.StringVar(&o.https, "https", "", "serve HTTP/1.1 and HTTP/2 over TLS on this `address`")
+	flags.StringVar(&o.keys.CertFile, "cert", "", "the PEM `file` of the certificate chain, reloaded when it changes")
+	flags.StringVar(&o.keys.KeyFile, "key", "", "the PEM `file` of its key")
 	flags.StringVar(&o.echo, "echo", "", "serve TCP echo on this `address`")
 	flags.StringVar(&o.proxy, "proxy", "", "serve a TCP proxy on this `address`")
 	flags.StringVar(&o.upstream, "upstream", "", "the `address` that the proxy connects to")
@@ -68,7 +74,21 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--limit: %w", err)
 	}
-	listeners := []listener{{"http", srv.HTTP(o.http, demo.Routes(permits))}}
+	routes, err := demo.Routes(permits)
+	if err != nil {
+		return nil, err
+	}
+	listeners := []listener{{"http", srv.HTTP(o.http, routes)}}
+	if (o.https == "") != (o.keys.CertFile == "") || (o.https == "") != (o.keys.KeyFile == "") {
+		return nil, errors.New("--https, --cert and --key go together: give all three")
+	}
+	if o.https != "" {
+		certificates, err := server.TLSFromFiles(o.server.Logger, o.keys)
+		if err != nil {
+			return nil, err
+		}
+		listeners = append(listeners, listener{"https", srv.HTTPS(o.https, routes, certificates)})
+	}
 	if o.echo != "" {
 		listeners = append(listeners, listener{"echo", srv.TCP(o.echo, demo.Echo())})
 	}

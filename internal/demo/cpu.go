@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -32,7 +31,7 @@ func rehash(rounds int64, check func() error) (string, error) {
 }
 
 func cpu(w *server.Response, r *server.Request) error {
-	rounds, err := number(r, "rounds", 0, math.MaxInt64)
+	rounds, err := count(r.Query(), "rounds")
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,10 @@ package demo
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"hash"
 	"math"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/rota/rota/backpressure"
@@ -12,24 +14,44 @@ import (
 	"github.com/rota/rota/server"
 )
 
-func digest(w *server.Response, r *server.Request) (err error) {
-	var rate int64
-	if r.Query().Has("rate") {
-		if rate, err = number(r, "rate", 1, math.MaxInt64); err != nil {
-			return err
-		}
+// pacedHash consumes bytes at a rate, or at once if that is 0.
+type pacedHash struct {
+	hash  hash.Hash
+	rate  int64
+	due   time.Time
+	sleep func(time.Duration) error
+}
+
+func newPacedHash(query url.Values, sleep func(time.Duration) error) (h *pacedHash, err error) {
+	h = &pacedHash{hash: sha256.New(), due: time.Now(), sleep: sleep}
+	if query.Has("rate") {
+		h.rate, err = number(query, "rate", 1, math.MaxInt64)
 	}
-	hash, due := sha256.New(), time.Now()
-	consume := func(t *scheduler.Task, data []byte) error {
-		if hash.Write(data); rate == 0 {
-			return nil
-		}
-		// Against a schedule, so that timers' rounding does not add up.
-		due = due.Add(time.Duration(len(data)) * time.Second / time.Duration(rate))
-		return t.Sleep(time.Until(due))
+	return h, err
+}
+
+func (h *pacedHash) Write(data []byte) (int, error) {
+	if h.hash.Write(data); h.rate == 0 {
+		return len(data), nil
+	}
+	// Against a schedule, so that timers' rounding does not add up.
+	h.due = h.due.Add(time.Duration(len(data)) * time.Second / time.Duration(h.rate))
+	return len(data), h.sleep(time.Until(h.due))
+}
+
+func (h *pacedHash) hex() string { return hex.EncodeToString(h.hash.Sum(nil)) }
+
+func digest(w *server.Response, r *server.Request) error {
+	sum, err := newPacedHash(r.Query(), r.Task().Sleep)
+	if err != nil {
+		return err
+	}
+	consume := func(_ *scheduler.Task, data []byte) error {
+		_, err := sum.Write(data)
+		return err
 	}
 	if err := backpressure.Pipe(r.Task(), r.Source(), backpressure.SinkFunc[[]byte](consume)); err != nil {
 		return err
 	}
-	return w.Text(http.StatusOK, hex.EncodeToString(hash.Sum(nil)))
+	return w.Text(http.StatusOK, sum.hex())
 }

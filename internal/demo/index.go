@@ -3,6 +3,7 @@ package demo
 import (
 	_ "embed"
 	"html/template"
+	"net/http"
 
 	"github.com/rota/rota/server"
 )
@@ -10,10 +11,15 @@ import (
 //go:embed index.html
 var indexHTML string
 
-func index(routes []route) server.HandlerFunc {
+func index(routes []route) (server.HandlerFunc, http.HandlerFunc) {
+	const html = "text/html; charset=utf-8"
 	page := template.Must(template.New("index").Parse(indexHTML))
-	return func(w *server.Response, _ *server.Request) error {
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	onLoop := func(w *server.Response, _ *server.Request) error {
+		w.Header().Set("Content-Type", html)
 		return page.Execute(w, routes)
+	}
+	return onLoop, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", html)
+		_ = page.Execute(w, routes) // only the client can make it fail
 	}
 }

@@ -5,52 +5,75 @@ package demo
 import (
 	"bytes"
 	"cmp"
-	"math"
+	"io"
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 )
 
-const greeting = "Hello, World!"
+const (
+	greeting    = "Hello, World!"
+	panicText   = "the demo was asked to panic"
+	octetStream = "application/octet-stream"
+	eventPeriod = 100 * time.Millisecond
+)
 
 type route struct {
 	Pattern, Example, About string
 	handler                 server.HandlerFunc
+	Std                     http.HandlerFunc // serves it again under /std/; may be nil
 }
 
 // Routes returns the HTTP service. permits guards /limited.
-func Routes(permits *semaphore.Semaphore) *server.Mux {
+func Routes(permits *semaphore.Semaphore) (*server.Mux, error) {
+	sockets, err := echoMessages()
+	if err != nil {
+		return nil, err
+	}
 	routes := []route{
-		{"GET /plaintext", "/plaintext", "A greeting as text", plaintext},
-		{"GET /json", "/json", "The same as JSON, encoded for each request", greetJSON},
-		{"/echo", "", "The request's body, read whole", echoBody},
-		{"POST /sha256", "", "The digest of a body of any size, read at rate bytes a second if that is given", digest},
-		{"GET /bytes", "/bytes?n=1024", "n bytes, streamed at the client's pace", streamBytes},
-		{"GET /sleep", "/sleep?ms=500", "ok after ms milliseconds, while the loop serves others", sleep},
-		{"GET /limited", "/limited?ms=500", "The same while holding a permit, or 429 if too many are waiting", limited(permits)},
-		{"GET /cpu", "/cpu?rounds=1000000", "SHA-256 applied rounds times; how is slice, pool or block", cpu},
-		{"GET /events", "/events", "A server-sent event every 100 ms", events},
-		{"GET /whoami", "/whoami", "The process and worker that took this connection", whoami},
-		{"GET /panic", "/panic", "A handler that panics, which costs only its request", crash},
+		{"GET /plaintext", "/plaintext", "A greeting as text", plaintext, stdPlaintext},
+		{"GET /json", "/json", "The same as JSON, encoded for each request", greetJSON, stdJSON},
+		{"/echo", "", "The request's body, read whole", echoBody, answering(stdEcho)},
+		{"POST /sha256", "", "The digest of a body of any size, read at rate bytes a second if that is given", digest, answering(stdDigest)},
+		{"GET /bytes", "/bytes?n=1024", "n bytes, streamed at the client's pace", streamBytes, answering(stdBytes)},
+		{"GET /sleep", "/sleep?ms=500", "ok after ms milliseconds, while the loop serves others", sleep, answering(stdSleep)},
+		{"GET /limited", "/limited?ms=500", "The same while holding a permit, or 429 if too many are waiting", limited(permits), stdLimited(permits)},
+		{"GET /cpu", "/cpu?rounds=1000000", "SHA-256 applied rounds times; how is slice, pool or block", cpu, answering(stdCPU)},
+		{"GET /events", "/events", "A server-sent event every 100 ms", events, stdEvents},
+		{"GET /whoami", "/whoami", "The process and worker that took this connection", whoami, stdWhoami},
+		{"GET /panic", "/panic", "A handler that panics, which costs only its request", crash, stdCrash},
+		{"GET /ws", "", "A WebSocket that sends each message back", sockets, nil},
 	}
-	mux := server.NewMux()
-	mux.Handle("GET /{$}", index(routes))
-	for _, r := range routes {
-		mux.Handle(r.Pattern, r.handler)
+	mux, std := server.NewMux(), http.NewServeMux()
+	onLoop, onGoroutine := index(routes)
+	for _, r := range append(routes, route{Pattern: "GET /{$}", handler: onLoop, Std: onGoroutine}) {
+		if mux.Handle(r.Pattern, r.handler); r.Std != nil {
+			std.Handle(strings.Replace(r.Pattern, "/", "/std/", 1), r.Std)
+		}
 	}
-	return mux
+	mux.Mount("/std/", std)
+	return mux, nil
 }
 
 func plaintext(w *server.Response, _ *server.Request) error { return w.Text(http.StatusOK, greeting) }
 
+type message struct {
+	Message string `json:"message"`
+}
+
 func greetJSON(w *server.Response, _ *server.Request) error {
-	return w.JSON(http.StatusOK, struct {
-		Message string `json:"message"`
-	}{greeting})
+	return w.JSON(http.StatusOK, message{greeting})
+}
+
+// disarm keeps a browser from running what a client sent.
+func disarm(set func(name, value string)) {
+	set("X-Content-Type-Options", "nosniff")
+	set("Content-Security-Policy", "sandbox")
 }
 
 func echoBody(w *server.Response, r *server.Request) error {
@@ -58,29 +81,35 @@ func echoBody(w *server.Response, r *server.Request) error {
 	if err != nil {
 		return err
 	}
-	// A browser must not run what a client sent.
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Security-Policy", "sandbox")
-	return w.Bytes(http.StatusOK, cmp.Or(r.Header("Content-Type"), "application/octet-stream"), body)
+	disarm(w.Header().Set)
+	return w.Bytes(http.StatusOK, cmp.Or(r.Header("Content-Type"), octetStream), body)
 }
 
 var filler = bytes.Repeat([]byte("0123456789abcdef"), 4<<10)
 
-func streamBytes(w *server.Response, r *server.Request) error {
-	left, err := number(r, "n", 0, math.MaxInt64)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Length", strconv.FormatInt(left, 10))
+func describeBytes(set func(name, value string), n int64) {
+	set("Content-Type", octetStream)
+	set("Content-Length", strconv.FormatInt(n, 10))
+}
+
+func writeFiller(w io.Writer, left int64) (err error) {
 	for ; left > 0 && err == nil; left -= int64(len(filler)) {
 		_, err = w.Write(filler[:min(left, int64(len(filler)))])
 	}
 	return err
 }
 
+func streamBytes(w *server.Response, r *server.Request) error {
+	n, err := count(r.Query(), "n")
+	if err != nil {
+		return err
+	}
+	describeBytes(w.Header().Set, n)
+	return writeFiller(w, n)
+}
+
 func sleep(w *server.Response, r *server.Request) error {
-	d, err := milliseconds(r, "ms")
+	d, err := milliseconds(r.Query())
 	if err != nil {
 		return err
 	}
@@ -93,7 +122,7 @@ func sleep(w *server.Response, r *server.Request) error {
 func limited(permits *semaphore.Semaphore) server.HandlerFunc {
 	guarded := server.Guard(permits)(sleep)
 	return func(w *server.Response, r *server.Request) error {
-		if _, err := milliseconds(r, "ms"); err != nil {
+		if _, err := milliseconds(r.Query()); err != nil {
 			return err // a mistake is not worth a place in the queue
 		}
 		return guarded(w, r)
@@ -104,18 +133,20 @@ func events(w *server.Response, r *server.Request) error {
 	stream, err := w.Events()
 	for n := 1; err == nil; n++ {
 		if err = stream.Send(server.Event{ID: strconv.Itoa(n), Data: "tick " + strconv.Itoa(n)}); err == nil {
-			err = r.Task().Sleep(100 * time.Millisecond)
+			err = r.Task().Sleep(eventPeriod)
 		}
 	}
 	return err
 }
 
-func whoami(w *server.Response, r *server.Request) error {
-	return w.JSON(http.StatusOK, struct {
-		PID    int    `json:"pid"`
-		Worker int    `json:"worker"`
-		Remote string `json:"remote"`
-	}{os.Getpid(), r.Worker().ID(), r.RemoteAddr().String()})
+type identity struct {
+	PID    int    `json:"pid"`
+	Worker int    `json:"worker"`
+	Remote string `json:"remote"`
 }
 
-func crash(*server.Response, *server.Request) error { panic("the demo was asked to panic") }
+func whoami(w *server.Response, r *server.Request) error {
+	return w.JSON(http.StatusOK, identity{os.Getpid(), r.Worker().ID(), r.RemoteAddr().String()})
+}
+
+func crash(*server.Response, *server.Request) error { panic(panicText) }
