@@ -1,0 +1,32 @@
+// Package gnetcompat runs a [gnet.EventHandler] for stream sockets on Rota, where
+// it gains backpressure, deadlines and TLS.
+//
+//	adapter := gnetcompat.New(handler, gnetcompat.Config{Ticker: true})
+//	srv := server.New(server.Config{Workers: 1})
+//	srv.TCP(":7000", adapter.Service())
+//	err := adapter.Run(ctx, srv)
+//
+// A worker is what gnet calls an event loop. By default gnet has one and Rota has
+// one for each core, so keep to one unless the handler ran with gnet's Multicore.
+//
+// The handler's [gnet.Conn] keeps gnet's rules. AsyncWrite, AsyncWritev, Wake, Close,
+// CloseWithCallback, the deadlines and the socket options are safe from any
+// goroutine. The rest is loop-only, and nothing awaits. Bytes from Peek and Next
+// are borrowed until the running callback returns.
+//
+// # What changes
+//
+//   - Reading stops while a connection's output is full, and an AsyncWrite's
+//     callback waits for room, so a slow peer slows its producer.
+//   - A read deadline that passes closes the connection, as does a write deadline
+//     with output unsent. OnClose's error matches [os.ErrDeadlineExceeded].
+//   - Closing sends all that was written, without blocking the loop.
+//   - A panic costs only its connection.
+//   - Unconsumed input and queued calls have limits: see [Config].
+//
+// # What cannot carry over
+//
+// The [gnet.Engine] given to OnBoot and OnShutdown is empty: to stop, cancel Run's
+// context or return [gnet.Shutdown]. There is no UDP, Fd returns -1, and Dup, SendTo,
+// Register, Enroll and Schedule return gnet's ErrUnsupportedOp. docs/gnet.md has the whole list.
+package gnetcompat

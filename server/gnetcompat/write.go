@@ -1,0 +1,55 @@
+package gnetcompat
+
+import (
+	"io"
+	"net"
+
+	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
+
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/reactor"
+)
+
+// copySize is how much ReadFrom reads at a time.
+const copySize = 32 << 10
+
+// Write ends the connection if it fails, as under gnet, so that no stream goes on with a gap in it.
+func (c *conn) Write(p []byte) (int, error) {
+	if !c.finished.Load() && c.writeDeadline.passed() {
+		c.fail(reactor.ErrWriteTimeout)
+		return 0, reactor.ErrWriteTimeout
+	}
+	if _, err := c.socket.Write(p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (c *conn) Writev(parts [][]byte) (total int, err error) {
+	for _, p := range parts {
+		if _, err := c.Write(p); err != nil {
+			return total, err
+		}
+		total += len(p)
+	}
+	return total, nil
+}
+
+func (c *conn) ReadFrom(r io.Reader) (int64, error) {
+	scratch := buffer.Get(copySize)
+	defer scratch.Put()
+	onlyWriter := struct{ io.Writer }{c} // or the copy would call ReadFrom again
+	return io.CopyBuffer(onlyWriter, r, scratch.B[:copySize])
+}
+
+func (c *conn) Flush() error {
+	c.raw.Flush()
+	if c.closing() {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+func (c *conn) OutboundBuffered() int { return c.raw.Buffered() }
+
+func (*conn) SendTo([]byte, net.Addr) (int, error) { return 0, gneterrors.ErrUnsupportedOp }
