@@ -8,6 +8,7 @@ import (
 
 	"github.com/panjf2000/gnet/v2"
 
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/server"
 )
 
@@ -15,7 +16,7 @@ import (
 var errPeerFinished = os.NewSyscallError("read", io.EOF)
 
 func (c *conn) onOpen(socket *server.Conn[conn], loop *eventLoop) {
-	c.socket, c.raw, c.loop = socket, rawConn(socket), loop
+	c.socket, c.raw, c.loop = socket, seam.Open(socket).Raw, loop
 	c.local, c.remote = socket.LocalAddr(), socket.RemoteAddr()
 	greeting, action := loop.adapter.handler.OnOpen(c)
 	if len(greeting) > 0 {
