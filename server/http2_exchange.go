@@ -12,8 +12,9 @@ import (
 )
 
 var (
-	errTargetTooLong = Error(http.StatusRequestURITooLong, "request line too long")
-	errTooManyFields = Error(http.StatusRequestHeaderFieldsTooLarge, "too many fields")
+	errTargetTooLong  = Error(http.StatusRequestURITooLong, "request line too long")
+	errTooManyFields  = Error(http.StatusRequestHeaderFieldsTooLarge, "too many fields")
+	errFieldsTooLarge = Error(http.StatusRequestHeaderFieldsTooLarge, "fields too large")
 )
 
 // http2Exchange is one HTTP/2 request on the loop, and the transport beneath it.
@@ -73,15 +74,19 @@ func (x *http2Exchange) Run() {
 }
 
 func (x *http2Exchange) checkLimits() error {
-	cfg, fields := x.owner.service.cfg, 0
-	for _, values := range x.source.Header {
-		fields += len(values)
+	cfg, fields, size := x.owner.service.cfg, 0, 0
+	for name, values := range x.source.Header {
+		for _, value := range values {
+			fields, size = fields+1, size+len(name)+len(": \r\n")+len(value)
+		}
 	}
 	switch {
 	case len(x.source.Method)+len(x.source.RequestURI) > cfg.MaxRequestLine:
 		return errTargetTooLong
 	case fields > cfg.MaxHeaderCount:
 		return errTooManyFields
+	case size > cfg.MaxHeaderBytes:
+		return errFieldsTooLarge
 	default:
 		return nil
 	}

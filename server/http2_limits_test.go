@@ -1,0 +1,208 @@
+package server_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/semaphore"
+	"github.com/rota/rota/server"
+)
+
+func TestHTTP2RequestPastALimitGetsTheSameStatus(t *testing.T) {
+	h2Each(t, server.Config{MaxRequestLine: 100, MaxHeaderCount: 8, MaxHeaderBytes: 2000, MaxBodyBytes: 1000}, func(s *h2Site) {
+		many, large := s.request("GET", "/hello", nil), s.request("GET", "/hello", nil)
+		many.Header["X"] = strings.Split("a b c d e f g h i", " ")
+		large.Header.Set("X", strings.Repeat("x", 2001))
+		for _, c := range []struct {
+			request *http.Request
+			want    int
+		}{
+			{s.request("GET", "/hello?"+strings.Repeat("x", 100), nil), 414},
+			{many, 431},
+			{large, 431},
+			{s.request("POST", "/echo", strings.NewReader(httpPayload())), 413},
+			{s.request("POST", "/echo", io.MultiReader(strings.NewReader(httpPayload()))), 413},
+			{s.request("GET", "/nowhere", nil), 404},
+		} {
+			s.equal("status", s.open(c.request).StatusCode, c.want)
+		}
+	})
+}
+
+func TestGuardsRefuseHTTP2Streams(t *testing.T) {
+	h2Each(t, server.Config{}, func(s *h2Site) {
+		sem, err := semaphore.New(semaphore.Config{Limit: 1, Queue: semaphore.NoQueue})
+		s.Must(err)
+		s.handle("/loop", server.Guard(sem)(httpEcho))
+		s.handle("/std", server.FromHTTP(server.GuardHTTP(sem)(http.HandlerFunc(h2Converse))))
+		body, say := s.upload()
+		holder := s.open(s.request("POST", "/std", body))
+		for _, path := range []string{"/loop", "/std"} {
+			got := s.ask("POST", path, strings.NewReader(httpPayload()))
+			s.equal(path, fmt.Sprint(got.StatusCode, got.Header["Retry-After"]), "429 [1]")
+		}
+		say.Close()
+		s.finish(holder)
+		s.equal("afterwards", s.get("/loop").StatusCode, 200)
+	})
+}
+
+func TestHTTP2UploadThatStallsTimesOutButAConversationMayPause(t *testing.T) {
+	h2Virtual(t, server.Config{BodyTimeout: 5 * time.Second}, func(s *h2Site) {
+		s.mount("/read", func(w http.ResponseWriter, r *http.Request) {
+			_, err := io.ReadAll(r.Body)
+			fmt.Fprint(w, errors.Is(err, os.ErrDeadlineExceeded))
+		})
+		s.mount("/converse", h2Converse)
+		began := time.Now()
+		body, _ := s.upload()
+		s.equal("status", s.open(s.request("POST", "/echo", body)).StatusCode, 408)
+		(&tcpServer{Rig: s.Rig}).expectAbout(began, 5*time.Second)
+		body, _ = s.upload()
+		s.equal("timed out", s.ask("POST", "/read", body).text, "true")
+
+		body, say := s.upload()
+		reply := s.open(s.request("POST", "/converse", body))
+		time.Sleep(time.Hour)
+		io.WriteString(say, "still here")
+		s.wantNext(reply.Body, "still here")
+	})
+}
+
+func TestHTTP2StreamThatIsNotReadHoldsItsProducerBackAndThenFailsAlone(t *testing.T) {
+	h2Virtual(t, server.Config{WriteTimeout: 10 * time.Second}, func(s *h2Site) {
+		var produced atomic.Int64
+		failed := make(chan error, 1)
+		flood := func(w io.Writer) (err error) {
+			for ; err == nil; produced.Add(1000) {
+				_, err = w.Write(make([]byte, 1000))
+			}
+			failed <- err
+			return err
+		}
+		s.handle("/loop", func(w *server.Response, _ *server.Request) error { return flood(w) })
+		s.mount("/std", func(w http.ResponseWriter, _ *http.Request) { _ = flood(w) })
+		for _, path := range []string{"/loop", "/std"} {
+			produced.Store(0)
+			began, reply := time.Now(), s.open(s.request("GET", path, nil))
+			s.equal("hello", s.get("/hello").text, "hello")
+			_ = rig.Receive(s, failed)
+			(&tcpServer{Rig: s.Rig}).expectAbout(began, 10*time.Second)
+			if _, err := io.ReadAll(reply.Body); err == nil || produced.Load() > 512<<10 {
+				s.Fatalf("%s produced %d bytes, and the client got %v", path, produced.Load(), err)
+			}
+		}
+		s.Eventually("nothing is held", func() bool { return budget.Used() == 0 })
+		s.equal("connections", s.ln.Connections(), 1)
+		s.wantNoFailureLogged()
+	})
+}
+
+func TestStalledHTTP2StreamsCountAgainstTheMemoryBudget(t *testing.T) {
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		budget.SetLimit(256 << 10)
+		defer budget.SetLimit(0)
+		failed := make(chan error, 32)
+		s.handle("/", func(w *server.Response, _ *server.Request) error {
+			_, err := w.WriteString(httpPayload())
+			failed <- err
+			return err
+		})
+		for range cap(failed) {
+			if response, err := s.client.Do(s.request("GET", "/", nil)); err == nil {
+				defer response.Body.Close()
+			}
+		}
+		s.wantErr(rig.Receive(s, failed), backpressure.ErrMemoryBudget)
+	})
+}
+
+func TestIdleHTTP2ConnectionIsClosedButAQuietStreamIsKept(t *testing.T) {
+	h2Virtual(t, server.Config{IdleTimeout: time.Minute}, func(s *h2Site) {
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			err := errors.Join(w.Flush(), r.Task().Sleep(time.Hour))
+			_, writeErr := w.WriteString("late")
+			return errors.Join(err, writeErr)
+		})
+		s.equal("body", s.get("/").text, "late")
+		time.Sleep(59 * time.Second)
+		s.equal("connections", s.ln.Connections(), 1)
+		time.Sleep(3 * time.Second)
+		s.equal("connections", s.ln.Connections(), 0)
+	})
+}
+
+func TestStopFinishesHTTP2RequestsAndEndsEventStreamsCleanly(t *testing.T) {
+	h2Each(t, server.Config{}, func(s *h2Site) {
+		gate := s.gate()
+		s.handle("/slow", gate.before(httpHello))
+		s.handle("/events", func(w *server.Response, _ *server.Request) error {
+			events, err := w.Events()
+			if err != nil {
+				return err
+			}
+			return events.Wait()
+		})
+		s.mount("/std/events", func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		})
+		streams := []httpReply{s.open(s.request("GET", "/events", nil)), s.open(s.request("GET", "/std/events", nil))}
+		go func() {
+			gate.awaitHandler()
+			s.drain()
+			gate.open()
+		}()
+		s.equal("body", s.get("/slow").text, "hello")
+		for _, stream := range streams {
+			s.finish(stream)
+		}
+		s.Must(s.wait())
+		s.wantNoFailureLogged()
+	})
+}
+
+func TestStopSendsAnIdleHTTP2ConnectionGOAWAY(t *testing.T) {
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		const settings, goAway = 4, 7
+		cfg := s.cert.Client()
+		cfg.NextProtos = []string{"h2"}
+		c := s.wire(s.shake(s.ln.Addr(), cfg))
+		s.drain() // even before the preface
+		time.Sleep(1500 * time.Millisecond)
+		c.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + string([]byte{0, 0, 0, settings, 0, 0, 0, 0, 0}))
+		frames := c.rest()
+		c.Close()
+		s.equal("the last frame", frames[len(frames)-17:], string([]byte{0, 0, 8, goAway, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}))
+		s.Must(s.wait())
+	})
+}
+
+func TestStopWaitsForAnHTTP2HandlerWhoseConnectionHasGone(t *testing.T) {
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		var returned atomic.Bool
+		s.mount("/", func(w http.ResponseWriter, _ *http.Request) {
+			w.(http.Flusher).Flush()
+			time.Sleep(20 * time.Second)
+			returned.Store(true)
+		})
+		s.open(s.request("GET", "/", nil)).Body.Close()
+		s.client.CloseIdleConnections()
+		time.Sleep(10 * time.Second)
+		s.equal("connections", s.ln.Connections(), 1)
+		s.drain()
+		s.Must(s.wait())
+		s.equal("returned", returned.Load(), true)
+	})
+}
