@@ -52,9 +52,11 @@ func TestMistakeGetsOneClearLineAndExitCode1(t *testing.T) {
 	busy := taken.Addr().String()
 
 	for args, want := range map[string]string{
-		"--nonsense":                             "unknown flag: --nonsense (see 'rota demo --help')",
-		"extra":                                  `"extra"`,
-		"--workers":                              "needs an argument: --workers",
+		"--nonsense":                  "unknown flag: --nonsense (see 'rota demo --help')",
+		"extra":                       `"extra"`,
+		"--workers":                   "needs an argument: --workers",
+		"--https 127.0.0.1:0 --key k": "--https, --cert and --key go together",
+		"--https 127.0.0.1:0 --cert absent.pem --key k": "open absent.pem: ",
 		"--limit 0":                              "--limit: a semaphore's Limit is 0",
 		"--proxy 127.0.0.1:0":                    "--proxy and --upstream go together",
 		"--proxy 127.0.0.1:0 --upstream nowhere": "--upstream: ",

@@ -12,7 +12,7 @@ import (
 )
 
 // listedRoutes is what the index page must name.
-var listedRoutes = []string{"/plaintext", "/json", "/echo", "/bytes", "/sha256", "/sleep", "/limited", "/cpu", "/events", "/whoami", "/panic"}
+var listedRoutes = []string{"/plaintext", "/json", "/echo", "/bytes", "/sha256", "/sleep", "/limited", "/cpu", "/events", "/whoami", "/panic", "/ws"}
 
 func TestRoutesReplyAsDocumented(t *testing.T) {
 	p := startDemo(t)
@@ -51,7 +51,7 @@ func TestIndexListsEveryRouteAndItsLinksWork(t *testing.T) {
 		t.Error("there are no links")
 	}
 	for _, link := range links {
-		if got := p.request(http.MethodHead, link[1], ""); got.status != http.StatusOK && link[1] != "/panic" {
+		if got := p.request(http.MethodHead, link[1], ""); got.status != http.StatusOK && !strings.HasSuffix(link[1], "/panic") {
 			t.Errorf("%s: %d", link[1], got.status)
 		}
 	}

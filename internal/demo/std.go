@@ -83,8 +83,7 @@ func stdEcho(w http.ResponseWriter, r *http.Request) error {
 }
 
 func stdDigest(w http.ResponseWriter, r *http.Request) error {
-	// Not the request's context, which ends with a half-close after the last byte.
-	sum, err := newPacedHash(r.URL.Query(), func(d time.Duration) error { return pause(context.Background(), d) })
+	sum, err := newPacedHash(r.URL.Query(), func(d time.Duration) error { return pause(r.Context(), d) })
 	if err == nil {
 		_, err = io.Copy(sum, r.Body)
 	}
