@@ -26,7 +26,7 @@ type Cluster struct {
 // New returns a cluster with no listeners. Start reports what is wrong with cfg.
 func New(cfg Config) *Cluster {
 	c := &Cluster{cfg: cfg, ended: make(chan struct{})}
-	seam.Open(c).cluster = c
+	*seam.Open(c) = clusterPlumbing{c}
 	return c
 }
 

@@ -36,7 +36,7 @@ func (c *Cluster) Listen(address string, open func(*Worker, *reactor.Conn) react
 		panic("cluster: a listener was added after the start")
 	}
 	ln := &Listener{cluster: c, index: len(c.listeners), address: address, open: open}
-	seam.Open(ln).listener = ln
+	*seam.Open(ln) = listenerPlumbing{ln}
 	c.listeners = append(c.listeners, ln)
 	return ln
 }

@@ -166,7 +166,7 @@ func (s *http1Session) endExchange(result error) (keepAlive bool) {
 	defer s.forgetExchange()
 	if s.handedOver {
 		if result != nil && !errors.Is(result, http.ErrAbortHandler) {
-			s.request.report(result)
+			_, _ = s.request.report(result) // there is no response left to put it in
 		}
 		return false
 	}

@@ -74,7 +74,7 @@ func TestHTTP2UploadThatStallsTimesOutButAConversationMayPause(t *testing.T) {
 		body, say := s.upload()
 		reply := s.open(s.request("POST", "/converse", body))
 		time.Sleep(time.Hour)
-		io.WriteString(say, "still here")
+		_, _ = io.WriteString(say, "still here")
 		s.wantNext(reply.Body, "still here")
 	})
 }

@@ -79,9 +79,9 @@ func TestHTTP2ResponseHasItsInterimHeadItsFieldsAndItsTrailers(t *testing.T) {
 		s.mount("/std", func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Link", "a\r\nb")
 			w.Header().Set("Trailer", "Sum")
-			w.WriteHeader(103)
-			w.WriteHeader(201)
-			io.WriteString(w, "<html>")
+			w.WriteHeader(http.StatusEarlyHints)
+			w.WriteHeader(http.StatusCreated)
+			_, _ = io.WriteString(w, "<html>")
 			w.Header().Set("Sum", "6")
 		})
 		for path, contentType := range map[string]string{"/loop": "text/plain", "/std": "text/html"} {
@@ -111,7 +111,7 @@ func TestHTTP2HandlersConverseWithTheirClient(t *testing.T) {
 			body, say := s.upload()
 			reply := s.open(s.request("POST", path, body))
 			for _, word := range []string{"one", "two"} {
-				io.WriteString(say, word)
+				_, _ = io.WriteString(say, word)
 				s.wantNext(reply.Body, word)
 			}
 			say.Close()
@@ -123,7 +123,7 @@ func TestHTTP2HandlersConverseWithTheirClient(t *testing.T) {
 func h2Converse(w http.ResponseWriter, r *http.Request) {
 	for buf := make([]byte, 64); http.NewResponseController(w).Flush() == nil; {
 		n, err := r.Body.Read(buf)
-		if w.Write(buf[:n]); err != nil {
+		if _, _ = w.Write(buf[:n]); err != nil {
 			return
 		}
 	}
@@ -133,12 +133,12 @@ func TestHTTP2FailureCostsOneStream(t *testing.T) {
 	h2Each(t, server.Config{}, func(s *h2Site) {
 		s.handle("/panic", func(*server.Response, *server.Request) error { panic("early") })
 		s.handle("/cut", func(w *server.Response, _ *server.Request) error {
-			w.WriteString("half")
+			_, _ = w.WriteString("half")
 			return errors.New("late")
 		})
 		s.mount("/std/panic", func(http.ResponseWriter, *http.Request) { panic("early too") })
 		s.mount("/std/cut", func(w http.ResponseWriter, _ *http.Request) {
-			io.WriteString(w, "half")
+			_, _ = io.WriteString(w, "half")
 			w.(http.Flusher).Flush()
 			panic(http.ErrAbortHandler)
 		})

@@ -17,7 +17,7 @@ import (
 type connDoor = seam.Door[connPlumbing] //nolint:unused // reached through seam.Open
 
 // connPlumbing is what this package's subpackages need, and users do not.
-type connPlumbing struct{ Raw *reactor.Conn }
+type connPlumbing struct{ Raw *reactor.Conn } //nolint:unused // reached through seam.Open
 
 // Conn is a connection served by a [TCPHandler]. It is loop-only unless a method
 // says otherwise: any handler or callback on its worker may write to it or close

@@ -43,7 +43,7 @@ func TestBothKindsOfHandlerSeeTheHandshakeAndTheClientsCertificate(t *testing.T)
 		s := tlsStart(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
 			cfg.ClientAuth, cfg.ClientCAs = tls.RequireAndVerifyClientCert, device.Pool
 			s.mux.Handle("/loop", func(w *server.Response, r *server.Request) error { return w.Text(200, describe(r.TLS())) })
-			s.mux.Mount("/std", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, describe(r.TLS)) }))
+			s.mux.Mount("/std", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, describe(r.TLS)) }))
 		})
 		cfg := s.cert.Client()
 		cfg.NextProtos = []string{"http/1.1"}
