@@ -20,6 +20,16 @@
 // receive, stops every connection of that worker. Give it to [scheduler.Offload],
 // and slice a long computation with [scheduler.Each].
 //
+// # Existing code
+//
+// An [net/http.Handler] runs unchanged, on a goroutine, and may block: see
+// [ListenAndServe], [FromHTTP] and [Mux.Mount]. [Server.NetListener] serves anything else.
+//
+// # TLS and pushing
+//
+// [Server.HTTPS] and [Server.TLS] take a config, such as that of [TLSFromFiles].
+// [Topics] sends a message from any goroutine to the connections that subscribe.
+//
 // # Overload
 //
 // [Guard] and [GuardFrames] bound how many handlers run at once. A loop that
