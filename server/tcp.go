@@ -18,7 +18,7 @@ type TCPService interface {
 // TCPHandler serves connections that each carry a state of type S. Its functions
 // run on the connection's loop, and must not block. It needs Frame or Open.
 //
-// Open, Frame and End run one at a time, in order, and may await on [Conn.Task];
+// Open, Frame, Idle and End run one at a time, in order, and may await on [Conn.Task];
 // the next frame waits meanwhile, as it does while the output is full. An error
 // from one of them closes the connection, after what was written, and is given
 // to Close; without a Close it is logged. So is a panic, which is always logged.
@@ -44,8 +44,9 @@ type TCPHandler[S any] struct {
 	// closes it with [io.ErrUnexpectedEOF].
 	End func(c *Conn[S]) error
 	// Idle is called when IdleTimeout passes, in place of closing, and again after each such
-	// time. It may await. It suits a heartbeat: send one, or give up with an error.
-	Idle func(c *Conn[S]) error
+	// time. quiet is the sum of those times since a byte last arrived. It suits a heartbeat:
+	// send one, or give up with an error.
+	Idle func(c *Conn[S], quiet time.Duration) error
 	// Draining is called when a graceful stop begins, even while another function
 	// awaits. It cannot await, and should see that the connection closes. Without
 	// it, the connection is closed after a second of quiet between frames.
@@ -82,6 +83,9 @@ func (h TCPHandler[S]) stateOpener() (stateOpener[S], error) {
 	}
 	if h.Frame == nil && h.Open == nil {
 		problems.Add(errors.New("its Frame function is nil, and so is Open"))
+	}
+	if h.Idle != nil && h.IdleTimeout == 0 {
+		problems.Add(errors.New("its Idle function needs an IdleTimeout"))
 	}
 	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] { return tcpService[S]{TCPHandler: &h, worker: w} })
 	return func(w *cluster.Worker, cfg *Config, raw *reactor.Conn, state S) reactor.Handler {

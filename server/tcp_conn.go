@@ -33,6 +33,7 @@ type Conn[S any] struct {
 	reason        error
 	quiet         *scheduler.Timer // the read timeout's stand-in once the peer has half-closed
 	subscriptions subscriptions
+	idles         uint32 // IdleTimeouts since the last input
 	// halfClosed is set by CloseWrite, and stopped once no more frames may be handled.
 	halfClosed, stopped bool
 	// Each of these is an event that has arrived, and whether the handler has had it.
@@ -91,7 +92,7 @@ func (c *Conn[S]) Abort(reason error) {
 	c.raw.Abort(reason)
 }
 
-// Task returns the task of the running Open, Frame, End or Close, which is valid
+// Task returns the task of the running Open, Frame, Idle, End or Close, which is valid
 // until that returns. It is cancelled when the connection closes, except in Close.
 func (c *Conn[S]) Task() *scheduler.Task {
 	if c.session == nil || !c.session.running {

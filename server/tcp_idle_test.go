@@ -76,3 +76,48 @@ func TestTCPHalfClosedClientIsNotIdleWhileItIsBeingAnswered(t *testing.T) {
 		s.expectReason(nil)
 	})
 }
+
+// tcpHeartbeat awaits, tells the peer how long it has been quiet, and gives up at 15 s.
+func tcpHeartbeat(c *tcpConn, quiet time.Duration) error {
+	if quiet >= 15*time.Second {
+		return errTCPRefused
+	}
+	return errors.Join(c.Task().Sleep(time.Millisecond), tcpEcho(c, []byte(quiet.String())))
+}
+
+func TestTCPIdleIsToldTheQuietSinceTheLastByteAndMayGiveUp(t *testing.T) {
+	for name, activity := range map[string]func(tcpClient){
+		"a frame":                  func(c tcpClient) { c.roundTrip("pong\n") },
+		"part of a frame":          func(c tcpClient) { c.send("po") },
+		"a frame and a half-close": func(c tcpClient) { c.finish("pong\n"); c.expect("pong\n") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			tcpVirtual(t, func(r *rig.Rig) {
+				h := tcpEchoLines()
+				h.IdleTimeout, h.Idle, h.End = 5*time.Second, tcpHeartbeat, func(*tcpConn) error { return nil }
+				s := tcpServe(r, server.Config{}, h)
+				client := s.dial()
+				client.expect("5s\n10s\n")
+				activity(client)
+				start := time.Now()
+				client.expect("5s\n10s\n")
+				s.expectReason(errTCPRefused)
+				s.expectAbout(start, 15*time.Second)
+				client.expectLast("")
+			})
+		})
+	}
+}
+
+func TestTCPIdleDoesNotHoldUpAStop(t *testing.T) {
+	tcpVirtual(t, func(r *rig.Rig) {
+		h := tcpEchoLines()
+		h.IdleTimeout, h.Idle = 5*time.Second, tcpHeartbeat
+		s := tcpServe(r, server.Config{}, h)
+		client := s.dial()
+		client.expect("5s\n")
+		s.drain()
+		client.expectLast("")
+		s.expectReason(nil)
+	})
+}

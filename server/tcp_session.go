@@ -18,6 +18,7 @@ import (
 type connEvents[S any] Conn[S]
 
 func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
+	e.idles = 0
 	s := (*Conn[S])(e).attach()
 	s.wakeStream()
 	s.receive(p, s)
@@ -231,8 +232,9 @@ func (s *tcpSession[S]) handleEvents() error {
 		}
 	}
 	if c.idle {
-		c.idle = false
-		if err := h.Idle(c); err != nil {
+		c.idle, c.idles = false, c.idles+1
+		if err := h.Idle(c, time.Duration(c.idles)*h.IdleTimeout); err != nil {
+			seam.Open(s.loop).Dismiss(c.raw) // a silent peer will not answer a FIN either
 			return err
 		}
 	}

@@ -8,10 +8,12 @@ import (
 	"io"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/gobwas/ws"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
 
@@ -40,11 +42,15 @@ var errInternal = &CloseError{Code: int(ws.StatusInternalServerError)}
 // code is 1000 for a normal end, and 4000 to 4999 are the application's; one that may not
 // be sent becomes 1011. reason is cut to 123 bytes. Further calls do nothing.
 func (c *Conn[S]) Close(code int, reason string) {
-	if c.closeSent {
-		return
+	e := &CloseError{code, reason}
+	c.beginClosing(e, e)
+}
+
+func (c *Conn[S]) beginClosing(e *CloseError, cause error) {
+	if !c.closeSent {
+		c.noteAndSend(e, cause)
+		c.after(answerTime, c.tcp.Close)
 	}
-	c.noteAndSend(&CloseError{code, reason})
-	c.after(answerTime, c.tcp.Close)
 }
 
 // validCode adds those that were registered after RFC 6455 to the ones that it allows on the wire.
@@ -52,9 +58,9 @@ func validCode(code int) bool {
 	return code >= 1000 && code <= 1003 || code >= 1007 && code <= 1014 || code >= 3000 && code <= 4999
 }
 
-func (c *Conn[S]) noteAndSend(e *CloseError) {
+func (c *Conn[S]) noteAndSend(e *CloseError, cause error) {
 	if !c.closeSent && e.Code != int(ws.StatusNormalClosure) && e.Code != int(ws.StatusGoingAway) {
-		c.reason = cmp.Or[error](c.reason, e)
+		c.reason = cause
 	}
 	c.sendClose(e)
 }
@@ -78,7 +84,7 @@ func (c *Conn[S]) sendLast(body []byte) {
 
 // fail closes without waiting for an answer, as what follows a bad frame cannot be trusted.
 func (c *Conn[S]) fail(e *CloseError) {
-	c.noteAndSend(e)
+	c.noteAndSend(e, e)
 	c.tcp.Close()
 }
 
@@ -90,7 +96,7 @@ func (c *Conn[S]) receiveClose(body []byte) {
 		c.tcp.Close()
 	case !validCode(int(code)):
 		c.fail(&CloseError{int(ws.StatusProtocolError), "the close code is not valid"})
-	case reason != strings.ToValidUTF8(reason, ""):
+	case !utf8.ValidString(reason):
 		c.fail(&CloseError{int(ws.StatusInvalidFramePayloadData), "the close reason is not valid UTF-8"})
 	default:
 		c.fail(&CloseError{int(code), reason})
@@ -101,14 +107,19 @@ func (c *Conn[S]) handlerFailed(err error) {
 	answer, meant := errors.AsType[*CloseError](err)
 	switch {
 	case meant:
-		c.Close(answer.Code, answer.Reason)
-	case errors.Is(err, reactor.ErrClosed) && c.closeSent, errors.Is(err, context.Canceled) && c.Task().Err() != nil:
-	default:
-		if c.reason = cmp.Or(c.reason, err); c.endpoint.Close == nil && !errors.Is(err, reactor.ErrClosed) {
+		c.beginClosing(answer, err)
+	case !c.isAftermath(err):
+		if c.reason = cmp.Or(c.reason, err); c.endpoint.Close == nil {
 			c.Worker().Loop().Logger().Error("handler failed", "remote", c.RemoteAddr().String(), "error", err)
 		}
-		c.Close(errInternal.Code, "")
+		c.beginClosing(errInternal, err)
 	}
+}
+
+// isAftermath reports whether err only says that this connection, and not some other, had ended.
+func (c *Conn[S]) isAftermath(err error) bool {
+	over := c.closeSent || seam.Open(c.raw().Loop()).Closing(c.raw())
+	return over && (errors.Is(err, reactor.ErrClosed) || errors.Is(err, context.Canceled))
 }
 
 func (c *Conn[S]) drain() {

@@ -3,11 +3,12 @@ package websocket
 import (
 	"crypto/tls"
 	"net"
-	"time"
 
 	"github.com/gobwas/ws"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
 )
@@ -23,7 +24,6 @@ type Conn[S any] struct {
 	endpoint    *endpoint[S]
 	subprotocol string
 	partial     *partial // nil between messages
-	quiet       time.Duration
 	reason      error
 	timer       *scheduler.Timer // for the next step in closing
 
@@ -34,6 +34,8 @@ func connOf[S any](tcp *server.Conn[Conn[S]]) *Conn[S] {
 	tcp.State.tcp = tcp
 	return &tcp.State
 }
+
+func (c *Conn[S]) raw() *reactor.Conn { return seam.Open(c.tcp).Raw }
 
 // Send queues a copy of m. It never awaits. more is false once the output has passed the
 // high watermark: m was still accepted, but the caller should wait for drain. Text that is
@@ -47,7 +49,7 @@ func (c *Conn[S]) Send(m Message) (more bool, err error) {
 }
 
 func (c *Conn[S]) send(op ws.OpCode, payload []byte) (more bool, err error) {
-	if err := ws.WriteHeader((*output[S])(c), ws.Header{Fin: true, OpCode: op, Length: int64(len(payload))}); err != nil {
+	if err := writeHeader((*output[S])(c), op, len(payload)); err != nil {
 		return false, err
 	}
 	return c.tcp.Write(payload)

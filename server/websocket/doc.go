@@ -14,7 +14,8 @@
 //
 // The next message waits while the handler awaits, and while the output is full, so a
 // handler that only replies needs no care. To push, subscribe the connection to a
-// [server.Topics], or stop when Send reports false and go on after [Conn.WaitDrain].
+// [server.Topics], or send from a task of your own, which stops when Send reports false
+// and goes on after [Conn.WaitDrain]. Do not loop in Open: nothing is read until it returns.
 //
 // A browser lets any page open a WebSocket, and sends its cookies with it. So pages
 // of other origins are refused, unless [Handler.Origins] lists them.

@@ -1,11 +1,9 @@
 package websocket
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
@@ -37,10 +35,11 @@ func (f framing) Split(data []byte, _ int) (frame []byte, size int, err error) {
 }
 
 func (f framing) admits(h ws.Header) bool {
-	if h.OpCode.IsControl() {
-		return h.Length <= ws.MaxControlFramePayloadSize
+	state := ws.StateServerSide
+	if h.OpCode == ws.OpContinuation {
+		state |= ws.StateFragmented // only the connection knows better
 	}
-	return h.Length <= int64(f.maxMessage)
+	return ws.CheckHeader(h, state) == nil && (h.OpCode.IsControl() || h.Length <= int64(f.maxMessage))
 }
 
 // Append is for published messages.
@@ -49,9 +48,8 @@ func (f framing) Append(dst, message []byte) ([]byte, error) {
 	if err != nil {
 		return dst, err
 	}
-	frame := bytes.NewBuffer(dst)
-	err = ws.WriteFrame(frame, ws.NewFrame(op, true, message))
-	return frame.Bytes(), err
+	dst, err = appendHeader(dst, op, len(message))
+	return append(dst, message...), err
 }
 
 func (m Message) opCode() (ws.OpCode, error) {
@@ -63,16 +61,4 @@ func (m Message) opCode() (ws.OpCode, error) {
 	default:
 		return 0, errNotText
 	}
-}
-
-var readers = sync.Pool{New: func() any { return new(bytes.Reader) }}
-
-func readHeader(data []byte) (header ws.Header, size int, err error) {
-	r := readers.Get().(*bytes.Reader)
-	r.Reset(data)
-	header, err = ws.ReadHeader(r)
-	size = len(data) - r.Len()
-	r.Reset(nil)
-	readers.Put(r)
-	return header, size, err
 }

@@ -38,7 +38,8 @@ type Handler[S any] struct {
 	BinaryTopics bool
 
 	// Accept sees a valid request before it is upgraded, and returns the connection's state.
-	// It may set header fields. Its error is answered as any HTTP handler's is.
+	// It may set header fields. Its error is answered as any HTTP handler's is. The upgrade
+	// can still fail afterwards, so leave whatever Close must undo to Open.
 	Accept func(w *server.Response, r *server.Request) (S, error)
 	// Open is called first.
 	Open func(c *Conn[S]) error
@@ -91,7 +92,7 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 		IdleTimeout: h.PingInterval,
 		Open:        func(tcp *server.Conn[Conn[S]]) error { return connOf(tcp).open() },
 		Frame:       func(tcp *server.Conn[Conn[S]], frame []byte) error { return connOf(tcp).receive(frame) },
-		Idle:        func(tcp *server.Conn[Conn[S]]) error { return connOf(tcp).idle() },
+		Idle:        func(tcp *server.Conn[Conn[S]], quiet time.Duration) error { return connOf(tcp).idle(quiet) },
 		Draining:    func(tcp *server.Conn[Conn[S]]) { connOf(tcp).drain() },
 		Close:       func(tcp *server.Conn[Conn[S]], reason error) { connOf(tcp).closed(reason) },
 	})

@@ -1,7 +1,7 @@
 package websocket
 
 import (
-	"cmp"
+	"time"
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
@@ -23,7 +23,7 @@ func (c *Conn[S]) open() error {
 func (c *Conn[S]) receive(frame []byte) error {
 	header, size, err := readHeader(frame)
 	state, payload := ws.StateServerSide, frame[size:]
-	if c.quiet = 0; c.partial != nil {
+	if c.partial != nil {
 		state |= ws.StateFragmented
 	}
 	if err == nil {
@@ -66,7 +66,7 @@ func (c *Conn[S]) receiveData(header ws.Header, payload []byte) {
 		return
 	}
 	if c.partial == nil {
-		c.partial = &partial{Message: Message{Binary: m.Binary}, raw: seam.Open(c.tcp).Raw}
+		c.partial = &partial{Message: Message{Binary: m.Binary}, raw: c.raw()}
 	}
 	p := c.partial
 	if len(p.Data)+len(payload) > c.endpoint.MaxMessage {
@@ -117,12 +117,14 @@ func (c *Conn[S]) handle(call func() error) {
 	}
 }
 
-func (c *Conn[S]) idle() error {
-	if c.quiet += c.endpoint.PingInterval; c.quiet < c.endpoint.IdleTimeout {
+func (c *Conn[S]) idle(quiet time.Duration) error {
+	switch {
+	case c.closeSent: // answerTime is running
+	case quiet < c.endpoint.IdleTimeout:
 		_, _ = c.send(ws.OpPing, nil) // it fails only once the connection is closing
-		return nil
+	default:
+		c.sendClose(&CloseError{int(ws.StatusGoingAway), "no answer to a ping"})
+		return reactor.ErrReadTimeout
 	}
-	c.reason = cmp.Or(c.reason, reactor.ErrReadTimeout)
-	c.fail(&CloseError{int(ws.StatusGoingAway), "no answer to a ping"})
 	return nil
 }
