@@ -18,7 +18,7 @@ type Protocol[S any] struct {
 
 // NewProtocol returns the protocol of that name in the Upgrade field, or what is wrong with h.
 func NewProtocol[S any](name string, h TCPHandler[S]) (*Protocol[S], error) {
-	if !http1.ValidName(strings.ReplaceAll(name, "/", "")) {
+	if base, version, versioned := strings.Cut(name, "/"); !http1.ValidName(base) || versioned && !http1.ValidName(version) {
 		return nil, fmt.Errorf("%q is not a valid name for a protocol", name)
 	}
 	open, err := h.stateOpener()

@@ -31,7 +31,7 @@ func parseOrigins(problems *setting.Problems, patterns []string) (allowed origin
 	for _, text := range patterns {
 		s := parseSite(text)
 		if name := strings.TrimPrefix(s.host, "*."); s.host != "*" && (name == "" || strings.ContainsAny(name, "*/?#@, ")) {
-			problems.Add(fmt.Errorf("Origins has %q: write https://example.com, example.com, *.example.com or *", text))
+			problems.Add(fmt.Errorf("%q is not valid in Origins: write https://example.com, example.com, *.example.com or *", text))
 		}
 		allowed = append(allowed, s)
 	}

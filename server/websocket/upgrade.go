@@ -41,6 +41,8 @@ func (e *endpoint[S]) check(w *server.Response, r *server.Request) error {
 	}
 	if r.Header("Sec-WebSocket-Version") != "13" {
 		w.Header().Set("Sec-WebSocket-Version", "13")
+		w.Header().Set("Connection", "Upgrade") // every 426 must name a protocol
+		w.Header().Set("Upgrade", "websocket")
 		return server.Error(http.StatusUpgradeRequired, "Sec-WebSocket-Version must be 13")
 	}
 	if key, err := base64.StdEncoding.DecodeString(r.Header("Sec-WebSocket-Key")); err != nil || len(key) != keyBytes {
