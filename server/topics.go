@@ -24,7 +24,8 @@ var (
 
 // TopicsConfig describes a [Topics]. A zero field takes its default.
 type TopicsConfig struct {
-	// MaxBacklog is how much unsent output makes a subscriber slow. The default is 1 MiB.
+	// MaxBacklog is how much unsent output makes a subscriber slow. Keep it above the largest
+	// message, and below the server's Watermarks.Max. The default is 1 MiB.
 	MaxBacklog int
 	// SkipSlow makes a slow subscriber miss messages until it has caught up. Otherwise it
 	// is aborted with [ErrSlowSubscriber], so that no client has a gap that it cannot see.

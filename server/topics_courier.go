@@ -17,6 +17,9 @@ const (
 	writesPerTurn = 512
 	// bytesPerTurn lets the sockets take some of a burst, before anybody is judged slow.
 	bytesPerTurn = 64 << 10
+	// breather follows each such share that went to a subscriber who is halfway to slow.
+	// Turns alone come faster than any peer can be woken to read.
+	breather = time.Millisecond
 	// parcelCost makes empty messages count too.
 	parcelCost = 64
 )
@@ -40,6 +43,8 @@ type courier struct {
 
 	current  parcel
 	round    []*subscription // who has yet to get current
+	behind   bool            // somebody who got current is halfway to slow
+	pressed  int             // the bytes of such messages since the last breather
 	refusals rate.Sometimes
 }
 
@@ -56,17 +61,24 @@ func (c *courier) enqueue(p parcel) {
 
 // Run delivers one turn's share.
 func (c *courier) Run() {
-	writes, bytes := 0, 0
-	for writes < writesPerTurn && bytes < min(bytesPerTurn, c.topics.cfg.MaxBacklog/2+1) {
-		if len(c.round) == 0 {
-			if bytes += len(c.current.message); !c.nextParcel() {
-				return
-			}
-			writes++
+	share := min(bytesPerTurn, c.topics.cfg.MaxBacklog/4+1)
+	for writes, bytes := 0, 0; writes < writesPerTurn && bytes < share; writes++ {
+		if len(c.round) > 0 {
+			seam.Open(c.loop).Invoke((*delivery)(c)) // a panic in one framing spares the others
+			writes += len(c.current.message) / buffer.ChunkSize
 			continue
 		}
-		seam.Open(c.loop).Invoke((*delivery)(c)) // a panic in one framing spares the others
-		writes += 1 + len(c.current.message)/buffer.ChunkSize
+		if bytes += len(c.current.message); c.behind {
+			c.behind, c.pressed = false, c.pressed+len(c.current.message)
+		}
+		if c.pressed >= share {
+			c.current, c.pressed = parcel{}, 0
+			c.loop.SetTimeout(breather, c.Run)
+			return
+		}
+		if !c.nextParcel() {
+			return
+		}
 	}
 	seam.Open(c.loop).Deliver(c)
 }
@@ -97,6 +109,7 @@ func (d *delivery) Run() {
 				d.loop.Logger().Error("a subscriber's framing refused a message", "topic", s.audience.topic, "error", err)
 			})
 		}
+		d.behind = d.behind || s.to.backlog() >= cfg.MaxBacklog/2
 	case !cfg.SkipSlow:
 		s.to.abort(ErrSlowSubscriber)
 	}
