@@ -118,6 +118,8 @@ func (s *EventStream) sendDeferred() error {
 	if s.sending || len(text) == 0 {
 		return nil
 	}
+	w.request.transport.hold(-len(text))
+	s.heartbeat.Reset(heartbeatPeriod)
 	if s.deferred = nil; w.sendErr != nil {
 		return w.sendErr
 	}

@@ -94,7 +94,9 @@ func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
 type eventSubscriber EventStream
 
 func (s *eventSubscriber) deliver(message []byte) error {
+	held := len(s.deferred)
 	s.deferred = Event{Data: string(message)}.append(s.deferred)
+	s.response.request.transport.hold(len(s.deferred) - held)
 	return (*EventStream)(s).sendDeferred()
 }
 
