@@ -1,0 +1,71 @@
+//go:build !race
+
+// The race detector changes what is allocated.
+
+package websocket_test
+
+import (
+	"io"
+	"net"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rota/rota/internal/rig"
+)
+
+func liveHeap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // which empties the pools
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+// openBare leaves a WebSocket open as a bare descriptor, so that its client is not on the heap.
+func (s *site) openBare() (fd int) {
+	socket, err := net.Dial("tcp", s.addr.String())
+	s.Must(err)
+	defer socket.Close()
+	c := s.speakOn(socket.(rig.Client))
+	c.ask(request(), 101)
+	c.roundTrip("hello")
+	raw, err := socket.(syscall.Conn).SyscallConn()
+	s.Must(err)
+	s.Must(raw.Control(func(original uintptr) { fd, err = syscall.Dup(int(original)) }))
+	s.Must(err)
+	return fd
+}
+
+func TestIdleConnectionOnEpollIsSmall(t *testing.T) {
+	onEpoll(t, setup{}, func(s *site) {
+		const connections = 400
+		s.open().roundTrip("warm up")
+		before := liveHeap()
+		for range connections {
+			defer syscall.Close(s.openBare())
+		}
+		each := (liveHeap() - before) / connections
+		if s.Logf("%d bytes each", each); each > 768 {
+			s.Fail()
+		}
+	})
+}
+
+func TestEchoOnEpollAllocatesNothing(t *testing.T) {
+	onEpoll(t, setup{}, func(s *site) {
+		const maskSize = 4
+		c, message := s.open(), []byte(text(strings.Repeat("x", 200)))
+		reply := make([]byte, len(message)-maskSize)
+		equal(s, "allocations", 0, testing.AllocsPerRun(200, func() {
+			_, err := c.Write(message)
+			if err == nil {
+				_, err = io.ReadFull(c.in, reply)
+			}
+			if err != nil {
+				s.Fatal(err)
+			}
+		}))
+	})
+}
