@@ -21,6 +21,16 @@ func HTTP(r *rig.Rig, h server.Handler) net.Addr {
 	return start(r, func(srv *server.Server) *cluster.Listener { return srv.HTTP("127.0.0.1:0", h) })
 }
 
+// Both serves tcp and web from one server, each on a free port, until the test ends.
+func Both(r *rig.Rig, tcp server.TCPService, web server.Handler) (tcpAddr, webAddr net.Addr) {
+	var tcpListener *cluster.Listener
+	webAddr = start(r, func(srv *server.Server) *cluster.Listener {
+		tcpListener = srv.TCP("127.0.0.1:0", tcp)
+		return srv.HTTP("127.0.0.1:0", web)
+	})
+	return tcpListener.Addr(), webAddr
+}
+
 func start(r *rig.Rig, listen func(*server.Server) *cluster.Listener) net.Addr {
 	srv := server.New(server.Config{Workers: 2, Driver: reactor.Driver(r.Driver), Logger: r.Logger})
 	ln := listen(srv)
