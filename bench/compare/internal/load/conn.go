@@ -25,8 +25,11 @@ const (
 
 // request carries the headers of a modest real client, so that parsing counts.
 func request(path string) []byte {
-	if path == Echo {
+	switch path {
+	case Echo:
 		return []byte(echoMessage)
+	case WebSocket:
+		return maskedFrame()
 	}
 	return []byte("GET " + path + " HTTP/1.1\r\n" +
 		"Host: localhost\r\n" +
@@ -35,7 +38,10 @@ func request(path string) []byte {
 }
 
 // Conn is an ordinary blocking connection, for work whose speed is not measured.
-type Conn struct{ tcp *net.TCPConn }
+type Conn struct {
+	tcp  *net.TCPConn
+	wire io.ReadWriter // What Ask uses: tcp, or TLS over it.
+}
 
 // Dial connects to a port on 127.0.0.1. Cancelling ctx abandons the attempt.
 func Dial(ctx context.Context, port int) (Conn, error) {
@@ -48,7 +54,26 @@ func Dial(ctx context.Context, port int) (Conn, error) {
 	if err := tcp.SetLinger(0); err != nil {
 		return Conn{}, errors.Join(err, tcp.Close())
 	}
-	return Conn{tcp}, nil
+	return Conn{tcp, tcp}, nil
+}
+
+// open is Dial followed by the handshakes that the job needs.
+func open(ctx context.Context, job Job) (Conn, error) {
+	conn, err := Dial(ctx, job.Port)
+	if err != nil {
+		return Conn{}, err
+	}
+	if job.TLS != nil {
+		err = conn.startTLS(ctx, job.TLS)
+	}
+	if err == nil && job.Path == WebSocket {
+		err = conn.upgrade()
+	}
+	if err != nil {
+		conn.Close()
+		return Conn{}, err
+	}
+	return conn, nil
 }
 
 // Close resets the connection.
@@ -56,18 +81,25 @@ func (c Conn) Close() { _ = c.tcp.Close() }
 
 // Ask sends one request, checks the reply in full and returns its bytes.
 func (c Conn) Ask(path string) ([]byte, error) {
+	check := checkGreeting
+	switch path {
+	case Echo:
+		check = checkExactly(echoMessage)
+	case WebSocket:
+		check = checkExactly(echoedFrame)
+	}
+	return c.roundTrip(request(path), check)
+}
+
+func (c Conn) roundTrip(request []byte, check func(io.Reader) error) ([]byte, error) {
 	if err := c.tcp.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
 		return nil, err
 	}
-	if err := c.Request(path); err != nil {
+	if _, err := c.wire.Write(request); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	check := checkGreeting
-	if path == Echo {
-		check = checkEcho
-	}
 	var raw bytes.Buffer
-	err := check(io.TeeReader(io.LimitReader(c.tcp, maxReply), &raw))
+	err := check(io.TeeReader(io.LimitReader(c.wire, maxReply), &raw))
 	switch {
 	case err == nil:
 		return raw.Bytes(), nil
@@ -78,15 +110,17 @@ func (c Conn) Ask(path string) ([]byte, error) {
 	}
 }
 
-func checkEcho(r io.Reader) error {
-	reply := make([]byte, len(echoMessage))
-	if _, err := io.ReadFull(r, reply); err != nil {
-		return err
+func checkExactly(want string) func(io.Reader) error {
+	return func(r io.Reader) error {
+		reply := make([]byte, len(want))
+		if _, err := io.ReadFull(r, reply); err != nil {
+			return err
+		}
+		if string(reply) != want {
+			return errors.New("not the message sent")
+		}
+		return nil
 	}
-	if string(reply) != echoMessage {
-		return errors.New("not the message sent")
-	}
-	return nil
 }
 
 func checkGreeting(r io.Reader) error {

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Crowd is a set of keep-alive connections that made one request and went idle.
+// Crowd is a set of connections that each had one reply and went idle.
 type Crowd struct {
 	Port  int
 	Path  string
@@ -20,7 +20,7 @@ type Crowd struct {
 // Cancelling ctx stops it; those opened stay in the crowd until Close.
 func (c *Crowd) GrowTo(ctx context.Context, size int) error {
 	for len(c.conns) < size {
-		conn, err := Dial(ctx, c.Port)
+		conn, err := open(ctx, Job{Port: c.Port, Path: c.Path})
 		if err != nil {
 			return fmt.Errorf("connection %d of %d: %w", len(c.conns)+1, size, err)
 		}

@@ -3,12 +3,16 @@
 package load
 
 import (
+	"crypto/tls"
 	"errors"
 	"time"
 )
 
-// Echo is the path that selects 64-byte echo messages instead of HTTP.
-const Echo = "echo"
+// The paths that select 64-byte echo messages instead of HTTP requests.
+const (
+	Echo      = "echo" // Over bare TCP.
+	WebSocket = "/ws"  // Over a WebSocket opened at this path.
+)
 
 // replyTimeout is how long a server may leave a request unanswered. Tests shorten it.
 var replyTimeout = 5 * time.Second
@@ -23,16 +27,19 @@ var (
 type Job struct {
 	Port        int
 	Connections int
-	Duration    time.Duration
-	Depth       int    // Requests sent at once on each connection.
-	Path        string // An HTTP path that answers "Hello, World!", or Echo.
+	Duration    time.Duration // Ignored by a Client, which is told for each run.
+	Depth       int           // Requests sent at once on each connection.
+	Path        string        // An HTTP path that answers "Hello, World!", Echo or WebSocket.
+	TLS         *tls.Config   // Nil for none.
+	Timed       bool          // Whether to find Result.P99, which costs two clock readings a batch.
 }
 
 // Result is the outcome of a run in which every reply was right.
 type Result struct {
 	Replies   int64
 	Elapsed   time.Duration
-	ClientCPU time.Duration
+	ClientCPU time.Duration // For all the jobs and event streams of the run.
+	P99       time.Duration // Of the time from sending a batch to its last reply, if the job is Timed.
 }
 
 // Rate returns the replies per second.

@@ -21,6 +21,9 @@ import (
 const goodReply = "HTTP/1.1 200 OK\r\nDate: Mon, 02 Jan 2006 15:04:05 GMT\r\n" +
 	"Content-Type: text/plain\r\nContent-Length: 13\r\n\r\nHello, World!"
 
+const goodUpgrade = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
+	"Sec-WebSocket-Accept: " + socketAccept + "\r\n\r\n"
+
 // serve runs handle for each connection to a loopback port, then closes it.
 func serve(t *testing.T, handle func(net.Conn)) int {
 	t.Helper()
@@ -52,7 +55,14 @@ func serve(t *testing.T, handle func(net.Conn)) int {
 // The reply "close" hangs up.
 func script(t *testing.T, path string, reply func(n int) string) int {
 	t.Helper()
-	return serve(t, func(conn net.Conn) {
+	return serve(t, answer(path, reply))
+}
+
+func answer(path string, reply func(n int) string) func(net.Conn) {
+	return func(conn net.Conn) {
+		if path == WebSocket && !greet(conn, upgradeRequest, goodUpgrade) {
+			return
+		}
 		buffer := make([]byte, len(request(path)))
 		for n := 0; ; n++ {
 			if _, err := io.ReadFull(conn, buffer); err != nil {
@@ -64,7 +74,16 @@ func script(t *testing.T, path string, reply func(n int) string) int {
 			}
 			_, _ = io.WriteString(conn, text)
 		}
-	})
+	}
+}
+
+// greet reads as many bytes as request has, and sends reply.
+func greet(conn net.Conn, request, reply string) bool {
+	_, err := io.ReadFull(conn, make([]byte, len(request)))
+	if err == nil {
+		_, err = io.WriteString(conn, reply)
+	}
+	return err == nil
 }
 
 func TestRunCountsEveryReplyWhileTheDateChanges(t *testing.T) {
@@ -90,6 +109,7 @@ func TestRunFailsOnABadReplyAfterGoodOnes(t *testing.T) {
 		{"changed body", "/plaintext", goodReply, strings.Replace(goodReply, "!", "?", 1), ErrWrongReply},
 		{"extra byte", "/plaintext", goodReply, goodReply + "x", ErrWrongReply},
 		{"changed echo", Echo, echoMessage, strings.ToUpper(echoMessage), ErrWrongReply},
+		{"changed frame", WebSocket, echoedFrame, "\x81" + echoedFrame[1:], ErrWrongReply},
 		{"hang-up", "/plaintext", goodReply, "close", ErrLost},
 	}
 	for _, test := range tests {

@@ -3,34 +3,76 @@
 package load
 
 import (
-	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// dialRaw returns a connected, non-blocking descriptor that Go's own poller
-// does not watch: a second epoll set would cost something on every packet.
-func dialRaw(ctx context.Context, port int) (int, error) {
-	conn, err := Dial(ctx, port)
+// socket is a connected, non-blocking descriptor that Go's own poller does not
+// watch: a second epoll set would cost something on every packet.
+type socket int
+
+// detach closes c and returns its socket, with what to read and write in its place.
+func (c Conn) detach() (socket, io.ReadWriter, error) {
+	defer c.Close()
+	raw, err := c.tcp.SyscallConn()
 	if err != nil {
-		return -1, err
-	}
-	defer conn.Close()
-	raw, err := conn.tcp.SyscallConn()
-	if err != nil {
-		return -1, err
+		return -1, nil, err
 	}
 	var fd int
 	var dupErr error
-	if err := raw.Control(func(original uintptr) {
+	err = raw.Control(func(original uintptr) {
 		fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
-	}); err != nil {
-		return -1, err
+	})
+	if err := errors.Join(err, dupErr); err != nil {
+		return -1, nil, err
 	}
-	return fd, dupErr
+	if secure, ok := c.wire.(*tls.Conn); ok {
+		secure.NetConn().(*tlsTransport).wire = socket(fd)
+		return socket(fd), secure, nil
+	}
+	return socket(fd), socket(fd), nil
+}
+
+// Read returns unix.EAGAIN if nothing has arrived.
+func (s socket) Read(p []byte) (int, error) {
+	n, errno := transfer(unix.SYS_RECVFROM, int(s), p, 0)
+	switch {
+	case errno != 0:
+		return 0, errno
+	case n == 0:
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+// Write expects all of p to fit: the last batch was answered, so the socket's
+// buffer is empty.
+func (s socket) Write(p []byte) (int, error) {
+	n, errno := transfer(unix.SYS_SENDTO, int(s), p, unix.MSG_NOSIGNAL)
+	switch {
+	case errno != 0:
+		return 0, errno
+	case n < len(p):
+		return n, fmt.Errorf("a batch of %d bytes does not fit the socket's buffer", len(p))
+	}
+	return n, nil
+}
+
+// readFailure returns nil for a read that merely came too early.
+func readFailure(err error) error {
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return nil
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("%w: closed by the server", ErrLost)
+	}
+	return fmt.Errorf("%w: %w", ErrLost, err)
 }
 
 // transfer calls recvfrom or sendto, which skip the file layer that read and
