@@ -1,11 +1,13 @@
 // Command nethttp is the standard library's peer: net/http behind a ServeMux,
-// and an echo server with a goroutine per connection.
+// with coder/websocket, and an echo server with a goroutine per connection.
 package main
 
 import (
+	"flag"
 	"net/http"
 
 	"github.com/rota/rota/bench/compare/internal/peer"
+	"github.com/rota/rota/bench/compare/internal/relay"
 )
 
 var (
@@ -14,19 +16,35 @@ var (
 )
 
 func main() {
+	certFile := flag.String("cert", "", "PEM `file` of a certificate with which to serve HTTPS too")
+	keyFile := flag.String("key", "", "PEM `file` of its key")
+	upstream := flag.String("upstream", "", "`address` of the HTTP server that "+relay.Path+" calls")
+	flag.Parse()
 	go func() { peer.Fail(serveEcho(peer.Listen("echo"))) }()
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /plaintext", plaintext)
 	mux.HandleFunc("GET /cpu", cpu)
 	mux.HandleFunc("GET /bytes", streamBytes)
-	server := &http.Server{
-		Handler:      mux,
+	mux.HandleFunc("GET /std/plaintext", stdPlaintext)
+	mux.HandleFunc("GET /std/events", stdEvents)
+	mux.HandleFunc("GET /ws", acceptWebSocket)
+	if *upstream != "" {
+		mux.Handle("GET "+relay.Path, relay.Handler(*upstream))
+	}
+	if *certFile != "" {
+		go func() { peer.Fail(newServer(mux).ServeTLS(peer.Listen("https"), *certFile, *keyFile)) }()
+	}
+	peer.Fail(newServer(mux).Serve(peer.Listen("http")))
+}
+
+func newServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:      handler,
 		ReadTimeout:  peer.ReadTimeout,
 		WriteTimeout: peer.WriteTimeout,
 		IdleTimeout:  peer.IdleTimeout,
 	}
-	peer.Fail(server.Serve(peer.Listen("http")))
 }
 
 func plaintext(w http.ResponseWriter, _ *http.Request) {
