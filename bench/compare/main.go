@@ -52,13 +52,17 @@ func run(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
+	gear, err := prepareEquipment(ctx, opts.rows, dir)
+	if err != nil {
+		return err
+	}
 	// Pinning comes after building, which can use every core.
 	if err := proc.PinSelf(host.clientCore); err != nil {
 		return err
 	}
 
 	fmt.Printf("%s\n\n%s\n", host, opts)
-	suite := suite{options: opts, core: host.serverCore, progress: os.Stderr}
+	suite := suite{options: opts, core: host.serverCore, clientCore: host.clientCore, equipment: gear, progress: os.Stderr}
 	for _, row := range opts.rows {
 		results, err := suite.measure(ctx, row, servers)
 		if err != nil {

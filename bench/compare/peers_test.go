@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rota/rota/bench/compare/internal/load"
 	"github.com/rota/rota/bench/compare/internal/proc"
 )
 
@@ -32,7 +33,11 @@ func TestPeers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := suite{options: opts, core: cores[0], progress: io.Discard}
+	gear, err := prepareEquipment(t.Context(), allRows, t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := suite{options: opts, core: cores[0], clientCore: cores[len(cores)-1], equipment: gear, progress: io.Discard}
 
 	for _, r := range []row{plaintextRow, pipelinedRow, echoRow} {
 		t.Run("answer "+r.name, func(t *testing.T) {
@@ -44,6 +49,41 @@ func TestPeers(t *testing.T) {
 				if res.rounds[0][rate] <= 0 || res.rounds[0][cpuPerRequest] <= 0 {
 					t.Errorf("%s: %v", res.server, res.rounds[0])
 				}
+			}
+		})
+	}
+
+	demo, err := buildAll(t.Context(), allServers[:1], t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range []row{stdRow, upstreamRow, tlsRow, webSocketRow, eventsRow(20)} {
+		t.Run("join Rota in "+r.name, func(t *testing.T) {
+			results, err := s.measure(t.Context(), r, slices.Concat(demo, peers))
+			if err != nil || len(results) != 2 {
+				t.Fatalf("got %v and %v, want results for Rota and net/http", results, err)
+			}
+			for _, res := range results {
+				for _, m := range r.metrics {
+					// So short a turn may fall between two events.
+					if value, ok := res.rounds[0][m]; !ok || value <= 0 && m != eventRate {
+						t.Errorf("%s has no %s: %v", res.server, m.name, res.rounds[0])
+					}
+				}
+			}
+		})
+	}
+
+	for _, path := range []string{stdPlaintext, load.WebSocket} {
+		t.Run("join Rota in holding idle connections to "+path, func(t *testing.T) {
+			hold := func(ctx context.Context, t turn) (sample, error) {
+				crowd := &load.Crowd{Port: t.port, Path: path}
+				defer crowd.Close()
+				return nil, errors.Join(crowd.GrowTo(ctx, 3), crowd.Check())
+			}
+			r := row{protocol: httpProtocol, measure: hold}.among(rota, netHTTP)
+			if _, err := s.measure(t.Context(), r, slices.Concat(demo, peers)); err != nil {
+				t.Error(err)
 			}
 		})
 	}

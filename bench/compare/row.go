@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"time"
@@ -15,6 +16,7 @@ import (
 var allRows = []row{
 	plaintextRow, pipelinedRow, crowdedRow, echoRow, idleRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
+	stdRow, upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
 }
 
 // row is one benchmark. The suite supplies servers, rounds and statistics.
@@ -24,6 +26,7 @@ type row struct {
 	protocol string         // Servers that lack it sit the row out.
 	only     []string       // Optional: so do those that are not named here.
 	upstream func(net.Conn) // For the proxy protocol: serves what the proxy connects to.
+	relays   bool           // Whether servers are given an HTTP server to call.
 	measure  func(context.Context, turn) (sample, error)
 	metrics  []metric // The columns; measure returns a value for each.
 	ratios   []metric // Those in which Rota is also divided by each peer.
@@ -33,11 +36,19 @@ type row struct {
 
 func (r row) String() string { return r.name }
 
+// among returns the row for these servers only.
+func (r row) among(servers ...string) row {
+	r.only = servers
+	return r
+}
+
 // turn is what a row gets to take one sample: a server that has just started.
 type turn struct {
 	options options
 	server  *proc.Server
 	port    int
+	tls     *tls.Config  // For the https protocol.
+	origin  *proc.Server // For a row that relays: the server that is called.
 }
 
 // metric is a measured quantity.

@@ -23,21 +23,29 @@ const (
 
 var perConnection = metric{name: "memory per connection", unit: " B"}
 
-var idleRow = row{
-	name:     "idle",
-	title:    fmt.Sprintf("resident memory from %d to %d idle keep-alive connections", smallCrowd, largeCrowd),
-	protocol: httpProtocol,
-	measure:  measureIdle,
-	metrics:  []metric{perConnection},
-	ratios:   []metric{perConnection},
-	targets:  []target{{metric: perConnection, relation: atMost, bound: 600}},
+var (
+	idleRow          = crowdRow("idle", "keep-alive connections", "/plaintext", 600)
+	stdIdleRow       = crowdRow("stdidle", "connections, each after a request to an http.Handler", stdPlaintext, 1000).among(rota, netHTTP)
+	webSocketIdleRow = crowdRow("wsidle", "WebSockets", load.WebSocket, 1000).among(rota, netHTTP)
+)
+
+func crowdRow(name, connections, path string, maxBytes float64) row {
+	return row{
+		name:     name,
+		title:    fmt.Sprintf("resident memory from %d to %d idle %s", smallCrowd, largeCrowd, connections),
+		protocol: httpProtocol,
+		measure:  func(ctx context.Context, t turn) (sample, error) { return measureIdle(ctx, t, path) },
+		metrics:  []metric{perConnection},
+		ratios:   []metric{perConnection},
+		targets:  []target{{metric: perConnection, relation: atMost, bound: maxBytes}},
+	}
 }
 
-func measureIdle(ctx context.Context, t turn) (sample, error) {
+func measureIdle(ctx context.Context, t turn, path string) (sample, error) {
 	if err := needFiles(largeCrowd + spareFiles); err != nil {
 		return nil, err
 	}
-	crowd := &load.Crowd{Port: t.port, Path: "/plaintext"}
+	crowd := &load.Crowd{Port: t.port, Path: path}
 	defer crowd.Close()
 	residentAt := func(size int) (int64, error) {
 		if err := crowd.GrowTo(ctx, size); err != nil {

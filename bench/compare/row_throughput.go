@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	stdPlaintext    = "/std/plaintext"
 	busyConnections = 256
 	warmUp          = 250 * time.Millisecond // Grows heaps and pools before the clock starts.
 	saturated       = 90                     // Per cent of a core.
@@ -32,6 +33,12 @@ var (
 		target{rate, fasthttp, atLeast, 2})
 	echoRow = throughputRow("echo", "TCP echo of 64 bytes", load.Echo, busyConnections, 1,
 		target{rate, gnet, atLeast, 1.15})
+	stdRow = throughputRow("std", "GET /std/plaintext, an http.Handler", stdPlaintext, busyConnections, 1,
+		target{rate, netHTTP, atLeast, 1.8}).among(rota, netHTTP)
+	tlsRow = handshakeRow("tls", "GET /plaintext over TLS", httpsProtocol, "/plaintext",
+		target{rate, netHTTP, atLeast, 2})
+	webSocketRow = handshakeRow("websocket", "WebSocket echo of 64 bytes", httpProtocol, load.WebSocket,
+		target{rate, netHTTP, atLeast, 1.3})
 )
 
 // crowdedRow also shows that busy connections alone are not shed, as a 503 fails the run.
@@ -61,33 +68,54 @@ func throughputRow(name, work, path string, connections, depth int, targets ...t
 	}
 }
 
+// handshakeRow measures on the connections that it warmed up, so that their
+// handshakes are in no figure. An external client could not.
+func handshakeRow(name, work, protocol, path string, targets ...target) row {
+	r := throughputRow(name, work, path, busyConnections, 1, targets...).among(rota, netHTTP)
+	r.protocol = protocol
+	r.measure = withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
+		if err := client.Add(ctx, load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: path, TLS: t.tls}); err != nil {
+			return nil, err
+		}
+		if _, err := client.Run(ctx, t.warmUp()); err != nil {
+			return nil, err
+		}
+		results, used, err := t.runClient(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		return throughputSample(results[0], used), nil
+	})
+	return r
+}
+
 func measureThroughput(ctx context.Context, t turn, job load.Job) (sample, error) {
 	if err := needFiles(uint64(job.Connections) + spareFiles); err != nil {
 		return nil, err
 	}
-	job.Duration = min(warmUp, t.options.duration)
+	job.Duration = t.warmUp()
 	if _, err := t.options.runLoad(ctx, job); err != nil {
 		return nil, err
 	}
-	before, err := t.server.CPUTime()
-	if err != nil {
-		return nil, err
-	}
 	job.Duration = t.options.duration
-	result, err := t.options.runLoad(ctx, job)
+	var result load.Result
+	used, err := cpuDuring(t.server, func() (err error) {
+		result, err = t.options.runLoad(ctx, job)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	after, err := t.server.CPUTime()
-	if err != nil {
-		return nil, err
-	}
+	return throughputSample(result, used), nil
+}
+
+func throughputSample(result load.Result, serverCPU time.Duration) sample {
 	return sample{
 		rate:          result.Rate(),
-		cpuPerRequest: (after - before).Seconds() * 1e6 / float64(result.Replies),
-		serverBusy:    percent(after-before, result.Elapsed),
+		cpuPerRequest: serverCPU.Seconds() * 1e6 / float64(result.Replies),
+		serverBusy:    percent(serverCPU, result.Elapsed),
 		clientBusy:    percent(result.ClientCPU, result.Elapsed),
-	}, nil
+	}
 }
 
 // bottleneck says when something other than the server set the rate.

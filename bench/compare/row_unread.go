@@ -72,14 +72,7 @@ func measureUnread(ctx context.Context, t turn) (sample, error) {
 
 // busyWhileQuiet catches a server that spins on a socket it cannot write to.
 func busyWhileQuiet(ctx context.Context, t turn) (float64, error) {
-	before, err := t.server.CPUTime()
-	if err != nil {
-		return 0, err
-	}
 	start := time.Now()
-	if err := pause(ctx, quietTime); err != nil {
-		return 0, err
-	}
-	after, err := t.server.CPUTime()
-	return percent(after-before, time.Since(start)), err
+	used, err := cpuDuring(t.server, func() error { return pause(ctx, quietTime) })
+	return percent(used, time.Since(start)), err
 }

@@ -27,6 +27,7 @@ const (
 	httpProtocol  = "http"
 	echoProtocol  = "echo"
 	proxyProtocol = "proxy" // Rota serves it if the row has an upstream.
+	httpsProtocol = "https" // Rota and net/http serve it when given a certificate.
 )
 
 // server says how to build and run one contestant. Each is its own binary, so
@@ -38,19 +39,27 @@ type server struct {
 	pkg       string
 	tags      string
 	args      []string
-	binary    string // Empty until it is built or given.
+	httpsArgs []string // What it needs, beyond a certificate, to serve HTTPS.
+	binary    string   // Empty until it is built or given.
 }
 
 var allServers = []server{
 	{
 		name: rota, protocols: []string{httpProtocol, echoProtocol}, module: "../..", pkg: "./cmd/rota",
-		args: []string{"demo", "--http", "127.0.0.1:0", "--echo", "127.0.0.1:0", "--workers", "1"},
+		args:      []string{"demo", "--http", "127.0.0.1:0", "--echo", "127.0.0.1:0", "--workers", "1"},
+		httpsArgs: []string{"--https", "127.0.0.1:0"},
 	},
 	{name: netHTTP, protocols: []string{httpProtocol, echoProtocol}, pkg: "./peers/nethttp"},
 	{name: fasthttp, protocols: []string{httpProtocol}, pkg: "./peers/fasthttp"},
-	// These tags turn on gnet's faster poller and connection table.
-	{name: gnet, protocols: []string{httpProtocol, echoProtocol}, pkg: "./peers/gnet", tags: "poll_opt,gc_opt"},
+	gnetServer,
 }
+
+var (
+	// These tags turn on gnet's faster poller and connection table.
+	gnetServer = server{name: gnet, protocols: []string{httpProtocol, echoProtocol}, pkg: "./peers/gnet", tags: "poll_opt,gc_opt"}
+	// rotaRelay takes the demo's place in a row that relays.
+	rotaRelay = server{name: rota, protocols: []string{httpProtocol}, pkg: "./peers/rotarelay"}
+)
 
 func (s server) String() string { return s.name }
 

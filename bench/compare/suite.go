@@ -14,9 +14,11 @@ import (
 const turnAllowance = 2 * time.Minute
 
 type suite struct {
-	options  options
-	core     int // The server's.
-	progress io.Writer
+	options    options
+	core       int // The server's.
+	clientCore int
+	equipment  equipment
+	progress   io.Writer
 }
 
 // result is one server's samples in one row.
@@ -53,21 +55,18 @@ func (s suite) measure(ctx context.Context, r row, servers []server) ([]result, 
 func (s suite) takeTurn(ctx context.Context, r row, contestant server) (sample, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.duration+turnAllowance)
 	defer cancel()
-	if r.upstream != nil {
-		address, stop, err := serveUpstream(r.upstream)
-		if err != nil {
-			return nil, err
-		}
-		defer stop()
-		contestant.args = slices.Concat(contestant.args, []string{"--proxy", "127.0.0.1:0", "--upstream", address})
-		contestant.protocols = []string{proxyProtocol}
-	}
-	process, err := contestant.start(ctx, s.core)
+	t := turn{options: s.options}
+	release, err := s.equip(ctx, r, &contestant, &t)
 	if err != nil {
 		return nil, err
 	}
-	measured, err := r.measure(ctx, turn{options: s.options, server: process, port: process.Port(r.protocol)})
-	log := process.Stop()
+	defer release()
+	if t.server, err = contestant.start(ctx, s.core); err != nil {
+		return nil, err
+	}
+	t.port = t.server.Port(r.protocol)
+	measured, err := r.measure(ctx, t)
+	log := t.server.Stop()
 	if err != nil {
 		return nil, fmt.Errorf("%w\nthe server logged:\n%s", err, log)
 	}

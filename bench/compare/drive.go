@@ -1,0 +1,47 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/rota/rota/bench/compare/internal/load"
+	"github.com/rota/rota/bench/compare/internal/proc"
+)
+
+// withClient gives measure a client that lasts for the turn.
+func withClient(measure func(context.Context, turn, *load.Client) (sample, error)) func(context.Context, turn) (sample, error) {
+	return func(ctx context.Context, t turn) (sample, error) {
+		client, err := load.NewClient()
+		if err != nil {
+			return nil, err
+		}
+		defer client.Close()
+		return measure(ctx, t, client)
+	}
+}
+
+func (t turn) warmUp() time.Duration { return min(warmUp, t.options.duration) }
+
+// runClient runs the client's jobs for the length of a turn.
+func (t turn) runClient(ctx context.Context, client *load.Client) (results []load.Result, serverCPU time.Duration, err error) {
+	serverCPU, err = cpuDuring(t.server, func() (err error) {
+		results, err = client.Run(ctx, t.options.duration)
+		return err
+	})
+	return results, serverCPU, err
+}
+
+// cpuDuring returns the CPU time that a process used during work.
+func cpuDuring(process *proc.Server, work func() error) (time.Duration, error) {
+	before, err := process.CPUTime()
+	if err == nil {
+		err = work()
+	}
+	if err != nil {
+		return 0, err
+	}
+	after, err := process.CPUTime()
+	return after - before, err
+}

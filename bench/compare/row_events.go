@@ -1,0 +1,53 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rota/rota/bench/compare/internal/load"
+)
+
+// eventRate shows a server that wins the other columns by letting its streams fall behind.
+var eventRate = metric{name: "events", unit: "/s"}
+
+var streamsRow = eventsRow(10_000)
+
+func eventsRow(streams int) row {
+	return row{
+		name:     "streams",
+		title:    fmt.Sprintf("GET /std/plaintext, %d connections, beside %d /std/events streams", busyConnections, streams),
+		protocol: httpProtocol, only: []string{rota, netHTTP},
+		measure: withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
+			return measureBesideStreams(ctx, t, client, streams)
+		}),
+		metrics: []metric{rate, tailLatency, eventRate, serverBusy, clientBusy},
+		ratios:  []metric{rate, tailLatency, eventRate},
+		caveat:  bottleneck,
+	}
+}
+
+func measureBesideStreams(ctx context.Context, t turn, client *load.Client, streams int) (sample, error) {
+	if err := needFiles(uint64(streams) + busyConnections + spareFiles); err != nil {
+		return nil, err
+	}
+	if err := client.Subscribe(ctx, t.port, "/std/events", streams); err != nil {
+		return nil, fmt.Errorf("open the streams: %w", err)
+	}
+	if err := client.Add(ctx, load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: stdPlaintext, Timed: true}); err != nil {
+		return nil, err
+	}
+	if _, err := client.Run(ctx, t.warmUp()); err != nil {
+		return nil, err
+	}
+	earlier := client.Events()
+	results, serverCPU, err := t.runClient(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	measured := throughputSample(results[0], serverCPU)
+	measured[tailLatency] = milliseconds(results[0].P99)
+	measured[eventRate] = float64(client.Events()-earlier) / results[0].Elapsed.Seconds()
+	return measured, client.CheckStreams(ctx)
+}
