@@ -37,6 +37,8 @@ func newStdBody(x *stdExchange) *stdBody {
 	switch {
 	case r.bodyRead: // by middleware
 		b.put(r.wholeBody, io.EOF)
+	case len(r.wholeBody) > 0: // middleware gave up part of the way
+		b.put(r.wholeBody, nil)
 	case r.transport.bodyArrived():
 		b.put(r.nextBodyBytes(r.task, int(r.contentLength)))
 		b.put(nil, io.EOF)

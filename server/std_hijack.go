@@ -32,13 +32,16 @@ func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 // hijack leaves bytes that came with the request in the connection, where they are found with or without the bufio.Reader.
 func (x *stdExchange) hijack() (conn net.Conn, err error) {
+	var fetched []byte
 	if x.body != nil {
+		fetched = x.body.in.Withdraw()
 		x.body.stop()
 	}
 	cancel := x.cancel
 	err = x.r.transport.(*http1Session).handOver(func(raw *reactor.Conn) reactor.Handler {
 		blocking, events := netconn.New(raw)
 		conn, events.Closed = blocking, cancel
+		events.OnData(raw, fetched)
 		return events
 	})
 	return conn, err

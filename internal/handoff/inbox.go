@@ -36,6 +36,17 @@ func (in *Inbox) End(err error) {
 	})
 }
 
+// Withdraw empties the box, and returns what Read would have given.
+func (in *Inbox) Withdraw() (unread []byte) {
+	in.change(func() {
+		if in.data != nil && in.err == nil {
+			unread = in.data.B[in.read:] // so the buffer does not go back to its pool
+		}
+		in.data, in.read = nil, 0
+	})
+	return unread
+}
+
 // Read blocks until there are bytes.
 func (in *Inbox) Read(p []byte) (n int, err error) {
 	in.mu.Lock()
