@@ -8,7 +8,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -179,16 +178,13 @@ func (x *stdExchange) finish() error {
 	if x.body != nil {
 		x.body.finish(result == nil && !x.writer.hijacked)
 	}
-	if x.writer.hijacked || result != nil && !w.committed {
+	// What a failed handler had not flushed stays unsent, as it could make the response look whole.
+	if x.writer.hijacked || result != nil {
 		return result
 	}
-	if x.sendOutput(result == nil); result == nil {
-		w.trailer.fields = append(w.trailer.fields, x.writer.trailer...)
-	}
-	if _, crashed := errors.AsType[*scheduler.PanicError](result); crashed {
-		return result
-	}
-	return cmp.Or(x.failure, result)
+	x.sendOutput(true)
+	w.trailer.fields = append(w.trailer.fields, x.writer.trailer...)
+	return x.failure
 }
 
 // call runs fn in the request's task, after the output that was announced, and waits for it.

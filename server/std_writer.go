@@ -90,10 +90,12 @@ func (w *stdWriter) Write(p []byte) (int, error) {
 		return 0, err
 	case !w.head.allowsBody():
 		return 0, http.ErrBodyNotAllowed
-	case w.head.length != unknownLength && w.written+int64(len(p)) > w.head.length:
+	}
+	// A refused write counts too, or a later one could complete a body with a hole in it.
+	if w.written += int64(len(p)); w.head.length != unknownLength && w.written > w.head.length {
 		return 0, http.ErrContentLength
 	}
-	if w.written += int64(len(p)); w.sealed && w.isHead {
+	if w.sealed && w.isHead {
 		return len(p), nil
 	}
 	if !w.sealed && w.written > heldBack {
