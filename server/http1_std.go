@@ -9,7 +9,10 @@ import (
 	"github.com/rota/rota/reactor"
 )
 
-var errTarget = Error(http.StatusBadRequest, "malformed request target")
+var (
+	errTarget  = Error(http.StatusBadRequest, "malformed request target")
+	errTrailer = Error(http.StatusBadRequest, "a field that frames the body cannot be a trailer")
+)
 
 // acquaintance is the idle handler of a connection that has served an http.Handler.
 // Each of those is given both addresses, which are dear to look up.
@@ -65,6 +68,11 @@ func (s *http1Session) describe(x *stdExchange) error {
 	}
 	if p.ContentLength < 0 {
 		r.TransferEncoding, r.Trailer = []string{"chunked"}, announcedTrailers(r.Header)
+		for _, name := range [...]string{"Content-Length", "Trailer", "Transfer-Encoding"} {
+			if _, announced := r.Trailer[name]; announced {
+				return errTrailer
+			}
+		}
 	}
 	if path := p.Path.In(head); p.Path.Start == p.Target.Start && isPlainPath(path) {
 		x.url.Path, x.url.RawQuery = path, p.Query.In(head)

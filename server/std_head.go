@@ -101,7 +101,9 @@ func (h *stdHead) trailers(header http.Header) []field {
 	for _, f := range h.fields {
 		if f.name == "Trailer" {
 			for name := range tokens(f.value) {
-				add(http.CanonicalHeaderKey(name), header.Values(name))
+				if name = http.CanonicalHeaderKey(name); mayTrail(name) {
+					add(name, header[name])
+				}
 			}
 		}
 	}
@@ -109,4 +111,17 @@ func (h *stdHead) trailers(header http.Header) []field {
 		return nil
 	}
 	return stdFields(nil, found)
+}
+
+// mayTrail is false for a field that a recipient needs before the body (RFC 9110, section 6.5.1).
+func mayTrail(name string) bool {
+	switch name {
+	case "Content-Encoding", "Content-Length", "Content-Range", "Content-Type", "Trailer", "Transfer-Encoding",
+		"Connection", "Host", "Keep-Alive", "Proxy-Connection", "Te",
+		"Authorization", "Proxy-Authenticate", "Proxy-Authorization", "Realm", "Www-Authenticate",
+		"Cache-Control", "Expect", "Max-Forwards", "Pragma", "Range":
+		return false
+	default:
+		return !strings.HasPrefix(name, "If-")
+	}
 }
