@@ -21,6 +21,7 @@ type upload struct {
 	chunked      bool
 	continueOwed bool
 	timedOut     bool
+	skipsChunks  bool // unread ones too are discarded after the response
 	err          error
 	reader       *scheduler.Task // waiting for input
 	// credit is how long the client may yet keep a reader waiting. Bytes earn it back.
@@ -30,7 +31,7 @@ type upload struct {
 
 func (s *http1Session) beginUpload() {
 	u, length := &s.upload, s.parser.ContentLength
-	u.left, u.chunked = max(length, 0), length < 0
+	u.left, u.chunked, u.skipsChunks = max(length, 0), length < 0, false
 	u.continueOwed, u.timedOut, u.err = s.parser.ExpectContinue && length != 0, false, nil
 	if u.credit = s.service.cfg.BodyTimeout; u.chunked {
 		u.chunks.Reset()
@@ -118,6 +119,9 @@ func (s *http1Session) wakeReader() {
 
 // discardBody skips what the handler left, so that it is never taken for a request.
 func (s *http1Session) discardBody() (skipped bool) {
+	if s.upload.skipsChunks {
+		s.skipChunks()
+	}
 	for u := &s.upload; !u.done(); {
 		if !u.skippable() {
 			return false

@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -106,7 +105,7 @@ func (b *stdBody) put(data []byte, err error) {
 	case errors.Is(err, io.EOF) && x.r.contentLength < 0:
 		b.trailer = x.r.Trailers()
 	case errors.Is(err, errBodyTimeout):
-		err = fmt.Errorf("%w: %w", err, os.ErrDeadlineExceeded)
+		err = os.ErrDeadlineExceeded // bare, as os.IsTimeout and assertions to net.Error do not unwrap
 	}
 	b.in.End(err)
 	if b.over, b.underWay = true, false; x.r.transport.peerFinished() {
@@ -141,6 +140,8 @@ func (b *stdBody) finish(keepAlive bool) {
 	case !isHTTP1 || !keepAlive:
 	case b.timedOut.Load():
 		s.framing.closeAfter = true
+	case x.r.response.committed: // the client may want the response's end before it sends its own
+		s.upload.skipsChunks = true
 	case !x.writer.fullDuplex.Load() && !x.writer.head.closes():
 		s.skipChunks()
 	}
