@@ -60,6 +60,7 @@ type stdExchange struct {
 	calls            []func()
 	socket           net.Conn // lent to the goroutine, for sendfile
 	outputDue, ended bool
+	interrupted      bool  // the task was cancelled, and the handler told
 	events           bool  // the response is a stream of them
 	failure          error // why nothing more can be sent
 }
@@ -91,10 +92,29 @@ func (x *stdExchange) attend() {
 		call := x.calls[0]
 		x.calls = x.calls[1:]
 		call()
-	case x.failure == nil && t.Err() != nil:
-		x.abandon(t.Err())
+	case !x.interrupted && t.Err() != nil:
+		x.interrupt(t.Err())
 	default:
 		seam.Open(x.loop).Park(t)
+	}
+}
+
+// interrupt ends the handler's waits. Like a loop handler, it can still send what needs
+// no wait, such as its answer to a deadline that middleware set.
+func (x *stdExchange) interrupt(cause error) {
+	if x.interrupted = true; x.socket != nil || !x.r.transport.hasRoom() {
+		x.abandon(cause)
+		return
+	}
+	if x.cancelContext(cause); x.body != nil {
+		x.body.in.End(cause)
+	}
+}
+
+// cancelContext leaves it to a parent that has ended, whose error may be that of a deadline.
+func (x *stdExchange) cancelContext(cause error) {
+	if x.parent.Err() == nil {
+		x.cancel(cause)
 	}
 }
 
@@ -103,8 +123,8 @@ func (x *stdExchange) abandon(cause error) {
 	if x.failure = cause; x.r.response.committed {
 		x.r.response.sendErr = cause
 	}
-	x.cancel(cause)
 	x.out.Fail(cause)
+	x.cancelContext(cause)
 	if x.body != nil {
 		x.body.in.End(io.ErrUnexpectedEOF)
 	}
@@ -181,6 +201,9 @@ func (x *stdExchange) finish() error {
 	// What a failed handler had not flushed stays unsent, as it could make the response look whole.
 	if x.writer.hijacked || result != nil {
 		return result
+	}
+	if err := r.task.Err(); err != nil && x.writer.silent {
+		return err // not an empty 200
 	}
 	x.sendOutput(true)
 	w.trailer.fields = append(w.trailer.fields, x.writer.trailer...)

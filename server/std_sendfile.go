@@ -106,7 +106,7 @@ func (w *stdWriter) copyTo(socket net.Conn, part io.Reader) (sent int64, err err
 
 func (x *stdExchange) lendSocket() net.Conn {
 	s := x.r.transport.(*http1Session)
-	if x.failure == nil {
+	if x.failure == nil && !x.interrupted {
 		x.socket = seam.Open(s.loop).Duplicate(s.conn)
 	}
 	return x.socket

@@ -33,6 +33,7 @@ type stdWriter struct {
 	isHead, mayHijack bool
 	sealed, hijacked  bool
 	returned          bool
+	silent            bool // it returned without a status or a write
 	fullDuplex        atomic.Bool
 }
 
@@ -167,7 +168,7 @@ func (w *stdWriter) CloseNotify() <-chan bool {
 
 func (w *stdWriter) finish() {
 	out := &w.exchange.out
-	if w.result == nil && w.begin() == nil {
+	if w.silent = w.head.status == 0; w.result == nil && w.begin() == nil {
 		if !w.sealed {
 			w.seal(out.Peek(), true)
 		}

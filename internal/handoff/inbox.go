@@ -18,7 +18,7 @@ type Inbox struct {
 // If that is least or more, the next Read to leave or find it empty calls Emptied.
 func (in *Inbox) Put(p []byte, least int) (filled int) {
 	in.change(func() {
-		if in.err == nil && len(p) > 0 {
+		if in.err == nil && in.end == nil && len(p) > 0 {
 			in.data = buffer.Append(in.data, p)
 		}
 		filled = in.data.Len()
