@@ -76,7 +76,7 @@ func (x *stdExchange) serve() error {
 		x.clientFinished()
 	}
 	x.service.crew().Go((*stdJob)(x))
-	for !x.ended || x.outputDue {
+	for !x.ended || x.outputDue || len(x.calls) > 0 {
 		x.attend()
 	}
 	return x.finish()
@@ -213,18 +213,22 @@ func (x *stdExchange) finish() error {
 // call runs fn in the request's task, after the output that was announced, and waits for it.
 func (x *stdExchange) call(fn func()) {
 	done := make(chan struct{})
-	queued := x.onLoop(func() {
+	queued := seam.Open(x.loop).Deliver(seam.Func(func() {
+		if x.ended { // the caller is a goroutine that the handler left behind
+			close(done)
+			return
+		}
 		x.calls = append(x.calls, func() { defer close(done); fn() })
 		seam.Open(x.loop).Wake(x.r.task)
-	})
+	}))
 	if queued {
 		<-done
 	}
 }
 
 // onLoop runs fn unless the exchange is over by then.
-func (x *stdExchange) onLoop(fn func()) (queued bool) {
-	return seam.Open(x.loop).Deliver(seam.Func(func() {
+func (x *stdExchange) onLoop(fn func()) {
+	seam.Open(x.loop).Deliver(seam.Func(func() {
 		if x.r != nil {
 			fn()
 		}
