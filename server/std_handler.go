@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/handoff"
@@ -129,7 +130,7 @@ func (x *stdExchange) abandon(cause error) {
 		x.body.in.End(io.ErrUnexpectedEOF)
 	}
 	if x.socket != nil {
-		x.socket.Close()
+		_ = x.socket.SetWriteDeadline(time.Now()) // Close would wait for a sendfile, and so for the disk
 	}
 }
 

@@ -44,6 +44,7 @@ func readsFile(source io.Reader) bool {
 	}
 	file, ok := source.(interface { // not *os.File, as io.Copy passes a wrapper of one
 		syscall.Conn
+		io.Seeker
 		Stat() (os.FileInfo, error)
 	})
 	if !ok {
@@ -88,18 +89,32 @@ func (w *stdWriter) sendFile(source io.Reader, most int64) (sent int64, err erro
 }
 
 // copyTo fails once the client has taken nothing for the write timeout, or at the handler's deadline.
-func (w *stdWriter) copyTo(socket net.Conn, part io.Reader) (sent int64, err error) {
+func (w *stdWriter) copyTo(socket net.Conn, part *io.LimitedReader) (sent int64, err error) {
 	x := w.exchange
 	timeout := seam.Open(x.service.worker.Loop()).Config().WriteTimeout
 	for movedAt := time.Now(); err == nil; err = x.out.Err() {
 		_ = socket.SetWriteDeadline(time.Now().Add(min(timeout, time.Second/4))) // the write reports a closed socket
-		n, err := io.Copy(socket, part)
+		n, err := copyResumably(socket, part)
 		if sent += n; n > 0 {
 			movedAt = time.Now()
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(movedAt) >= timeout {
 			return sent, err
 		}
+	}
+	return sent, err
+}
+
+// copyResumably leaves the file at the first byte that was not sent. Where package net
+// cannot use sendfile, as on a Unix socket, it reads further than it writes.
+func copyResumably(socket net.Conn, part *io.LimitedReader) (int64, error) {
+	before := part.N
+	sent, err := io.Copy(socket, part)
+	if unsent := before - part.N - sent; unsent > 0 {
+		if _, err := part.R.(io.Seeker).Seek(-unsent, io.SeekCurrent); err != nil {
+			return sent, err
+		}
+		part.N += unsent
 	}
 	return sent, err
 }
