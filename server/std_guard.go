@@ -11,12 +11,24 @@ import (
 // GuardHTTP is [Guard] for an [http.Handler], under Rota or any other server. A waiter
 // holds a goroutine; with Guard around [FromHTTP] it does not.
 func GuardHTTP(sem *semaphore.Semaphore) func(http.Handler) http.Handler {
-	return guardHTTP(func(r *http.Request) (*semaphore.Permit, error) { return sem.AcquireBlocking(r.Context(), 1) })
+	return guardHTTP(func(r *http.Request) (*semaphore.Permit, error) {
+		// A half-close has cancelled the context, yet should end no more than a wait.
+		if permit, err := sem.TryAcquire(1); err == nil {
+			return permit, nil
+		}
+		return sem.AcquireBlocking(r.Context(), 1)
+	})
 }
 
 // GuardHTTPBy is [GuardHTTP] with a limit for each key, such as [ClientKey].
 func GuardHTTPBy[K comparable](sem *semaphore.Keyed[K], key func(*http.Request) K) func(http.Handler) http.Handler {
-	return guardHTTP(func(r *http.Request) (*semaphore.Permit, error) { return sem.AcquireBlocking(r.Context(), key(r), 1) })
+	return guardHTTP(func(r *http.Request) (*semaphore.Permit, error) {
+		k := key(r)
+		if permit, err := sem.TryAcquire(k, 1); err == nil {
+			return permit, nil
+		}
+		return sem.AcquireBlocking(r.Context(), k, 1)
+	})
 }
 
 // ClientKey is [Request.ClientKey] for an [http.Request].
