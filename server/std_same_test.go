@@ -121,7 +121,7 @@ func TestHTTPHandlerGivesTheSameResponseAsUnderNetHTTP(t *testing.T) {
 		"ReadFrom nothing":     stdDo(stdCopy(""), stdStatus(404)),
 		"ReadFrom a little":    stdCopy("<html>"),
 		"ReadFrom much":        stdDo(stdSet(length, "70000"), stdCopy(httpPayload()[:70000])),
-		"redirect":             http.RedirectHandler("/b", 302).ServeHTTP,
+		"redirect":             http.RedirectHandler("/b", http.StatusFound).ServeHTTP,
 		"not found":            http.NotFound,
 	} {
 		for _, request := range []string{stdGet, httpHead("HEAD /"), "GET / HTTP/1.0\r\n\r\n"} {
