@@ -48,10 +48,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 // CloseWrite sends what was written, then FIN.
 func (c *Conn) CloseWrite() error {
 	c.out.Fail(net.ErrClosed)
-	c.onLoop(func() {
-		c.events.send()
-		c.events.raw.CloseWrite()
-	})
+	c.onLoop(c.events.closeWrite)
 	return c.errIfClosed("close")
 }
 
@@ -62,12 +59,12 @@ func (c *Conn) Close() error {
 	}
 	c.in.Fail(net.ErrClosed)
 	c.out.Fail(net.ErrClosed)
-	c.onLoop(func() {
-		c.events.send()
-		c.events.raw.Close()
-	})
+	c.onLoop(c.events.close)
 	return nil
 }
+
+// Reset aborts c. It is no method, so that those who are given c do not find it.
+func Reset(c *Conn) { c.onLoop(func() { c.events.raw.Abort(net.ErrClosed) }) }
 
 // LocalAddr implements [net.Conn].
 func (c *Conn) LocalAddr() net.Addr { return c.local }

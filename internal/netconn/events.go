@@ -20,11 +20,17 @@ type Events struct {
 	conn           *Conn
 	raw            *reactor.Conn
 	account        budget.Account
-	unread, unsent int // what the two boxes may hold
+	unread, unsent int  // what the two boxes may hold
+	finDue         bool // once the outbox is sent
+	closeDue       bool // the same
+	halfClosed     bool
 }
 
 // OnData implements [reactor.Handler]. With no bytes, it looks at how far the reader has come.
 func (e *Events) OnData(raw *reactor.Conn, p []byte) {
+	if e.closeDue {
+		return
+	}
 	e.unread = e.conn.in.Put(p, budget.Allowance+1)
 	if e.unread >= budget.Piece(driver.ReadSize) {
 		raw.Pause()
@@ -51,11 +57,33 @@ func (e *Events) OnClose(_ *reactor.Conn, err error) {
 	}
 }
 
+func (e *Events) closeWrite() {
+	e.finDue = true
+	e.sendIfRoom()
+}
+
+func (e *Events) close() {
+	e.closeDue = true
+	e.raw.Resume() // a peer that is stuck writing would never make room
+	e.sendIfRoom()
+}
+
+// sendIfRoom holds even the last bytes back from full output, where they could pass its hard limit.
 func (e *Events) sendIfRoom() {
-	if e.unsent = handoff.Most(); !seam.Open(e.raw.Loop()).Full(e.raw) {
-		e.send()
+	if !e.halfClosed && seam.Open(e.raw.Loop()).Full(e.raw) {
+		e.unsent = handoff.Most()
+		e.charge()
+		return
 	}
+	e.send()
 	e.charge()
+	switch {
+	case e.closeDue:
+		e.raw.Close()
+	case e.finDue:
+		e.halfClosed = true
+		e.raw.CloseWrite()
+	}
 }
 
 func (e *Events) send() {
