@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/netconn"
 	"github.com/rota/rota/internal/seam"
@@ -14,10 +15,13 @@ import (
 // NetListener returns a listener on address for a server that is not Rota's, such as
 // grpc-go's. Call it before Start; Accept may be called at once, and Addr is the bound
 // address after the start. Its connections count towards [Config.MaxConnections], and
-// the workers' loops do their I/O. They have CloseWrite, but are no [*net.TCPConn].
+// the workers' loops do their I/O, under [Config.WriteTimeout]. They have CloseWrite, but
+// are no [*net.TCPConn].
 //
 // A graceful stop waits for them to be closed, so stop that server at the same time.
 // Accept fails with [net.ErrClosed] once the listener is closed, or the server has stopped.
+// Close resets the connections that were not accepted. It does not wait for a loop, so the
+// port is free a moment after it returns.
 func (s *Server) NetListener(address string) net.Listener {
 	ln := &netListener{address: address}
 	ln.changed.L = &ln.mu
@@ -32,13 +36,13 @@ type netListener struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	waiting list.List[net.Conn] // the limit on connections bounds it
+	waiting list.List[*netconn.Conn] // the limit on connections bounds it
 	closed  bool
 }
 
 func (ln *netListener) open(_ *cluster.Worker, raw *reactor.Conn) reactor.Handler {
 	conn, events := netconn.New(raw)
-	place := &list.Node[net.Conn]{Value: conn}
+	place := &list.Node[*netconn.Conn]{Value: conn}
 	events.Closed = func(error) {
 		ln.mu.Lock()
 		defer ln.mu.Unlock()
@@ -76,7 +80,7 @@ func (ln *netListener) Close() error {
 	ln.closed = true
 	ln.changed.Broadcast()
 	for ln.waiting.Front() != nil {
-		ln.waiting.PopFront().Value.Close()
+		netconn.Reset(ln.waiting.PopFront().Value) // a FIN would say that its request was read
 	}
 	seam.Open(ln.port).Close()
 	return nil
@@ -86,11 +90,15 @@ func (ln *netListener) Addr() net.Addr {
 	if bound := ln.port.Addr(); bound != nil {
 		return bound
 	}
-	return unboundAddr(ln.address)
+	asked, err := driver.ParseAddress(ln.address)
+	if err != nil { // Start reports it
+		return unboundAddr{"tcp", ln.address}
+	}
+	return unboundAddr{asked.Network, asked.Name}
 }
 
 // unboundAddr is an address as it was asked for.
-type unboundAddr string
+type unboundAddr struct{ network, name string }
 
-func (unboundAddr) Network() string  { return "tcp" }
-func (a unboundAddr) String() string { return string(a) }
+func (a unboundAddr) Network() string { return a.network }
+func (a unboundAddr) String() string  { return a.name }
