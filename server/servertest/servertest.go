@@ -10,6 +10,7 @@ package servertest
 import (
 	"context"
 	"log/slog"
+	"net"
 	"net/http"
 	"testing"
 	"time"
@@ -79,6 +80,19 @@ func newServer(t testing.TB) *server.Server {
 }
 
 func newSite(t testing.TB, url string, transport *http.Transport) *Site {
-	t.Cleanup(transport.CloseIdleConnections)
+	// Closing idle connections is not enough: one of HTTP/2 seems busy for a moment
+	// after its last response, and would hold the stop up for seconds.
+	ended, end := context.WithCancel(context.Background())
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(ended, func() { conn.Close() })
+		}
+		return conn, err
+	}
+	t.Cleanup(func() {
+		transport.CloseIdleConnections()
+		end()
+	})
 	return &Site{URL: url, Client: &http.Client{Transport: transport}}
 }
