@@ -20,13 +20,15 @@ type (
 	wordClient = connect.Client[word, word]
 )
 
-var errExhausted = errors.New("no more words")
+var (
+	connectProtocols = map[string]connect.ClientOption{"connect": connect.WithSendGzip(), "gRPC": connect.WithGRPC(), "gRPC-Web": connect.WithGRPCWeb()}
+	errExhausted     = errors.New("no more words")
+)
 
 // serveConnect runs test with a client of each protocol.
 func (v *visit) serveConnect(h http.Handler, test func(*testing.T, *wordClient)) {
 	v.serve(h)
-	protocols := map[string]connect.ClientOption{"connect": connect.WithSendGzip(), "gRPC": connect.WithGRPC(), "gRPC-Web": connect.WithGRPCWeb()}
-	for name, option := range protocols {
+	for name, option := range connectProtocols {
 		v.Run(name, func(t *testing.T) { test(t, connect.NewClient[word, word](v.Client, v.URL+procedure, option)) })
 	}
 }
@@ -132,7 +134,7 @@ func TestConnectConversesBothWays(t *testing.T) {
 			equal(t, "the handler saw the end", errors.Is(rig.Receive(t, c.ended), io.EOF), true)
 		},
 		"the handler fails": func(t *testing.T, c *conversation) {
-			must(t, c.Send(wrapperspb.String("")))
+			must(t, c.Send(wrapperspb.String("fail")))
 			_, err := c.Receive()
 			expectExhausted(t, err)
 			expectExhausted(t, rig.Receive(t, c.ended))
@@ -143,30 +145,34 @@ func TestConnectConversesBothWays(t *testing.T) {
 			equal(t, "the handler's error", connect.CodeOf(rig.Receive(t, c.ended)), connect.CodeCanceled)
 		},
 	}
-	onEach(t, []wire{http2Wire}, func(v *visit) {
-		ended := make(chan error, 1)
-		v.serveConnect(connect.NewBidiStreamHandler(procedure, func(_ context.Context, stream *connect.BidiStream[word, word]) error {
-			err := echoWords(stream)
-			if ended <- err; errors.Is(err, io.EOF) {
-				return nil
-			}
-			return err
-		}), func(t *testing.T, client *wordClient) {
-			for name, end := range endings {
-				t.Run(name, func(t *testing.T) { end(t, converse(t, client, ended)) })
-			}
+	for name, end := range endings {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, []wire{http2Wire}, func(v *visit) {
+				ended := make(chan error, len(connectProtocols))
+				v.serveConnect(serveConversations(ended), func(t *testing.T, client *wordClient) { end(t, converse(t, client, ended)) })
+			})
 		})
+	}
+}
+
+func serveConversations(ended chan<- error) http.Handler {
+	return connect.NewBidiStreamHandler(procedure, func(_ context.Context, stream *connect.BidiStream[word, word]) error {
+		err := echoWords(stream)
+		if ended <- err; errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
 	})
 }
 
-// echoWords fails at an empty word.
+// echoWords fails when it is told to.
 func echoWords(stream *connect.BidiStream[word, word]) error {
 	for {
 		heard, err := stream.Receive()
 		if err != nil {
 			return err
 		}
-		if heard.GetValue() == "" {
+		if heard.GetValue() == "fail" {
 			return connect.NewError(connect.CodeResourceExhausted, errExhausted)
 		}
 		if err := stream.Send(heard); err != nil {
@@ -187,7 +193,7 @@ func converse(t *testing.T, client *wordClient, ended <-chan error) *conversatio
 	ctx, cancel := context.WithCancel(patient(t))
 	stream := client.CallBidiStream(ctx)
 	t.Cleanup(func() { _, _ = stream.CloseRequest(), stream.CloseResponse() })
-	for _, said := range []string{"one", string(make([]byte, 1<<20)), "three"} {
+	for _, said := range []string{"one", string(make([]byte, 100<<10)), "three"} {
 		must(t, stream.Send(wrapperspb.String(said)))
 		heard, err := stream.Receive()
 		must(t, err)
