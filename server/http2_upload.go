@@ -90,6 +90,9 @@ func (x *http2Exchange) read(size int) {
 	}
 	x.onLoop(func() {
 		defer buf.Put()
+		if err != nil && x.source.Context().Err() != nil {
+			x.fail(errStreamClosed) // the stream's goroutine may say so only later
+		}
 		u := &x.upload
 		if u.reading, x.wanting = false, false; u.err != nil {
 			return

@@ -107,10 +107,14 @@ func (b *stdBody) put(data []byte, err error) {
 	case errors.Is(err, errBodyTimeout):
 		err = os.ErrDeadlineExceeded // bare, as os.IsTimeout and assertions to net.Error do not unwrap
 	}
-	b.in.End(err)
+	// The context ends first, as a handler whose read fails looks there for the reason.
 	if b.over, b.underWay = true, false; x.r.transport.peerFinished() {
 		x.clientFinished()
 	}
+	if cause := x.r.task.Err(); cause != nil {
+		x.cancelContext(cause)
+	}
+	b.in.End(err)
 }
 
 func (b *stdBody) hold(size int) {
