@@ -49,7 +49,7 @@ func (c *Conn[S]) Close(code int, reason string) {
 func (c *Conn[S]) beginClosing(e *CloseError, cause error) {
 	if !c.closeSent {
 		c.noteAndSend(e, cause)
-		c.after(answerTime, c.tcp.Close)
+		c.after(answerTime, c.dismiss)
 	}
 }
 
@@ -131,6 +131,12 @@ func (c *Conn[S]) drain() {
 }
 
 func (c *Conn[S]) goAway() { c.Close(int(ws.StatusGoingAway), cluster.ErrDraining.Error()) }
+
+// dismiss does not wait long for the FIN of a client that has not answered.
+func (c *Conn[S]) dismiss() {
+	seam.Open(c.raw().Loop()).Dismiss(c.raw())
+	c.tcp.Close()
+}
 
 func (c *Conn[S]) after(d time.Duration, step func()) {
 	if c.timer != nil {

@@ -98,8 +98,7 @@ func TestUnansweredCloseIsGivenUpAndIsNoIdleTimeout(t *testing.T) {
 		c.send(text("close 1000"))
 		c.want(ws.OpText, "last")
 		c.wantClose(1000)
-		const answerTime, linger = 2 * time.Second, 5 * time.Second
-		s.wantTakes(answerTime+linger, func() { s.wantReason(nil) })
+		s.wantTakes(2*time.Second, func() { s.wantReason(nil) })
 	})
 }
 
