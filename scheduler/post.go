@@ -84,11 +84,17 @@ type inbox struct {
 	detached list.Ring[job] // the loop's own
 }
 
+// postedPerTurn keeps thousands of goroutines that each have a little to send from
+// making turns so long that the loop would shed requests.
+const postedPerTurn = 1024
+
 func (in *inbox) detach() *list.Ring[job] {
 	if in.filled.Load() {
 		in.mu.Lock()
-		in.jobs.MoveTo(&in.detached)
-		in.filled.Store(false)
+		for range min(in.jobs.Len(), postedPerTurn) {
+			in.detached.Push(in.jobs.Pop())
+		}
+		in.filled.Store(in.jobs.Len() > 0)
 		in.mu.Unlock()
 	}
 	return &in.detached

@@ -37,6 +37,20 @@ func TestPostsFromManyGoroutinesRunOnceAndInOrder(t *testing.T) {
 	})
 }
 
+func TestFloodOfPostsIsSpreadOverTurns(t *testing.T) {
+	onLoop(t, func(r *rig) {
+		ran, ranByCheck := 0, 0
+		for range 2*postedPerTurn + 1 {
+			r.post(func() { ran++ })
+		}
+		r.SetImmediate(func() { ranByCheck = ran })
+		r.run()
+		if ranByCheck != postedPerTurn || ran != 2*postedPerTurn+1 {
+			r.t.Errorf("%d posts ran in the first turn, and %d in all", ranByCheck, ran)
+		}
+	})
+}
+
 func TestPostsDuringOneSleepShareOneWakeUp(t *testing.T) {
 	onLoop(t, func(r *rig) {
 		release := r.Hold()

@@ -18,12 +18,11 @@ func eventsRow(streams int) row {
 	return row{
 		name:     "streams",
 		title:    fmt.Sprintf("GET /std/plaintext, %d connections, beside %d /std/events streams", busyConnections, streams),
-		protocol: httpProtocol, only: []string{rota, netHTTP},
+		protocol: httpProtocol, only: []string{rota}, // net/http can leave clients unanswered for longer than a run allows
 		measure: withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
 			return measureBesideStreams(ctx, t, client, streams)
 		}),
 		metrics: []metric{rate, tailLatency, eventRate, serverBusy, clientBusy},
-		ratios:  []metric{rate, tailLatency, eventRate},
 		caveat:  bottleneck,
 	}
 }
