@@ -1,14 +1,12 @@
 package server
 
 import (
-	"context"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/crew"
 	"github.com/rota/rota/internal/http1"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -27,7 +25,7 @@ type httpService struct {
 	spares  spares[http1Session]
 
 	goroutines func() *semaphore.Semaphore
-	runners    *crew.Crew   // nil until an http.Handler needs it
+	runners    *stdRunners
 	stdServer  *http.Server // only for a request's context
 	lastLocal  net.Addr
 
@@ -40,7 +38,7 @@ func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
 	limits := http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount}
 	return httpService{
 		cfg: cfg, limits: limits, worker: w, handler: h, shedder: newShedder(w.Loop().Loop, cfg.MaxLag, s.neverShed),
-		goroutines: s.goroutines, stdServer: &http.Server{ErrorLog: slog.NewLogLogger(w.Loop().Logger().Handler(), slog.LevelError)},
+		goroutines: s.goroutines, runners: newStdRunners(w), stdServer: &http.Server{ErrorLog: slog.NewLogLogger(w.Loop().Logger().Handler(), slog.LevelError)},
 	}
 }
 
@@ -62,14 +60,6 @@ func (s *httpService) serve(r *Request) error {
 	return s.handler.Serve(r.response, r)
 }
 
-func (s *httpService) crew() *crew.Crew {
-	if s.runners == nil {
-		s.runners = crew.New()
-		context.AfterFunc(s.worker.Draining(), s.runners.Disband)
-	}
-	return s.runners
-}
-
 func (s *httpService) OnData(c *reactor.Conn, p []byte) { s.begin(c, nil, p) }
 
 func (s *httpService) begin(c *reactor.Conn, peer *acquaintance, p []byte) {
@@ -79,7 +69,9 @@ func (s *httpService) begin(c *reactor.Conn, peer *acquaintance, p []byte) {
 	}
 	session.conn, session.peer = c, peer
 	c.SetHandler(session)
-	session.receive(p, session)
+	if session.receive(p, session); s.runners.waiting >= stdBatch {
+		s.runners.catchUp()
+	}
 }
 
 func (*httpService) OnEnd(c *reactor.Conn)        { c.Close() }

@@ -223,3 +223,39 @@ func TestHijackedConnectionOutlivesItsHandlerAndHTTPsTimers(t *testing.T) {
 		s.equal("the rest", c.rest(), "later")
 	})
 }
+
+func TestStopLetsAnEventStreamFinishThatAnswersAPOST(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		gate := s.stdGate()
+		s.stdMount(stdDo(stdSet("Content-Type", "text/event-stream"), stdFlush, gate.wait, stdSay("data: all\n\n")))
+		c := s.dial(httpPost("/", ""))
+		events, r := c.head(), gate.awaitHandler()
+		s.drain()
+		for range 4 { // the stop takes a few turns to reach each connection
+			s.onLoop(func() {})
+		}
+		s.Must(r.Context().Err())
+		gate.pass()
+		s.equal("the stream", s.finish(events).text, "data: all\n\n")
+	})
+}
+
+func TestCrowdOfHTTPRequestsInOneTurnEachGetTheirOwnReply(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.stdMount(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.URL.RawQuery) }))
+		crowd := make([]*httpWire, 100)
+		for i := range crowd {
+			crowd[i] = s.dial("")
+			crowd[i].wantAlive()
+		}
+		s.onLoop(func() { // which holds the loop until all have asked
+			for i, c := range crowd {
+				c.send(httpHead(fmt.Sprint("GET /?", i)) + httpHead(fmt.Sprint("GET /?again", i)))
+			}
+		})
+		for i, c := range crowd {
+			c.want(200, fmt.Sprint(i))
+			c.want(200, fmt.Sprint("again", i))
+		}
+	})
+}

@@ -76,7 +76,7 @@ func (x *stdExchange) serve() error {
 	if r.transport.peerFinished() {
 		x.clientFinished()
 	}
-	x.service.crew().Go((*stdJob)(x))
+	x.service.runners.start(x)
 	for !x.ended || x.outputDue || len(x.calls) > 0 {
 		x.attend()
 	}
@@ -237,11 +237,10 @@ func (x *stdExchange) onLoop(fn func()) {
 	}))
 }
 
-// An exchange plays three parts as a callback, and so spares each request their closures.
+// An exchange plays two parts as a callback, and so spares each request their closures.
 type (
 	stdJob    stdExchange // on the goroutine
 	stdOutput stdExchange
-	stdEnd    stdExchange
 )
 
 func (j *stdJob) Run() {
@@ -255,7 +254,7 @@ func (j *stdJob) Run() {
 		if form := x.request.MultipartForm; form != nil {
 			_ = form.RemoveAll() // as in net/http, there is nobody to tell
 		}
-		seam.Open(x.loop).Deliver((*stdEnd)(x))
+		x.service.runners.end(x)
 	}()
 	x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
 	returned = true
@@ -269,10 +268,10 @@ func (o *stdOutput) Run() {
 	}
 }
 
-func (e *stdEnd) Run() {
-	e.ended = true
-	if e.writer.result != nil && e.r.response.committed {
-		e.r.cancel(http.ErrAbortHandler) // a broken response is not worth a wait for room
+func (x *stdExchange) handlerEnded() {
+	x.ended = true
+	if x.writer.result != nil && x.r.response.committed {
+		x.r.cancel(http.ErrAbortHandler) // a broken response is not worth a wait for room
 	}
-	seam.Open(e.loop).Wake(e.r.task)
+	seam.Open(x.loop).Wake(x.r.task)
 }

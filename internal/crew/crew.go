@@ -32,12 +32,13 @@ func New() *Crew {
 	return c
 }
 
-// Go runs job, which must recover its own panics.
-func (c *Crew) Go(job seam.Runner) {
+// Go runs job, which must recover its own panics. It returns how many jobs have yet to begin.
+func (c *Crew) Go(job seam.Runner) (waiting int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.jobs.Push(job)
 	c.callSpare()
+	return c.jobs.Len()
 }
 
 // Disband ends the idle goroutines, and keeps none from now on. Jobs still run.
