@@ -147,49 +147,6 @@ func (x *stdExchange) draining() {
 	}
 }
 
-// sendOutput sends the head, if that has not left, and what is in the box.
-func (x *stdExchange) sendOutput(whole bool) {
-	w, transport := x.r.response, x.r.transport
-	err := x.failure
-	if err == nil && !w.committed {
-		err = x.commit(whole)
-	}
-	if err == nil && !transport.hasRoom() {
-		held := handoff.Most()
-		transport.hold(held)
-		err = transport.awaitRoom(x.r.task)
-		transport.hold(-held)
-	}
-	if data := x.out.Take(); data != nil {
-		if err == nil && w.hasBody() {
-			w.written += int64(data.Len())
-			err = transport.sendBody(data.B)
-		}
-		data.Put()
-	}
-	if err != nil {
-		x.abandon(err)
-	}
-}
-
-func (x *stdExchange) commit(whole bool) error {
-	r, w, head := x.r, x.r.response, &x.writer.head
-	w.header.fields = append(w.header.fields[:0], head.fields...)
-	w.status, w.length, w.undated = head.status, head.length, head.undated
-	if !whole {
-		// A body without a length that is answered before its end is a conversation, which may pause.
-		r.patient = r.patient || r.contentLength < 0
-		// Only a GET is asked for again. A stream that answers a POST is left to finish.
-		if x.events = r.Method() == http.MethodGet && head.streamsEvents(); x.service.draining() {
-			x.draining()
-		}
-	}
-	if w.status == http.StatusSwitchingProtocols {
-		return w.commitSwitch()
-	}
-	return w.commit(head.contentType, whole)
-}
-
 func (x *stdExchange) finish() error {
 	r, w, result := x.r, x.r.response, x.writer.result
 	if pattern := x.pattern.Load(); pattern != nil {
@@ -237,11 +194,8 @@ func (x *stdExchange) onLoop(fn func()) {
 	}))
 }
 
-// An exchange plays two parts as a callback, and so spares each request their closures.
-type (
-	stdJob    stdExchange // on the goroutine
-	stdOutput stdExchange
-)
+// stdJob is an exchange as its goroutine's job, which spares each request a closure.
+type stdJob stdExchange
 
 func (j *stdJob) Run() {
 	x, returned := (*stdExchange)(j), false
@@ -258,14 +212,6 @@ func (j *stdJob) Run() {
 	}()
 	x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
 	returned = true
-}
-
-func (o *stdOutput) Announce() { seam.Open(o.loop).Deliver(o) }
-
-func (o *stdOutput) Run() {
-	if o.outputDue = true; o.r != nil {
-		seam.Open(o.loop).Wake(o.r.task)
-	}
 }
 
 func (x *stdExchange) handlerEnded() {

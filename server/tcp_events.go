@@ -1,0 +1,190 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+// connEvents is a Conn as the reactor's handler. Events are only noted here; the session's task acts on them.
+type connEvents[S any] Conn[S]
+
+func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
+	e.idles = 0
+	s := (*Conn[S])(e).attach()
+	s.wakeStream()
+	s.receive(p, s)
+}
+
+func (e *connEvents[S]) OnEnd(*reactor.Conn) {
+	e.ended = true
+	e.OnEnding()
+	(*Conn[S])(e).work()
+}
+
+// OnEnding precedes OnEnd while reading is paused.
+func (e *connEvents[S]) OnEnding() {
+	if e.session != nil && e.session.running {
+		e.session.setDeserted(true)
+		e.session.wakeStream()
+	}
+}
+
+func (*connEvents[S]) OnDrain(*reactor.Conn) {}
+
+func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
+	c := (*Conn[S])(e)
+	if c.session != nil && c.session.running {
+		c.session.timeOutStream()
+		return // the timeout starts again when the task ends
+	}
+	if c.ended && raw.Buffered() > 0 {
+		c.awaitInput() // it is still being answered, and the write timeout watches that
+		return
+	}
+	if c.idle = c.service.Idle != nil && !c.windingDown(); c.idle {
+		c.work()
+		return
+	}
+	if !c.windingDown() {
+		c.reason = cmp.Or(c.reason, reactor.ErrReadTimeout)
+	}
+	c.stop()
+	seam.Open(raw.Loop()).Dismiss(raw)
+}
+
+func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
+	c := (*Conn[S])(e)
+	if c.service.Draining == nil {
+		if c.session == nil || c.session.stream == nil { // a stream's quiet may be a wait for another peer
+			c.awaitInput()
+		}
+		return
+	}
+	if c.drained {
+		return
+	}
+	c.drained = true
+	// A task of its own contains a Goexit too.
+	scheduler.Go(context.Background(), raw.Loop().Loop, func(*scheduler.Task) (struct{}, error) {
+		c.service.Draining(c)
+		return struct{}{}, nil
+	}).OnSettled(func(_ struct{}, crash error) {
+		if crash != nil {
+			c.fail(crash)
+		}
+	})
+}
+
+func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
+	c := (*Conn[S])(e)
+	c.closed, c.reason = true, joinReasons(c.reason, err)
+	c.stopQuietTimer()
+	c.subscriptions.clear()
+	s := c.attach()
+	s.wakeStream()
+	if s.running && err == nil && c.outlivesSocket() {
+		seam.Open(s.loop).Retain(raw)
+		return
+	}
+	c.stopped = true
+	if s.cancelTask(c.reason); !s.running {
+		// Not at once: the reactor must first see that the connection is retained.
+		s.running = true
+		seam.Open(s.loop.Loop).Pend(seam.Func(func() { s.start(s) }))
+	}
+}
+
+// joinReasons keeps both why a connection was closed, and that its output was then lost.
+func joinReasons(first, then error) error {
+	if first == nil || then == nil || errors.Is(first, then) {
+		return cmp.Or(first, then)
+	}
+	return errors.Join(first, then)
+}
+
+func (c *Conn[S]) attach() *tcpSession[S] {
+	if c.session == nil {
+		if c.session = c.service.spares.get(); c.session == nil {
+			c.session = new(tcpSession[S])
+		}
+		c.session.owner, c.session.conn, c.session.loop = c, c.raw, c.raw.Loop()
+	}
+	return c.session
+}
+
+func (c *Conn[S]) work() {
+	if s := c.attach(); !s.running {
+		s.start(s)
+	}
+}
+
+func (c *Conn[S]) fail(reason error) {
+	c.reason = cmp.Or(c.reason, reason)
+	c.Close()
+}
+
+// outlivesSocket reports whether both sides have half-closed. The reactor then
+// releases the socket, though frames and End may still be waiting their turn.
+func (c *Conn[S]) outlivesSocket() bool { return c.halfClosed && c.ended && !c.stopped }
+
+// over reports whether nothing is left to call but Close.
+func (c *Conn[S]) over() bool {
+	return c.stopped || seam.Open(c.raw.Loop()).Closing(c.raw) && !c.outlivesSocket()
+}
+
+func (c *Conn[S]) stop() {
+	if c.closed && !c.stopped {
+		c.session.cancelTask(c.reason) // OnClose has passed, and spared it
+	}
+	c.stopped = true
+	c.subscriptions.clear()
+}
+
+// isAftermath reports whether err only says that the connection had already ended.
+func (c *Conn[S]) isAftermath(err error) bool {
+	return c.over() && (errors.Is(err, reactor.ErrClosed) || errors.Is(err, context.Canceled))
+}
+
+// windingDown reports whether a stop is waiting for this connection to fall quiet.
+func (c *Conn[S]) windingDown() bool {
+	return c.service.worker.Draining().Err() != nil && c.service.Draining == nil &&
+		(c.session == nil || c.session.input.Len() == 0)
+}
+
+func (c *Conn[S]) awaitInput() {
+	timeout := c.service.IdleTimeout
+	if c.windingDown() {
+		timeout = c.service.cfg.drainGrace()
+	}
+	c.timeOutAfter(timeout)
+}
+
+func (c *Conn[S]) timeOutAfter(timeout time.Duration) {
+	if !c.ended {
+		c.raw.SetReadTimeout(timeout)
+		return
+	}
+	// Reading is over, so the reactor's read timeout would stand still for ever.
+	if c.stopQuietTimer(); timeout > 0 && !c.closed && !c.over() {
+		c.quiet = c.raw.Loop().SetTimeout(timeout, c.onQuiet)
+	}
+}
+
+func (c *Conn[S]) onQuiet() {
+	if !c.over() {
+		(*connEvents[S])(c).OnTimeout(c.raw)
+	}
+}
+
+func (c *Conn[S]) stopQuietTimer() {
+	if c.quiet != nil {
+		c.quiet.Stop()
+		c.quiet = nil
+	}
+}
