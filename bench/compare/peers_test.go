@@ -60,8 +60,8 @@ func TestPeers(t *testing.T) {
 	for _, r := range []row{stdRow, upstreamRow, tlsRow, webSocketRow, eventsRow(20)} {
 		t.Run("join Rota in "+r.name, func(t *testing.T) {
 			results, err := s.measure(t.Context(), r, slices.Concat(demo, peers))
-			if err != nil || len(results) != 2 {
-				t.Fatalf("got %v and %v, want results for Rota and net/http", results, err)
+			if err != nil || len(results) != len(r.only) {
+				t.Fatalf("got %v and %v, want results for %v", results, err, r.only)
 			}
 			for _, res := range results {
 				for _, m := range r.metrics {
