@@ -1,11 +1,14 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,11 +50,25 @@ func TLSFromFiles(log *slog.Logger, pairs ...KeyPair) (*tls.Config, error) {
 }
 
 func (p KeyPair) load() (*tls.Certificate, error) {
-	cert, err := tls.LoadX509KeyPair(p.CertFile, p.KeyFile)
-	if err != nil {
+	chain, chainErr := os.ReadFile(p.CertFile)
+	key, keyErr := os.ReadFile(p.KeyFile)
+	cert, pairErr := tls.X509KeyPair(chain, key)
+	if err := cmp.Or(chainErr, keyErr, checkWhole(chain), pairErr); err != nil {
 		return nil, fmt.Errorf("load the certificate %q with the key %q: %w", p.CertFile, p.KeyFile, err)
 	}
 	return &cert, nil
+}
+
+// checkWhole finds a damaged block, which crypto/tls would skip, and so serve half a chain.
+func checkWhole(chain []byte) error {
+	begun, whole := bytes.Count(chain, []byte("-----BEGIN")), 0
+	for block, rest := pem.Decode(chain); block != nil; block, rest = pem.Decode(rest) {
+		whole++
+	}
+	if whole < begun {
+		return fmt.Errorf("only %d of its %d PEM blocks can be read: it is cut short, or has a byte order mark or odd line endings", whole, begun)
+	}
+	return nil
 }
 
 type watchedPair struct {

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"crypto/tls"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,9 +75,15 @@ func TestRenewedCertificateIsServedAndABadOneIsReportedOnce(t *testing.T) {
 
 func TestUnusableCertificateFilesAreNamed(t *testing.T) {
 	good := saveCertificate(t, t.TempDir(), "test")
+	leaf, err := os.ReadFile(good.CertFile)
+	cut := filepath.Join(t.TempDir(), "cut.pem")
+	if err := errors.Join(err, os.WriteFile(cut, append(leaf, leaf[:len(leaf)/2]...), 0o600)); err != nil {
+		t.Fatal(err)
+	}
 	for want, pairs := range map[string][]server.KeyPair{
 		"needs a certificate": nil,
 		"absent.pem":          {good, {CertFile: good.CertFile, KeyFile: "absent.pem"}},
+		"only 1 of its 2":     {{CertFile: cut, KeyFile: good.KeyFile}},
 		"switched":            {{CertFile: good.KeyFile, KeyFile: good.CertFile}},
 	} {
 		if _, err := server.TLSFromFiles(nil, pairs...); err == nil || !strings.Contains(err.Error(), want) {

@@ -50,8 +50,8 @@ type Config struct {
 	NeverShed []string
 
 	// MaxGoroutines bounds the [http.Handler]s that run at once. Up to 1,024 more requests
-	// wait for up to 10 s, and others get 503. The default is MaxConnections, so that long
-	// streams cannot lock short requests out.
+	// wait for up to 10 s, and others get 503. The default has room for a request on every
+	// connection and HTTP/2 stream, so that long ones cannot lock short ones out.
 	MaxGoroutines int
 	// CleartextHTTP2 lets a client that knows of it speak HTTP/2 without TLS.
 	CleartextHTTP2 bool

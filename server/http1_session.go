@@ -122,7 +122,7 @@ func (s *http1Session) Run() {
 
 // beginsHTTP2 hands the connection over if input, which is no HTTP/1, is that preface.
 func (s *http1Session) beginsHTTP2(input []byte) bool {
-	if !s.service.cfg.CleartextHTTP2 || s.tls() != nil || !bytes.HasPrefix(input, []byte(http2Preface)) {
+	if !s.service.cfg.CleartextHTTP2 || s.tls() != nil || !http2Available() || !bytes.HasPrefix(input, []byte(http2Preface)) {
 		return false
 	}
 	s.parser.Reset()

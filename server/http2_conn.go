@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/netconn"
@@ -14,8 +15,21 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// http2Preface is how a client begins that knows the server to speak HTTP/2.
-const http2Preface = "PRI * HTTP/2.0"
+const (
+	// http2Preface is how a client begins that knows the server to speak HTTP/2.
+	http2Preface = "PRI * HTTP/2.0"
+	// A connection's window has room for those of all its streams. Otherwise uploads
+	// that wait for a permit would fill it, and starve the one that holds the permit.
+	http2Streams = 100
+	http2Window  = 128 << 10
+)
+
+// http2Available is false if net/http's HTTP/2 was switched off, as by GODEBUG=http2server=0.
+var http2Available = sync.OnceValue(func() bool {
+	probe := new(http.Server)
+	_ = probe.Serve(&loneListener{addr: new(net.TCPAddr)}) // it sets HTTP/2 up, and finds nobody to accept
+	return len(probe.TLSNextProto) > 0
+})
 
 // http2Conn is a connection that net/http's HTTP/2 server reads and writes, and whose
 // requests come back to the loop. TLS stays on the loop, so net/http sees plain bytes.
@@ -41,15 +55,18 @@ func (s *httpService) openHTTP2(raw *reactor.Conn) reactor.Handler {
 		Handler: c, Protocols: new(http.Protocols),
 		ReadHeaderTimeout: s.cfg.HeaderTimeout, IdleTimeout: s.cfg.IdleTimeout,
 		MaxHeaderBytes: s.cfg.MaxHeaderBytes + s.cfg.MaxRequestLine,
-		ErrorLog:       slog.NewLogLogger(raw.Loop().Logger().Handler(), slog.LevelDebug), // a client's mistakes
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: http2Streams, MaxReceiveBufferPerStream: http2Window, MaxReceiveBufferPerConnection: (http2Streams + 1) * http2Window,
+		},
+		ErrorLog: slog.NewLogLogger(raw.Loop().Logger().Handler(), slog.LevelDebug), // a client's mistakes
 	}
 	c.server.Protocols.SetUnencryptedHTTP2(true)
 	_ = c.server.Serve(&loneListener{blocking, c.local}) // it starts a goroutine, and returns the listener's error at once
 	return c
 }
 
-// OnDraining leaves a grace for requests that are on their way, as on HTTP/1.1. A response
-// sends the GOAWAY sooner. It repeats, as net/http misses one that precedes the client's preface.
+// OnDraining leaves an idle client a grace, as on HTTP/1.1. A response sends the
+// GOAWAY sooner. It repeats, as net/http misses one that precedes the client's preface.
 func (c *http2Conn) OnDraining(raw *reactor.Conn) {
 	if c.goAway != nil {
 		return
@@ -74,9 +91,18 @@ func (c *http2Conn) onClosed(reason error) {
 	}
 }
 
+// admit reports whether there is room for x, as there always is for a connection's only stream.
+func (c *http2Conn) admit(x *http2Exchange) bool {
+	alone, limits := c.exchanges.Front() == nil, c.service.shared()
+	c.exchanges.PushBack(&x.node)
+	return alone || limits.furtherStreams.Add(1) <= limits.maxFurtherStreams
+}
+
 func (c *http2Conn) forget(x *http2Exchange) {
 	if c.exchanges.Remove(&x.node); c.exchanges.Front() == nil {
 		seam.Open(c.raw.Loop()).Release(c.raw)
+	} else {
+		c.service.shared().furtherStreams.Add(-1)
 	}
 }
 

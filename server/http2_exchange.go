@@ -20,14 +20,14 @@ var (
 // http2Exchange is one HTTP/2 request on the loop, and the transport beneath it.
 type http2Exchange struct {
 	link
-	owner    *http2Conn
-	node     list.Node[*http2Exchange]
-	source   *http.Request
-	request  Request
-	response Response
-	upload   http2Upload
-	err      error // why nothing more can be sent
-	whole    bool
+	owner           *http2Conn
+	node            list.Node[*http2Exchange]
+	source          *http.Request
+	request         Request
+	response        Response
+	upload          http2Upload
+	err             error // why nothing more can be sent
+	admitted, whole bool
 
 	batches  chan http2Batch // one is in flight at a time
 	next     http2Batch
@@ -43,11 +43,19 @@ func newHTTP2Exchange(c *http2Conn, source *http.Request) *http2Exchange {
 	x.request = Request{
 		transport: x, response: &x.response, task: &x.task, service: c.service,
 		method: bytesOf(source.Method), host: bytesOf(source.Host), contentLength: source.ContentLength,
-		path: bytesOf(source.URL.EscapedPath()), rawQuery: bytesOf(source.URL.RawQuery),
+		path: bytesOf(sentPath(source)), rawQuery: bytesOf(source.URL.RawQuery),
 	}
 	x.response.request = &x.request
 	x.upload.credit, x.upload.announced = c.service.cfg.BodyTimeout, source.Trailer.Clone()
 	return x
+}
+
+// sentPath is not URL.EscapedPath, which can turn %2F into a separator.
+func sentPath(r *http.Request) string {
+	if path, _, _ := strings.Cut(r.RequestURI, "?"); strings.HasPrefix(path, "/") {
+		return path
+	}
+	return r.URL.EscapedPath()
 }
 
 func (x *http2Exchange) onLoop(fn func()) (queued bool) {
@@ -59,7 +67,8 @@ func (x *http2Exchange) begin() {
 		x.batches <- http2Batch{last: true, cut: true}
 		return
 	}
-	x.owner.exchanges.PushBack(&x.node)
+	x.admitted = x.owner.admit(x)
+	x.holdUnread(true)
 	x.start(x)
 }
 
@@ -81,6 +90,10 @@ func (x *http2Exchange) checkLimits() error {
 		}
 	}
 	switch {
+	case !x.admitted:
+		return errOverloaded
+	case x.source.RequestURI == "*": // net/http has answered OPTIONS
+		return errTarget
 	case len(x.source.Method)+len(x.source.RequestURI) > cfg.MaxRequestLine:
 		return errTargetTooLong
 	case fields > cfg.MaxHeaderCount:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/driver/sim"
 	"github.com/rota/rota/internal/rig"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
@@ -54,6 +55,48 @@ func TestGuardsRefuseHTTP2Streams(t *testing.T) {
 		say.Close()
 		s.finish(holder)
 		s.equal("afterwards", s.get("/loop").StatusCode, 200)
+	})
+}
+
+func TestHTTP2UploadsThatWaitForAPermitDoNotStarveItsHolder(t *testing.T) {
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		sem, err := semaphore.New(semaphore.Config{Limit: 1})
+		s.Must(err)
+		s.handle("/", server.Guard(sem)(func(w *server.Response, r *server.Request) error {
+			err := r.Task().Sleep(time.Second) // by when the others have filled their windows
+			n, copyErr := io.Copy(io.Discard, r.Body())
+			return errors.Join(err, copyErr, w.Text(200, fmt.Sprint(n)))
+		}))
+		s.get("/hello")
+		replies := make(chan string, 3)
+		for range cap(replies) {
+			go func() { replies <- s.ask("POST", "/", strings.NewReader(httpPayload()+httpPayload())).text }()
+		}
+		time.Sleep(time.Second / 2)
+		s.equal("counted for the three", budget.Used(), int64(3*128<<10))
+		for range cap(replies) {
+			s.equal("bytes read", rig.Receive(s, replies), fmt.Sprint(2<<20))
+		}
+	})
+}
+
+func TestCrowdedHTTP2ConnectionsLeaveRoomForOtherClients(t *testing.T) {
+	rig.Simulate(t, rig.Seed(t), sim.Faults{}, func(r *rig.Rig) {
+		const crowded, each = 11, 100
+		s, statuses := h2Start(r, server.Config{MaxConnections: crowded + 1}), map[int]int{}
+		s.mount("/", func(w http.ResponseWriter, r *http.Request) {
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		})
+		for range crowded {
+			s.client = s.clientFor(s.ln.Addr(), s.cert.Client())
+			for range each {
+				statuses[s.open(s.request("GET", "/", nil)).StatusCode]++
+			}
+		}
+		s.equal("statuses", fmt.Sprint(statuses), fmt.Sprint(map[int]int{200: 1024 + crowded, 503: crowded*(each-1) - 1024}))
+		s.client = s.clientFor(s.ln.Addr(), s.cert.Client())
+		s.equal("another client's status", s.open(s.request("GET", "/", nil)).StatusCode, 200)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/rig"
@@ -33,10 +34,11 @@ func TestHTTP2RequestDescribesItselfToBothKindsOfHandler(t *testing.T) {
 			}
 		})
 		for _, kind := range []string{"/loop", "/std"} {
-			request := s.request("PUT", kind+"/a%20b?q=1", io.MultiReader(strings.NewReader("body")))
+			request := s.request("PUT", "/?q=1", strings.NewReader("body"))
+			request.URL.Opaque = kind + "/a%2Fb|c"
 			request.Header.Set("X-Y", "z")
 			request.Trailer = http.Header{"Sum": {"4"}}
-			s.equal(kind, s.finish(s.open(request)).text, fmt.Sprintln("HTTP/2.0 PUT test a b q=1 z -1 body map[Sum:[4]] h2", s.ln.Addr()))
+			s.equal(kind, s.finish(s.open(request)).text, fmt.Sprintln("HTTP/2.0 PUT test a/b|c q=1 z 4 body map[Sum:[4]] h2", s.ln.Addr()))
 		}
 	})
 }
@@ -96,6 +98,19 @@ func TestHTTP2ResponseHasItsInterimHeadItsFieldsAndItsTrailers(t *testing.T) {
 		}
 		head := s.ask("HEAD", "/hello", nil)
 		s.equal("HEAD", fmt.Sprint(head.ContentLength, head.text), "5")
+	})
+}
+
+func TestHTTP2HandlerOfAHEADRunsOnAfterALargeWrite(t *testing.T) {
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		ended := make(chan error, 1)
+		s.mount("/", func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, httpPayload())
+			time.Sleep(time.Second)
+			ended <- r.Context().Err()
+		})
+		s.equal("status", s.ask("HEAD", "/", nil).StatusCode, 200)
+		s.Must(rig.Receive(s, ended))
 	})
 }
 

@@ -17,6 +17,8 @@ type http2Upload struct {
 	reading            bool
 	err                error
 	credit             time.Duration // as in upload
+	unread             int           // what is counted for net/http's buffer
+	received           int64         // the reading goroutine's own
 	announced, trailer http.Header
 }
 
@@ -24,6 +26,18 @@ func (u *http2Upload) end(err error) {
 	if u.err == nil {
 		u.err = err
 	}
+}
+
+// holdUnread counts what net/http may have buffered of the body, which is nothing while a read waits.
+func (x *http2Exchange) holdUnread(possible bool) {
+	unread := 0
+	if length := x.source.ContentLength; possible && length < 0 {
+		unread = http2Window
+	} else if possible {
+		unread = int(min(length, http2Window))
+	}
+	x.hold(unread - x.upload.unread)
+	x.upload.unread = unread
 }
 
 func (*http2Exchange) bodyArrived() bool { return false }
@@ -48,6 +62,7 @@ func (x *http2Exchange) awaitBodyBytes(t *scheduler.Task) error {
 	u, phases := &x.upload, seam.Open(x.loop.Loop)
 	if x.wantInput(); !u.reading {
 		u.reading = true
+		x.holdUnread(false)
 		go x.read(budget.Piece(readAhead))
 	}
 	due := phases.After(u.credit)
@@ -82,6 +97,10 @@ func (x *http2Exchange) read(size int) {
 	}
 	buf := buffer.Get(size)
 	n, err := x.source.Body.Read(buf.B[:size])
+	// A reader that knows the length asks for no more, and would miss the trailers.
+	if x.upload.received += int64(n); err == nil && x.upload.received == x.source.ContentLength && len(x.upload.announced) > 0 {
+		_, err = x.source.Body.Read(make([]byte, 1))
+	}
 	var trailer http.Header
 	if errors.Is(err, io.EOF) {
 		trailer = x.source.Trailer.Clone()
@@ -99,7 +118,7 @@ func (x *http2Exchange) read(size int) {
 		}
 		x.input.Add(buf.B[:n])
 		x.progress(n)
-		x.charge()
+		x.holdUnread(err == nil)
 		u.err, u.trailer = err, trailer
 		x.changed.Wake()
 	})

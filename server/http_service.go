@@ -10,7 +10,6 @@ import (
 	"github.com/rota/rota/internal/http1"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
-	"github.com/rota/rota/semaphore"
 )
 
 // httpService is one listener on one worker. It is the handler of all its idle
@@ -24,10 +23,10 @@ type httpService struct {
 	shedder *shedder
 	spares  spares[http1Session]
 
-	goroutines func() *semaphore.Semaphore
-	runners    *stdRunners
-	stdServer  *http.Server // only for a request's context
-	lastLocal  net.Addr
+	shared    func() *sharedLimits
+	runners   *stdRunners
+	stdServer *http.Server // only for a request's context
+	lastLocal net.Addr
 
 	dateField []byte
 	dateUntil time.Duration // on the loop's clock
@@ -38,7 +37,7 @@ func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
 	limits := http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount}
 	return httpService{
 		cfg: cfg, limits: limits, worker: w, handler: h, shedder: newShedder(w.Loop().Loop, cfg.MaxLag, s.neverShed),
-		goroutines: s.goroutines, runners: newStdRunners(w), stdServer: &http.Server{ErrorLog: slog.NewLogLogger(w.Loop().Logger().Handler(), slog.LevelError)},
+		shared: s.shared, runners: newStdRunners(w), stdServer: &http.Server{ErrorLog: slog.NewLogLogger(w.Loop().Logger().Handler(), slog.LevelError)},
 	}
 }
 

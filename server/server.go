@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +8,8 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/route"
-	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/reactor"
-	"github.com/rota/rota/semaphore"
 )
 
 // Server is a set of listeners and their handlers. It runs once.
@@ -20,7 +17,7 @@ type Server struct {
 	cfg          Config
 	cluster      *cluster.Cluster
 	neverShed    *route.Table[struct{}]
-	goroutines   func() *semaphore.Semaphore // made once the cluster knows its limit
+	shared       func() *sharedLimits
 	listeners    int
 	netListeners []*netListener
 	problems     setting.Problems
@@ -33,10 +30,7 @@ func New(cfg Config) *Server {
 	s.cfg, err = cfg.withDefaults()
 	s.problems.Add(err)
 	s.neverShed = exemptRoutes(&s.problems, cfg.NeverShed)
-	s.goroutines = sync.OnceValue(func() *semaphore.Semaphore {
-		sem, _ := semaphore.New(semaphore.Config{Limit: cmp.Or(s.cfg.MaxGoroutines, seam.Open(s.cluster).MaxConnections())}) // it is positive
-		return sem
-	})
+	s.shared = sync.OnceValue(s.newSharedLimits)
 	return s
 }
 

@@ -102,7 +102,7 @@ func (b *stdBody) put(data []byte, err error) {
 	switch {
 	case err == nil || b.over:
 		return
-	case errors.Is(err, io.EOF) && x.r.contentLength < 0:
+	case errors.Is(err, io.EOF) && (x.r.contentLength < 0 || x.request.ProtoMajor > 1):
 		b.trailer = x.r.Trailers()
 	case errors.Is(err, errBodyTimeout):
 		err = os.ErrDeadlineExceeded // bare, as os.IsTimeout and assertions to net.Error do not unwrap

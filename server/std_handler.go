@@ -32,7 +32,7 @@ func FromHTTP(h http.Handler) HandlerFunc {
 		if w.mustBeInHandler(); w.committed {
 			return errCommitted
 		}
-		permit, err := r.service.goroutines().Acquire(r.task, 1)
+		permit, err := r.service.shared().goroutines.Acquire(r.task, 1)
 		if err != nil {
 			return cmp.Or[error](r.task.Err(), errOverloaded)
 		}

@@ -96,11 +96,11 @@ func (w *stdWriter) Write(p []byte) (int, error) {
 	if w.written += int64(len(p)); w.head.length != unknownLength && w.written > w.head.length {
 		return 0, http.ErrContentLength
 	}
-	if w.sealed && w.isHead {
-		return len(p), nil
-	}
 	if !w.sealed && w.written > heldBack {
 		w.seal(slices.Concat(out.Peek(), p[:min(len(p), sniffed)]), false)
+	}
+	if w.sealed && w.isHead { // its head waits for a flush, as on HTTP/2 that ends the stream
+		return len(p), nil
 	}
 	n, err := out.Write(p)
 	return n, w.noteWrite(err)

@@ -39,7 +39,7 @@ func offeringHTTP(cfg *tls.Config) *tls.Config {
 	if cfg = cfg.Clone(); cfg == nil {
 		return nil
 	}
-	if cfg.NextProtos == nil {
+	if cfg.NextProtos == nil && http2Available() {
 		cfg.NextProtos = []string{"h2"}
 	}
 	if !slices.Contains(cfg.NextProtos, "http/1.1") {

@@ -38,6 +38,16 @@ func TestCurlSpeaksEachVersionOfHTTPToBothKindsOfHandler(t *testing.T) {
 	}
 }
 
+func TestHTTP2IsNotOfferedOnceGoHasItSwitchedOff(t *testing.T) {
+	curl := rig.Program(t, "curl")
+	t.Setenv("GODEBUG", "http2server=0")
+	_, secure, certFile := startSecureDemo(t)
+	got := output(t, "", curl, "--disable", "--silent", "--noproxy", "*", "--cacert", certFile, "--write-out", " %{http_version}", "--http2", secure+"/plaintext")
+	if got != "Hello, World! 1.1" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestH2loadSeesNoErrors(t *testing.T) {
 	h2load := rig.Program(t, "h2load")
 	p, secure, _ := startSecureDemo(t)
