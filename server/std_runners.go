@@ -46,11 +46,19 @@ func newStdRunners(w *cluster.Worker) *stdRunners {
 
 func (r *stdRunners) start(x *stdExchange) {
 	if r.everyTurn == nil {
-		// A finished reply need not wait in line behind the output of open streams.
-		r.everyTurn = r.loop.OnCheck(func() { r.collect(true) })
+		r.everyTurn = r.loop.OnCheck(r.endTurn)
 		r.everyTurn.Unref()
 	}
 	r.waiting = r.crew.Go((*stdJob)(x))
+}
+
+// endTurn spares a short handler the waking of the loop, and a finished reply
+// a wait in line behind the output of open streams.
+func (r *stdRunners) endTurn() {
+	if r.waiting > 0 {
+		r.catchUp()
+	}
+	r.collect(true)
 }
 
 // catchUp lets a batch of handlers run in the middle of a turn. It must not be called in a task.
