@@ -215,7 +215,8 @@ func (j *stdJob) Run() {
 }
 
 func (x *stdExchange) handlerEnded() {
-	x.ended = true
+	// The end can overtake the announcement of what was flushed before it.
+	x.ended, x.outputDue = true, x.out.Announced()
 	if x.writer.result != nil && x.r.response.committed {
 		x.r.cancel(http.ErrAbortHandler) // a broken response is not worth a wait for room
 	}

@@ -13,7 +13,8 @@ type stdOutput stdExchange
 func (o *stdOutput) Announce() { seam.Open(o.loop).Deliver(o) }
 
 func (o *stdOutput) Run() {
-	if o.outputDue = true; o.r != nil {
+	if !o.ended {
+		o.outputDue = true
 		seam.Open(o.loop).Wake(o.r.task)
 	}
 }

@@ -70,6 +70,13 @@ func (out *Outbox) announce() {
 	}
 }
 
+// Announced reports whether the box has been announced since the last Take.
+func (out *Outbox) Announced() bool {
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	return out.announced
+}
+
 // Peek lends a lone writer what it wrote, if none of that was announced.
 func (out *Outbox) Peek() []byte {
 	if out.data == nil {
