@@ -93,18 +93,15 @@ func (s *Stream) CloseWrite() error {
 		_ = s.tls.CloseWrite() // the wire takes everything
 	}
 	s.shutting = true
-	err := s.flush()
-	if err == nil && s.out.Len() > 0 {
+	if s.flush() == nil && s.out.Len() > 0 {
 		s.blocked = true
 		return driver.ErrSending
 	}
-	if err == nil {
-		err = s.Stream.CloseWrite()
-	}
-	if s.peerEnded {
-		return nil // most peers do not wait for our close_notify, and answer it with a reset
-	}
-	return err
+	// Many peers close without waiting for close_notify, and so answer it with a reset. Everything
+	// before it has reached the kernel by now, and a reset that matters also fails a read.
+	s.out.Skip(s.out.Len())
+	_ = s.Stream.CloseWrite()
+	return nil
 }
 
 // Unsent implements [driver.Stream].

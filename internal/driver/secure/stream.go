@@ -94,10 +94,11 @@ type recordEvents Stream
 
 func (e *recordEvents) Failed(err error) {
 	s := (*Stream)(e)
-	if s.shutting && s.peerEnded && s.blocked { // only our close_notify was lost, and the peer is not waiting for it
+	if s.shutting && s.blocked { // only close_notify was lost; see CloseWrite
 		s.out.Skip(s.out.Len())
-		e.Sent(0)
-		return
+		if e.Sent(0); s.peerEnded {
+			return
+		}
 	}
 	s.fail(err)
 }
