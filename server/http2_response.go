@@ -67,19 +67,18 @@ func (x *http2Exchange) addHead(status int, header http.Header) error {
 func (x *http2Exchange) sendBody(p []byte) error {
 	if x.err == nil {
 		x.next.body = buffer.Append(x.next.body, p)
-		x.next.size += len(p)
 		x.hold(len(p))
 		x.flushLater()
 	}
 	return x.err
 }
 
-func (x *http2Exchange) backlog() int { return x.next.size }
+func (x *http2Exchange) backlog() int { return x.next.body.Len() }
 
 func (x *http2Exchange) hasRoom() bool {
 	const mostHeads = 8
 	high := seam.Open(x.loop).Config().Watermarks.High
-	return x.err == nil && x.next.size < budget.Piece(high) && len(x.next.heads) < mostHeads
+	return x.err == nil && x.backlog() < budget.Piece(high) && len(x.next.heads) < mostHeads
 }
 
 func (x *http2Exchange) awaitRoom(t *scheduler.Task) error {
@@ -107,6 +106,9 @@ func (x *http2Exchange) flush() {
 }
 
 func (x *http2Exchange) written(batch http2Batch, err error) {
+	if batch.body != nil {
+		defer batch.body.Put()
+	}
 	if batch.last {
 		x.releaseHoldings()
 		x.owner.forget(x)
@@ -115,7 +117,7 @@ func (x *http2Exchange) written(batch http2Batch, err error) {
 	if x.inFlight = false; err != nil {
 		x.fail(err)
 	}
-	x.progress(batch.size)
-	x.hold(-batch.size)
+	x.progress(batch.body.Len())
+	x.hold(-batch.body.Len())
 	x.flush()
 }

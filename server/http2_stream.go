@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -19,7 +20,6 @@ var errStreamClosed = errors.New("the client closed the HTTP/2 stream")
 type http2Batch struct {
 	heads     []http2Head
 	body      *buffer.Bytes
-	size      int
 	trailer   []field
 	begun     bool // the final head is in this batch or an earlier one
 	last, cut bool
@@ -62,13 +62,10 @@ func (b *http2Batch) write(w http.ResponseWriter, timeout time.Duration) error {
 	allow(time.Now().Add(timeout))
 	for _, head := range b.heads {
 		clear(w.Header())
-		for name, values := range head.header {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), head.header)
 		w.WriteHeader(head.status)
 	}
 	if b.body != nil {
-		defer b.body.Put()
 		for piece := range slices.Chunk(b.body.B, http2Piece) {
 			if _, err := w.Write(piece); err != nil {
 				return err

@@ -30,11 +30,10 @@ func NewProtocol[S any](name string, h TCPHandler[S]) (*Protocol[S], error) {
 
 // Check returns a [*StatusError] of 426 or 400 unless r asks for the protocol.
 func (p *Protocol[S]) Check(w *Response, r *Request) error {
-	asks := func(field, token string) bool { return hasToken(r.transport.headerList(field), token) }
-	switch {
-	case r.Proto() != "HTTP/1.1":
+	switch s, isHTTP1 := r.transport.(*http1Session); {
+	case !isHTTP1 || s.parser.Minor == 0:
 		return Error(http.StatusBadRequest, "an upgrade to "+p.name+" needs HTTP/1.1")
-	case !asks("Connection", "upgrade") || !asks("Upgrade", p.name):
+	case !hasToken(s.headerList("Connection"), "upgrade") || !hasToken(s.headerList("Upgrade"), p.name):
 		p.offer(w)
 		return Error(http.StatusUpgradeRequired, "this address speaks "+p.name)
 	case r.contentLength != 0:

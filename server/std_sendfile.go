@@ -13,28 +13,28 @@ import (
 	"github.com/rota/rota/internal/seam"
 )
 
-const (
-	// leastSendfile is the size from which sendfile repays the system calls that set it up.
-	leastSendfile = 128 << 10
-	copyPiece     = 32 << 10
-)
+// leastSendfile is the size from which sendfile repays the system calls that set it up.
+const leastSendfile = 128 << 10
 
 // ReadFrom sends a large file by sendfile where it can. That is called on the handler's
 // goroutine, through a second handle on the socket, as a slow disk must not stall the loop.
 func (w *stdWriter) ReadFrom(source io.Reader) (n int64, err error) {
-	if !w.sealed && !w.returned && readsFile(source) {
+	if !readsFile(source) {
+		return buffer.Copy(w, source)
+	}
+	if !w.sealed && !w.returned {
 		// Nothing is sent before the file has proved readable, and its type is known.
-		if n, err = w.copy(io.LimitReader(source, sniffed)); err != nil || n < sniffed {
+		if n, err = buffer.Copy(w, io.LimitReader(source, sniffed)); err != nil || n < sniffed {
 			return n, err
 		}
 	}
-	if left := w.head.length - w.written; left >= leastSendfile && w.mayHijack && !w.isHead && w.head.allowsBody() && readsFile(source) {
+	if left := w.head.length - w.written; left >= leastSendfile && w.mayHijack && !w.isHead && w.head.allowsBody() {
 		sent, err := w.sendFile(source, left)
 		if n += sent; err != nil {
 			return n, err
 		}
 	}
-	rest, err := w.copy(source)
+	rest, err := buffer.Copy(w, source)
 	return n + rest, err
 }
 
@@ -52,12 +52,6 @@ func readsFile(source io.Reader) bool {
 	}
 	info, err := file.Stat()
 	return err == nil && info.Mode().IsRegular()
-}
-
-func (w *stdWriter) copy(source io.Reader) (int64, error) {
-	buf := buffer.Get(copyPiece)
-	defer buf.Put()
-	return io.CopyBuffer(struct{ io.Writer }{w}, source, buf.B[:copyPiece])
 }
 
 // sendFile sends up to most bytes, or none if the socket cannot be lent.

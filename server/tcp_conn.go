@@ -36,10 +36,11 @@ type Conn[S any] struct {
 	idles         uint32 // IdleTimeouts since the last input
 	// halfClosed is set by CloseWrite, and stopped once no more frames may be handled.
 	halfClosed, stopped bool
+	opened, drained     bool // Open, or Draining, was called
+	idle                bool // Idle is due
 	// Each of these is an event that has arrived, and whether the handler has had it.
-	opened, idle, drained bool
-	ended, endHandled     bool
-	closed, closeHandled  bool
+	ended, endHandled    bool
+	closed, closeHandled bool
 }
 
 // Write queues a copy of p, unframed. It never awaits. more is false once the

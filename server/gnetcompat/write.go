@@ -10,9 +10,6 @@ import (
 	"github.com/rota/rota/reactor"
 )
 
-// copySize is how much ReadFrom reads at a time.
-const copySize = 32 << 10
-
 // Write ends the connection if it fails, as under gnet, so that no stream goes on with a gap in it.
 func (c *conn) Write(p []byte) (int, error) {
 	if !c.finished.Load() && c.writeDeadline.passed() {
@@ -35,12 +32,7 @@ func (c *conn) Writev(parts [][]byte) (total int, err error) {
 	return total, nil
 }
 
-func (c *conn) ReadFrom(r io.Reader) (int64, error) {
-	scratch := buffer.Get(copySize)
-	defer scratch.Put()
-	onlyWriter := struct{ io.Writer }{c} // or the copy would call ReadFrom again
-	return io.CopyBuffer(onlyWriter, r, scratch.B[:copySize])
-}
+func (c *conn) ReadFrom(r io.Reader) (int64, error) { return buffer.Copy(c, r) }
 
 func (c *conn) Flush() error {
 	c.raw.Flush()
