@@ -18,6 +18,7 @@ type Listener struct {
 	index   int
 	address string
 	open    func(*Worker, *reactor.Conn) reactor.Handler
+	problem error // with its settings, which the start reports
 	bound   atomic.Pointer[net.Addr]
 
 	limit, connections atomic.Int64

@@ -81,6 +81,9 @@ func (c *Cluster) bind(loop *reactor.Loop) (ports []driver.Port, err error) {
 		if ln.open == nil {
 			return ports, fmt.Errorf("listen on %q: the function that opens connections is nil", ln.address)
 		}
+		if ln.problem != nil {
+			return ports, fmt.Errorf("listen on %q: %w", ln.address, ln.problem)
+		}
 		port, err := seam.Open(loop).Bind(ln.address)
 		if err != nil {
 			return ports, err

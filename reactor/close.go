@@ -42,7 +42,7 @@ func (c *Conn) Close() {
 func (c *Conn) Abort(reason error) {
 	if !c.is(closed) {
 		c.rareState().reason = cmp.Or(reason, ErrAborted)
-		c.state &^= sentFIN // which makes the release a reset
+		c.state &^= sentFIN | leaving // which makes the release a reset
 		c.finish()
 	}
 }
@@ -77,6 +77,10 @@ func (c *Conn) failWaiters() {
 }
 
 func (c *Conn) sendFIN() {
+	if c.is(leaving) {
+		c.finish()
+		return
+	}
 	switch err := c.stream.CloseWrite(); {
 	case errors.Is(err, driver.ErrSending):
 		c.state |= sending
@@ -115,7 +119,7 @@ type connRelease Conn
 
 func (r *connRelease) Run() {
 	c, l := (*Conn)(r), r.origin.loop
-	c.stream.Release(!c.is(sentFIN))
+	c.releaseStream()
 	l.conns.Remove(&c.node)
 	seam.Open(l.Loop).Ref(-1)
 	defer func() {

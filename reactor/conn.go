@@ -35,6 +35,7 @@ type origin struct {
 	loop      *Loop
 	throttles bool   // reading stops while output is full
 	released  func() // may be nil
+	tag       int    // its listener's number, from 1
 }
 
 // rare is the state that a healthy, idle connection does without.
@@ -43,15 +44,16 @@ type rare struct {
 	waiters    await.Signal   // for drain, or for the FIN to leave
 	account    budget.Account // of the output
 	unanswered []func(error)  // posted writes that wait for drain
+	detached   func(detached)
 	// The watch on the peer's progress.
 	checkDue, progressAt time.Duration
 	unsent               int
 	moved                bool // output left after the last stall, so the next is timed afresh
 }
 
-type state uint16
+type state uint32
 
-// The flags from ended on are never cleared, except the last two.
+// The flags from ended on are never cleared, except the last three.
 const (
 	paused       state = 1 << iota // by the user
 	reading                        // what the driver was last told
@@ -67,8 +69,10 @@ const (
 	closing // input is discarded
 	hurried // it lingers only briefly
 	closed
-	streamed // its reader bounds its input, so full output does not
-	retained // its origin is not to be told yet that it has gone
+	dismissed // it was told that its worker is draining
+	leaving   // for another process, in place of a FIN
+	streamed  // its reader bounds its input, so full output does not
+	retained  // its origin is not to be told yet that it has gone
 )
 
 // is reports whether any of flags is set.
@@ -132,7 +136,7 @@ func (c *Conn) setStreamed(on bool) {
 func (c *Conn) updateReading() {
 	// A closing connection always reads: a peer that is stuck writing would never take our output.
 	held := c.is(paused) || c.is(full) && c.origin.throttles && !c.is(streamed)
-	wanted := !c.is(ended|closed) && (!held || c.is(closing))
+	wanted := !c.is(ended|leaving|closed) && (!held || c.is(closing))
 	if wanted == c.is(reading) {
 		return
 	}

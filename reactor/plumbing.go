@@ -29,6 +29,16 @@ func (p *plumbing) Entrance(open func(*Conn) Handler, released func()) (admit fu
 	return func(socket driver.Socket) { from.admit(socket, open) }
 }
 
+// Relay gives c the addresses of the connection that a proxy accepted. Call it before any handshake.
+func (*plumbing) Relay(c *Conn, local, remote net.Addr) { c.stream = &relayed{c.stream, local, remote} }
+
+// Replay gives c's new handler, or its handshake, bytes that were read before its time.
+func (*plumbing) Replay(c *Conn, p []byte) { c.replay(p) }
+
+// Detach is Close that leaves the socket open: once the output has left, then gets it, just
+// before OnClose. If c fails first, then is not called. It reports false if c cannot be detached.
+func (*plumbing) Detach(c *Conn, then func(detached)) bool { return c.detach(then) }
+
 // Conns returns the connections that have not been released.
 func (p *plumbing) Conns() []*Conn { return p.loop.conns.Values() }
 
@@ -67,7 +77,7 @@ func (*plumbing) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(
 // Duplicate returns a second handle on c's socket, for a goroutine to write to while c
 // does not. It is nil if output is queued, or the driver or TLS stands in the way.
 func (*plumbing) Duplicate(c *Conn) net.Conn {
-	stream, ok := c.stream.(driver.Duplicator)
+	stream, ok := c.socket().(driver.Duplicator)
 	if c.Flush(); !ok || c.Buffered() > 0 || c.is(ending|closed) {
 		return nil
 	}

@@ -9,7 +9,10 @@ import (
 )
 
 // Address is a place to listen on or dial, in the terms of package net.
-type Address struct{ Network, Name string }
+type Address struct {
+	Network, Name string
+	Sharing       Sharing
+}
 
 // ParseAddress reads "host:port", ":port", a bare port, "[::1]:port" or "unix:PATH".
 func ParseAddress(text string) (Address, error) {
@@ -26,7 +29,7 @@ func parseAddress(text string) (Address, error) {
 		if path = strings.TrimPrefix(strings.TrimSpace(path), "//"); path == "" {
 			return Address{}, errors.New("the socket's path is missing")
 		}
-		return Address{"unix", path}, nil
+		return Address{Network: "unix", Name: path}, nil
 	}
 	if !hasColon && strings.Trim(text, "0123456789") == "" {
 		text = ":" + text
@@ -39,5 +42,5 @@ func parseAddress(text string) (Address, error) {
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return Address{}, errors.New("the port must be a number from 0 to 65535")
 	}
-	return Address{"tcp", net.JoinHostPort(strings.TrimSpace(host), port)}, nil
+	return Address{Network: "tcp", Name: net.JoinHostPort(strings.TrimSpace(host), port)}, nil
 }

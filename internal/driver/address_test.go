@@ -8,14 +8,14 @@ import (
 
 func TestAddressesAreReadAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]Address{
-		"8080":               {"tcp", ":8080"},
-		" 8080\n":            {"tcp", ":8080"},
-		":0":                 {"tcp", ":0"},
-		"localhost : 80":     {"tcp", "localhost:80"},
-		"[::1]:65535":        {"tcp", "[::1]:65535"},
-		"unix:/run/App.sock": {"unix", "/run/App.sock"},
-		"UNIX: a b":          {"unix", "a b"},
-		"unix:///run/a":      {"unix", "/run/a"},
+		"8080":               {Network: "tcp", Name: ":8080"},
+		" 8080\n":            {Network: "tcp", Name: ":8080"},
+		":0":                 {Network: "tcp", Name: ":0"},
+		"localhost : 80":     {Network: "tcp", Name: "localhost:80"},
+		"[::1]:65535":        {Network: "tcp", Name: "[::1]:65535"},
+		"unix:/run/App.sock": {Network: "unix", Name: "/run/App.sock"},
+		"UNIX: a b":          {Network: "unix", Name: "a b"},
+		"unix:///run/a":      {Network: "unix", Name: "/run/a"},
 	} {
 		if got, err := ParseAddress(text); got != want || err != nil {
 			t.Errorf("%q gave %v, %v; want %v", text, got, err, want)

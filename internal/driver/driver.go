@@ -32,7 +32,10 @@ type Port interface {
 }
 
 // Socket is a connection that no loop has adopted yet.
-type Socket interface{ Close() error }
+type Socket interface {
+	RemoteAddr() net.Addr
+	Close() error
+}
 
 // Poller is one loop's share of a network. Only Wake is safe from other goroutines.
 type Poller interface {

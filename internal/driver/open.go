@@ -17,11 +17,17 @@ const KeepAlivePeriod = 15 * time.Second
 type Bound struct {
 	net.Listener
 	socketFile fs.FileInfo // nil unless binding made one
+	shared     bool
 }
 
 // Bind listens on at. It takes over the file of a Unix socket only if nobody answers there.
 func Bind(at Address) (*Bound, error) {
 	cfg := net.ListenConfig{KeepAlive: KeepAlivePeriod, Control: control}
+	if at.Sharing == FurtherShared {
+		cfg.Control = func(network, name string, raw syscall.RawConn) error {
+			return errors.Join(control(network, name, raw), share(raw))
+		}
+	}
 	cfg.SetMultipathTCP(false) // it ignores the bound on unsent bytes
 	ln, err := cfg.Listen(context.Background(), at.Network, at.Name)
 	if err != nil && at.Network == "unix" && abandoned(at.Name) && os.Remove(at.Name) == nil {
@@ -35,8 +41,18 @@ func Bind(at Address) (*Bound, error) {
 		unix.SetUnlinkOnClose(false)
 		bound.socketFile, _ = os.Lstat(at.Name) // an abstract socket has none
 	}
+	if tcp, ok := ln.(*net.TCPListener); ok && at.Sharing == FirstShared {
+		raw, _ := tcp.SyscallConn() // it fails only without a socket
+		if err := share(raw); err != nil {
+			return nil, errors.Join(err, ln.Close())
+		}
+		bound.shared = true
+	}
 	return bound, nil
 }
+
+// Shared reports whether it is the first of a group.
+func (b *Bound) Shared() bool { return b.shared }
 
 // Close removes the socket's file and closes the listener.
 func (b *Bound) Close() error {

@@ -1,10 +1,10 @@
 package epoll
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -24,14 +24,26 @@ func (network) Listen(at driver.Address) (driver.Port, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newPort(bound)
+}
+
+func (network) ImportPort(fd int) (driver.Port, error) {
+	bound, err := driver.Inherit(fd)
+	if err != nil {
+		return nil, err
+	}
+	return newPort(bound)
+}
+
+func newPort(bound *driver.Bound) (driver.Port, error) {
 	defer bound.Listener.Close()
-	fd, err := duplicate(bound.Listener.(syscall.Conn))
+	fd, err := driver.Duplicate(bound.Listener.(syscall.Conn))
 	if err != nil {
 		bound.Unlink()
 		return nil, err
 	}
 	p := &port{fd: fd, bound: bound}
-	if at.Network == "tcp" {
+	if bound.Addr().Network() == "tcp" {
 		// Accepted sockets inherit these, which saves five system calls each.
 		if err := errors.Join(socket.SetNoDelay(fd, 1), setKeepAlive(fd, int(driver.KeepAlivePeriod/time.Second))); err != nil {
 			p.Close()
@@ -47,21 +59,24 @@ func (network) Dial(ctx context.Context, to driver.Address) (driver.Socket, erro
 		return nil, err
 	}
 	defer conn.Close()
-	fd, err := duplicate(conn.(syscall.Conn))
+	fd, err := driver.Duplicate(conn.(syscall.Conn))
 	if err != nil {
 		return nil, err
 	}
 	return &stream{fd: int32(fd), remote: socket.NetAddrToSockaddr(conn.RemoteAddr()), isUnix: to.Network == "unix"}, nil
 }
 
-// duplicate returns a descriptor that outlives c and that Go's poller does not watch.
-func duplicate(c syscall.Conn) (fd int, err error) {
-	raw, err := c.SyscallConn()
-	if err != nil {
-		return 0, err
+func (network) ImportSocket(fd int, remote netip.AddrPort) (driver.Socket, error) {
+	s := &stream{fd: int32(fd), isUnix: !remote.IsValid()}
+	switch ip, port := remote.Addr().Unmap(), int(remote.Port()); {
+	case s.isUnix:
+		s.remote, _ = unix.Getpeername(fd) // a Unix socket never forgets it
+	case ip.Is4():
+		s.remote = &unix.SockaddrInet4{Addr: ip.As4(), Port: port}
+	default:
+		s.remote = socket.NetAddrToSockaddr(net.TCPAddrFromAddrPort(remote))
 	}
-	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	return fd, cmp.Or(controlErr, os.NewSyscallError("dup", err))
+	return s, nil
 }
 
 func setKeepAlive(fd, seconds int) error {
@@ -81,7 +96,9 @@ type port struct {
 	ready  func()
 }
 
-func (p *port) Addr() net.Addr { return p.bound.Addr() }
+func (p *port) Addr() net.Addr  { return p.bound.Addr() }
+func (p *port) Shared() bool    { return p.bound.Shared() }
+func (p *port) Descriptor() int { return p.fd }
 
 func (p *port) Accept() (driver.Socket, error) {
 	fd, remote, err := socket.Accept(p.fd)
@@ -100,7 +117,7 @@ func (p *port) Accept() (driver.Socket, error) {
 
 func (p *port) Close() error {
 	if p.poller != nil {
-		p.poller.forget(p.slot)
+		p.poller.unregister(p.fd, p.slot)
 		p.ready = nil
 	}
 	p.bound.Unlink()

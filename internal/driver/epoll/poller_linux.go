@@ -95,6 +95,12 @@ func (p *poller) register(fd int, events uint32, s source) (index int32, err err
 	return index, nil
 }
 
+// unregister is for a socket that lives on in another descriptor, which would keep it registered for good.
+func (p *poller) unregister(fd int, index int32) {
+	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil) // at worst its events are ignored
+	p.forget(index)
+}
+
 func (p *poller) forget(index int32) {
 	p.slots[index] = slot{serial: p.slots[index].serial + 1}
 	p.vacant = append(p.vacant, index)

@@ -183,6 +183,14 @@ func (s *stream) Duplicate() (net.Conn, error) {
 	return net.FileConn(file)
 }
 
+func (s *stream) Descriptor() int { return int(s.fd) }
+
+func (s *stream) Detach() (fd int, unread []byte, err error) {
+	fd, s.fd, s.events = int(s.fd), -1, nil
+	s.poller.unregister(fd, s.slot)
+	return fd, nil, nil
+}
+
 func (s *stream) Release(reset bool) {
 	if reset {
 		_ = socket.SetLinger(int(s.fd), 0) // failing that, the peer gets a FIN

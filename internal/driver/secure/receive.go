@@ -38,6 +38,9 @@ func (s *Stream) catchUp() {
 	}
 }
 
+// Replay takes records that were read before Wrap.
+func (s *Stream) Replay(p []byte) { (*recordEvents)(s).Received(p) }
+
 func (e *recordEvents) Received(p []byte) {
 	switch s := (*Stream)(e); {
 	case s.events == nil:

@@ -1,0 +1,59 @@
+package driver
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"os"
+)
+
+// Sharing says whether a TCP port is one of several on an address, among which the kernel spreads connections.
+type Sharing uint8
+
+// The first of a group is bound alone, so that it fails if another program has the address.
+const (
+	Unshared Sharing = iota
+	FirstShared
+	FurtherShared
+)
+
+// Shared reports whether further ports can be bound to p's address.
+func Shared(p Port) bool {
+	group, ok := p.(interface{ Shared() bool })
+	return ok && group.Shared()
+}
+
+// Sibling returns the address for a further port beside p.
+func Sibling(p Port) Address {
+	return Address{Network: "tcp", Name: p.Addr().String(), Sharing: FurtherShared}
+}
+
+// Importer is a [Network] that takes sockets from another process. Both methods take over fd, even if they fail.
+type Importer interface {
+	ImportPort(fd int) (Port, error)
+	// ImportSocket is told the address of a TCP peer, which the kernel forgets at a reset.
+	ImportSocket(fd int, remote netip.AddrPort) (Socket, error)
+}
+
+// Exporter is a [Port] or a [Socket] that can be sent to another process.
+type Exporter interface {
+	// Descriptor lends the descriptor until Close.
+	Descriptor() int
+}
+
+// Detacher is a [Stream] that can be sent to another process.
+type Detacher interface {
+	// Detach is Release that leaves the socket open, and returns its descriptor and
+	// whatever was read from it and not reported. The stream must be neither reading nor sending.
+	Detach() (fd int, unread []byte, err error)
+}
+
+// Inherit takes over the descriptor of a listening socket. A Unix socket's file stays its maker's.
+func Inherit(fd int) (*Bound, error) {
+	file := os.NewFile(uintptr(fd), "listener")
+	ln, err := net.FileListener(file)
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return nil, err
+	}
+	return &Bound{Listener: ln}, nil
+}

@@ -1,0 +1,24 @@
+package driver
+
+import (
+	"cmp"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func share(raw syscall.RawConn) (err error) {
+	controlErr := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
+	return cmp.Or(controlErr, os.NewSyscallError("setsockopt", err))
+}
+
+// Duplicate returns a descriptor that outlives c and that Go's poller does not watch.
+func Duplicate(c syscall.Conn) (fd int, err error) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, cmp.Or(controlErr, os.NewSyscallError("dup", err))
+}

@@ -1,0 +1,44 @@
+package reactor
+
+import (
+	"net"
+	"time"
+
+	"github.com/rota/rota/internal/driver"
+)
+
+// detached is what another process needs to carry a connection on.
+type detached = struct {
+	FD            int
+	Unread        []byte
+	Local, Remote net.Addr // Local is nil unless a proxy gave both
+	ReadTimeout   time.Duration
+}
+
+// detach is Close that sends no FIN: once the output has left, the socket goes to then, just before
+// OnClose. If the connection fails first, then is not called. It reports false if c cannot be detached.
+func (c *Conn) detach(then func(detached)) bool {
+	if _, ok := c.socket().(driver.Detacher); !ok || c.is(ended|ending|closed) {
+		return false
+	}
+	c.state |= ending | closing | leaving
+	c.updateReading()
+	c.rareState().detached = then
+	c.flushLater()
+	c.failWaiters()
+	return true
+}
+
+func (c *Conn) releaseStream() {
+	if !c.is(leaving) {
+		c.stream.Release(!c.is(sentFIN))
+		return
+	}
+	d := detached{Remote: c.RemoteAddr(), ReadTimeout: c.readDue}
+	if r, ok := c.stream.(*relayed); ok {
+		d.Local = r.local
+	}
+	if d.FD, d.Unread, c.rare.reason = c.socket().(driver.Detacher).Detach(); c.rare.reason == nil {
+		c.rare.detached(d)
+	}
+}
