@@ -3,32 +3,64 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
+	"github.com/rota/rota/internal/bus"
 	"github.com/rota/rota/internal/seam"
 )
 
 // Cluster is a set of listeners and the workers that serve them. It runs once.
+// Listen and NewChannel precede Start; the other methods are safe from any goroutine.
 type Cluster struct {
 	clusterDoor //nolint:unused // reached through seam.Open
 
 	cfg         Config
+	role        Role
 	listeners   []*Listener
 	workers     []*Worker
-	dealer      dealer
+	dealers     []*dealer
+	supervisor  supervisor // nil but in a primary
+	channels    map[string]letterHandler
+	desk        *desk       // the primary's; nil without channels
+	uplink      bus.Carrier // in process mode
+	generation  int
+	size        atomic.Int64
 	connections atomic.Int64
 
-	started atomic.Bool
-	ended   chan struct{}
-	err     error // readable once ended is closed
+	started       atomic.Bool
+	dealing       atomic.Bool // the fields above are set
+	running       atomic.Bool // the start has succeeded
+	unready       atomic.Bool // a stop is coming
+	draining      context.Context
+	startDraining context.CancelCauseFunc
+	ended         chan struct{}
+	err           error // readable once ended is closed
+}
+
+// supervisor is what runs in a primary. It is safe from any goroutine.
+type supervisor interface {
+	reload(ctx context.Context) error
+	scale(ctx context.Context, workers int) error
+	status(ctx context.Context) (Status, error)
+	ready() error
+	live() error
+	// warn tells the workers that a stop is coming.
+	warn()
+	// closePorts closes those of the listeners that were closed.
+	closePorts()
 }
 
 // New returns a cluster with no listeners. Start reports what is wrong with cfg.
 func New(cfg Config) *Cluster {
-	c := &Cluster{cfg: cfg, ended: make(chan struct{})}
+	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, channels: map[string]letterHandler{}, ended: make(chan struct{})}
+	c.draining, c.startDraining = context.WithCancelCause(context.Background())
 	*seam.Open(c) = clusterPlumbing{c}
 	return c
 }
+
+// Role returns the part that this process plays. It is known before the start.
+func (c *Cluster) Role() Role { return c.role }
 
 // Run is Start, then Wait.
 func (c *Cluster) Run(ctx context.Context) error {
@@ -40,15 +72,19 @@ func (c *Cluster) Run(ctx context.Context) error {
 
 // Start binds the listeners, starts the workers, and returns once they serve.
 // When ctx ends, the cluster stops gracefully. If Start fails, nothing is left running.
+//
+// A worker process stops when its primary says so, and should then exit. If its own
+// ctx ends first, it asks to be replaced, and serves on until it has been.
 func (c *Cluster) Start(ctx context.Context) error {
 	if c.started.Swap(true) {
 		return errors.New("the server was already started")
 	}
 	ctx, fail := context.WithCancelCause(ctx)
-	stop, err := c.start(ctx, func(err error) { fail(err) })
+	stop, err := c.start(ctx, fail)
 	finish := func(startErr error) {
 		c.err = errors.Join(startErr, stop())
 		fail(nil)
+		c.startDraining(ErrDraining)
 		close(c.ended)
 	}
 	if err != nil {
@@ -61,15 +97,57 @@ func (c *Cluster) Start(ctx context.Context) error {
 
 // Wait blocks until a started cluster has stopped. It returns nil after a clean
 // stop, and an error that matches [ErrDrainTimeout] if connections had to be
-// aborted or a worker never came back. It is safe from any goroutine but a worker's.
+// aborted or a worker never came back. It must not be called on a worker's loop.
 func (c *Cluster) Wait() error {
 	if !c.started.Load() {
-		return errors.New("the server was not started")
+		return errNotStarted
 	}
 	<-c.ended
 	return c.err
 }
 
-// Workers returns the workers, by ID. It is safe from any goroutine once
-// Start has returned, and from hooks and handlers.
+var errNotStarted = errors.New("the server was not started")
+
+// Workers returns the workers of this process, by ID, once Start has returned and in hooks and handlers.
 func (c *Cluster) Workers() []*Worker { return append([]*Worker(nil), c.workers...) }
+
+// Size returns the number of workers in all processes together. Their IDs are from 0 up to it.
+func (c *Cluster) Size() int { return int(c.size.Load()) }
+
+// Draining returns a context that ends, with [ErrDraining] as its cause, when
+// this process begins to drain: at a stop, and in a worker process at a reload too.
+func (c *Cluster) Draining() context.Context { return c.draining }
+
+// Reload starts new workers from the binary that is now on disk and, once all are ready,
+// drains the old ones. If one fails to start, the old ones serve on, and the error says why.
+// It blocks, and works only in a [Primary]. If ctx ends first, the reload goes on.
+func (c *Cluster) Reload(ctx context.Context) error {
+	if err := c.mustSupervise("a reload"); err != nil {
+		return err
+	}
+	return c.supervisor.reload(ctx)
+}
+
+// Scale is [Cluster.Reload] for a change in the number of workers. New ones run the same binary as the others.
+func (c *Cluster) Scale(ctx context.Context, workers int) error {
+	if workers < 1 || workers > maxWorkers {
+		return fmt.Errorf("cannot scale to %d workers: there must be from 1 to %d", workers, maxWorkers)
+	}
+	if err := c.mustSupervise("scaling"); err != nil {
+		return err
+	}
+	return c.supervisor.scale(ctx, workers)
+}
+
+func (c *Cluster) mustSupervise(action string) error {
+	switch {
+	case c.role == Standalone:
+		return fmt.Errorf("%s needs process mode, as with %s=process: %w", action, modeVariable, errors.ErrUnsupported)
+	case c.role == WorkerProcess:
+		return fmt.Errorf("%s is up to the primary, and this is a worker process: %w", action, errors.ErrUnsupported)
+	case !c.running.Load():
+		return errNotStarted
+	default:
+		return nil
+	}
+}

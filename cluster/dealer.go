@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"net/netip"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/internal/accept"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -17,57 +19,102 @@ import (
 // skipped. A saturated but healthy loop takes a few milliseconds a turn.
 const stallThreshold = 50 * time.Millisecond
 
-// dealer accepts connections and gives them to workers. All but roomMade runs on its loop.
+// dealer accepts connections and gives them to workers of its own process. All but post and roomMade run on its loop.
 type dealer struct {
-	loop      *reactor.Loop
-	workers   []*Worker
-	listeners []*Listener
-	abandon   func() // cancels its loop; nil if that is a worker's
-	ended     chan struct{}
+	loop    *reactor.Loop
+	policy  Policy
+	workers []*Worker
+	unused  []binding // its ports, until it starts
+	started bool      // not the loop's: for whoever starts and stops it
+	abandon func()    // cancels its loop; nil if that is a worker's
+	ended   chan struct{}
 
-	dealing   atomic.Bool
+	doors     []*door
 	waiting   atomic.Bool // for a connection to close
-	first     int         // the listener that is offered the next room
+	first     int         // the door that is offered the next room
 	review    *scheduler.Timer
 	reviewDue bool
 	limitLog  rate.Sometimes
 }
 
-func (d *dealer) start(ports []driver.Port) (err error) {
-	d.limitLog.Interval = time.Minute
+type binding struct {
+	listener *Listener
+	port     driver.Port
+}
+
+// door is a port that a dealer accepts from.
+type door struct {
+	dealer   *dealer
+	index    int
+	listener *Listener
+	acceptor *accept.Acceptor
+	turn     int
+}
+
+func (c *Cluster) addDealer(loop *reactor.Loop, workers ...*Worker) *dealer {
+	d := &dealer{loop: loop, policy: c.cfg.Policy, workers: workers, limitLog: rate.Sometimes{Interval: time.Minute}}
+	c.dealers = append(c.dealers, d)
+	return d
+}
+
+func (d *dealer) post(fn func()) bool { return seam.Open(d.loop.Loop).Deliver(seam.Func(fn)) }
+
+// forItself reports whether the dealer's loop is that of its only worker.
+func (d *dealer) forItself() bool { return d.workers[0].loop == d.loop }
+
+func (d *dealer) start() (err error) {
 	d.review = d.loop.SetTimeout(stallThreshold, d.reviewInboxes)
 	d.review.Stop()
-	d.dealing.Store(true)
-	for i, ln := range d.listeners {
+	for _, b := range d.unused {
 		if err != nil {
-			ports[i].Close()
+			b.port.Close()
 			continue
 		}
-		ln.acceptor, err = seam.Open(d.loop).Accept(ports[i], (*listenerTaker)(ln))
-		ln.closeIfAsked()
+		err = d.open(b)
 	}
 	return err
 }
 
-func (d *dealer) stop() {
-	for _, ln := range d.listeners {
-		if ln.acceptor != nil {
-			ln.acceptor.Sweep()
-			ln.acceptor.Close()
+// open takes over the port, even if it fails.
+func (d *dealer) open(b binding) (err error) {
+	entry := &door{dealer: d, index: len(d.doors), listener: b.listener}
+	if entry.acceptor, err = seam.Open(d.loop).Accept(b.port, entry); err == nil {
+		d.doors = append(d.doors, entry)
+		d.closeAsAsked()
+	}
+	return err
+}
+
+func (d *dealer) closeAsAsked() {
+	for _, entry := range d.doors {
+		if entry.listener.closed.Load() {
+			entry.acceptor.Close()
 		}
 	}
+}
+
+func (d *dealer) closeDoors() {
+	for _, entry := range d.doors {
+		entry.acceptor.Close()
+	}
+}
+
+func (d *dealer) stop() {
+	for _, entry := range d.doors {
+		entry.acceptor.Sweep()
+	}
+	d.closeDoors()
 	// Nothing may be dealt after this, as the workers are about to count what they have.
 	d.reclaim()
 	d.review.Stop()
 }
 
-func (d *dealer) hasRoom(ln *Listener) bool {
-	if ln.atLimit() {
+func (entry *door) HasRoom() bool {
+	d, ln := entry.dealer, entry.listener
+	if ln.room() == 0 {
 		// Look again after raising the flag, or the close that makes room could miss it.
-		if d.waiting.Store(true); ln.atLimit() {
-			d.limitLog.Do(func() {
-				d.loop.Logger().Warn("at the connection limit; new clients wait", "address", ln.Addr().String(), "connections", ln.Connections())
-			})
+		if d.waiting.Store(true); ln.room() == 0 {
+			d.limitLog.Do(func() { ln.warnOfLimit(d.loop) })
 			return false
 		}
 	}
@@ -75,49 +122,45 @@ func (d *dealer) hasRoom(ln *Listener) bool {
 	return slices.ContainsFunc(d.workers, (*Worker).hasRoom)
 }
 
-// roomMade is safe from any goroutine.
+func (entry *door) Take(socket driver.Socket) {
+	entry.listener.count(1)
+	entry.dealer.first = entry.index + 1
+	entry.dealer.deal(arrival{socket, entry})
+}
+
 func (d *dealer) roomMade() {
 	if d.waiting.Load() && d.waiting.Swap(false) {
-		seam.Open(d.loop.Loop).Deliver(seam.Func(d.resume))
+		d.post(d.resume)
 	}
 }
 
-// resume lets the listeners take turns, or at the total limit a crowd at the first would get all the room.
+// resume lets the doors take turns, or at the total limit a crowd at the first would get all the room.
 func (d *dealer) resume() {
-	for i := range d.listeners {
-		if ln := d.listeners[(d.first+i)%len(d.listeners)]; ln.acceptor != nil {
-			ln.acceptor.Resume()
-		}
+	for i := range d.doors {
+		d.doors[(d.first+i)%len(d.doors)].acceptor.Resume()
 	}
 }
 
 func (d *dealer) deal(a arrival) {
-	if only := d.workers[0]; only.loop == d.loop {
-		only.admit(a)
+	if d.forItself() {
+		d.workers[0].dealt.Add(1)
+		d.workers[0].admit(a.door.listener, a.socket)
 		return
 	}
-	w := d.nextWorker(a.listener, (*Worker).available)
-	if w == nil {
-		w = d.nextWorker(a.listener, (*Worker).hasRoom)
+	var source netip.Addr
+	if d.policy == SourceHash {
+		source = addrPort(a.socket.RemoteAddr()).Addr()
 	}
-	if w == nil { // the last one with room has just died
+	w, found := pick(d.policy, d.workers, &a.door.turn, source, (*Worker).available)
+	if !found {
+		w, found = pick(d.policy, d.workers, &a.door.turn, source, (*Worker).hasRoom)
+	}
+	if !found { // the last one with room has just died
 		a.drop()
 		return
 	}
 	w.receive(a)
 	d.reviewSoon()
-}
-
-// nextWorker keeps a rotation for each listener, or a client that alternates
-// between two of them would put each on every other worker.
-func (d *dealer) nextWorker(ln *Listener, suits func(*Worker) bool) *Worker {
-	for range d.workers {
-		w := d.workers[ln.next]
-		if ln.next = (ln.next + 1) % len(d.workers); suits(w) {
-			return w
-		}
-	}
-	return nil
 }
 
 func (d *dealer) reviewSoon() {
@@ -141,6 +184,7 @@ func (d *dealer) reclaim() {
 	for _, w := range d.workers {
 		for n := w.inbox.len(); n > 0 && w.stalled() && slices.ContainsFunc(d.workers, (*Worker).available); n-- {
 			if a, ok := w.inbox.take(); ok {
+				w.dealt.Add(-1)
 				d.deal(a)
 			}
 		}

@@ -12,13 +12,13 @@ const inboxSize = 1024
 
 // arrival is a connection on its way to a worker.
 type arrival struct {
-	socket   driver.Socket
-	listener *Listener
+	socket driver.Socket
+	door   *door
 }
 
 func (a arrival) drop() {
 	a.socket.Close()
-	a.listener.count(-1)
+	a.door.listener.count(-1)
 }
 
 // inbox carries connections from the dealer to a worker. Both take from it one

@@ -21,20 +21,10 @@ var (
 	ErrDraining = errors.New("the server is shutting down")
 	// ErrDrainTimeout means that a stop had to cut something off.
 	ErrDrainTimeout = errors.New("the drain timeout passed")
-
-	errDrainingPanicked = errors.New("OnDraining panicked")
 )
 
-// DrainingHandler is a handler that wants to know when its worker begins to stop.
-type DrainingHandler interface {
-	reactor.Handler
-	// OnDraining should close the connection once its work is done. A connection
-	// that was only just accepted gets it before the data that is waiting.
-	OnDraining(c *reactor.Conn)
-}
-
 // run is the worker's goroutine. started gets OnStart's result; died is called if the loop dies.
-func (w *Worker) run(loopCtx, startCtx context.Context, cfg Config, started chan<- error, died func(error)) {
+func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, died func(error)) {
 	returned := false
 	defer func() {
 		if !returned {
@@ -46,12 +36,13 @@ func (w *Worker) run(loopCtx, startCtx context.Context, cfg Config, started chan
 		close(w.ended)
 	}()
 	w.loop.Hold()
-	w.runHook(startCtx, "OnStart", cfg.OnStart, func(err error) {
+	w.runHook(startCtx, "OnStart", w.cluster.cfg.OnStart, func(err error) {
 		if started <- err; err != nil {
 			w.abandon(ErrDraining)
 			return
 		}
-		w.when(func() bool { return w.told }, func() { w.drain(cfg) })
+		w.desk.open()
+		w.when(func() bool { return w.told }, w.drain)
 	})
 	_ = w.loop.Run(loopCtx) // it always ends by being cancelled
 	returned = true
@@ -93,51 +84,66 @@ func (w *Worker) advance() {
 
 func (w *Worker) pend(fn func()) { seam.Open(w.loop.Loop).Pend(seam.Func(fn)) }
 
-// tellToStop is safe from any goroutine.
+// tellToStop is safe from any goroutine, and may follow tellToRetire.
 func (w *Worker) tellToStop() {
+	w.stopping.Store(true)
+	w.tell(func() {
+		if w.drainBegun {
+			w.warnAll()
+		}
+	})
+}
+
+// tellToRetire begins a drain while other workers serve on. It is safe from any goroutine.
+func (w *Worker) tellToRetire(movable []bool) { w.tell(func() { w.retire(movable) }) }
+
+func (w *Worker) tell(prepare func()) {
 	w.startDraining(ErrDraining)
 	w.post(func() {
+		prepare()
 		w.told = true
 		w.advance()
 	})
 }
 
-func (w *Worker) drain(cfg Config) {
-	w.loop.SetTimeout(cfg.DrainTimeout, w.abortAll)
-	w.admitSome(inboxSize)
-	for _, c := range seam.Open(w.loop).Conns() {
-		w.pend(func() { w.signal(c) }) // a callback each, so that a panic spares the others
+func (w *Worker) drain() {
+	c := w.cluster
+	for _, ln := range c.listeners {
+		w.loop.SetTimeout(ln.drainTimeout(), func() {
+			w.abort(func(conn *reactor.Conn) bool { return seam.Open(w.loop).Listener(conn) == ln.index })
+		})
+	}
+	w.loop.SetTimeout(c.longestDrain(), w.abortAll)
+	if w.admitSome(inboxSize); w.berth != nil {
+		w.berth.admitWaiting()
+	}
+	w.drainBegun = true
+	for _, conn := range seam.Open(w.loop).Conns() {
+		w.dismiss(conn)
 	}
 	w.when(func() bool { return w.connections == 0 }, func() {
-		w.runHook(context.Background(), "OnStop", cfg.OnStop, func(err error) {
-			w.err = errors.Join(w.err, err)
-			w.closeDialled()
+		w.desk.closed = true
+		w.when(w.desk.isIdle, func() {
+			w.runHook(context.Background(), "OnStop", c.cfg.OnStop, func(err error) {
+				w.err = errors.Join(w.err, err)
+				w.closeDialled()
+			})
 		})
 	})
 }
 
-func (w *Worker) signal(c *reactor.Conn) {
-	h, ok := c.Handler().(DrainingHandler)
-	if !ok || seam.Open(w.loop).Closing(c) {
-		return
-	}
-	returned := false
-	defer func() {
-		if !returned {
-			c.Abort(errDrainingPanicked) // nobody is left to close it
-		}
-	}()
-	h.OnDraining(c)
-	returned = true
-}
+func (w *Worker) abortAll() { w.abort(func(*reactor.Conn) bool { return true }) }
 
-func (w *Worker) abortAll() {
-	left := seam.Open(w.loop).Conns()
-	if len(left) > 0 {
-		w.err = errors.Join(w.err, fmt.Errorf("worker %d: %w: %d connections were aborted", w.id, ErrDrainTimeout, len(left)))
+func (w *Worker) abort(overdue func(*reactor.Conn) bool) {
+	aborted := 0
+	for _, c := range seam.Open(w.loop).Conns() {
+		if overdue(c) && !seam.Open(w.loop).Closed(c) {
+			c.Abort(ErrDrainTimeout)
+			aborted++
+		}
 	}
-	for _, c := range left {
-		c.Abort(ErrDrainTimeout)
+	if aborted > 0 {
+		w.err = errors.Join(w.err, fmt.Errorf("worker %d: %w: %d connections were aborted", w.id, ErrDrainTimeout, aborted))
 	}
 }
 

@@ -1,14 +1,18 @@
 package cluster
 
 import (
+	"cmp"
+	"errors"
+	"math"
 	"net"
 	"sync/atomic"
+	"time"
 
-	"github.com/rota/rota/internal/accept"
-	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
+
+type opener = func(*Worker, *reactor.Conn) reactor.Handler
 
 // Listener is an address that a cluster serves. Its methods are safe from any goroutine.
 type Listener struct {
@@ -17,29 +21,39 @@ type Listener struct {
 	cluster *Cluster
 	index   int
 	address string
-	open    func(*Worker, *reactor.Conn) reactor.Handler
+	open    opener
+	reopen  opener // for a connection from another worker; nil if they cannot move
+	useKeys func([][32]byte)
 	problem error // with its settings, which the start reports
 	bound   atomic.Pointer[net.Addr]
 
 	limit, connections atomic.Int64
+	ownDrainTimeout    atomic.Int64
 	closed             atomic.Bool
-
-	// These belong to the dealer's loop.
-	acceptor *accept.Acceptor
-	next     int // whose turn it is
 }
 
 // Listen adds an address, in one of the forms that package reactor lists. open
 // is called on a worker's loop for the handler of each new connection. Call
 // Listen before Start, which binds the address and reports what is wrong with it.
 func (c *Cluster) Listen(address string, open func(*Worker, *reactor.Conn) reactor.Handler) *Listener {
-	if c.started.Load() {
-		panic("cluster: a listener was added after the start")
-	}
+	c.mustNotHaveStarted("a listener was added")
 	ln := &Listener{cluster: c, index: len(c.listeners), address: address, open: open}
 	*seam.Open(ln) = listenerPlumbing{ln}
 	c.listeners = append(c.listeners, ln)
 	return ln
+}
+
+func (c *Cluster) mustNotHaveStarted(what string) {
+	if c.started.Load() {
+		panic("cluster: " + what + " after the start")
+	}
+}
+
+func (ln *Listener) check() error {
+	if ln.open == nil {
+		return errors.New("the function that opens connections is nil")
+	}
+	return ln.problem
 }
 
 // Addr returns the bound address, or nil before the start.
@@ -50,10 +64,10 @@ func (ln *Listener) Addr() net.Addr {
 	return nil
 }
 
-// Connections returns how many of this listener's connections are open.
+// Connections returns how many of this listener's connections are open in this process.
 func (ln *Listener) Connections() int { return int(ln.connections.Load()) }
 
-// SetMaxConnections bounds this listener's connections, within
+// SetMaxConnections bounds this listener's connections in each process, within
 // [Config.MaxConnections]. Zero, the default, sets no bound of its own.
 // Lowering it closes nothing.
 func (ln *Listener) SetMaxConnections(n int) {
@@ -61,30 +75,55 @@ func (ln *Listener) SetMaxConnections(n int) {
 		panic("cluster: SetMaxConnections was given a negative limit")
 	}
 	ln.limit.Store(int64(n))
-	ln.cluster.dealer.roomMade()
+	ln.cluster.listenersChanged()
 }
 
-func (ln *Listener) atLimit() bool {
-	limit := ln.limit.Load()
-	return limit > 0 && ln.connections.Load() >= limit ||
-		ln.cluster.connections.Load() >= int64(ln.cluster.cfg.MaxConnections)
+// SetDrainTimeout gives this listener's connections a longer or shorter
+// time than [Config.DrainTimeout], which zero stands for. Call it before Start.
+func (ln *Listener) SetDrainTimeout(d time.Duration) {
+	if ln.cluster.mustNotHaveStarted("SetDrainTimeout was called"); d < 0 {
+		panic("cluster: SetDrainTimeout was given a negative time")
+	}
+	ln.ownDrainTimeout.Store(int64(d))
+}
+
+func (ln *Listener) drainTimeout() time.Duration {
+	return cmp.Or(time.Duration(ln.ownDrainTimeout.Load()), ln.cluster.cfg.DrainTimeout)
+}
+
+// room returns how many more connections the limits allow.
+func (ln *Listener) room() int {
+	own := cmp.Or(ln.limit.Load(), math.MaxInt64) - ln.connections.Load()
+	return int(max(min(own, int64(ln.cluster.cfg.MaxConnections)-ln.cluster.connections.Load()), 0))
+}
+
+func (ln *Listener) warnOfLimit(on *reactor.Loop) {
+	on.Logger().Warn("at the connection limit; new clients wait", "address", ln.Addr().String(), "connections", ln.Connections())
 }
 
 func (ln *Listener) count(delta int64) {
 	ln.connections.Add(delta)
 	if ln.cluster.connections.Add(delta); delta < 0 {
-		ln.cluster.dealer.roomMade()
+		for _, d := range ln.cluster.dealers {
+			d.roomMade()
+		}
 	}
 }
 
-// listenerTaker keeps the acceptor's methods out of a listener's API.
-type listenerTaker Listener
-
-func (t *listenerTaker) HasRoom() bool { return t.cluster.dealer.hasRoom((*Listener)(t)) }
-
-func (t *listenerTaker) Take(socket driver.Socket) {
-	ln := (*Listener)(t)
-	ln.count(1)
-	t.cluster.dealer.first = ln.index + 1
-	t.cluster.dealer.deal(arrival{socket, ln})
+// listenersChanged follows a new limit or a close. Until the cluster is dealing, its start will see those.
+func (c *Cluster) listenersChanged() {
+	if !c.dealing.Load() {
+		return
+	}
+	if c.supervisor != nil {
+		c.supervisor.closePorts()
+	}
+	for _, d := range c.dealers {
+		d.post(d.closeAsAsked)
+		d.roomMade()
+	}
+	if c.role == WorkerProcess {
+		w := c.workers[0]
+		w.post(w.berth.reportSoon)
+	}
 }

@@ -1,33 +1,70 @@
 package cluster
 
-import "github.com/rota/rota/internal/seam"
+import (
+	"time"
+
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+)
 
 //nolint:unused // reached through seam.Open
 type (
 	clusterDoor  = seam.Door[clusterPlumbing]
 	listenerDoor = seam.Door[listenerPlumbing]
+	workerDoor   = seam.Door[workerPlumbing]
 )
 
-// These are what package server needs, and users do not. Their methods are safe from any goroutine.
+// These are what package server needs, and users do not. A worker's is loop-only.
 type (
 	clusterPlumbing  struct{ cluster *Cluster }
 	listenerPlumbing struct{ listener *Listener }
+	workerPlumbing   struct{ worker *Worker }
 )
 
 // MaxConnections returns that setting with its default, once the workers run.
 func (p *clusterPlumbing) MaxConnections() int { return p.cluster.cfg.MaxConnections }
 
+// Ready reports why new clients should go elsewhere.
+func (p *clusterPlumbing) Ready() error { return p.cluster.ready() }
+
+// Live reports what only a restart would mend.
+func (p *clusterPlumbing) Live() error { return p.cluster.live() }
+
 // Close soon closes the listener's port, ahead of the cluster's stop. Its connections stay open.
 func (p *listenerPlumbing) Close() {
-	ln := p.listener
-	// The dealer looks at closed after it has set dealing, so one of the two sees the other.
-	if ln.closed.Store(true); ln.cluster.dealer.dealing.Load() {
-		seam.Open(ln.cluster.dealer.loop.Loop).Deliver(seam.Func(ln.closeIfAsked))
-	}
+	p.listener.closed.Store(true)
+	p.listener.cluster.listenersChanged()
 }
 
-func (ln *Listener) closeIfAsked() {
-	if ln.closed.Load() && ln.acceptor != nil {
-		ln.acceptor.Close()
-	}
+// AllowMoves lets the listener's connections move between worker processes, while their handler is a
+// [resting] one or calls Move. reopen is called for one that arrives, and then gets its unparsed bytes.
+func (p *listenerPlumbing) AllowMoves(reopen func(*Worker, *reactor.Conn) reactor.Handler) {
+	p.listener.reopen = reopen
+}
+
+// OnTicketKeys has use called in a worker process with the keys that all of them
+// have for this listener, the newest first: before the start, and whenever they change.
+func (p *listenerPlumbing) OnTicketKeys(use func([][32]byte)) { p.listener.useKeys = use }
+
+// Warned reports whether c has been told to end, or is about to be.
+func (p *workerPlumbing) Warned(c *reactor.Conn) bool { return p.worker.warned(c) }
+
+// TakeOver gives c the handler that open returns, which may have missed the warning.
+func (p *workerPlumbing) TakeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler {
+	return p.worker.takeOver(c, open)
+}
+
+// Grace returns how long a drain waits for c if it is quiet, since its next message may be on its way.
+func (p *workerPlumbing) Grace(c *reactor.Conn) time.Duration {
+	w := p.worker
+	return min(time.Second, w.cluster.listeners[seam.Open(w.loop).Listener(c)].drainTimeout()/4)
+}
+
+// Moving reports whether c is to move to another worker, and so need not end.
+func (p *workerPlumbing) Moving(c *reactor.Conn) bool { return p.worker.exodusOf(c).moving() }
+
+// Move is called between two messages. If it reports true, c is closing as far as its handler can tell.
+func (p *workerPlumbing) Move(c *reactor.Conn, unparsed []byte) bool {
+	e := p.worker.exodusOf(c)
+	return e.moving() && e.move(c, unparsed)
 }

@@ -39,7 +39,9 @@ func TestFailedStartNamesTheCauseAndLeavesNothing(t *testing.T) {
 				if after := descriptors(); after > before {
 					r.Errorf("%d descriptors were left open", after-before)
 				}
-				expectFree(r, good.Addr())
+				if addr := good.Addr(); addr != nil { // some faults are found before anything is bound
+					expectFree(r, addr)
+				}
 			})
 		})
 	}

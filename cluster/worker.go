@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/rota/rota/internal/accept"
 	"github.com/rota/rota/internal/driver"
@@ -11,9 +12,14 @@ import (
 
 // Worker is one loop of a cluster. Its methods are safe from any goroutine.
 type Worker struct {
+	workerDoor //nolint:unused // reached through seam.Open
+
+	cluster       *Cluster
 	id            int
 	loop          *reactor.Loop
 	inbox         inbox
+	dealt         atomic.Int64 // its connections, with those in the inbox
+	stopping      atomic.Bool  // it is not just retiring
 	draining      context.Context
 	startDraining context.CancelCauseFunc
 	abandon       context.CancelCauseFunc // cancels the loop
@@ -21,30 +27,40 @@ type Worker struct {
 	err           error // readable once ended is closed
 
 	// The rest is the loop's own.
-	entrances   []func(driver.Socket) // by listener
-	connections int                   // accepted ones, with their handlers
+	entrances   []entrance // by listener
+	connections int        // accepted ones, with their handlers
+	berth       berth      // nil unless it is a process
+	exoduses    []*exodus  // by listener, while it retires
+	desk        *desk
 	next        *step
-	told        bool // to stop
+	told        bool // to drain
+	drainBegun  bool
 	locals      map[localKey]localValue
 }
 
+type entrance struct {
+	admit func(driver.Socket, func(*reactor.Conn) reactor.Handler)
+	open  func(*reactor.Conn) reactor.Handler
+}
+
 func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
-	w := &Worker{id: id, loop: loop, ended: make(chan struct{}), locals: map[localKey]localValue{}}
+	w := &Worker{cluster: c, id: id, loop: loop, ended: make(chan struct{}), locals: map[localKey]localValue{}}
+	*seam.Open(w) = workerPlumbing{w}
+	w.desk = newDesk(c, loop, w, w.advance)
 	w.draining, w.startDraining = context.WithCancelCause(context.Background())
 	for _, ln := range c.listeners {
-		w.entrances = append(w.entrances, seam.Open(loop).Entrance(
-			func(conn *reactor.Conn) reactor.Handler { return ln.open(w, conn) },
-			func() {
-				ln.count(-1)
-				if w.connections--; w.connections == 0 && w.told {
-					w.advance()
-				}
-			}))
+		w.entrances = append(w.entrances, entrance{
+			admit: seam.Open(loop).Entrance(ln.index, func() { w.release(ln) }),
+			open: func(conn *reactor.Conn) reactor.Handler {
+				w.welcomeLate(conn)
+				return ln.open(w, conn)
+			},
+		})
 	}
 	return w
 }
 
-// ID returns the worker's number, from 0.
+// ID returns the worker's number, from 0. A worker process that takes another's place has the same.
 func (w *Worker) ID() int { return w.id }
 
 // Loop returns the worker's loop.
@@ -53,9 +69,11 @@ func (w *Worker) Loop() *reactor.Loop { return w.loop }
 // Draining returns a context that ends, with [ErrDraining] as its cause, when the worker begins to stop.
 func (w *Worker) Draining() context.Context { return w.draining }
 
-func (w *Worker) gone() bool {
+func (w *Worker) gone() bool { return isClosed(w.ended) }
+
+func isClosed(signal <-chan struct{}) bool {
 	select {
-	case <-w.ended:
+	case <-signal:
 		return true
 	default:
 		return false
@@ -63,14 +81,15 @@ func (w *Worker) gone() bool {
 }
 
 // stalled includes a loop that has died, which looks idle.
-func (w *Worker) stalled() bool { return w.gone() || seam.Open(w.loop.Loop).Busy() > stallThreshold }
+func (w *Worker) stalled() bool { return w.gone() || w.busy() > stallThreshold }
 
 func (w *Worker) hasRoom() bool   { return !w.gone() && w.inbox.len() < inboxSize }
 func (w *Worker) available() bool { return w.hasRoom() && !w.stalled() }
+func (w *Worker) load() int       { return int(w.dealt.Load()) }
 
 // receive is called on the dealer's loop.
 func (w *Worker) receive(a arrival) {
-	if w.inbox.put(a) {
+	if w.dealt.Add(1); w.inbox.put(a) {
 		w.post(w.admitBatch)
 	}
 }
@@ -89,12 +108,28 @@ func (w *Worker) admitSome(limit int) (more bool) {
 		if !ok {
 			return false
 		}
-		w.admit(a)
+		w.admit(a.door.listener, a.socket)
 	}
 	return true
 }
 
-func (w *Worker) admit(a arrival) {
+// admit takes a connection that ln and dealt have counted.
+func (w *Worker) admit(ln *Listener, socket driver.Socket) {
 	w.connections++
-	w.entrances[a.listener.index](a.socket)
+	e := &w.entrances[ln.index]
+	e.admit(socket, e.open)
+}
+
+func (w *Worker) release(ln *Listener) {
+	w.dealt.Add(-1)
+	if ln.count(-1); w.berth != nil {
+		w.berth.reportSoon()
+	}
+	w.countDown(1)
+}
+
+func (w *Worker) countDown(gone int) {
+	if w.connections -= gone; w.connections == 0 && w.told {
+		w.advance()
+	}
 }

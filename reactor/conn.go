@@ -44,7 +44,7 @@ type rare struct {
 	waiters    await.Signal   // for drain, or for the FIN to leave
 	account    budget.Account // of the output
 	unanswered []func(error)  // posted writes that wait for drain
-	detached   func(detached)
+	detached   func(seam.Detached)
 	// The watch on the peer's progress.
 	checkDue, progressAt time.Duration
 	unsent               int
@@ -53,7 +53,7 @@ type rare struct {
 
 type state uint32
 
-// The flags from ended on are never cleared, except the last three.
+// The flags from ended on are never cleared, except the last four.
 const (
 	paused       state = 1 << iota // by the user
 	reading                        // what the driver was last told
@@ -69,10 +69,10 @@ const (
 	closing // input is discarded
 	hurried // it lingers only briefly
 	closed
-	dismissed // it was told that its worker is draining
-	leaving   // for another process, in place of a FIN
-	streamed  // its reader bounds its input, so full output does not
-	retained  // its origin is not to be told yet that it has gone
+	warned   // it was told that its worker is draining
+	leaving  // for another process, in place of a FIN
+	streamed // its reader bounds its input, so full output does not
+	retained // its origin is not to be told yet that it has gone
 )
 
 // is reports whether any of flags is set.

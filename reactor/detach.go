@@ -1,23 +1,13 @@
 package reactor
 
 import (
-	"net"
-	"time"
-
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/seam"
 )
-
-// detached is what another process needs to carry a connection on.
-type detached = struct {
-	FD            int
-	Unread        []byte
-	Local, Remote net.Addr // Local is nil unless a proxy gave both
-	ReadTimeout   time.Duration
-}
 
 // detach is Close that sends no FIN: once the output has left, the socket goes to then, just before
 // OnClose. If the connection fails first, then is not called. It reports false if c cannot be detached.
-func (c *Conn) detach(then func(detached)) bool {
+func (c *Conn) detach(then func(seam.Detached)) bool {
 	if _, ok := c.socket().(driver.Detacher); !ok || c.is(ended|ending|closed) {
 		return false
 	}
@@ -34,7 +24,7 @@ func (c *Conn) releaseStream() {
 		c.stream.Release(!c.is(sentFIN))
 		return
 	}
-	d := detached{Remote: c.RemoteAddr(), ReadTimeout: c.readDue}
+	d := seam.Detached{Remote: c.RemoteAddr(), ReadTimeout: c.readDue}
 	if r, ok := c.stream.(*relayed); ok {
 		d.Local = r.local
 	}

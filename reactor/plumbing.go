@@ -14,20 +14,37 @@ import (
 // reach it through seam.Open. Methods are loop-only unless they say otherwise.
 type plumbing struct{ loop *Loop }
 
-// Bind opens a port on the loop's network. It is safe from any goroutine.
-func (p *plumbing) Bind(address string) (driver.Port, error) { return p.loop.bind(address) }
+// Network returns the loop's network. It is safe from any goroutine.
+func (p *plumbing) Network() driver.Network { return p.loop.network }
+
+// Notify calls ready whenever something has arrived on fd, on a loop whose network is a [driver.Importer].
+func (p *plumbing) Notify(fd int, ready func()) (stop func(), err error) {
+	return p.loop.poller.(driver.Notifier).Notify(fd, func() { seam.Open(p.loop.Loop).Call(seam.Func(ready)) })
+}
 
 // Accept hands port's connections to taker. It takes over port, even if it fails.
 func (p *plumbing) Accept(port driver.Port, taker accept.Taker) (*accept.Acceptor, error) {
 	return p.loop.accept(port, taker)
 }
 
-// Entrance returns a function that makes a socket, accepted elsewhere, a
+// Entrance returns a function that makes a listener's socket, accepted elsewhere, a
 // connection of this loop. released is called once for each, when it has gone.
-func (p *plumbing) Entrance(open func(*Conn) Handler, released func()) (admit func(driver.Socket)) {
-	from := &origin{loop: p.loop, throttles: true, released: released}
-	return func(socket driver.Socket) { from.admit(socket, open) }
+func (p *plumbing) Entrance(listener int, released func()) (admit func(driver.Socket, func(*Conn) Handler)) {
+	return (&origin{loop: p.loop, throttles: true, released: released, tag: listener + 1}).admit
 }
+
+// Listener returns the number that c's entrance was given, or -1.
+func (*plumbing) Listener(c *Conn) int { return c.origin.tag - 1 }
+
+// SetWarned notes whether c's handler was told that its worker is draining.
+func (*plumbing) SetWarned(c *Conn, told bool) {
+	if c.state &^= warned; told {
+		c.state |= warned
+	}
+}
+
+// Warned returns what SetWarned noted.
+func (*plumbing) Warned(c *Conn) bool { return c.is(warned) }
 
 // Relay gives c the addresses of the connection that a proxy accepted. Call it before any handshake.
 func (*plumbing) Relay(c *Conn, local, remote net.Addr) { c.stream = &relayed{c.stream, local, remote} }
@@ -37,7 +54,7 @@ func (*plumbing) Replay(c *Conn, p []byte) { c.replay(p) }
 
 // Detach is Close that leaves the socket open: once the output has left, then gets it, just
 // before OnClose. If c fails first, then is not called. It reports false if c cannot be detached.
-func (*plumbing) Detach(c *Conn, then func(detached)) bool { return c.detach(then) }
+func (*plumbing) Detach(c *Conn, then func(seam.Detached)) bool { return c.detach(then) }
 
 // Conns returns the connections that have not been released.
 func (p *plumbing) Conns() []*Conn { return p.loop.conns.Values() }
@@ -90,6 +107,9 @@ func (p *plumbing) Config() *Config { return &p.loop.cfg }
 
 // Closing reports whether c was closed or aborted.
 func (*plumbing) Closing(c *Conn) bool { return c.is(closing | closed) }
+
+// Closed reports whether c only waits to be released.
+func (*plumbing) Closed(c *Conn) bool { return c.is(closed) }
 
 // Full reports whether WaitDrain would wait or fail.
 func (*plumbing) Full(c *Conn) bool { return c.is(full | drainOwed | ending | closed) }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
@@ -12,10 +13,16 @@ import (
 )
 
 // Config describes a server. A zero field takes its default, and the zero
-// Config is safe in production.
+// Config is safe in production. In process mode, each process has these limits to itself.
 type Config struct {
-	// Workers is the number of loops. The default is GOMAXPROCS.
+	// Mode says whether workers are loops or processes. The default is what ROTA_MODE says, or else loops.
+	Mode cluster.Mode
+	// Workers is their number. The default is GOMAXPROCS.
 	Workers int
+	// Policy says which worker gets a new connection. The default is round-robin.
+	Policy cluster.Policy
+	// Supervision is how the workers are looked after.
+	Supervision cluster.Supervision
 	// Driver is by default the best that the system has.
 	Driver reactor.Driver
 	// Logger receives errors and panics. The default is [slog.Default].
@@ -37,8 +44,12 @@ type Config struct {
 	// MaxHandshakes bounds the TLS handshakes under way on each worker; see
 	// [reactor.Config]. The default is 1,024.
 	MaxHandshakes int
-	// DrainTimeout is how long a stop waits for connections. The default is 30 s.
+	// DrainDelay is how long a stop goes on serving while [Server.Readiness] fails. By default it does not.
+	DrainDelay time.Duration
+	// DrainTimeout is how long a stop or a reload waits for connections. The default is 30 s.
 	DrainTimeout time.Duration
+	// DrainSpread is the time over which a reload ends the connections that cannot move; see [cluster.Config].
+	DrainSpread time.Duration
 	// SliceBudget is the time that a worker's sliced jobs share in each turn. The default is 0.5 ms.
 	SliceBudget time.Duration
 
@@ -96,7 +107,8 @@ func (cfg Config) withDefaults() (Config, error) {
 
 func (cfg *Config) cluster() cluster.Config {
 	return cluster.Config{
-		Workers: cfg.Workers, MaxConnections: cfg.MaxConnections, DrainTimeout: cfg.DrainTimeout,
+		Mode: cfg.Mode, Workers: cfg.Workers, Policy: cfg.Policy, Supervision: cfg.Supervision, MaxConnections: cfg.MaxConnections,
+		DrainDelay: cfg.DrainDelay, DrainTimeout: cfg.DrainTimeout, DrainSpread: cfg.DrainSpread,
 		OnStart: cfg.OnStart, OnStop: cfg.OnStop,
 		Loop: reactor.Config{
 			Driver: cfg.Driver, Logger: cfg.Logger, SliceBudget: cfg.SliceBudget,
@@ -106,13 +118,7 @@ func (cfg *Config) cluster() cluster.Config {
 	}
 }
 
-// drainGrace is how long a stop waits for a quiet connection, whose next request may be on its way.
-func (cfg *Config) drainGrace() time.Duration {
-	if cfg.DrainTimeout > 0 {
-		return min(time.Second, cfg.DrainTimeout/4)
-	}
-	return time.Second
-}
+func (cfg *Config) logger() *slog.Logger { return cmp.Or(cfg.Logger, slog.Default()) }
 
 // earnCredit returns how long a client may keep a body's reader waiting, now that it has sent more bytes.
 func (cfg *Config) earnCredit(credit time.Duration, bytes int) time.Duration {

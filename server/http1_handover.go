@@ -3,7 +3,7 @@ package server
 import (
 	"bytes"
 
-	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
 
@@ -19,7 +19,7 @@ func (s *http1Session) handOver(open func(*reactor.Conn) reactor.Handler) error 
 	c.SetReadTimeout(0)
 	c.Resume()
 
-	h := takeOver(s.service.worker, c, open)
+	h := seam.Open(s.service.worker).TakeOver(c, open)
 	if len(unread) > 0 {
 		h.OnData(c, unread)
 	}
@@ -27,14 +27,4 @@ func (s *http1Session) handOver(open func(*reactor.Conn) reactor.Handler) error 
 		c.Handler().OnEnd(c)
 	}
 	return nil
-}
-
-// takeOver gives c a new handler, which may have missed the start of a stop.
-func takeOver(w *cluster.Worker, c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler {
-	h := open(c)
-	c.SetHandler(h)
-	if draining, ok := h.(cluster.DrainingHandler); ok && w.Draining().Err() != nil {
-		draining.OnDraining(c)
-	}
-	return h
 }

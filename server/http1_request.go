@@ -7,11 +7,13 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/reactor"
 )
 
-func (s *http1Session) localAddr() net.Addr  { return s.conn.LocalAddr() }
-func (s *http1Session) remoteAddr() net.Addr { return s.conn.RemoteAddr() }
-func (s *http1Session) peerFinished() bool   { return s.ended }
+func (s *http1Session) localAddr() net.Addr       { return s.conn.LocalAddr() }
+func (s *http1Session) remoteAddr() net.Addr      { return s.conn.RemoteAddr() }
+func (s *http1Session) connection() *reactor.Conn { return s.conn }
+func (s *http1Session) peerFinished() bool        { return s.ended }
 
 func (s *http1Session) tls() *tls.ConnectionState { return s.conn.TLS() }
 

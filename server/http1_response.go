@@ -134,7 +134,7 @@ func (s *http1Session) appendConnection(out []byte, whole bool) []byte {
 		s.framing.closeAfter = true
 	}
 	// A stop still answers requests that were pipelined behind this one.
-	if s.service.draining() && (s.input.Len() == 0 || !u.done()) {
+	if s.service.windsDown(s.conn) && (s.input.Len() == 0 || !u.done()) {
 		s.framing.closeAfter = true
 	}
 	switch {

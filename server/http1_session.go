@@ -92,6 +92,14 @@ func (s *http1Session) OnDraining(c *reactor.Conn) {
 	}
 }
 
+// Unparsed is for package cluster, which moves connections to another process.
+func (s *http1Session) Unparsed() (input []byte, atRest bool) {
+	if s.running {
+		return nil, false
+	}
+	return s.input.Bytes(), true
+}
+
 func (s *http1Session) OnClose(_ *reactor.Conn, err error) {
 	if s.closed = true; s.running {
 		s.cancelTask(err)
@@ -113,7 +121,7 @@ func (s *http1Session) Run() {
 		}
 		s.input.Skip(n)
 		s.beginExchange(input[:n])
-		if !s.endExchange(s.service.serve(&s.request)) {
+		if !s.endExchange(s.service.serve(&s.request)) || seam.Open(s.service.worker).Move(s.conn, s.input.Bytes()) {
 			return
 		}
 		s.input.Recycle()

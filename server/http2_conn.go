@@ -71,7 +71,7 @@ func (c *http2Conn) OnDraining(raw *reactor.Conn) {
 	if c.goAway != nil {
 		return
 	}
-	c.goAway = raw.Loop().SetInterval(c.service.cfg.drainGrace(), func() {
+	c.goAway = raw.Loop().SetInterval(seam.Open(c.service.worker).Grace(raw), func() {
 		atOnce, cancel := context.WithCancel(context.Background())
 		cancel()
 		_ = c.server.Shutdown(atOnce) // the worker does the waiting

@@ -9,6 +9,7 @@ import (
 	"github.com/rota/rota/internal/await"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
 )
 
 var (
@@ -167,3 +168,5 @@ func (x *http2Exchange) describe(std *stdExchange) error {
 	std.request.TLS, std.request.Trailer = x.owner.tls, x.upload.announced.Clone()
 	return nil
 }
+
+func (x *http2Exchange) connection() *reactor.Conn { return x.owner.raw }

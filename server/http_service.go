@@ -80,14 +80,21 @@ func (*httpService) OnTimeout(c *reactor.Conn)    { seam.Open(c.Loop()).Dismiss(
 func (s *httpService) OnDraining(c *reactor.Conn) { s.awaitRequest(c) }
 
 func (s *httpService) awaitRequest(c *reactor.Conn) {
-	if s.draining() {
-		c.SetReadTimeout(s.cfg.drainGrace())
+	if s.windsDown(c) {
+		c.SetReadTimeout(seam.Open(s.worker).Grace(c))
 	} else {
 		c.SetReadTimeout(s.cfg.IdleTimeout)
 	}
 }
 
-func (s *httpService) draining() bool { return s.worker.Draining().Err() != nil }
+// Unparsed is for package cluster, which moves idle connections to another process.
+func (*httpService) Unparsed() (input []byte, atRest bool) { return nil, true }
+
+// windsDown reports whether c is to close once it has been answered.
+func (s *httpService) windsDown(c *reactor.Conn) bool {
+	worker := seam.Open(s.worker)
+	return worker.Warned(c) && !worker.Moving(c)
+}
 
 // date returns the Date field, which it formats once a second.
 func (s *httpService) date() []byte {

@@ -18,21 +18,23 @@ import (
 // the workers' loops do their I/O, under [Config.WriteTimeout]. They have CloseWrite, but
 // are no [*net.TCPConn].
 //
-// A graceful stop waits for them to be closed, so stop that server at the same time.
+// A graceful stop waits for them to be closed, so stop that server when [Server.Draining] ends,
+// which it does at a reload too. In a primary, no connection ever arrives.
 // Accept fails with [net.ErrClosed] once the listener is closed, or the server has stopped.
 // Close resets the connections that were not accepted. It does not wait for a loop, so the
 // port is free a moment after it returns.
-func (s *Server) NetListener(address string) net.Listener {
-	ln := &netListener{address: address}
+func (s *Server) NetListener(address string) *NetListener {
+	ln := &NetListener{address: address}
 	ln.changed.L = &ln.mu
-	ln.port = s.listen(address, ln.open)
+	ln.Listener = s.listen(address, ln.open)
 	s.netListeners = append(s.netListeners, ln)
 	return ln
 }
 
-type netListener struct {
+// NetListener is a [net.Listener] that has the settings of any other.
+type NetListener struct {
+	*cluster.Listener
 	address string
-	port    *cluster.Listener
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -40,7 +42,7 @@ type netListener struct {
 	closed  bool
 }
 
-func (ln *netListener) open(_ *cluster.Worker, raw *reactor.Conn) reactor.Handler {
+func (ln *NetListener) open(_ *cluster.Worker, raw *reactor.Conn) reactor.Handler {
 	conn, events := netconn.New(raw)
 	place := &list.Node[*netconn.Conn]{Value: conn}
 	events.Closed = func(error) {
@@ -59,7 +61,8 @@ func (ln *netListener) open(_ *cluster.Worker, raw *reactor.Conn) reactor.Handle
 	return events
 }
 
-func (ln *netListener) Accept() (net.Conn, error) {
+// Accept implements [net.Listener].
+func (ln *NetListener) Accept() (net.Conn, error) {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	for !ln.closed {
@@ -71,7 +74,8 @@ func (ln *netListener) Accept() (net.Conn, error) {
 	return nil, &net.OpError{Op: "accept", Net: ln.Addr().Network(), Addr: ln.Addr(), Err: net.ErrClosed}
 }
 
-func (ln *netListener) Close() error {
+// Close implements [net.Listener].
+func (ln *NetListener) Close() error {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	if ln.closed {
@@ -82,12 +86,13 @@ func (ln *netListener) Close() error {
 	for ln.waiting.Front() != nil {
 		netconn.Reset(ln.waiting.PopFront().Value) // a FIN would say that its request was read
 	}
-	seam.Open(ln.port).Close()
+	seam.Open(ln.Listener).Close()
 	return nil
 }
 
-func (ln *netListener) Addr() net.Addr {
-	if bound := ln.port.Addr(); bound != nil {
+// Addr returns the bound address or, before the start, the one that was asked for.
+func (ln *NetListener) Addr() net.Addr {
+	if bound := ln.Listener.Addr(); bound != nil {
 		return bound
 	}
 	asked, err := driver.ParseAddress(ln.address)

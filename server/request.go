@@ -140,7 +140,7 @@ func (r *Request) Context() context.Context { return r.task.Context() }
 // CancelOnDrain makes a graceful stop cancel this handler, with
 // [cluster.ErrDraining], and not wait for it. It suits a long poll.
 func (r *Request) CancelOnDrain() {
-	if r.cancelOnDrain = true; r.service.draining() {
+	if r.cancelOnDrain = true; r.warned() {
 		r.cancel(cluster.ErrDraining)
 	}
 }
@@ -156,6 +156,9 @@ func (r *Request) CancelOnHalfClose() {
 func (r *Request) begin() {
 	r.inHandler, r.maxBodyBytes, r.response.status = true, r.service.cfg.MaxBodyBytes, http.StatusOK
 }
+
+// warned reports whether the request's connection has been told that its worker is draining.
+func (r *Request) warned() bool { return seam.Open(r.service.worker).Warned(r.transport.connection()) }
 
 // draining follows the start of a graceful stop.
 func (r *Request) draining() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/route"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/reactor"
 )
@@ -19,7 +20,7 @@ type Server struct {
 	neverShed    *route.Table[struct{}]
 	shared       func() *sharedLimits
 	listeners    int
-	netListeners []*netListener
+	netListeners []*NetListener
 	problems     setting.Problems
 }
 
@@ -37,7 +38,10 @@ func New(cfg Config) *Server {
 // HTTP serves h on address: "host:port", ":port", a bare port, "[::1]:port" or
 // "unix:PATH". Call it before Start, which binds the address.
 func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
-	return s.listen(address, s.httpOpener(address, h))
+	open := s.httpOpener(address, h)
+	ln := s.listen(address, open)
+	seam.Open(ln).AllowMoves(open)
+	return ln
 }
 
 func (s *Server) httpOpener(address string, h Handler) opener {
@@ -85,6 +89,9 @@ func (s *Server) Run(ctx context.Context) error {
 // When ctx ends, the server stops gracefully: it accepts no more, answers
 // requests with "Connection: close", ends event streams, and closes connections
 // as they fall quiet. Whatever is left after [Config.DrainTimeout] is aborted.
+//
+// In process mode, Start runs the program again for each worker, and there it returns once that
+// worker is ready. A worker's Wait returns when it has been replaced; the program should then exit.
 func (s *Server) Start(ctx context.Context) error {
 	err := s.start(ctx)
 	for _, ln := range s.netListeners {
@@ -110,5 +117,5 @@ func (s *Server) start(ctx context.Context) error {
 // stop, and an error that matches [cluster.ErrDrainTimeout] if something was cut off.
 func (s *Server) Wait() error { return s.cluster.Wait() }
 
-// Workers returns the workers of a started server, by ID. It is safe from any goroutine.
+// Workers returns those of a started server's workers that are in this process, by ID. It is safe from any goroutine.
 func (s *Server) Workers() []*cluster.Worker { return s.cluster.Workers() }

@@ -153,14 +153,14 @@ func (c *Conn[S]) isAftermath(err error) bool {
 
 // windingDown reports whether a stop is waiting for this connection to fall quiet.
 func (c *Conn[S]) windingDown() bool {
-	return c.service.worker.Draining().Err() != nil && c.service.Draining == nil &&
+	return seam.Open(c.service.worker).Warned(c.raw) && c.service.Draining == nil &&
 		(c.session == nil || c.session.input.Len() == 0)
 }
 
 func (c *Conn[S]) awaitInput() {
 	timeout := c.service.IdleTimeout
 	if c.windingDown() {
-		timeout = c.service.cfg.drainGrace()
+		timeout = seam.Open(c.service.worker).Grace(c.raw)
 	}
 	c.timeOutAfter(timeout)
 }

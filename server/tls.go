@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
 
@@ -25,11 +26,13 @@ func (s *Server) listenTLS(address string, open opener, cfg *tls.Config) *cluste
 	if cfg == nil || len(cfg.Certificates) == 0 && cfg.GetCertificate == nil && cfg.GetConfigForClient == nil {
 		s.problems.Add(fmt.Errorf("the TLS listener on %q: %w", address, errNoCertificate))
 	}
-	return s.listen(address, func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
+	ln := s.listen(address, func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
 		return c.AcceptTLS(cfg, func(c *reactor.Conn) reactor.Handler {
-			return takeOver(w, c, func(c *reactor.Conn) reactor.Handler { return open(w, c) })
+			return seam.Open(w).TakeOver(c, func(c *reactor.Conn) reactor.Handler { return open(w, c) })
 		})
 	})
+	seam.Open(ln).OnTicketKeys(cfg.SetSessionTicketKeys)
+	return ln
 }
 
 var errNoCertificate = errors.New("it has no certificate")

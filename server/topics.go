@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/rota/rota/internal/bus"
+	primary "github.com/rota/rota/internal/link"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/setting"
 	"github.com/rota/rota/scheduler"
@@ -24,26 +27,31 @@ var (
 
 // TopicsConfig describes a [Topics]. A zero field takes its default.
 type TopicsConfig struct {
+	// Name identifies these topics to the other processes in process mode, where
+	// a program that has more than one Topics must give each a name of its own.
+	Name string
 	// MaxBacklog is how much unsent output makes a subscriber slow. Keep it above the largest
 	// message, and below the server's Watermarks.Max. The default is 1 MiB.
 	MaxBacklog int
 	// SkipSlow makes a slow subscriber miss messages until it has caught up. Otherwise it
 	// is aborted with [ErrSlowSubscriber], so that no client has a gap that it cannot see.
 	SkipSlow bool
-	// MaxQueued bounds the bytes that are published and wait for one worker. The default is 16 MiB.
+	// MaxQueued bounds the bytes that are published and wait for one worker or, in process
+	// mode, that one process has published and that wait for any. The default is 16 MiB.
 	MaxQueued int
 	// MaxSubscriptions bounds those of one connection. The default is 1,024.
 	MaxSubscriptions int
 }
 
-// Topics sends messages to the connections that subscribe to a name, on whichever worker
-// they are. A topic exists only while it has a subscriber. Topics is safe from any goroutine.
+// Topics sends messages to the connections that subscribe to a name, on whichever worker and in
+// whichever process they are. A topic exists only while it has a subscriber. Topics is safe from any goroutine.
 type Topics struct {
 	cfg       TopicsConfig
 	mu        sync.Mutex
 	audiences map[string][]*audience
 	couriers  map[*scheduler.Loop]*courier
 	published uint64
+	relayed   atomic.Int64 // bytes on their way to other processes
 }
 
 // audience is a topic's subscribers on one loop.
@@ -63,27 +71,42 @@ func NewTopics(cfg TopicsConfig) (*Topics, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	return &Topics{cfg: cfg, audiences: map[string][]*audience{}, couriers: map[*scheduler.Loop]*courier{}}, nil
+	t := &Topics{cfg: cfg, audiences: map[string][]*audience{}, couriers: map[*scheduler.Loop]*courier{}}
+	if primary.IsWorker() && !bus.Reside(t.channel(), t.receive) {
+		return nil, fmt.Errorf("two Topics have the Name %q: in process mode each needs its own", cfg.Name)
+	}
+	return t, nil
 }
 
-// Publish queues a copy of message for those who subscribe to topic now, and returns their
-// number: 0 means that nobody is there. All of them get messages in the same order. It never
-// blocks. If a worker is too far behind, nobody gets the message, and the error matches
-// [scheduler.ErrQueueFull].
-func (t *Topics) Publish(topic string, message []byte) (subscribers int, err error) {
+// Publish queues a copy of message for those who subscribe to topic now or, in process mode, when it
+// reaches their process. All of them get messages in the same order. It never blocks. If a worker is
+// too far behind, nobody gets the message, and the error matches [scheduler.ErrQueueFull].
+func (t *Topics) Publish(topic string, message []byte) error {
+	if uplink := bus.Uplink(); uplink != nil {
+		return t.relay(uplink, topic, message, true, func(bus.Answer) {})
+	}
 	message = bytes.Clone(message)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	audiences := t.audiences[topic]
-	if slices.ContainsFunc(audiences, func(a *audience) bool { return a.courier.queued >= t.cfg.MaxQueued }) {
-		return 0, fmt.Errorf("%w: a worker has %d bytes of messages to deliver", scheduler.ErrQueueFull, t.cfg.MaxQueued)
+	if slices.ContainsFunc(t.audiences[topic], func(a *audience) bool { return a.courier.queued >= t.cfg.MaxQueued }) {
+		return t.errBehind()
 	}
+	t.enqueue(topic, message, func() {})
+	return nil
+}
+
+func (t *Topics) errBehind() error {
+	return fmt.Errorf("%w: a worker has %d bytes of messages to deliver", scheduler.ErrQueueFull, t.cfg.MaxQueued)
+}
+
+// enqueue needs the lock. taken is called when the first courier takes the message up, or at once if there is none.
+func (t *Topics) enqueue(topic string, message []byte, taken func()) {
 	t.published++
-	for _, a := range audiences {
-		a.courier.enqueue(parcel{a, message, t.published})
-		subscribers += a.size
+	for _, a := range t.audiences[topic] {
+		a.courier.enqueue(parcel{a, message, t.published, taken})
+		taken = func() {}
 	}
-	return subscribers, nil
+	taken()
 }
 
 func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscription {

@@ -28,6 +28,7 @@ type parcel struct {
 	audience *audience
 	message  []byte
 	serial   uint64
+	taken    func()
 }
 
 // courier delivers published messages on one loop.
@@ -92,6 +93,7 @@ func (c *courier) nextParcel() bool {
 	}
 	c.topics.mu.Unlock()
 	if c.current.audience != nil {
+		c.current.taken()
 		c.round = c.current.audience.members.Values()
 	}
 	return c.current.audience != nil

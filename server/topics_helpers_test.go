@@ -77,7 +77,7 @@ func (f topicFraming) Append(dst, frame []byte) ([]byte, error) {
 func (s *topicSite) obey(c *tcpConn, line []byte) (err error) {
 	for word := range strings.FieldsSeq(string(line)) {
 		if topic, message, publishes := strings.Cut(word, "="); publishes {
-			_, err = s.topics.Publish(topic, []byte(message))
+			err = s.topics.Publish(topic, []byte(message))
 		} else if topic, leaves := strings.CutPrefix(word, "-"); leaves {
 			c.Unsubscribe(s.topics, topic)
 		} else {
@@ -125,7 +125,8 @@ func (s *topicSite) webSocketHandler() server.HandlerFunc {
 
 func (s *topicSite) publish(topic, message string, wantSubscribers int) {
 	s.Helper()
-	if n, err := s.topics.Publish(topic, []byte(message)); n != wantSubscribers || err != nil {
+	n, _ := s.topics.SubscribersBlocking(s.Context(), topic) // it cannot fail within one process
+	if err := s.topics.Publish(topic, []byte(message)); n != wantSubscribers || err != nil {
 		s.Fatalf("%.20q went to %d subscribers, %v; want %d", message, n, err, wantSubscribers)
 	}
 }

@@ -31,7 +31,8 @@ func TestTopicGivesAllKindsOnAllWorkersOneOrder(t *testing.T) {
 				var message []byte // reused, as Publish copies it
 				for i := range each {
 					message = fmt.Appendf(message[:0], "%d %d", p, i)
-					if n, err := s.topics.Publish("news", message); n != len(clients) || err != nil {
+					n, _ := s.topics.SubscribersBlocking(s.Context(), "news") // it cannot fail within one process
+					if err := s.topics.Publish("news", message); n != len(clients) || err != nil {
 						r.Errorf("Publish returned %d, %v", n, err)
 					}
 				}
@@ -118,7 +119,7 @@ func TestTopicAbortsASlowSubscriberAndServesTheOthers(t *testing.T) {
 		const size, most = 64 << 10, 1000
 		slow, fast := s.subscribe(kind, "news"), s.subscribe("TCP", "news")
 		for i := 0; len(s.ended) == 0 && i < most; i++ {
-			_, err := s.topics.Publish("news", []byte(topicNumbered(i, size)))
+			err := s.topics.Publish("news", []byte(topicNumbered(i, size)))
 			s.Must(err)
 			fast.want(topicNumbered(i, size))
 		}
@@ -146,7 +147,7 @@ func TestTopicWithSkipSlowDropsWholeMessagesUntilTheSubscriberCatchesUp(t *testi
 					s.publish("news", topicNumbered(i, size), 2)
 					fast.want(topicNumbered(i, size))
 				}
-				time.AfterFunc(time.Second, func() { _, _ = s.topics.Publish("news", []byte("caught up")) }) // a failure shows below
+				time.AfterFunc(time.Second, func() { _ = s.topics.Publish("news", []byte("caught up")) }) // a failure shows below
 				got, last := 0, -1
 				for message := slow.next(); message != "caught up"; message = slow.next() {
 					i, err := strconv.Atoi(strings.TrimSpace(message))
@@ -171,7 +172,7 @@ func TestTopicRefusesAMessageForAllWhileOneWorkerIsBehind(t *testing.T) {
 		large := topicNumbered(0, 1000)
 		r.Must(s.srv.Workers()[0].Loop().Post(func() { // which cannot deliver meanwhile
 			for _, message := range []string{large, "refused"} {
-				_, err := s.topics.Publish("news", []byte(message))
+				err := s.topics.Publish("news", []byte(message))
 				results <- err
 			}
 		}))
@@ -199,7 +200,7 @@ func TestTopicBurstFarPastTheBacklogLimitSparesAFastSubscriber(t *testing.T) {
 				c := s.subscribe(kind, "news")
 				s.onEachLoop(func() {
 					for i := range messages {
-						_, _ = s.topics.Publish("news", []byte(topicNumbered(i, size))) // a failure shows below
+						_ = s.topics.Publish("news", []byte(topicNumbered(i, size))) // a failure shows below
 					}
 				})
 				for i := range messages {

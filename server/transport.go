@@ -5,12 +5,14 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
 
 // transport is one version of HTTP, beneath a Request and its Response. Only
 // the methods that take a task await.
 type transport interface {
+	connection() *reactor.Conn
 	proto() string
 	localAddr() net.Addr
 	remoteAddr() net.Addr

@@ -20,6 +20,7 @@ type demoOptions struct {
 	server          server.Config
 	permits         semaphore.Config
 	http, echo      string
+	admin           adminAddress
 	https           string
 	keys            server.KeyPair
 	proxy, upstream string
@@ -33,7 +34,8 @@ func demoCommand() *cobra.Command {
 		Long: `Run the reference service. Its front page lists its routes.
 
 An address is host:port, :port, a bare port, [::1]:port or unix:PATH.
-SIGINT or SIGTERM stops it gracefully; a second one stops it at once.`,
+SIGINT or SIGTERM stops it gracefully; a second one stops it at once.
+In process mode, SIGHUP reloads it.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.server.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
@@ -50,7 +52,11 @@ SIGINT or SIGTERM stops it gracefully; a second one stops it at once.`,
 	flags.StringVar(&o.echo, "echo", "", "serve TCP echo on this `address`")
 	flags.StringVar(&o.proxy, "proxy", "", "serve a TCP proxy on this `address`")
 	flags.StringVar(&o.upstream, "upstream", "", "the `address` that the proxy connects to")
-	flags.Var((*count)(&o.server.Workers), "workers", "number of loops (default GOMAXPROCS)")
+	flags.Var(&o.admin, "admin", "serve /livez and /readyz on this `address`, or off (default "+defaultAdmin+", or a free port if that is busy)")
+	flags.Var((*count)(&o.server.Workers), "workers", "number of loops, or of processes (default GOMAXPROCS)")
+	flags.StringVar((*string)(&o.server.Mode), "mode", "", "worker or process (default $ROTA_MODE, or else worker)")
+	flags.StringVar((*string)(&o.server.Policy), "policy", "", "round-robin, least-connections, source-hash or kernel (default round-robin)")
+	flags.StringVar(&o.server.Supervision.ControlSocket, "control", "", "the `path` of the socket for status, reload and scale, or off")
 	flags.StringVar((*string)(&o.server.Driver), "driver", "", "epoll or portable (default the best for this system)")
 	flags.Var((*count)(&o.permits.Limit), "limit", "requests that /limited serves at once")
 	flags.Var((*count)(&o.permits.Queue), "queue", "requests that may wait for /limited")
@@ -58,6 +64,8 @@ SIGINT or SIGTERM stops it gracefully; a second one stops it at once.`,
 	flags.Var((*duration)(&o.server.HeaderTimeout), "header-timeout", "time for a request's header (default 10s)")
 	flags.Var((*duration)(&o.server.IdleTimeout), "idle-timeout", "time between a connection's requests (default 620s)")
 	flags.Var((*duration)(&o.server.DrainTimeout), "drain-timeout", "time that a stop waits for connections (default 30s)")
+	flags.Var((*duration)(&o.server.DrainDelay), "drain-delay", "time that a stop goes on serving while /readyz fails")
+	flags.Var((*duration)(&o.server.Supervision.HangTimeout), "hang-timeout", "time that a loop may be stuck (default 10s)")
 	return cmd
 }
 
@@ -105,19 +113,31 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 }
 
 func (o *demoOptions) run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	log, srv := o.server.Logger, server.New(o.server)
 	listeners, err := o.listen(srv)
 	if err != nil {
 		return err
 	}
+	if srv.Role() == cluster.WorkerProcess {
+		return quietStop(ctx, srv.Run(ctx)) // the primary does the talking
+	}
 	if err := srv.Start(ctx); err != nil {
-		if errors.Is(err, context.Cause(ctx)) {
-			return nil // a signal came before there was anything to drain
-		}
-		return err
+		return quietStop(ctx, err)
+	}
+	// After the start, so that the default gives way to an --http on the same port.
+	admin, err := o.admin.serve(srv)
+	if err != nil {
+		stop()
+		return errors.Join(fmt.Errorf("--admin: %w", err), srv.Wait())
 	}
 	for _, ln := range listeners {
-		log.Info("serving", "protocol", ln.protocol, "address", ln.Addr().String(), "workers", len(srv.Workers()))
+		log.Info("serving", "protocol", ln.protocol, "address", ln.Addr().String(), "workers", srv.Size())
+	}
+	if admin != nil {
+		defer admin.Close()
+		log.Info("serving", "protocol", "admin", "address", admin.Addr().String())
 	}
 
 	stopped := make(chan error, 1)
@@ -129,7 +149,14 @@ func (o *demoOptions) run(ctx context.Context) error {
 	case err = <-stopped:
 	}
 	if errors.Is(err, cluster.ErrDrainTimeout) {
-		log.Warn("stopped", "error", err) // it was asked to stop, and did
+		log.Warn("stopped", "error", err)
+	}
+	return quietStop(ctx, err)
+}
+
+// quietStop drops an error that says only that the demo was asked to stop, and did.
+func quietStop(ctx context.Context, err error) error {
+	if errors.Is(err, context.Cause(ctx)) || errors.Is(err, cluster.ErrDraining) || errors.Is(err, cluster.ErrDrainTimeout) {
 		return nil
 	}
 	return err

@@ -72,7 +72,7 @@ func start(t *testing.T, args ...string) *process {
 // startDemo returns once HTTP is served on a free port. A flag in flags overrides the ones set here.
 func startDemo(t *testing.T, flags ...string) *process {
 	t.Helper()
-	p := start(t, slices.Concat([]string{"demo", "--http", anyPort}, flags)...)
+	p := start(t, slices.Concat([]string{"demo", "--http", anyPort, "--admin", "off"}, flags)...)
 	p.address("http")
 	return p
 }

@@ -78,6 +78,5 @@ func (r *room) leave(c *conn, _ error) {
 }
 
 func (r *room) announce(e event) error {
-	_, err := r.topics.Publish(topic, e.encode())
-	return err
+	return r.topics.Publish(topic, e.encode())
 }

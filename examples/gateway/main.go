@@ -32,14 +32,17 @@ func routes(online *server.Topics) server.Handler {
 		if len(command) > maxCommand {
 			return server.Error(http.StatusRequestEntityTooLarge, fmt.Sprintf("a command has at most %d bytes", maxCommand))
 		}
-		switch connections, err := online.Publish(r.PathValue("id"), append([]byte("PUSH "), command...)); {
-		case err != nil:
+		connections, err := online.Subscribers(r.Task(), r.PathValue("id"))
+		if err != nil {
 			return err
-		case connections == 0:
-			return server.Error(http.StatusNotFound, "that device is not connected")
-		default:
-			return w.Text(http.StatusAccepted, "queued\n")
 		}
+		if connections == 0 {
+			return server.Error(http.StatusNotFound, "that device is not connected")
+		}
+		if err := online.Publish(r.PathValue("id"), append([]byte("PUSH "), command...)); err != nil {
+			return err
+		}
+		return w.Text(http.StatusAccepted, "queued\n")
 	})
 	return mux
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"math"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -28,11 +27,14 @@ var (
 	// moments orders progress on all loops, without reading a clock.
 	moments atomic.Int64
 
-	defaultLimit = sync.OnceValue(func() int64 {
-		cgroup, _ := memlimit.FromCgroup() // 0 where there is no limit
-		return share(int64(min(cgroup, math.MaxInt64)), debug.SetMemoryLimit(-1))
-	})
+	defaultLimit atomic.Int64 // 0 until it is needed
 )
+
+// SetProcesses bases the default budget on an equal part of the cgroup, which n processes share.
+func SetProcesses(n int) {
+	cgroup, _ := memlimit.FromCgroup() // 0 where there is no limit
+	defaultLimit.Store(max(share(int64(min(cgroup/uint64(n), math.MaxInt64)), debug.SetMemoryLimit(-1)), 1))
+}
 
 // share returns the budget for a process under these limits, either of which may be absent.
 func share(cgroup, runtimeLimit int64) int64 {
@@ -53,7 +55,10 @@ func Limit() int64 {
 	if limit := setLimit.Load(); limit > 0 {
 		return limit
 	}
-	return defaultLimit()
+	if defaultLimit.Load() == 0 {
+		SetProcesses(1)
+	}
+	return defaultLimit.Load()
 }
 
 // SetLimit replaces the budget. Zero restores the default.

@@ -35,9 +35,15 @@ type Importer interface {
 	ImportSocket(fd int, remote netip.AddrPort) (Socket, error)
 }
 
+// Notifier is a [Poller] that can watch any socket.
+type Notifier interface {
+	// Notify has Dispatch call ready whenever something has arrived on fd. Call stop before closing that.
+	Notify(fd int, ready func()) (stop func(), err error)
+}
+
 // Exporter is a [Port] or a [Socket] that can be sent to another process.
 type Exporter interface {
-	// Descriptor lends the descriptor until Close.
+	// Descriptor returns the descriptor. Closing a Socket's is the same as Close.
 	Descriptor() int
 }
 

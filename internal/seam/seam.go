@@ -5,7 +5,10 @@
 // through is [Open], which code outside this module cannot import.
 package seam
 
-import "time"
+import (
+	"net"
+	"time"
+)
 
 // Door holds the plumbing T of the public type that embeds it.
 type Door[T any] struct{ inner T }
@@ -50,4 +53,12 @@ type Poller interface {
 	Abort(cause error)
 	// Close releases the poller once the loop has ended.
 	Close()
+}
+
+// Detached is what another process needs to carry a connection on.
+type Detached struct {
+	FD            int
+	Unread        []byte
+	Local, Remote net.Addr // Local is nil unless a proxy gave both
+	ReadTimeout   time.Duration
 }

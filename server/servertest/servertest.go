@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/testcert"
 	"github.com/rota/rota/server"
 )
@@ -76,7 +77,9 @@ func Start(t testing.TB, srv *server.Server) {
 
 // newServer has two workers, so that the race detector sees state that they share.
 func newServer(t testing.TB) *server.Server {
-	return server.New(server.Config{Workers: 2, DrainTimeout: 10 * time.Second, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	return server.New(server.Config{
+		Mode: cluster.WorkerMode, Workers: 2, DrainTimeout: 10 * time.Second, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	})
 }
 
 func newSite(t testing.TB, url string, transport *http.Transport) *Site {

@@ -241,8 +241,8 @@ func TestPublishedMessagesAreTextOrBinaryAsConfigured(t *testing.T) {
 	}
 	open := func(c *conn) error {
 		err := c.Subscribe(topics, c.RemoteAddr().String())
-		_, first := topics.Publish(c.RemoteAddr().String(), []byte("\xff"))
-		_, second := topics.Publish(c.RemoteAddr().String(), []byte("a"))
+		first := topics.Publish(c.RemoteAddr().String(), []byte("\xff"))
+		second := topics.Publish(c.RemoteAddr().String(), []byte("a"))
 		return errors.Join(err, first, second)
 	}
 	setup{handler: handler{Open: open}}.each(t, func(s *site) {

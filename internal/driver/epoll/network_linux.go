@@ -117,11 +117,15 @@ func (p *port) Accept() (driver.Socket, error) {
 
 func (p *port) Close() error {
 	if p.poller != nil {
-		p.poller.unregister(p.fd, p.slot)
-		p.ready = nil
+		p.unwatch()
 	}
 	p.bound.Unlink()
 	return os.NewSyscallError("close", unix.Close(p.fd))
+}
+
+func (p *port) unwatch() {
+	p.poller.unregister(p.fd, p.slot)
+	p.ready = nil
 }
 
 func (p *port) notice(uint32) { p.poller.ready.Push(p) }

@@ -80,6 +80,12 @@ func (p *poller) Watch(listening driver.Port, ready func()) (driver.Gate, error)
 	return gate, nil
 }
 
+func (p *poller) Notify(fd int, ready func()) (stop func(), err error) {
+	watched := &port{fd: fd, poller: p, ready: ready}
+	watched.slot, err = p.register(fd, unix.EPOLLIN, watched)
+	return watched.unwatch, err
+}
+
 func (p *poller) register(fd int, events uint32, s source) (index int32, err error) {
 	if last := len(p.vacant) - 1; last >= 0 {
 		index, p.vacant = p.vacant[last], p.vacant[:last]

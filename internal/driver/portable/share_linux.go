@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rota/rota/internal/driver"
 )
 
@@ -27,6 +29,22 @@ func (network) ImportSocket(fd int, _ netip.AddrPort) (driver.Socket, error) {
 		return nil, net.ErrClosed
 	}
 	return conn, err
+}
+
+func (p *poller) Notify(fd int, ready func()) (stop func(), err error) {
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("dup", err)
+	}
+	_ = unix.SetNonblock(copied, true) // it cannot fail on an open socket
+	file := os.NewFile(uintptr(copied), "socket")
+	raw, _ := file.SyscallConn() // nor can this
+	notice := p.Notice(ready)
+	go raw.Read(func(uintptr) (done bool) { //nolint:errcheck // it ends when the file is closed
+		notice.Post()
+		return false
+	})
+	return func() { file.Close() }, nil
 }
 
 func (s *stream) Detach() (fd int, unread []byte, err error) {

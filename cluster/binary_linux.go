@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// programPath is found before the program can change its directory. It keeps
+// symbolic links, since a deployment may point one at each new release.
+var programPath, errProgramPath = findProgram()
+
+func findProgram() (string, error) {
+	running, err := os.Executable()
+	if err != nil || len(os.Args) == 0 {
+		return running, err
+	}
+	named, lookErr := exec.LookPath(os.Args[0])
+	named, absErr := filepath.Abs(named)
+	if info, statErr := os.Stat(running); cmp.Or(lookErr, absErr, statErr) != nil || !isFile(named, info) {
+		return running, nil //nolint:nilerr // a program can be started under any name
+	}
+	return named, nil
+}
+
+func isFile(path string, file os.FileInfo) bool {
+	info, err := os.Stat(path)
+	return err == nil && os.SameFile(info, file)
+}
+
+// generation is the binary that was on disk at one moment. It is held open, so that
+// a worker that crashes is not replaced by a release that nobody has reloaded to.
+type generation struct {
+	number int
+	file   *os.File
+	info   os.FileInfo
+	ports  []*port // that its workers listen on
+}
+
+func newGeneration(number int) (g *generation, err error) {
+	g = &generation{number: number}
+	if err = errProgramPath; err == nil {
+		g.file, err = os.OpenFile(programPath, unix.O_PATH, 0)
+	}
+	if err == nil {
+		g.info, err = g.file.Stat()
+	}
+	if err != nil {
+		g.file.Close()
+		return nil, fmt.Errorf("find the program's binary: %w", err)
+	}
+	return g, nil
+}
+
+// path prefers the usual one, from which a process gets its name.
+func (g *generation) path() string {
+	if isFile(programPath, g.info) {
+		return programPath
+	}
+	self, _ := os.Readlink("/proc/self") // failing that, the start says that there is no such file
+	return fmt.Sprintf("/proc/%s/fd/%d", self, g.file.Fd())
+}

@@ -1,0 +1,248 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/semaphore"
+)
+
+// ToPrimary stands for the primary, in place of a worker's ID. In [WorkerMode] that is a loop of its own.
+const ToPrimary = bus.Primary
+
+const (
+	maxMessage = 1 << 20
+	// lightestMessage bounds the number of messages under way along with their bytes.
+	lightestMessage = 4 << 10
+)
+
+var (
+	// ErrNoRecipient means that the worker does not exist, is down, or ended before it answered.
+	ErrNoRecipient = errors.New("the recipient is not there")
+	// ErrMessageTooLarge means that a message takes more than 1 MiB.
+	ErrMessageTooLarge = errors.New("the message is too large")
+)
+
+// ChannelConfig describes a [Channel]. It needs a name, and one handler at least.
+type ChannelConfig[M, R any] struct {
+	// Name identifies the channel to other processes, which may run another release of the program.
+	Name string
+	// OnWorker handles messages to a worker, from the end of its OnStart until its last connection has closed.
+	OnWorker func(t *scheduler.Task, w *Worker, message M) (R, error)
+	// OnPrimary handles messages to [ToPrimary], for as long as any worker runs.
+	OnPrimary func(t *scheduler.Task, message M) (R, error)
+	// MaxPending bounds the bytes that one process has sent and that have not been handled
+	// yet, counting 4 KiB at least for each message. Further senders wait. The default is 4 MiB.
+	MaxPending int
+	// Timeout bounds that wait, and then the wait for a reply. The default is 10 s.
+	Timeout time.Duration
+}
+
+// Channel carries messages of type M between the workers and the primary, and replies of type R.
+// Both travel as JSON in either mode, so the recipient has a copy, of what JSON can hold.
+//
+// A recipient handles a channel's messages one at a time, as tasks on its loop, and those of one sender
+// in order. A handler's error goes back as text to whoever waits for a reply, and is otherwise logged.
+//
+// The methods that take a task await, and the Blocking ones are for any goroutine but a loop's. A wait for
+// room fails as a [semaphore.Semaphore]'s does, and then nothing was sent. A request that
+// was cancelled or timed out afterwards is still handled.
+type Channel[M, R any] struct {
+	cluster *Cluster
+	cfg     ChannelConfig[M, R]
+	room    *semaphore.Semaphore
+	losses  rate.Sometimes
+}
+
+// NewChannel adds a channel to c, or says what is wrong with cfg. Call it before Start, in every process.
+func NewChannel[M, R any](c *Cluster, cfg ChannelConfig[M, R]) (*Channel[M, R], error) {
+	c.mustNotHaveStarted("a channel was added")
+	var problems setting.Problems
+	setting.Default(&problems, "MaxPending", &cfg.MaxPending, 4<<20)
+	setting.Default(&problems, "Timeout", &cfg.Timeout, 10*time.Second)
+	ch := &Channel[M, R]{cluster: c, cfg: cfg, losses: rate.Sometimes{Interval: 10 * time.Second}}
+	if cfg.Name == "" || c.channels[ch.address()] != nil {
+		problems.Add(errors.New("it needs a Name of its own"))
+	}
+	if cfg.OnWorker == nil && cfg.OnPrimary == nil {
+		problems.Add(errors.New("OnWorker is nil, and so is OnPrimary"))
+	}
+	if err := problems.Err(); err != nil {
+		return nil, fmt.Errorf("the channel %q: %w", cfg.Name, err)
+	}
+	ch.room, _ = semaphore.New(semaphore.Config{Limit: cfg.MaxPending, Timeout: cfg.Timeout}) // both are positive
+	c.channels[ch.address()] = ch.handle
+	return ch, nil
+}
+
+// address keeps the program's names apart from those that Rota uses.
+func (ch *Channel[M, R]) address() string { return "channel/" + ch.cfg.Name }
+
+// Send awaits room, and sends message to the worker with that ID. It does not wait for
+// the handler. If the worker turns out to be down, the message is lost, and that is logged.
+func (ch *Channel[M, R]) Send(t *scheduler.Task, to int, message M) error {
+	return ch.post(ch.awaiting(t), &to, message, nil)
+}
+
+// Broadcast is Send to every worker: the sender too, and those that are starting or draining.
+func (ch *Channel[M, R]) Broadcast(t *scheduler.Task, message M) error {
+	return ch.post(ch.awaiting(t), nil, message, nil)
+}
+
+// Request is Send that awaits the handler's reply. After Timeout, its error matches [context.DeadlineExceeded].
+func (ch *Channel[M, R]) Request(t *scheduler.Task, to int, message M) (reply R, err error) {
+	loop := t.Loop()
+	answered, settle := scheduler.NewFuture[bus.Answer](loop)
+	err = ch.post(ch.awaiting(t), &to, message, func(a bus.Answer) {
+		seam.Open(loop).Deliver(seam.Func(func() { settle(a, nil) }))
+	})
+	if err != nil {
+		return reply, err
+	}
+	defer loop.SetTimeout(ch.cfg.Timeout, func() { settle(bus.Answer{}, ch.noReply()) }).Stop()
+	a, err := answered.Await(t)
+	if err != nil {
+		return reply, err
+	}
+	return ch.read(a)
+}
+
+// SendBlocking is [Channel.Send] for a plain goroutine.
+func (ch *Channel[M, R]) SendBlocking(ctx context.Context, to int, message M) error {
+	return ch.post(ch.blocking(ctx), &to, message, nil)
+}
+
+// BroadcastBlocking is [Channel.Broadcast] for a plain goroutine.
+func (ch *Channel[M, R]) BroadcastBlocking(ctx context.Context, message M) error {
+	return ch.post(ch.blocking(ctx), nil, message, nil)
+}
+
+// RequestBlocking is [Channel.Request] for a plain goroutine.
+func (ch *Channel[M, R]) RequestBlocking(ctx context.Context, to int, message M) (reply R, err error) {
+	answered := make(chan bus.Answer, 1)
+	if err := ch.post(ch.blocking(ctx), &to, message, func(a bus.Answer) { answered <- a }); err != nil {
+		return reply, err
+	}
+	select {
+	case a := <-answered:
+		return ch.read(a)
+	case <-time.After(ch.cfg.Timeout):
+		return reply, ch.noReply()
+	case <-ctx.Done():
+		return reply, context.Cause(ctx)
+	}
+}
+
+type acquirer = func(weight int) (*semaphore.Permit, error)
+
+func (ch *Channel[M, R]) awaiting(t *scheduler.Task) acquirer {
+	return func(weight int) (*semaphore.Permit, error) { return ch.room.Acquire(t, weight) }
+}
+
+func (ch *Channel[M, R]) blocking(ctx context.Context) acquirer {
+	return func(weight int) (*semaphore.Permit, error) { return ch.room.AcquireBlocking(ctx, weight) }
+}
+
+// post sends to everyone if to is nil. answered is nil if no reply is wanted.
+func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered func(bus.Answer)) error {
+	letter := bus.Letter{Channel: ch.address(), To: *cmp.Or(to, new(bus.Everyone)), Quiet: answered == nil}
+	err := ch.check(to)
+	if err == nil {
+		letter.Body, err = encode(message)
+	}
+	var permit *semaphore.Permit
+	if err == nil {
+		permit, err = acquire(min(max(len(letter.Body), lightestMessage), ch.cfg.MaxPending))
+	}
+	if err != nil {
+		return ch.wrap(err)
+	}
+	ch.cluster.carry(letter, func(a bus.Answer) {
+		if permit.Release(); answered != nil {
+			answered(a)
+		} else if a.Absent {
+			ch.losses.Do(func() {
+				ch.cluster.cfg.logger().Warn("a message was lost", "channel", ch.cfg.Name, "to", letter.To, "error", a.Problem)
+			})
+		}
+	})
+	return nil
+}
+
+func (ch *Channel[M, R]) check(to *int) error {
+	switch toPrimary := to != nil && *to == ToPrimary; {
+	case !ch.cluster.dealing.Load():
+		return errNotStarted
+	case isClosed(ch.cluster.ended):
+		return fmt.Errorf("%w: the server has stopped", ErrNoRecipient)
+	case toPrimary && ch.cfg.OnPrimary == nil, !toPrimary && ch.cfg.OnWorker == nil:
+		return errNoHandler
+	case to != nil && !toPrimary && (*to < 0 || *to >= ch.cluster.Size()):
+		return fmt.Errorf("%w: there is no worker %d", ErrNoRecipient, *to)
+	default:
+		return nil
+	}
+}
+
+var errNoHandler = fmt.Errorf("%w: it has no handler for this channel", ErrNoRecipient)
+
+func encode[T any](value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if len(text) > maxMessage {
+		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrMessageTooLarge, len(text), maxMessage)
+	}
+	return text, err
+}
+
+func (ch *Channel[M, R]) read(a bus.Answer) (reply R, err error) {
+	switch {
+	case a.Absent:
+		err = fmt.Errorf("%w: %s", ErrNoRecipient, a.Problem)
+	case a.Problem != "":
+		err = errors.New(a.Problem)
+	default:
+		err = json.Unmarshal(a.Body, &reply)
+	}
+	return reply, ch.wrap(err)
+}
+
+func (ch *Channel[M, R]) noReply() error {
+	return ch.wrap(fmt.Errorf("no reply after %v: %w", ch.cfg.Timeout, context.DeadlineExceeded))
+}
+
+func (ch *Channel[M, R]) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("channel %q: %w", ch.cfg.Name, err)
+}
+
+func (ch *Channel[M, R]) handle(t *scheduler.Task, w *Worker, letter bus.Letter) (_ []byte, err error) {
+	var message M
+	if err := json.Unmarshal(letter.Body, &message); err != nil {
+		return nil, err
+	}
+	var reply R
+	switch {
+	case w != nil && ch.cfg.OnWorker != nil:
+		reply, err = ch.cfg.OnWorker(t, w, message)
+	case w == nil && ch.cfg.OnPrimary != nil:
+		reply, err = ch.cfg.OnPrimary(t, message)
+	default: // the sender is of another release
+		err = errNoHandler
+	}
+	if err != nil || letter.Quiet {
+		return nil, err
+	}
+	return encode(reply)
+}

@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// stopper undoes as much as a start got done, even one that failed.
+type stopper = func() error
+
+func nothing() error { return nil }
+
+func interrupted(ctx context.Context) error {
+	return fmt.Errorf("stopped while starting: %w", context.Cause(ctx))
+}
+
+func (c *Cluster) start(ctx context.Context, failed func(error)) (_ stopper, err error) {
+	if c.cfg, err = c.cfg.withDefaults(c.role); err != nil {
+		return nothing, err
+	}
+	for _, ln := range c.listeners {
+		if err := ln.check(); err != nil {
+			return nothing, fmt.Errorf("listen on %q: %w", ln.address, err)
+		}
+	}
+	if ctx.Err() != nil {
+		return nothing, interrupted(ctx)
+	}
+	if c.role == WorkerProcess {
+		return c.startWorkerProcess(ctx, failed)
+	}
+	return c.startInCharge(ctx, failed)
+}
+
+// startInCharge starts the one process that the outside world deals with.
+func (c *Cluster) startInCharge(ctx context.Context, failed func(error)) (stopper, error) {
+	c.size.Store(int64(c.cfg.Workers))
+	closeDesk, err := c.openDesk()
+	if err != nil {
+		return nothing, err
+	}
+	startServing := c.startLoops
+	if c.role == Primary {
+		startServing = c.startPrimary
+	}
+	stopServing, err := startServing(ctx, failed)
+	stopFacing := func() {}
+	if err == nil {
+		c.running.Store(true)
+		stopFacing, err = c.faceOperators()
+	}
+	return func() error {
+		defer stopFacing()
+		if c.unready.Store(true); err == nil {
+			c.announceStop()
+		}
+		c.startDraining(ErrDraining)
+		return errors.Join(stopServing(), closeDesk())
+	}, err
+}
+
+func (c *Cluster) announceStop() {
+	c.notify(systemdStopping)
+	if c.supervisor != nil {
+		c.supervisor.warn()
+	}
+	time.Sleep(c.cfg.DrainDelay)
+}

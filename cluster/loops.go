@@ -1,0 +1,261 @@
+package cluster
+
+// This file starts and stops the workers and dealers of one process.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+)
+
+// Hooks and cancelled handlers get the drain timeout over again, within these
+// bounds, before a stop gives up on their worker.
+const (
+	shortestStopGrace = time.Second
+	longestStopGrace  = 5 * time.Second
+)
+
+func (c *Cluster) startLoops(ctx context.Context, failed func(error)) (stopper, error) {
+	err := c.makeLoops()
+	if err == nil {
+		err = c.bind()
+	}
+	if err != nil {
+		c.discardLoops()
+		return nothing, err
+	}
+	return c.stopLoops, c.runLoops(ctx, failed)
+}
+
+// makeLoops puts the common dealer first. A lone worker accepts for itself: nobody else could serve.
+func (c *Cluster) makeLoops() error {
+	for id := range c.cfg.Workers {
+		loop, err := reactor.New(c.cfg.Loop)
+		if err != nil {
+			return err
+		}
+		c.workers = append(c.workers, newWorker(c, id, loop))
+	}
+	if len(c.workers) == 1 {
+		c.addDealer(c.workers[0].loop, c.workers...)
+		return nil
+	}
+	loop, err := reactor.New(c.cfg.Loop)
+	if err != nil {
+		return err
+	}
+	if c.addDealer(loop, c.workers...); c.cfg.Policy == Kernel {
+		for _, w := range c.workers {
+			c.addDealer(w.loop, w)
+		}
+	}
+	return nil
+}
+
+// discardLoops releases those that never ran.
+func (c *Cluster) discardLoops() {
+	ended, end := context.WithCancel(context.Background())
+	end()
+	for _, d := range c.dealers {
+		if d.closeUnused(); !d.forItself() {
+			_ = d.loop.Run(ended)
+		}
+	}
+	for _, w := range c.workers {
+		_ = w.loop.Run(ended)
+	}
+	c.workers, c.dealers = nil, nil
+}
+
+func (c *Cluster) bind() error {
+	common, network := c.dealers[0], seam.Open(c.dealers[0].loop).Network()
+	for _, ln := range c.listeners {
+		port, err := listen(network, ln.address, len(c.dealers) > 1)
+		if err != nil {
+			return err
+		}
+		if ln.bound.Store(new(port.Addr())); !driver.Shared(port) {
+			common.unused = append(common.unused, binding{ln, port})
+			continue
+		}
+		for i, d := range c.dealers[1:] {
+			if i > 0 {
+				if port, err = network.Listen(driver.Sibling(port)); err != nil {
+					return err
+				}
+			}
+			d.unused = append(d.unused, binding{ln, port})
+		}
+	}
+	return nil
+}
+
+func listen(network driver.Network, address string, shared bool) (driver.Port, error) {
+	at, err := driver.ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	if shared {
+		at.Sharing = driver.FirstShared
+	}
+	return network.Listen(at)
+}
+
+func (d *dealer) closeUnused() {
+	for _, b := range d.unused {
+		b.port.Close()
+	}
+}
+
+func (c *Cluster) runLoops(ctx context.Context, failed func(error)) error {
+	c.dealing.Store(true)
+	if d := c.dealers[0]; !d.forItself() {
+		d.abandon, d.ended = runLoop(d.loop)
+	}
+	err := c.startWorkers(ctx, failed)
+	for _, d := range c.dealers {
+		if err == nil {
+			err = d.takePorts(ctx)
+		}
+		if !d.started {
+			d.closeUnused()
+		}
+	}
+	return err
+}
+
+// runLoop runs a loop that is no worker's, until it is abandoned.
+func runLoop(loop *reactor.Loop) (abandon func(), ended chan struct{}) {
+	ctx, abandon := context.WithCancel(context.Background())
+	ended = make(chan struct{})
+	loop.Hold()
+	go func() {
+		defer close(ended)
+		_ = loop.Run(ctx) // it always ends by being cancelled
+	}()
+	return abandon, ended
+}
+
+func (c *Cluster) startWorkers(ctx context.Context, failed func(error)) error {
+	started := make(chan error, len(c.workers))
+	for _, w := range c.workers {
+		var loopCtx context.Context
+		loopCtx, w.abandon = context.WithCancelCause(context.Background())
+		go w.run(loopCtx, ctx, started, failed)
+	}
+	for range c.workers {
+		select {
+		case err := <-started:
+			if err != nil {
+				failed(err) // ends the other workers' hooks
+				return err
+			}
+		case <-ctx.Done():
+			return interrupted(ctx)
+		}
+	}
+	return nil
+}
+
+// takePorts starts the dealer. A worker's loop may be stuck or dead
+// by now, so the ports go to whichever side claims them first.
+func (d *dealer) takePorts(ctx context.Context) (err error) {
+	var claimed atomic.Bool
+	result := make(chan error, 1)
+	d.post(func() {
+		if ctx.Err() == nil && !claimed.Swap(true) {
+			result <- d.start()
+		}
+	})
+	select {
+	case err = <-result:
+		d.started = true
+	case <-ctx.Done():
+		d.started, err = claimed.Swap(true), interrupted(ctx)
+	}
+	return err
+}
+
+// halt returns once nothing more will be dealt, or reports that the dealer is stuck, as in a logger.
+func (d *dealer) halt(giveUp context.Context) (stuck bool) {
+	stopped := make(chan struct{})
+	queued := d.started && d.post(func() {
+		defer close(stopped)
+		d.stop()
+	})
+	// Its own worker hears of the stop after this anyway, and may be blocked until Draining ends.
+	if !queued || d.forItself() {
+		return false
+	}
+	select {
+	case <-stopped:
+		return false
+	case <-giveUp.Done():
+		return true
+	}
+}
+
+func (c *Cluster) longestDrain() time.Duration {
+	longest := c.cfg.DrainTimeout
+	for _, ln := range c.listeners {
+		longest = max(longest, ln.drainTimeout())
+	}
+	return longest
+}
+
+// patience is the longest that stopping the loops can take.
+func (c *Cluster) patience() time.Duration {
+	const ages = math.MaxInt64 / 4 // leaves room for sums
+	return min(c.longestDrain(), ages) + min(max(c.cfg.DrainTimeout, shortestStopGrace), longestStopGrace)
+}
+
+func (c *Cluster) stopLoops() error {
+	giveUp, cancel := context.WithTimeout(context.Background(), c.patience())
+	defer cancel()
+
+	stuck := false
+	for _, d := range c.dealers {
+		stuck = d.halt(giveUp) || stuck
+	}
+	for _, w := range c.workers {
+		w.tellToStop()
+	}
+	errs := c.joinWorkers(giveUp)
+	if d := c.dealers[0]; !d.forItself() {
+		if d.abandon(); stuck {
+			return errors.Join(errs, fmt.Errorf("%w, and the acceptor has still not stopped", ErrDrainTimeout))
+		}
+		<-d.ended
+	}
+	return errs
+}
+
+func (c *Cluster) joinWorkers(giveUp context.Context) error {
+	var errs []error
+	for _, w := range c.workers {
+		errs = append(errs, w.join(giveUp))
+		for a, ok := w.inbox.take(); ok; a, ok = w.inbox.take() {
+			a.drop()
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (w *Worker) join(giveUp context.Context) error {
+	select {
+	case <-w.ended:
+	case <-giveUp.Done():
+	}
+	if w.gone() {
+		return w.err
+	}
+	w.abandon(ErrDrainTimeout)
+	return fmt.Errorf("worker %d: %w, and a handler or hook has still not returned", w.id, ErrDrainTimeout)
+}

@@ -1,0 +1,283 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/rota/rota/internal/ferry"
+	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// dumpTime is how long a hung worker has to print its stacks, before it is killed outright.
+const dumpTime = time.Second
+
+// member is a worker process, as its primary sees it. It is loop-only.
+type member struct {
+	*process
+	primary    *primary
+	id         int
+	generation *generation
+	seat       *seat
+	state      WorkerState
+	servingAt  time.Duration
+
+	patience     time.Duration // 0 until it has said hello
+	beat         link.Beat
+	ready        bool
+	silentChecks int
+	worn         bool // it serves until it has been replaced
+	doomed       bool // it has seconds left
+	exited       bool
+	failure      error
+	deadline     *scheduler.Timer
+}
+
+func (p *primary) spawnMember(g *generation, id, size int, overheard bool) (*member, error) {
+	s, err := p.broker.newSeat(id)
+	if err != nil {
+		return nil, err
+	}
+	proc, err := spawn(g, s.far, size, overheard)
+	if err != nil {
+		s.vacate()
+		return nil, err
+	}
+	m := &member{process: proc, primary: p, id: id, generation: g, seat: s, state: WorkerStarting}
+	p.members = append(p.members, m)
+	m.setDeadline(p.cfg.StartTimeout, func() {
+		m.fail(fmt.Errorf("it was not ready within %v", p.cfg.StartTimeout))
+	})
+	// A worker that breaks the link goes silent, which the other checks see.
+	go proc.link.Listen(func(msg link.Message) { p.post(func() { m.hear(msg, size) }) }, p.roster.carry) //nolint:errcheck // see above
+	go func() {
+		err := proc.wait()
+		p.post(func() { m.bury(err) })
+	}()
+	return m, nil
+}
+
+func (m *member) pid() int { return m.cmd.Process.Pid }
+
+func (m *member) emit(kind EventKind, err error) { m.primary.emit(Event{kind, m.id, m.pid(), err}) }
+
+func (m *member) setDeadline(d time.Duration, expire func()) {
+	m.clearDeadline()
+	m.deadline = m.primary.loop.SetTimeout(d, expire)
+}
+
+func (m *member) clearDeadline() {
+	if m.deadline != nil {
+		m.deadline.Stop()
+	}
+}
+
+func (m *member) killAfter(d time.Duration) {
+	m.setDeadline(d, func() {
+		m.failure = cmp.Or(m.failure, fmt.Errorf("%w, and it had to be killed", ErrDrainTimeout))
+		m.signal(syscall.SIGKILL)
+	})
+}
+
+func (m *member) hear(msg link.Message, size int) {
+	defer m.primary.changed.Wake()
+	switch {
+	case m.exited:
+	case msg.Hello != nil && m.state == WorkerStarting:
+		if err := m.welcome(msg.Hello, size); err != nil {
+			m.fail(err)
+		}
+	case msg.Ready != nil && m.state == WorkerStarting:
+		m.clearDeadline()
+		m.beat, m.ready = *msg.Ready, true
+	case msg.Beat != nil:
+		m.noteBeat(*msg.Beat)
+	case msg.Leave:
+		m.leave()
+	case msg.Ended != nil:
+		m.noteEnd(msg.Ended)
+	}
+}
+
+func (m *member) welcome(hello *link.Hello, size int) (err error) {
+	p, s := m.primary, m.seat
+	welcome := &link.Welcome{ID: m.id, Size: size, Generation: m.generation.number, BeatEvery: p.beatEvery(), TicketKeys: p.ticketKeys}
+	if welcome.Version, err = hello.Version(); err != nil {
+		return err
+	}
+	var addresses []string
+	for _, ln := range hello.Listeners {
+		addresses, s.movable = append(addresses, ln.Address), append(s.movable, ln.Movable)
+	}
+	if s.ports, err = p.broker.portsFor(addresses); err != nil {
+		return err
+	}
+	for _, port := range s.ports {
+		welcome.Bound = append(welcome.Bound, link.Address{Network: port.bound.Addr().Network(), Name: port.bound.Addr().String()})
+		if !slices.Contains(m.generation.ports, port) {
+			m.generation.ports = append(m.generation.ports, port)
+		}
+	}
+	m.patience = max(hello.Patience, 1)
+	m.link.Send(link.Message{Welcome: welcome})
+	p.updateRoster()
+	return nil
+}
+
+func (m *member) noteBeat(beat link.Beat) {
+	if m.beat = beat; !beat.Stuck {
+		m.silentChecks = 0
+	}
+	if limit := m.primary.cfg.MaxMemory; limit > 0 && beat.Memory > limit && m.state == WorkerServing && !m.worn {
+		m.worn = true
+		m.emit(EventOverMemory, fmt.Errorf("it has %d bytes, and the limit is %d", beat.Memory, limit))
+		m.primary.replace(m)
+	}
+}
+
+// check counts silence in the primary's own ticks, so that a pause of the whole service blames nobody.
+func (m *member) check() {
+	p := m.primary
+	watched := m.state == WorkerServing || m.state == WorkerDraining && !m.doomed && m.failure == nil && m.seat.report.Connections > 0
+	if m.silentChecks++; !watched || time.Duration(m.silentChecks-1)*p.beatEvery() < p.cfg.HangTimeout {
+		return
+	}
+	m.failure = fmt.Errorf("its loop did not turn for %v", p.cfg.HangTimeout)
+	if m.emit(EventHung, m.failure); m.state == WorkerServing {
+		p.replace(m)
+	}
+	m.doomed = true
+	m.withdraw()
+	m.signal(syscall.SIGQUIT)
+	m.killAfter(dumpTime)
+}
+
+// leave follows a signal to the worker. It waits a moment, as the primary may be getting the same one.
+func (m *member) leave() {
+	const moment = 100 * time.Millisecond
+	if m.state == WorkerStarting {
+		m.fail(errors.New("it was asked to stop"))
+	} else if m.state == WorkerServing {
+		m.setDeadline(moment, func() {
+			m.primary.replace(m)
+			m.setDeadline(m.primary.cfg.StartTimeout, m.retire)
+		})
+	}
+}
+
+func (m *member) noteEnd(end *link.Ended) {
+	if end.Problem != "" && m.failure == nil && (!m.doomed || m.servingAt > 0) {
+		m.failure = &workerError{end.Problem, end.TimedOut}
+	}
+	switch m.state {
+	case WorkerStarting:
+		m.fail(errors.New("it stopped before it served"))
+	case WorkerServing: // its loop has died
+		m.primary.replace(m)
+		m.withdraw()
+		m.killAfter(exitTime)
+	}
+}
+
+// workerError is an error of a worker process.
+type workerError struct {
+	text     string
+	timedOut bool
+}
+
+func (e *workerError) Error() string        { return e.text }
+func (e *workerError) Is(target error) bool { return e.timedOut && target == ErrDrainTimeout }
+
+func (m *member) serve() {
+	m.state, m.servingAt, m.silentChecks = WorkerServing, seam.Open(m.primary.loop.Loop).Clock(), 0
+	m.primary.broker.seat(m.seat)
+	m.primary.updateRoster()
+	m.emit(EventServing, nil)
+}
+
+// withdraw deals to it no more.
+func (m *member) withdraw() {
+	m.state = WorkerDraining
+	m.primary.broker.unseat(m.seat)
+	m.primary.updateRoster()
+}
+
+// retire drains a worker that is serving, while others take its place.
+func (m *member) retire() {
+	p := m.primary
+	m.withdraw()
+	order := &link.Retire{}
+	for _, port := range m.seat.ports {
+		order.Movable = append(order.Movable, slices.ContainsFunc(p.broker.seats, func(s *seat) bool { return s.takes(port, ferry.Moved) }))
+	}
+	m.link.Send(link.Message{Retire: order})
+	m.killAfter(m.patience + exitTime)
+
+	elders := slices.DeleteFunc(slices.Clone(p.members), func(other *member) bool {
+		return other.id != m.id || other.state != WorkerDraining || other.doomed
+	})
+	for _, oldest := range elders[:max(len(elders)-p.cfg.MaxDraining, 0)] {
+		oldest.emit(EventCutShort, fmt.Errorf("%d generations are draining, and the limit is %d", len(elders), p.cfg.MaxDraining))
+		oldest.doomed = true
+		oldest.link.Send(link.Message{Hurry: true})
+		oldest.killAfter(hurriedDrain + exitTime)
+	}
+}
+
+// fail ends a start that went wrong.
+func (m *member) fail(reason error) {
+	m.failure = cmp.Or(m.failure, reason)
+	m.dismiss()
+	m.primary.changed.Wake()
+}
+
+// dismiss stops a worker that has not begun to serve.
+func (m *member) dismiss() {
+	if m.state != WorkerStarting || m.exited {
+		return
+	}
+	m.doomed = true
+	if m.withdraw(); m.patience == 0 {
+		m.signal(syscall.SIGTERM) // it may not be listening yet, or be no Rota program at all
+	}
+	m.link.Send(link.Message{Stop: true})
+	m.killAfter(exitTime)
+}
+
+// stop follows the closing of the ports. The worker keeps its seat, for what the primary still holds.
+func (m *member) stop() {
+	if m.dismiss(); m.doomed {
+		return
+	}
+	if m.link.Send(link.Message{Stop: true}); m.state == WorkerServing {
+		m.state = WorkerDraining
+		m.killAfter(m.patience + exitTime)
+	}
+}
+
+func (m *member) bury(status error) {
+	p := m.primary
+	switch {
+	case m.state == WorkerStarting:
+		m.failure = fmt.Errorf("it exited before it was ready: %w", cmp.Or(status, errExitedCleanly))
+	case m.state == WorkerServing:
+		m.failure = cmp.Or(status, errExitedCleanly)
+		p.replace(m)
+	case m.servingAt > 0:
+		m.failure = cmp.Or(m.failure, status)
+	}
+	m.exited, m.state = true, WorkerDown
+	m.clearDeadline()
+	p.members = slices.DeleteFunc(p.members, func(other *member) bool { return other == m })
+	m.seat.vacate()
+	p.updateRoster()
+	m.emit(EventExited, m.failure)
+	p.changed.Wake()
+}
+
+var errExitedCleanly = errors.New("exit status 0")

@@ -1,0 +1,73 @@
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/rota/rota/internal/link"
+)
+
+// Mode says what a cluster's workers are, in any letter case.
+type Mode string
+
+// The modes.
+const (
+	// WorkerMode runs them as loops of this process.
+	WorkerMode Mode = "worker"
+	// ProcessMode runs each in a process of its own, which is this program started again. It needs Linux.
+	ProcessMode Mode = "process"
+)
+
+const modeVariable = "ROTA_MODE"
+
+func (m Mode) resolve() (Mode, error) {
+	text, origin := string(m), "mode"
+	if strings.TrimSpace(text) == "" {
+		text, origin = os.Getenv(modeVariable), modeVariable
+	}
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "", "worker", "workers":
+		return WorkerMode, nil
+	case "process", "processes":
+		return ProcessMode, nil
+	default:
+		return WorkerMode, fmt.Errorf("unknown %s %q: write worker or process", origin, text)
+	}
+}
+
+// Role is the part that this process plays in a cluster.
+type Role uint8
+
+// The roles. What handlers need, such as a database, belongs in all but a Primary.
+// What must happen once, such as a migration, belongs in all but a WorkerProcess.
+const (
+	// Standalone is the only process in [WorkerMode].
+	Standalone Role = iota
+	// Primary accepts connections and supervises workers, in [ProcessMode]. It runs no handler for a connection.
+	Primary
+	// WorkerProcess has one worker, and was started by a primary.
+	WorkerProcess
+)
+
+func (r Role) String() string {
+	switch r {
+	case Primary:
+		return "primary"
+	case WorkerProcess:
+		return "worker process"
+	default:
+		return "standalone"
+	}
+}
+
+func (m Mode) role() Role {
+	switch mode, _ := m.resolve(); { // Start reports the error
+	case mode == WorkerMode:
+		return Standalone
+	case link.IsWorker():
+		return WorkerProcess
+	default:
+		return Primary
+	}
+}

@@ -1,0 +1,340 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+const (
+	// lastDeals bounds a stop's wait for the workers to take the clients who were waiting.
+	lastDeals = time.Second
+	// As in crypto/tls, a ticket key is used for a day, and accepted for a week.
+	ticketKeysKept = 7
+	eventBacklog   = 1024
+)
+
+var ticketKeyPeriod = 24 * time.Hour
+
+// primary supervises worker processes. Its loop owns all but what is marked; the methods of supervisor post to it.
+type primary struct {
+	cluster *Cluster
+	cfg     Supervision
+	loop    *reactor.Loop
+	broker  *broker
+
+	current    *generation
+	slots      []*slot   // by ID
+	members    []*member // the oldest first
+	ticketKeys [][]byte
+	operating  bool // a reload or a scaling is under way
+	changed    await.Signal
+
+	// These are safe from any goroutine.
+	ctx      context.Context // ends when a stop is coming
+	cancel   context.CancelCauseFunc
+	ended    chan struct{}
+	roster   roster
+	events   chan Event
+	serving  atomic.Int64
+	hopeless atomic.Bool // every ID has spent its restart budget
+}
+
+func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, error) {
+	if inProcessMode.Swap(true) {
+		return nothing, errSecondCluster
+	}
+	p, err := newPrimary(c)
+	if err != nil {
+		inProcessMode.Store(false)
+		return nothing, err
+	}
+	c.supervisor, c.uplink = p, p.roster.carry
+	c.dealing.Store(true)
+	bus.SetUplink(&c.uplink)
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	var abandon func()
+	abandon, p.ended = runLoop(p.loop)
+	var helpers sync.WaitGroup
+	helpers.Go(p.publishEvents)
+
+	interrupt := context.AfterFunc(ctx, func() { p.cancel(interrupted(ctx)) })
+	if err = p.operate(context.Background(), p.startWorkers); !interrupt() {
+		err = interrupted(ctx)
+	}
+	helpers.Go(func() { p.reloadOn(hangUps) })
+	return func() error {
+		p.cancel(ErrDraining)
+		result := p.call(context.Background(), context.Background(), p.stop)
+		abandon()
+		<-p.ended
+		close(p.events)
+		helpers.Wait()
+		signal.Stop(hangUps)
+		bus.SetUplink(nil)
+		inProcessMode.Store(false)
+		return result
+	}, err
+}
+
+func newPrimary(c *Cluster) (_ *primary, err error) {
+	p := &primary{cluster: c, cfg: c.cfg.Supervision, events: make(chan Event, eventBacklog), roster: roster{desk: c.desk}}
+	if p.current, err = newGeneration(1); err != nil {
+		return nil, fmt.Errorf("process mode cannot work here: %w", err)
+	}
+	// Only that driver leaves descriptors bare. The workers check the configured one.
+	if p.loop, err = reactor.New(reactor.Config{Driver: reactor.Epoll, Logger: c.cfg.Loop.Logger}); err != nil {
+		return nil, errors.Join(err, p.current.file.Close())
+	}
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	p.broker = newBroker(p.loop, &c.cfg, p.changed.Wake)
+	p.rotateTicketKeys()
+	p.loop.SetInterval(ticketKeyPeriod, p.rotateTicketKeys)
+	p.loop.SetInterval(p.beatEvery(), func() {
+		for _, m := range slices.Clone(p.members) {
+			m.check()
+		}
+	})
+	return p, nil
+}
+
+func (p *primary) beatEvery() time.Duration {
+	return min(max(p.cfg.HangTimeout/10, time.Millisecond), 250*time.Millisecond)
+}
+
+func (p *primary) startWorkers(t *scheduler.Task) error {
+	c := p.cluster
+	ports, err := p.broker.portsFor(c.addresses())
+	if err != nil {
+		return err
+	}
+	for i, ln := range c.listeners {
+		ln.bound.Store(new(ports[i].bound.Addr()))
+	}
+	if err := p.scaleNow(t, c.cfg.Workers, false); err != nil {
+		return err
+	}
+	p.broker.keepPorts(p.current.ports)
+	p.closeAsAsked()
+	p.broker.arrange()
+	return nil
+}
+
+func (p *primary) stop(t *scheduler.Task) error {
+	p.broker.close()
+	overdue := false
+	p.loop.SetTimeout(lastDeals, func() {
+		overdue = true
+		p.changed.Wake()
+	})
+	p.changed.Outlast(t, func() bool { return overdue || p.broker.idle() || len(p.broker.seats) == 0 })
+	last := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m.doomed || m.state == WorkerStarting })
+	for _, m := range slices.Clone(p.members) {
+		m.stop()
+	}
+	p.changed.Outlast(t, func() bool { return len(p.members) == 0 && !p.operating })
+	p.broker.dropQueue()
+
+	errs := []error{p.current.file.Close()}
+	for _, m := range last {
+		if m.failure != nil {
+			errs = append(errs, fmt.Errorf("process %d: %w", m.pid(), m.failure))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p *primary) post(fn func()) bool { return seam.Open(p.loop.Loop).Deliver(seam.Func(fn)) }
+
+// call runs fn as a task that life cancels, and waits for it for as long as ctx lasts.
+func (p *primary) call(ctx, life context.Context, fn func(*scheduler.Task) error) error {
+	result := make(chan error, 1)
+	queued := p.post(func() {
+		scheduler.Go(life, p.loop.Loop, func(t *scheduler.Task) (none struct{}, _ error) { return none, fn(t) }).
+			OnSettled(func(_ struct{}, err error) { result <- err })
+	})
+	if !queued {
+		return ErrDraining
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// operate runs one change to the set of workers at a time. It ends when those
+// that the change cut off have gone, so that changes cannot pile processes up.
+func (p *primary) operate(ctx context.Context, change func(*scheduler.Task) error) error {
+	return p.call(ctx, p.ctx, func(t *scheduler.Task) error {
+		if err := cmp.Or(p.changed.Until(t, func() bool { return !p.operating }), t.Err()); err != nil {
+			return err
+		}
+		p.operating = true
+		defer p.changed.Wake()
+		defer func() { p.operating = false }()
+		err := change(t)
+		_ = p.changed.Until(t, func() bool { // a stop does not undo the change
+			return !slices.ContainsFunc(p.members, func(m *member) bool { return m.doomed })
+		})
+		return err
+	})
+}
+
+func (p *primary) reload(ctx context.Context) error {
+	return p.operate(ctx, func(t *scheduler.Task) error {
+		p.cluster.notify(systemdReloading())
+		err := p.reloadNow(t)
+		if t.Err() == nil {
+			p.cluster.notify(systemdReady)
+		}
+		return p.conclude(err, EventReloaded, EventReloadFailed)
+	})
+}
+
+func (p *primary) scale(ctx context.Context, workers int) error {
+	return p.operate(ctx, func(t *scheduler.Task) error {
+		return p.conclude(p.scaleNow(t, workers, true), EventScaled, EventScaleFailed)
+	})
+}
+
+func (p *primary) conclude(err error, success, failure EventKind) error {
+	if err != nil {
+		p.emit(Event{Kind: failure, Worker: -1, Err: err})
+		return fmt.Errorf("%s: %w", failure, err)
+	}
+	p.emit(Event{Kind: success, Worker: -1})
+	return nil
+}
+
+func (p *primary) reloadOn(hangUps <-chan os.Signal) {
+	for {
+		select {
+		case <-hangUps:
+			_ = p.reload(p.ctx) // an event tells of it
+		case <-p.ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *primary) status(ctx context.Context) (Status, error) {
+	workers := make(chan []WorkerStatus, 1)
+	if err := p.call(ctx, context.Background(), func(*scheduler.Task) error {
+		workers <- p.describeWorkers()
+		return nil
+	}); err != nil {
+		return Status{}, err
+	}
+	return Status{PID: os.Getpid(), Mode: ProcessMode, Workers: <-workers}, nil
+}
+
+func (p *primary) describeWorkers() (workers []WorkerStatus) {
+	for _, m := range p.members {
+		w := WorkerStatus{
+			ID: m.id, PID: m.pid(), State: m.state, Generation: m.generation.number,
+			Connections: m.seat.report.Connections, Lag: m.beat.Lag, Memory: m.beat.Memory,
+		}
+		if m.state == WorkerServing && m.silentChecks > 2 { // frozen, so its last word is stale
+			w.Lag = max(w.Lag, time.Duration(m.silentChecks-1)*p.beatEvery())
+		}
+		workers = append(workers, w)
+	}
+	for id := range p.slots {
+		if p.ctx.Err() == nil && !slices.ContainsFunc(workers, func(w WorkerStatus) bool { return w.ID == id && w.State != WorkerDraining }) {
+			workers = append(workers, WorkerStatus{ID: id, State: WorkerDown, Generation: p.current.number})
+		}
+	}
+	for i, w := range workers {
+		if w.ID < len(p.slots) {
+			workers[i].Restarts = p.slots[w.ID].restarts
+		}
+	}
+	slices.SortStableFunc(workers, func(a, b WorkerStatus) int { return a.ID - b.ID })
+	return workers
+}
+
+func (p *primary) ready() error {
+	if p.serving.Load() == 0 {
+		return errors.New("no worker is serving")
+	}
+	return nil
+}
+
+func (p *primary) live() error {
+	if stall := seam.Open(p.loop.Loop).Busy(); stall > p.cfg.HangTimeout {
+		return fmt.Errorf("the primary has been stuck for %v", stall.Round(time.Millisecond))
+	}
+	if p.hopeless.Load() {
+		return errors.New("every worker keeps failing")
+	}
+	return nil
+}
+
+func (p *primary) warn() {
+	p.cancel(ErrDraining)
+	p.post(func() { p.tellAll(link.Message{Unready: true}) })
+}
+
+func (p *primary) closePorts() { p.post(p.closeAsAsked) }
+
+func (p *primary) closeAsAsked() {
+	for i, key := range portKeys(p.cluster.addresses()) {
+		for _, port := range p.broker.ports {
+			if port.key == key && p.cluster.listeners[i].closed.Load() {
+				port.close()
+			}
+		}
+	}
+}
+
+func (p *primary) tellAll(msg link.Message) {
+	for _, m := range p.members {
+		if m.patience > 0 {
+			m.link.Send(msg)
+		}
+	}
+}
+
+func (p *primary) rotateTicketKeys() {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // it never fails
+	p.ticketKeys = append([][]byte{key}, p.ticketKeys[:min(len(p.ticketKeys), ticketKeysKept-1)]...)
+	p.tellAll(link.Message{TicketKeys: p.ticketKeys})
+}
+
+// emit drops an event rather than wait for a callback that is far behind.
+func (p *primary) emit(e Event) {
+	select {
+	case p.events <- e:
+	default:
+	}
+}
+
+func (p *primary) publishEvents() {
+	for e := range p.events {
+		if p.cfg.OnEvent != nil {
+			p.cfg.OnEvent(e)
+		} else {
+			e.Log(p.loop.Logger())
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package cluster
+
+// This file keeps each ID served: by the same release after a failure, and by a new one at a reload.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// slot is one worker ID.
+type slot struct {
+	restarts      int
+	budget        restartBudget
+	exhausted     bool
+	stopReplacing func() // nil unless a replacement is under way
+}
+
+func (s *slot) settle() {
+	if s.stopReplacing != nil {
+		s.stopReplacing()
+	}
+	s.stopReplacing, s.exhausted = nil, false
+}
+
+// launch starts the workers with IDs from first up to end, and awaits the readiness of all. If it fails, they are on their way out.
+func (p *primary) launch(t *scheduler.Task, g *generation, first, end int, overheard bool) (launched []*member, err error) {
+	for id := first; id < end && err == nil; id++ {
+		var m *member
+		if m, err = p.spawnMember(g, id, max(end, len(p.slots)), overheard); err != nil {
+			p.emit(Event{Kind: EventExited, Worker: id, Err: err})
+			err = fmt.Errorf("worker %d failed to start: %w", id, err)
+			break
+		}
+		launched, err = append(launched, m), t.Yield() // a fork takes milliseconds, and clients are waiting
+	}
+	failed := func(m *member) bool { return m.state != WorkerStarting }
+	if err == nil {
+		err = p.changed.Until(t, func() bool {
+			return slices.ContainsFunc(launched, failed) || !slices.ContainsFunc(launched, func(m *member) bool { return !m.ready })
+		})
+	}
+	culprit := slices.IndexFunc(launched, failed)
+	if err = cmp.Or(t.Err(), err); err == nil && culprit < 0 {
+		return launched, nil
+	}
+	for _, m := range launched {
+		m.dismiss()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return nil, p.awaitReason(t, launched[culprit])
+}
+
+func (p *primary) awaitReason(t *scheduler.Task, m *member) error {
+	if err := p.changed.Until(t, func() bool { return m.exited }); err != nil {
+		return err
+	}
+	if words := m.stderr.String(); words != "" {
+		return fmt.Errorf("worker %d failed to start: %w; it wrote:\n%s", m.id, m.failure, words)
+	}
+	return fmt.Errorf("worker %d failed to start: %w", m.id, m.failure)
+}
+
+// install puts ready workers in the places of those that have their IDs.
+func (p *primary) install(launched []*member) {
+	var old []*member
+	for _, m := range launched {
+		old = append(old, p.servingAs(m.id)...)
+		p.slots[m.id].settle()
+		m.serve()
+	}
+	for _, m := range old {
+		m.retire()
+	}
+	p.noteExhaustion()
+}
+
+func (p *primary) servingAs(id int) []*member {
+	return slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m.id != id || m.state != WorkerServing })
+}
+
+// replace starts workers in place of m until one is ready.
+func (p *primary) replace(m *member) {
+	s, clock := p.slots[m.id], seam.Open(p.loop.Loop).Clock
+	if s.stopReplacing != nil || p.ctx.Err() != nil {
+		return
+	}
+	var ctx context.Context
+	ctx, s.stopReplacing = context.WithCancel(p.ctx)
+	life := clock() - m.servingAt
+	scheduler.Go(ctx, p.loop.Loop, func(t *scheduler.Task) (none struct{}, _ error) {
+		for ; t.Err() == nil; life = 0 {
+			wait, exhausted := s.budget.spend(clock(), life)
+			if s.exhausted = exhausted; exhausted {
+				m.emit(EventCrashLoop, fmt.Errorf("it was replaced %d times within %v; the next try is in %v",
+					s.budget.limit, s.budget.window, wait.Round(time.Millisecond)))
+			}
+			if p.noteExhaustion(); t.Sleep(wait) != nil {
+				break
+			}
+			s.restarts++
+			if launched, err := p.launch(t, p.current, m.id, m.id+1, false); err == nil { // an event tells of a failure
+				p.install(launched)
+			}
+		}
+		return none, nil
+	})
+}
+
+func (p *primary) noteExhaustion() {
+	p.hopeless.Store(len(p.broker.seats) == 0 && !slices.ContainsFunc(p.slots, func(s *slot) bool { return !s.exhausted }))
+}
+
+func (p *primary) freshBudget() restartBudget {
+	return restartBudget{limit: p.cfg.MaxRestarts, window: p.cfg.RestartWindow}
+}
+
+func (p *primary) reloadNow(t *scheduler.Task) error {
+	g, err := newGeneration(p.current.number + 1)
+	if err != nil {
+		return err
+	}
+	launched, err := p.launch(t, g, 0, len(p.slots), true)
+	if err == nil {
+		g, p.current = p.current, g
+		for _, s := range p.slots {
+			s.budget = p.freshBudget()
+		}
+		p.install(launched)
+	}
+	g.file.Close()
+	p.broker.keepPorts(p.current.ports)
+	return err
+}
+
+func (p *primary) scaleNow(t *scheduler.Task, size int, overheard bool) error {
+	launched, err := p.launch(t, p.current, len(p.slots), size, overheard)
+	if err != nil {
+		return err
+	}
+	for len(p.slots) < size {
+		p.slots = append(p.slots, &slot{budget: p.freshBudget()})
+	}
+	p.install(launched)
+	var surplus []*member
+	for id := size; id < len(p.slots); id++ {
+		p.slots[id].settle()
+		surplus = append(surplus, p.servingAs(id)...)
+	}
+	for _, m := range surplus {
+		m.retire()
+	}
+	p.slots = p.slots[:size]
+	p.cluster.size.Store(int64(size))
+	p.tellAll(link.Message{Size: size})
+	return nil
+}

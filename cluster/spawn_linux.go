@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/procs"
+)
+
+// lastWordsTime bounds the wait for what a dead worker wrote. A child of its own may be holding the descriptors.
+const lastWordsTime = 100 * time.Millisecond
+
+// process is a running worker, as the operating system has it.
+type process struct {
+	cmd    *exec.Cmd
+	link   *link.Link
+	stderr tail
+	quiet  chan struct{} // closed when nothing more will be added to that
+}
+
+// spawn starts one of size workers. If overheard, what it writes to standard error until it is ready is kept too.
+func spawn(g *generation, ferryFD, size int, overheard bool) (_ *process, err error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	linkEnd := os.NewFile(uintptr(ends[1]), "link")
+	defer linkEnd.Close()
+	defer func() {
+		if err != nil {
+			unix.Close(ends[0])
+		}
+	}()
+	ferryCopy, err := unix.FcntlInt(uintptr(ferryFD), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("dup", err)
+	}
+	ferryEnd := os.NewFile(uintptr(ferryCopy), "ferry")
+	defer ferryEnd.Close()
+
+	p := &process{quiet: make(chan struct{}), cmd: &exec.Cmd{
+		Path: g.path(), Args: os.Args, Env: workerEnvironment(size), Stdout: os.Stdout, Stderr: os.Stderr,
+		ExtraFiles: []*os.File{linkEnd, ferryEnd, os.Stderr},
+	}}
+	if overheard {
+		r, w, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		defer w.Close()
+		p.cmd.Stderr = w
+		go p.overhear(r)
+	} else {
+		close(p.quiet)
+	}
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	p.link = link.Over(ends[0])
+	return p, nil
+}
+
+// workerEnvironment divides the processors, and keeps systemd talking to the primary alone.
+func workerEnvironment(size int) []string {
+	environment := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains([]string{"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"}, name)
+	})
+	return append(environment, link.Mark+"=1", "GOMAXPROCS="+strconv.Itoa(max(procs.Cores()/size, 1)))
+}
+
+func (p *process) overhear(r *os.File) {
+	defer close(p.quiet)
+	defer r.Close()
+	_, _ = io.Copy(io.MultiWriter(&p.stderr, os.Stderr), r) // the worker would have had the same error
+}
+
+func (p *process) signal(s os.Signal) {
+	_ = p.cmd.Process.Signal(s) // it may have just exited
+}
+
+// wait returns when the process has exited, and its last words have been heard.
+func (p *process) wait() error {
+	err := p.cmd.Wait()
+	for _, heard := range []<-chan struct{}{p.link.Lost(), p.quiet} {
+		select {
+		case <-heard:
+		case <-time.After(lastWordsTime):
+		}
+	}
+	p.link.Close()
+	return err
+}
+
+// tail keeps the end of what is written to it.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	const kept = 4 << 10
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p...)
+	t.text = t.text[max(len(t.text)-kept, 0):]
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(bytes.TrimSpace(t.text))
+}

@@ -1,0 +1,262 @@
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/seam"
+)
+
+const (
+	// hurriedDrain is what is left to a worker whose drain is cut short.
+	hurriedDrain = 2 * time.Second
+	// exitTime is what a worker's program has to clean up in, beyond the longest that its stop can take.
+	exitTime = 5 * time.Second
+)
+
+// inProcessMode is set while this process has such a cluster. A worker could not tell which of two it is for.
+var inProcessMode atomic.Bool
+
+var (
+	errSecondCluster = errors.New("only one server of a program can be in process mode: give the others Mode \"worker\", or one server all the listeners")
+	errPrimaryGone   = errors.New("the primary has ended")
+)
+
+// workerProcess is a worker's side of the conversation with its primary.
+type workerProcess struct {
+	*Cluster
+	link     *link.Link
+	berth    *ferryBerth
+	end      func(error) // begins the stop
+	welcomed chan *link.Welcome
+	ordered  chan struct{} // closed once it has been told to drain
+
+	mu      sync.Mutex
+	serving bool
+}
+
+func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (stopper, error) {
+	if inProcessMode.Swap(true) {
+		return nothing, errSecondCluster
+	}
+	toPrimary, err := link.ToPrimary()
+	if err != nil {
+		return nothing, err
+	}
+	p := &workerProcess{Cluster: c, link: toPrimary, end: failed, welcomed: make(chan *link.Welcome, 1), ordered: make(chan struct{})}
+	stop, err := p.start(ctx)
+	if err != nil {
+		return func() error {
+			p.sendEnded(err)
+			return stop()
+		}, err
+	}
+	return func() error {
+		result := stop()
+		p.sendEnded(result)
+		return result
+	}, nil
+}
+
+func (p *workerProcess) start(ctx context.Context) (stopper, error) {
+	welcome, err := p.join(ctx)
+	if err != nil {
+		p.discardLoops()
+		return nothing, err
+	}
+	if err := p.runLoops(ctx, p.end); err != nil {
+		return p.stopLoops, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if ctx.Err() != nil {
+		return p.stopLoops, interrupted(ctx)
+	}
+	p.serving = true
+	p.running.Store(true)
+	go p.beat(welcome.BeatEvery)
+	return p.stop, nil
+}
+
+// join makes the worker before it says hello, since letters may follow the welcome at once.
+func (p *workerProcess) join(ctx context.Context) (_ *link.Welcome, err error) {
+	link.SetOrphanGrace(p.patience() + exitTime)
+	if err := p.makeLoops(); err != nil {
+		return nil, err
+	}
+	w := p.workers[0]
+	importer, ok := seam.Open(w.loop).Network().(driver.Importer)
+	if !ok {
+		return nil, fmt.Errorf("the driver %q cannot take connections from another process", p.cfg.Loop.Driver)
+	}
+	if p.berth, err = newFerryBerth(w, importer, link.FerryFD); err != nil {
+		return nil, err
+	}
+	w.berth, p.uplink = p.berth, p.link.Carry
+	hello := &link.Hello{Oldest: link.OldestVersion, Newest: link.NewestVersion, Patience: p.patience()}
+	for _, ln := range p.listeners {
+		hello.Listeners = append(hello.Listeners, link.Listener{Address: ln.address, Movable: ln.reopen != nil})
+	}
+	p.link.Send(link.Message{Hello: hello})
+	go p.listen(w)
+	select {
+	case welcome := <-p.welcomed:
+		p.settleIn(welcome)
+		return welcome, nil
+	case <-ctx.Done():
+		return nil, interrupted(ctx)
+	}
+}
+
+func (p *workerProcess) settleIn(welcome *link.Welcome) {
+	p.workers[0].id, p.generation = welcome.ID, welcome.Generation
+	for i, at := range welcome.Bound[:len(p.listeners)] {
+		var addr net.Addr = &net.UnixAddr{Net: at.Network, Name: at.Name}
+		if tcp, err := netip.ParseAddrPort(at.Name); at.Network == "tcp" && err == nil {
+			addr = net.TCPAddrFromAddrPort(tcp)
+		}
+		p.listeners[i].bound.Store(&addr)
+	}
+	bus.SetUplink(&p.uplink)
+}
+
+func (p *workerProcess) listen(w *Worker) {
+	_ = p.link.Listen(p.hear, func(letter bus.Letter, done func(bus.Answer)) { // whatever ended it, the primary is out of reach
+		if resident := bus.Resident(letter.Channel); resident != nil {
+			resident(letter, done)
+		} else {
+			w.desk.take(letter, done)
+		}
+	})
+	bus.SetUplink(nil)
+	p.obeyOrder(errPrimaryGone, func(w *Worker) {
+		w.loop.Logger().Warn("the primary has ended: draining", "worker", w.id)
+		w.post(p.berth.ferry.Close)
+		p.stopWorker(w)
+	})
+}
+
+func (p *workerProcess) hear(m link.Message) {
+	switch {
+	case m.Welcome != nil:
+		p.hear(link.Message{Size: m.Welcome.Size})
+		p.hear(link.Message{TicketKeys: m.Welcome.TicketKeys})
+		p.welcomed <- m.Welcome
+	case m.Size > 0:
+		p.size.Store(int64(m.Size))
+		budget.SetProcesses(m.Size)
+	case m.TicketKeys != nil:
+		p.useTicketKeys(m.TicketKeys)
+	case m.Unready:
+		p.unready.Store(true)
+	case m.Retire != nil:
+		p.obeyOrder(ErrDraining, func(w *Worker) {
+			w.post(p.dealers[0].closeDoors) // the primary has the same sockets
+			w.tellToRetire(m.Retire.Movable)
+		})
+	case m.Stop:
+		p.obeyOrder(ErrDraining, p.stopWorker)
+	case m.Hurry:
+		p.obeyOrder(ErrDraining, func(w *Worker) {
+			p.stopWorker(w)
+			w.post(func() { w.loop.SetTimeout(hurriedDrain, w.abortAll) })
+		})
+	}
+}
+
+// useTicketKeys gives each listener keys of its own, as a session of one must not pass at another.
+func (p *workerProcess) useTicketKeys(keys [][]byte) {
+	for i, key := range portKeys(p.addresses()) {
+		if use := p.listeners[i].useKeys; use != nil {
+			own := make([][32]byte, len(keys))
+			for j := range keys {
+				own[j] = sha256.Sum256(fmt.Appendf(nil, "%x %s %s %d", keys[j], key.Network, key.Name, key.repeat))
+			}
+			use(own)
+		}
+	}
+}
+
+// obeyOrder fails a start that is under way, and otherwise passes the order on.
+func (p *workerProcess) obeyOrder(cause error, order func(*Worker)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.serving {
+		order(p.workers[0])
+	}
+	if !isClosed(p.ordered) {
+		close(p.ordered)
+	}
+	p.startDraining(ErrDraining)
+	p.end(cause)
+}
+
+func (p *workerProcess) stopWorker(w *Worker) {
+	w.post(p.dealers[0].stop)
+	w.tellToStop()
+}
+
+// stop waits for the primary's word. A signal to the whole group ends the program's context
+// here as well, and draining at once would turn away what the primary is still dealing.
+func (p *workerProcess) stop() error {
+	w := p.workers[0]
+	if !isClosed(p.ordered) && !w.gone() {
+		p.link.Send(link.Message{Leave: true})
+		select {
+		case <-p.ordered:
+		case <-w.ended:
+		}
+	}
+	giveUp, cancel := context.WithTimeout(context.Background(), p.patience())
+	defer cancel()
+	return p.joinWorkers(giveUp)
+}
+
+func (p *workerProcess) sendEnded(result error) {
+	ended := &link.Ended{TimedOut: errors.Is(result, ErrDrainTimeout)}
+	if result != nil {
+		ended.Problem = link.Clip(result.Error())
+	}
+	p.link.Send(link.Message{Ended: ended})
+	p.link.Flush()
+}
+
+// beat first says that the worker is ready, once the primary has its room to deal by.
+func (p *workerProcess) beat(every time.Duration) {
+	w, reported := p.workers[0], make(chan struct{})
+	w.post(func() {
+		p.berth.ferry.Report()
+		close(reported)
+	})
+	select {
+	case <-reported:
+	case <-w.ended:
+		return
+	}
+	if err := link.RestoreStderr(); err != nil {
+		w.loop.Logger().Warn("standard error goes through the primary", "error", err)
+	}
+	state := func() *link.Beat {
+		return &link.Beat{Stuck: w.busy() > 2*every, Lag: w.lag(), Memory: residentMemory()}
+	}
+	p.link.Send(link.Message{Ready: state()})
+	for beats := time.Tick(every); ; {
+		select {
+		case <-beats:
+			p.link.Offer(link.Message{Beat: state()})
+		case <-w.ended:
+			return
+		}
+	}
+}

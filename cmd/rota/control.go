@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/control"
+)
+
+// statusTimeout is for a primary that is frozen. A reload has the service's own timeouts.
+const statusTimeout = 10 * time.Second
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show each worker of a running service", Args: cobra.NoArgs}
+	return controlling(cmd, func([]string) (control.Request, error) { return control.Request{Command: control.Status}, nil })
+}
+
+func reloadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "reload", Short: "Replace a service's workers with the binary that is now on disk", Args: cobra.NoArgs,
+		Long: `Replace a service's workers with the binary that is now on disk, and return once the new ones serve.
+If they fail to start, the old ones serve on, and the command fails with the reason.`,
+	}
+	return controlling(cmd, func([]string) (control.Request, error) { return control.Request{Command: control.Reload}, nil })
+}
+
+func scaleCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "scale N", Short: "Change the number of a service's worker processes"}
+	return controlling(cmd, func(args []string) (control.Request, error) {
+		var workers count
+		if len(args) != 1 || workers.Set(args[0]) != nil {
+			return control.Request{}, errors.New("write the number of workers, as in 'rota scale 4'")
+		}
+		return control.Request{Command: control.Scale, Workers: int(workers)}, nil
+	})
+}
+
+// controlling makes cmd send a request to a service, and print its status.
+func controlling(cmd *cobra.Command, parse func(args []string) (control.Request, error)) *cobra.Command {
+	var pid count
+	flags := cmd.Flags()
+	path := flags.String("control", "", "the `path` of the service's control socket (default $"+control.Variable+", or else the only service of this user)")
+	flags.Var(&pid, "pid", "the primary's PID, if several services are running")
+	asJSON := flags.Bool("json", false, "print JSON, and not a table")
+	cmd.MarkFlagsMutuallyExclusive("control", "pid")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		request, err := parse(args)
+		if err != nil {
+			return err
+		}
+		status, err := ask(cmd.Context(), *path, int(pid), request)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			out := json.NewEncoder(cmd.OutOrStdout())
+			out.SetIndent("", "  ")
+			return out.Encode(status)
+		default:
+			return printStatus(cmd.OutOrStdout(), status)
+		}
+	}
+	return cmd
+}
+
+func ask(ctx context.Context, path string, pid int, request control.Request) (_ cluster.Status, err error) {
+	if path = strings.TrimSpace(cmp.Or(path, os.Getenv(control.Variable))); path == "" || pid != 0 {
+		if path, err = control.Find(pid); err != nil {
+			return cluster.Status{}, err
+		}
+	}
+	if request.Command == control.Status {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, statusTimeout)
+		defer cancel()
+	}
+	return control.Ask[cluster.Status](ctx, path, request)
+}
+
+func printStatus(out io.Writer, status cluster.Status) error {
+	fmt.Fprintf(out, "PID %d, %s mode\n", status.PID, status.Mode)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "WORKER\tPID\tSTATE\tGENERATION\tCONNECTIONS\tLAG\tMEMORY\tRESTARTS")
+	for _, w := range status.Workers {
+		pid := "-"
+		if w.PID != 0 {
+			pid = strconv.Itoa(w.PID)
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%d\t%d\t%.1fms\t%.1fMiB\t%d\n",
+			w.ID, pid, w.State, w.Generation, w.Connections, w.Lag.Seconds()*1e3, float64(w.Memory)/(1<<20), w.Restarts)
+	}
+	return table.Flush()
+}

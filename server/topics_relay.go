@@ -1,0 +1,112 @@
+package server
+
+// In process mode every message goes through the primary to all workers, even to the
+// publisher's own, which gives them one order. No process knows of another's subscribers.
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// censusTimeout bounds the wait for a process that is frozen. One that is only busy answers apart from its loop.
+const censusTimeout = 10 * time.Second
+
+var errCensusTimeout = fmt.Errorf("a worker process did not count its subscribers: %w", context.DeadlineExceeded)
+
+func (t *Topics) channel() string { return fmt.Sprintf("topics/%q", t.cfg.Name) }
+
+// relay asks for a count unless quiet. A letter's body is the topic's length, the topic and the message.
+func (t *Topics) relay(uplink bus.Carrier, topic string, message []byte, quiet bool, done func(bus.Answer)) error {
+	body := append(append(binary.AppendUvarint(nil, uint64(len(topic))), topic...), message...)
+	if len(body) > bus.MaxBody {
+		return fmt.Errorf("%w: between processes the limit is %d bytes", ErrFrameTooLarge, bus.MaxBody)
+	}
+	cost := int64(len(body) + parcelCost)
+	if t.relayed.Add(cost)-cost >= int64(t.cfg.MaxQueued) {
+		t.relayed.Add(-cost)
+		return t.errBehind()
+	}
+	uplink(bus.Letter{Channel: t.channel(), To: bus.Everyone, Quiet: quiet, Body: body}, func(a bus.Answer) {
+		t.relayed.Add(-cost)
+		done(a)
+	})
+	return nil
+}
+
+// receive answers once the courier has the message in hand, so the publisher's bound is also its queue's.
+func (t *Topics) receive(letter bus.Letter, done func(bus.Answer)) {
+	length, size := binary.Uvarint(letter.Body)
+	if size <= 0 || length > uint64(len(letter.Body)-size) {
+		done(bus.Answer{Problem: "a malformed letter"})
+		return
+	}
+	topic, message := string(letter.Body[size:][:length]), letter.Body[size:][length:]
+	if !letter.Quiet {
+		done(bus.Answer{Body: binary.AppendUvarint(nil, uint64(t.subscribersHere(topic)))})
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.enqueue(topic, message, func() { done(bus.Answer{}) })
+}
+
+func (t *Topics) subscribersHere(topic string) (n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range t.audiences[topic] {
+		n += a.size
+	}
+	return n
+}
+
+// count calls done once, on any goroutine, unless it fails.
+func (t *Topics) count(topic string, done func(int)) error {
+	uplink := bus.Uplink()
+	if uplink == nil {
+		done(t.subscribersHere(topic))
+		return nil
+	}
+	return t.relay(uplink, topic, nil, false, func(a bus.Answer) {
+		sum := 0
+		for n, size := binary.Uvarint(a.Body); size > 0; n, size = binary.Uvarint(a.Body) {
+			sum, a.Body = sum+int(n), a.Body[size:]
+		}
+		done(sum)
+	})
+}
+
+// Subscribers awaits the number of connections that subscribe to topic, in all processes: 0 means that nobody is there.
+func (t *Topics) Subscribers(task *scheduler.Task, topic string) (int, error) {
+	if bus.Uplink() == nil {
+		return t.subscribersHere(topic), nil
+	}
+	loop := task.Loop()
+	counted, settle := scheduler.NewFuture[int](loop)
+	if err := t.count(topic, func(n int) { seam.Open(loop).Deliver(seam.Func(func() { settle(n, nil) })) }); err != nil {
+		return 0, err
+	}
+	defer loop.SetTimeout(censusTimeout, func() { settle(0, errCensusTimeout) }).Stop()
+	return counted.Await(task)
+}
+
+// SubscribersBlocking is [Topics.Subscribers] for a plain goroutine. It must never be called on a loop.
+func (t *Topics) SubscribersBlocking(ctx context.Context, topic string) (int, error) {
+	counted := make(chan int, 1)
+	if err := t.count(topic, func(n int) { counted <- n }); err != nil {
+		return 0, err
+	}
+	select {
+	case n := <-counted:
+		return n, nil
+	case <-time.After(censusTimeout):
+		return 0, errCensusTimeout
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+}
