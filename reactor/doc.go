@@ -25,6 +25,12 @@
 // [Conn.AcceptTLS] and [Loop.DialTLS] run a handshake away from the loop. After it
 // the connection is used like any other, and holds no goroutine.
 //
+// # Child processes
+//
+// [Spawn] starts a command with its input and output as streams, and [Output]
+// collects what one writes. [Fork] adds a channel of messages to a Go program
+// that calls [Parent]. A child is killed when its task is cancelled or ends.
+//
 // # Addresses
 //
 // An address is "host:port", ":port" or a bare port (both mean every IPv4 and
