@@ -45,6 +45,7 @@ type rare struct {
 	account    budget.Account // of the output
 	unanswered []func(error)  // posted writes that wait for drain
 	detached   func(seam.Detached)
+	withheld   []byte // replayed while paused
 	// The watch on the peer's progress.
 	checkDue, progressAt time.Duration
 	unsent               int
@@ -122,7 +123,9 @@ func (c *Conn) Pause() {
 
 // Resume undoes Pause.
 func (c *Conn) Resume() {
-	c.state &^= paused
+	if c.state &^= paused; c.withholding() {
+		c.replayWithheld()
+	}
 	c.updateReading()
 }
 
@@ -135,7 +138,7 @@ func (c *Conn) setStreamed(on bool) {
 
 func (c *Conn) updateReading() {
 	// A closing connection always reads: a peer that is stuck writing would never take our output.
-	held := c.is(paused) || c.is(full) && c.origin.throttles && !c.is(streamed)
+	held := c.is(paused) || c.withholding() || c.is(full) && c.origin.throttles && !c.is(streamed)
 	wanted := !c.is(ended|leaving|closed) && (!held || c.is(closing))
 	if wanted == c.is(reading) {
 		return

@@ -46,10 +46,13 @@ func (*plumbing) SetWarned(c *Conn, told bool) {
 // Warned returns what SetWarned noted.
 func (*plumbing) Warned(c *Conn) bool { return c.is(warned) }
 
-// Relay gives c the addresses of the connection that a proxy accepted. Call it before any handshake.
-func (*plumbing) Relay(c *Conn, local, remote net.Addr) { c.stream = &relayed{c.stream, local, remote} }
+// Relay gives c the addresses of the connection that a proxy accepted.
+func (*plumbing) Relay(c *Conn, local, remote net.Addr) {
+	c.stream = &relayed{c.socket(), local, remote}
+}
 
 // Replay gives c's new handler, or its handshake, bytes that were read before its time.
+// A handler that has paused gets them once it resumes.
 func (*plumbing) Replay(c *Conn, p []byte) { c.replay(p) }
 
 // Detach is Close that leaves the socket open: once the output has left, then gets it, just

@@ -1,10 +1,12 @@
 package reactor
 
 import (
+	"bytes"
 	"net"
 
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/driver/secure"
+	"github.com/rota/rota/internal/seam"
 )
 
 // relayed is a stream from a proxy, with the addresses of the connection that the proxy accepted.
@@ -26,11 +28,25 @@ func (c *Conn) socket() driver.Stream {
 
 // replay gives the handler, or the handshake that was begun, bytes that were read before its time.
 func (c *Conn) replay(p []byte) {
-	switch encrypted, isTLS := c.stream.(*secure.Stream); {
+	switch encrypted, isTLS := c.socket().(*secure.Stream); {
 	case len(p) == 0 || c.is(closing|closed):
 	case isTLS:
 		encrypted.Replay(p)
+	case c.is(paused):
+		c.rareState().withheld = bytes.Clone(p)
 	default:
 		c.guarded(func() { c.handler.OnData(c, p) })
 	}
+}
+
+// withholding reports whether replayed bytes wait for Resume. Nothing is read meanwhile, or it would overtake them.
+func (c *Conn) withholding() bool { return c.rare != nil && c.rare.withheld != nil }
+
+func (c *Conn) replayWithheld() {
+	seam.Open(c.Loop().Loop).Pend(seam.Func(func() {
+		p := c.rare.withheld
+		c.rare.withheld = nil
+		c.replay(p)
+		c.updateReading()
+	}))
 }

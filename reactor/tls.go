@@ -92,7 +92,7 @@ func (l *Loop) DialStreamTLS(t *scheduler.Task, address string, cfg *tls.Config)
 // TLS returns what the handshake agreed, or nil on a connection without TLS. The
 // result is yours for ever, and must not be changed.
 func (c *Conn) TLS() *tls.ConnectionState {
-	if s, ok := c.stream.(*secure.Stream); ok {
+	if s, ok := c.socket().(*secure.Stream); ok {
 		return s.State()
 	}
 	return nil
