@@ -45,7 +45,7 @@ type Config struct {
 	LingerTimeout time.Duration
 	// DialTimeout bounds a dial, name look-up included. The default is 30 s.
 	DialTimeout time.Duration
-	// HandshakeTimeout bounds a TLS handshake. The default is 10 s.
+	// HandshakeTimeout bounds a TLS handshake, and the wait for a PROXY header. The default is 10 s.
 	HandshakeTimeout time.Duration
 	// MaxHandshakes bounds the TLS handshakes under way. Others wait, and take the
 	// place of one whose peer has been silent for a second. The default is 1,024.
