@@ -2,12 +2,14 @@ package server
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/trust"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -39,7 +41,7 @@ type Config struct {
 	Watermarks backpressure.Watermarks
 	// WriteTimeout aborts a connection whose peer takes no output for this long. The default is 60 s.
 	WriteTimeout time.Duration
-	// HandshakeTimeout bounds a TLS handshake. The default is 10 s.
+	// HandshakeTimeout bounds a TLS handshake, and the wait for a PROXY header. The default is 10 s.
 	HandshakeTimeout time.Duration
 	// MaxHandshakes bounds the TLS handshakes under way on each worker; see
 	// [reactor.Config]. The default is 1,024.
@@ -66,6 +68,9 @@ type Config struct {
 	MaxGoroutines int
 	// CleartextHTTP2 lets a client that knows of it speak HTTP/2 without TLS.
 	CleartextHTTP2 bool
+	// TrustedProxies lists the peers whose X-Forwarded-For gives a request its remote address,
+	// written as for [cluster.Listener.SetProxyProtocol]. By default there are none.
+	TrustedProxies []string
 
 	// MaxRequestLine bounds an HTTP request line (414). The default is 16 KiB.
 	MaxRequestLine int
@@ -88,6 +93,8 @@ type Config struct {
 	// IdleTimeout closes an HTTP connection between requests. The default is
 	// 620 s, so that common load balancers close theirs first.
 	IdleTimeout time.Duration
+
+	proxies trust.Proxies // TrustedProxies, parsed
 }
 
 func (cfg Config) withDefaults() (Config, error) {
@@ -102,6 +109,10 @@ func (cfg Config) withDefaults() (Config, error) {
 	setting.Default(&problems, "BodyTimeout", &cfg.BodyTimeout, time.Minute)
 	setting.Default(&problems, "MinBodyRate", &cfg.MinBodyRate, 256)
 	setting.Default(&problems, "IdleTimeout", &cfg.IdleTimeout, 620*time.Second)
+	var err error
+	if cfg.proxies, err = trust.Parse(cfg.TrustedProxies); err != nil {
+		problems.Add(fmt.Errorf("TrustedProxies: %w", err))
+	}
 	return cfg, problems.Err()
 }
 

@@ -81,8 +81,9 @@ func guardFrames[S any](
 }
 
 // ClientKey identifies the client for a limit by key: its IPv4 address, or its
-// IPv6 /64, since one host usually has all of that. Behind a proxy it is the
-// proxy's. All clients of a Unix socket share the zero value.
+// IPv6 /64, since one host usually has all of that. Behind a proxy, set [Config.TrustedProxies]
+// or [cluster.Listener.SetProxyProtocol], or it is the proxy's. All direct clients of a Unix
+// socket share the zero value.
 func (r *Request) ClientKey() netip.Prefix { return clientKey(r.RemoteAddr()) }
 
 // ClientKey is [Request.ClientKey] for a connection.

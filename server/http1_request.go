@@ -33,7 +33,6 @@ func (s *http1Session) header(name string) string {
 	return ""
 }
 
-// headerList joins the values of all fields of that name.
 func (s *http1Session) headerList(name string) string {
 	var values []string
 	for _, f := range s.parser.Fields {

@@ -150,6 +150,10 @@ func (x *http2Exchange) header(name string) string {
 	return x.source.Header.Get(name)
 }
 
+func (x *http2Exchange) headerList(name string) string {
+	return strings.Join(x.source.Header.Values(name), ",")
+}
+
 func (x *http2Exchange) headers() http.Header {
 	all := cloneHeader(x.source.Header)
 	all.Set("Host", x.source.Host)

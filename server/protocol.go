@@ -59,8 +59,11 @@ func (p *Protocol[S]) Switch(w *Response, r *Request, state S) error {
 		return err
 	}
 	p.offer(w)
-	service := r.service
-	w.successor = func(c *reactor.Conn) reactor.Handler { return p.open(service.worker, service.cfg, c, state) }
+	service, client := r.service, r.forwardedClient()
+	w.successor = func(c *reactor.Conn) reactor.Handler {
+		dedicate(c, client)
+		return p.open(service.worker, service.cfg, c, state)
+	}
 	return w.commitSwitch()
 }
 

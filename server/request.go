@@ -35,7 +35,9 @@ type requestState struct {
 	routed            bool
 	cancelOnDrain     bool
 	cancelOnHalfClose bool
-	patient           bool         // its body has no minimum rate
+	patient           bool // its body has no minimum rate
+	soughtClient      bool
+	client            *net.TCPAddr // from X-Forwarded-For
 	std               *stdExchange // while an http.Handler runs
 	stdPattern        string
 	maxBodyBytes      int
@@ -120,8 +122,14 @@ func (r *Request) ContentLength() int64 { return r.contentLength }
 // LocalAddr returns the address that the client connected to.
 func (r *Request) LocalAddr() net.Addr { return r.transport.localAddr() }
 
-// RemoteAddr returns the client's address.
-func (r *Request) RemoteAddr() net.Addr { return r.transport.remoteAddr() }
+// RemoteAddr returns the client's address. Behind one of [Config.TrustedProxies] that
+// is taken from X-Forwarded-For, and has port 0 unless the proxy gave one.
+func (r *Request) RemoteAddr() net.Addr {
+	if client := r.forwardedClient(); client != nil {
+		return client
+	}
+	return r.transport.remoteAddr()
+}
 
 // TLS returns what the connection's handshake agreed, or nil without TLS. It must not be changed.
 func (r *Request) TLS() *tls.ConnectionState { return r.transport.tls() }

@@ -57,6 +57,9 @@ func (x *stdExchange) prepare() error {
 	if err := r.transport.describe(x); err != nil {
 		return err
 	}
+	if client := r.forwardedClient(); client != nil {
+		x.request.RemoteAddr = client.String()
+	}
 	x.ctx, x.cancel = context.WithCancelCause((*stdValues)(x))
 	x.request = *x.request.WithContext(x.ctx)
 	if x.request.Body = http.NoBody; r.contentLength != 0 {

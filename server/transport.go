@@ -18,6 +18,8 @@ type transport interface {
 	remoteAddr() net.Addr
 	tls() *tls.ConnectionState
 	header(name string) string
+	// headerList joins the values of all fields of that name.
+	headerList(name string) string
 	headers() http.Header
 	trailers() http.Header
 	// nextBodyBytes returns from 1 to limit bytes of the body, which it lends until the next call.
