@@ -36,6 +36,10 @@
 // An address is "host:port", ":port" or a bare port (both mean every IPv4 and
 // IPv6 interface), "[::1]:port" or "unix:PATH". Port 0 picks a free port.
 //
+// Under systemd's socket activation, a listener takes the socket that was passed for
+// its address, in place of binding it. "systemd:NAME" asks for one by its
+// FileDescriptorName. Each socket is taken once, in the order of its unit.
+//
 // # Goroutines
 //
 // Everything here is loop-only unless it says otherwise. Other goroutines use

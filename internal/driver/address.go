@@ -14,7 +14,7 @@ type Address struct {
 	Sharing       Sharing
 }
 
-// ParseAddress reads "host:port", ":port", a bare port, "[::1]:port" or "unix:PATH".
+// ParseAddress reads "host:port", ":port", a bare port, "[::1]:port", "unix:PATH" or "systemd:NAME".
 func ParseAddress(text string) (Address, error) {
 	address, err := parseAddress(strings.TrimSpace(text))
 	if err != nil {
@@ -31,12 +31,18 @@ func parseAddress(text string) (Address, error) {
 		}
 		return Address{Network: "unix", Name: path}, nil
 	}
+	if hasColon && strings.EqualFold(strings.TrimSpace(scheme), systemdNetwork) {
+		if path = strings.TrimSpace(path); path == "" {
+			return Address{}, errors.New("the socket's FileDescriptorName is missing")
+		}
+		return Address{Network: systemdNetwork, Name: path}, nil
+	}
 	if !hasColon && strings.Trim(text, "0123456789") == "" {
 		text = ":" + text
 	}
 	host, port, err := net.SplitHostPort(text)
 	if err != nil || strings.HasPrefix(port, "//") {
-		return Address{}, errors.New("write host:port, :port, a port, [::1]:port or unix:PATH")
+		return Address{}, errors.New("write host:port, :port, a port, [::1]:port, unix:PATH or systemd:NAME")
 	}
 	port = strings.TrimSpace(port)
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {

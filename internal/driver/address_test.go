@@ -8,14 +8,15 @@ import (
 
 func TestAddressesAreReadAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]Address{
-		"8080":               {Network: "tcp", Name: ":8080"},
-		" 8080\n":            {Network: "tcp", Name: ":8080"},
-		":0":                 {Network: "tcp", Name: ":0"},
-		"localhost : 80":     {Network: "tcp", Name: "localhost:80"},
-		"[::1]:65535":        {Network: "tcp", Name: "[::1]:65535"},
-		"unix:/run/App.sock": {Network: "unix", Name: "/run/App.sock"},
-		"UNIX: a b":          {Network: "unix", Name: "a b"},
-		"unix:///run/a":      {Network: "unix", Name: "/run/a"},
+		"8080":                {Network: "tcp", Name: ":8080"},
+		" 8080\n":             {Network: "tcp", Name: ":8080"},
+		":0":                  {Network: "tcp", Name: ":0"},
+		"localhost : 80":      {Network: "tcp", Name: "localhost:80"},
+		"[::1]:65535":         {Network: "tcp", Name: "[::1]:65535"},
+		"unix:/run/App.sock":  {Network: "unix", Name: "/run/App.sock"},
+		"UNIX: a b":           {Network: "unix", Name: "a b"},
+		"SystemD: Web.socket": {Network: "systemd", Name: "Web.socket"},
+		"unix:///run/a":       {Network: "unix", Name: "/run/a"},
 	} {
 		if got, err := ParseAddress(text); got != want || err != nil {
 			t.Errorf("%q gave %v, %v; want %v", text, got, err, want)
@@ -32,6 +33,7 @@ func TestBadAddressIsQuotedWithItsFault(t *testing.T) {
 		"localhost":        "write host:port",
 		"::1:80":           "write host:port",
 		"http://localhost": "write host:port",
+		"systemd:":         "FileDescriptorName is missing",
 		"unix: ":           "path is missing",
 	} {
 		_, err := ParseAddress(text)

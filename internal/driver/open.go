@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -18,10 +19,15 @@ type Bound struct {
 	net.Listener
 	socketFile fs.FileInfo // nil unless binding made one
 	shared     bool
+	inherited  bool
 }
 
-// Bind listens on at. It takes over the file of a Unix socket only if nobody answers there.
+// Bind listens on at, through the socket that systemd passed for it if there is one, which is
+// never shared. It takes over the file of a Unix socket only if nobody answers there.
 func Bind(at Address) (*Bound, error) {
+	if bound, err := activate(at); bound != nil || err != nil {
+		return bound, err
+	}
 	cfg := net.ListenConfig{KeepAlive: KeepAlivePeriod, Control: control}
 	if at.Sharing == FurtherShared {
 		cfg.Control = func(network, name string, raw syscall.RawConn) error {
@@ -49,6 +55,15 @@ func Bind(at Address) (*Bound, error) {
 		bound.shared = true
 	}
 	return bound, nil
+}
+
+// Accept also bounds the unsent bytes of connections that reached an inherited socket before its own bound did.
+func (b *Bound) Accept() (net.Conn, error) {
+	conn, err := b.Listener.Accept()
+	if tcp, ok := conn.(*net.TCPConn); ok && b.inherited {
+		boundUnsentOn(tcp)
+	}
+	return conn, err
 }
 
 // Shared reports whether it is the first of a group.
@@ -85,6 +100,9 @@ func abandoned(path string) bool {
 
 // Connect looks up and dials to.
 func Connect(ctx context.Context, to Address) (net.Conn, error) {
+	if to.Network == systemdNetwork {
+		return nil, fmt.Errorf("dial systemd:%s: %w", to.Name, errDialSystemd)
+	}
 	dialer := net.Dialer{KeepAlive: KeepAlivePeriod, Control: control}
 	return dialer.DialContext(ctx, to.Network, to.Name)
 }
@@ -93,5 +111,11 @@ func control(network, _ string, raw syscall.RawConn) error {
 	if network == "unix" {
 		return nil
 	}
-	return raw.Control(boundUnsent)
+	return raw.Control(BoundUnsent)
+}
+
+func boundUnsentOn(socket syscall.Conn) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(BoundUnsent) // it fails only on a closed socket
+	}
 }

@@ -55,11 +55,12 @@ type Detacher interface {
 }
 
 // Inherit takes over the descriptor of a listening socket. A Unix socket's file stays its maker's.
-func Inherit(fd int) (*Bound, error) {
-	file := os.NewFile(uintptr(fd), "listener")
+func Inherit(fd int) (*Bound, error) { return inherit(os.NewFile(uintptr(fd), "listener")) }
+
+func inherit(file *os.File) (*Bound, error) {
 	ln, err := net.FileListener(file)
 	if err := cmp.Or(err, file.Close()); err != nil {
 		return nil, err
 	}
-	return &Bound{Listener: ln}, nil
+	return &Bound{Listener: ln, inherited: true}, nil
 }

@@ -6,8 +6,8 @@ import "golang.org/x/sys/unix"
 // kernel. Bytes in flight do not count, so it does not limit the TCP window.
 const unsentLimit = 16 << 10
 
-// boundUnsent applies the limit, which accepted sockets inherit from their listener.
-func boundUnsent(fd uintptr) {
+// BoundUnsent applies the limit, which accepted sockets inherit from their listener.
+func BoundUnsent(fd uintptr) {
 	// A sandbox that lacks the option still has the send buffer's own limit.
 	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit)
 }

@@ -2,8 +2,8 @@
 
 package driver
 
-// Elsewhere the send buffer's own limit bounds unsent bytes.
-func boundUnsent(uintptr) {}
+// BoundUnsent does nothing: here the send buffer's own limit bounds unsent bytes.
+func BoundUnsent(uintptr) {}
 
 // Unsent returns 0: only Linux is asked.
 func Unsent(uintptr) int { return 0 }

@@ -45,12 +45,18 @@ func newPort(bound *driver.Bound) (driver.Port, error) {
 	p := &port{fd: fd, bound: bound}
 	if bound.Addr().Network() == "tcp" {
 		// Accepted sockets inherit these, which saves five system calls each.
-		if err := errors.Join(socket.SetNoDelay(fd, 1), setKeepAlive(fd, int(driver.KeepAlivePeriod/time.Second))); err != nil {
+		if err := setDefaults(fd); err != nil {
 			p.Close()
 			return nil, err
 		}
+		p.untuned = true
 	}
 	return p, nil
+}
+
+func setDefaults(fd int) error {
+	driver.BoundUnsent(uintptr(fd))
+	return errors.Join(socket.SetNoDelay(fd, 1), setKeepAlive(fd, int(driver.KeepAlivePeriod/time.Second)))
 }
 
 func (network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
@@ -94,6 +100,8 @@ type port struct {
 	poller *poller
 	slot   int32
 	ready  func()
+	// untuned is whether its queue may hold connections older than its options, like the one that made systemd start the service.
+	untuned bool
 }
 
 func (p *port) Addr() net.Addr  { return p.bound.Addr() }
@@ -104,9 +112,13 @@ func (p *port) Accept() (driver.Socket, error) {
 	fd, remote, err := socket.Accept(p.fd)
 	switch {
 	case err == nil:
+		if p.untuned {
+			_ = setDefaults(fd) // a broken socket fails its first read too
+		}
 		_, isUnix := remote.(*unix.SockaddrUnix)
 		return &stream{fd: int32(fd), remote: remote, isUnix: isUnix}, nil
 	case errors.Is(err, unix.EAGAIN):
+		p.untuned = false
 		return nil, nil
 	case errors.Is(err, unix.ECONNABORTED), errors.Is(err, unix.EINTR):
 		return p.Accept()

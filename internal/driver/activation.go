@@ -1,0 +1,115 @@
+package driver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"sync"
+)
+
+// systemdNetwork is the [Address.Network] of a socket that systemd passed, whose Name is its FileDescriptorName.
+const systemdNetwork = "systemd"
+
+var errDialSystemd = errors.New("a socket from systemd can only be listened on")
+
+// passed is a descriptor that systemd gave this process.
+type passed struct {
+	file  *os.File
+	addr  net.Addr // nil unless it is a listening stream socket
+	taken bool
+}
+
+// The environment is read at the first Bind, and not at import, so that a program can read it first.
+var (
+	allPassed = sync.OnceValue(readPassed)
+	taking    sync.Mutex
+)
+
+// activate returns the socket that systemd passed for at, or nil if at is an ordinary address that has none.
+func activate(at Address) (*Bound, error) {
+	if at.Network == systemdNetwork {
+		if p := take(func(p *passed) bool { return p.file.Name() == at.Name }); p != nil {
+			return p.listen()
+		}
+		return nil, fmt.Errorf("listen on systemd:%s: %w", at.Name, whyNotPassed(at.Name))
+	}
+	if len(allPassed()) == 0 {
+		return nil, nil
+	}
+	if p := takeBoundTo(at); p != nil {
+		return p.listen()
+	}
+	return nil, nil
+}
+
+// take claims the first free listening socket that matches.
+func take(matches func(*passed) bool) *passed {
+	taking.Lock()
+	defer taking.Unlock()
+	for _, p := range allPassed() {
+		if p.addr != nil && !p.taken && matches(p) {
+			p.taken = true
+			return p
+		}
+	}
+	return nil
+}
+
+func takeBoundTo(at Address) *passed {
+	if at.Network == "unix" {
+		return take(func(p *passed) bool { return p.addr.Network() == "unix" && samePath(p.addr.String(), at.Name) })
+	}
+	want, err := net.ResolveTCPAddr(at.Network, at.Name)
+	if err != nil {
+		return nil // binding reports it
+	}
+	takeOn := func(matches func(net.IP) bool) *passed {
+		return take(func(p *passed) bool {
+			tcp, ok := p.addr.(*net.TCPAddr)
+			return ok && tcp.Port == want.Port && matches(tcp.IP)
+		})
+	}
+	if p := takeOn(want.IP.Equal); p != nil || want.IP != nil && !want.IP.IsUnspecified() {
+		return p
+	}
+	return takeOn(net.IP.IsUnspecified) // package net reads every wildcard as both families
+}
+
+// samePath sees through links, such as /var/run. An abstract socket has only its name.
+func samePath(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return a == b || cmp.Or(firstErr, secondErr) == nil && os.SameFile(first, second)
+}
+
+func whyNotPassed(name string) error {
+	var names []string
+	for _, p := range allPassed() {
+		if p.file.Name() == name && p.addr != nil {
+			return errors.New("another listener has taken that socket")
+		}
+		names = append(names, p.file.Name())
+	}
+	switch {
+	case len(names) == 0:
+		return errors.New("systemd passed this process no sockets: start it through its .socket unit")
+	case slices.Contains(names, name):
+		return errors.New("it is not a listening stream socket: its unit needs ListenStream= and Accept=no")
+	default:
+		return fmt.Errorf("systemd passed no socket with that FileDescriptorName, only %q", names)
+	}
+}
+
+func (p *passed) listen() (*Bound, error) {
+	bound, err := inherit(p.file)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %v, which systemd passed: %w", p.addr, err)
+	}
+	if tcp, ok := bound.Listener.(*net.TCPListener); ok {
+		boundUnsentOn(tcp)
+	}
+	return bound, nil
+}

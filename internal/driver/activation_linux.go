@@ -1,0 +1,32 @@
+package driver
+
+import (
+	"net"
+	"os"
+
+	"github.com/coreos/go-systemd/v22/activation"
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+)
+
+// readPassed keeps the descriptors, and the variables that describe them, from child processes.
+func readPassed() (all []*passed) {
+	for _, file := range activation.Files(true) {
+		all = append(all, &passed{file: file, addr: listeningAddr(int(file.Fd()))})
+	}
+	_ = os.Unsetenv("LISTEN_PIDFDID") // package activation leaves this one; on Unix it cannot fail
+	return all
+}
+
+// listeningAddr returns nil unless fd is a listening stream socket, which [net.FileListener] does not check.
+func listeningAddr(fd int) net.Addr {
+	has := func(option, want int) bool {
+		got, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, option)
+		return err == nil && got == want
+	}
+	name, err := unix.Getsockname(fd)
+	if err != nil || !has(unix.SO_TYPE, unix.SOCK_STREAM) || !has(unix.SO_ACCEPTCONN, 1) {
+		return nil
+	}
+	return socket.SockaddrToTCPOrUnixAddr(name)
+}
