@@ -24,9 +24,7 @@ var errNoTrustedProxy = errors.New(`no proxy is trusted: name at least one, such
 // socket, or a list of those with commas. A further call trusts further peers. Call it
 // before Start, which reports a bad or empty list, and from one goroutine at a time.
 func (ln *Listener) SetProxyProtocol(trusted ...string) {
-	if ln.cluster.started.Load() {
-		panic("cluster: SetProxyProtocol was called after the start")
-	}
+	ln.cluster.mustNotHaveStarted("SetProxyProtocol was called")
 	proxies, err := trust.Parse(trusted)
 	if err == nil && proxies.Empty() {
 		err = errNoTrustedProxy
@@ -41,7 +39,7 @@ func (ln *Listener) SetProxyProtocol(trusted ...string) {
 // proxyProtocol stands in front of a listener's own function.
 type proxyProtocol struct {
 	proxies  trust.Proxies
-	next     func(*Worker, *reactor.Conn) reactor.Handler
+	next     opener
 	refusals *rate.Limiter // of their log
 }
 
@@ -60,9 +58,6 @@ type proxyReader struct {
 	protocol *proxyProtocol
 	worker   *Worker
 	received []byte
-	// draining is whether the connection has had its signal. The worker's context cannot
-	// say: it ends earlier, and a handler that was told then would be told twice.
-	draining bool
 }
 
 func (r *proxyReader) OnData(c *reactor.Conn, p []byte) {
@@ -84,14 +79,13 @@ func (r *proxyReader) OnData(c *reactor.Conn, p []byte) {
 
 func (r *proxyReader) handOver(c *reactor.Conn, payload []byte) {
 	c.SetReadTimeout(0)
-	if h := r.protocol.next(r.worker, c); h != nil {
-		c.SetHandler(h)
-	} else if c.Handler() == r {
-		c.SetHandler(reactor.Funcs{})
-	}
-	if h, ok := c.Handler().(DrainingHandler); ok && r.draining && !seam.Open(c.Loop()).Closing(c) {
-		h.OnDraining(c)
-	}
+	r.worker.takeOver(c, func(c *reactor.Conn) reactor.Handler {
+		h := r.protocol.next(r.worker, c)
+		if h == nil && c.Handler() == r {
+			return reactor.Funcs{}
+		}
+		return h
+	})
 	seam.Open(c.Loop()).Replay(c, payload)
 }
 
@@ -106,7 +100,6 @@ func (r *proxyReader) OnEnd(c *reactor.Conn) {
 func (r *proxyReader) OnTimeout(c *reactor.Conn) { r.refuse(c, r.received, reactor.ErrReadTimeout) }
 
 func (r *proxyReader) OnDraining(c *reactor.Conn) {
-	r.draining = true
 	c.SetReadTimeout(min(time.Second, seam.Open(c.Loop()).Config().HandshakeTimeout))
 }
 
