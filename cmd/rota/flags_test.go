@@ -9,7 +9,7 @@ import (
 
 func TestFlagsAreTakenAsPeopleTypeThem(t *testing.T) {
 	p := startDemo(t, "--http= 127.0.0.1:0 ", "--echo=localhost:0", "--workers", " 03", "--driver", "Portable", "--drain-timeout", "1.5 S")
-	p.awaitLog(`protocol=echo .* workers=3\n`)
+	p.AwaitLog(`protocol=echo .* workers=3\n`)
 	if got := p.get("/plaintext"); got.body != "Hello, World!" {
 		t.Errorf("got %q", got.body)
 	}
@@ -28,7 +28,7 @@ func TestDurationsAreTakenAsPeopleTypeThem(t *testing.T) {
 
 func TestWorkersDefaultToGOMAXPROCS(t *testing.T) {
 	t.Setenv("GOMAXPROCS", "5")
-	startDemo(t).awaitLog(`workers=5\n`)
+	startDemo(t).AwaitLog(`workers=5\n`)
 }
 
 func TestTimeoutFlagsCloseSlowClients(t *testing.T) {
@@ -74,7 +74,7 @@ func TestMistakeGetsOneClearLineAndExitCode1(t *testing.T) {
 		"--echo " + busy:                         busy,
 	} {
 		p := start(t, strings.Fields("demo --http "+anyPort+" "+args)...)
-		code, got := p.exitCode(), p.logged()
+		code, got := p.ExitCode(), p.Logged()
 		if code != 1 || !strings.HasPrefix(got, "rota: ") || !strings.Contains(got, want) || strings.Count(got, "\n") != 1 {
 			t.Errorf("%s: exit code %d and %q; want %q", args, code, got, want)
 		}
@@ -84,8 +84,8 @@ func TestMistakeGetsOneClearLineAndExitCode1(t *testing.T) {
 func TestHelpGoesToStandardOutput(t *testing.T) {
 	for args, want := range map[string]string{"": "demo", "demo --help": `(default "127.0.0.1:8080")`} {
 		p := start(t, strings.Fields(args)...)
-		if code := p.exitCode(); code != 0 || !strings.Contains(p.stdout.String(), want) || strings.Contains(p.stdout.String(), "(default 0") {
-			t.Errorf("rota %s: exit code %d and %q", args, code, p.stdout.String())
+		if code := p.ExitCode(); code != 0 || !strings.Contains(p.Output(), want) || strings.Contains(p.Output(), "(default 0") {
+			t.Errorf("rota %s: exit code %d and %q", args, code, p.Output())
 		}
 	}
 }

@@ -2,17 +2,14 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -33,40 +30,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// process is a running rota command. It is killed when its test ends, or after Patience.
+// process is a running rota command.
 type process struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	stdout strings.Builder // readable once exited is closed
-	exited chan struct{}
-
-	mu      sync.Mutex
-	stderr  strings.Builder
-	changed chan struct{}
+	*rig.Process
+	t *testing.T
 }
 
 func start(t *testing.T, args ...string) *process {
 	t.Helper()
-	self, err := os.Executable()
-	must(t, err)
-	ctx, kill := context.WithTimeout(t.Context(), rig.Patience)
-	p := &process{t: t, cmd: exec.CommandContext(ctx, self, args...), exited: make(chan struct{}), changed: make(chan struct{})}
-	// The race detector would otherwise sleep for a second at exit.
-	p.cmd.Env = append(os.Environ(), asMain+"=1", "GORACE=atexit_sleep_ms=0")
-	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, p
-	must(t, p.cmd.Start())
-	go func() {
-		defer close(p.exited)
-		_ = p.cmd.Wait() // exitCode reports it
-	}()
-	t.Cleanup(func() {
-		kill()
-		<-p.exited
-		if t.Failed() || strings.Contains(p.logged(), "DATA RACE") {
-			t.Errorf("rota %q logged:\n%s", args, p.logged())
-		}
-	})
-	return p
+	cmd := exec.Command(rig.Self(t), args...)
+	cmd.Env = []string{asMain + "=1"}
+	return &process{rig.Start(t, cmd), t}
 }
 
 // startDemo returns once HTTP is served on a free port. A flag in flags overrides the ones set here.
@@ -77,59 +51,14 @@ func startDemo(t *testing.T, flags ...string) *process {
 	return p
 }
 
-// Write takes the process's standard error.
-func (p *process) Write(text []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	close(p.changed)
-	p.changed = make(chan struct{})
-	return p.stderr.Write(text)
-}
-
-func (p *process) snapshot() (text string, changed <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.stderr.String(), p.changed
-}
-
-func (p *process) logged() string {
-	text, _ := p.snapshot()
-	return text
-}
-
-// awaitLog returns the first match of pattern in the log, and its groups.
-func (p *process) awaitLog(pattern string) []string {
-	p.t.Helper()
-	wanted := regexp.MustCompile(pattern)
-	for exited := false; ; {
-		text, changed := p.snapshot()
-		if match := wanted.FindStringSubmatch(text); match != nil {
-			return match
-		}
-		if exited {
-			p.t.Fatalf("it exited without logging %q", pattern)
-		}
-		select {
-		case <-changed:
-		case <-p.exited:
-			exited = true
-		}
-	}
-}
-
 // address returns where the log says that protocol is served.
 func (p *process) address(protocol string) string {
 	p.t.Helper()
-	address := p.awaitLog(`protocol=` + protocol + ` address=("[^"]*"|\S+) `)[1]
+	address := p.AwaitLog(`protocol=` + protocol + ` address=("[^"]*"|\S+)\s`)[1]
 	if unquoted, err := strconv.Unquote(address); err == nil {
 		return unquoted
 	}
 	return address
-}
-
-func (p *process) exitCode() int {
-	<-p.exited
-	return p.cmd.ProcessState.ExitCode()
 }
 
 func (p *process) url(path string) string { return "http://" + p.address("http") + path }

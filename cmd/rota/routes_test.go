@@ -108,7 +108,7 @@ func TestWhoamiRotatesOverTheWorkers(t *testing.T) {
 		_, body, _ := strings.Cut(readAll(t, conn), "\r\n\r\n")
 		var got map[string]any
 		must(t, json.Unmarshal([]byte(body), &got))
-		if got["pid"] != float64(p.cmd.Process.Pid) || got["worker"] != float64(i%3) || got["remote"] != conn.LocalAddr().String() {
+		if got["pid"] != float64(p.Cmd.Process.Pid) || got["worker"] != float64(i%3) || got["remote"] != conn.LocalAddr().String() {
 			t.Errorf("connection %d, from %v, got %s", i, conn.LocalAddr(), body)
 		}
 	}
@@ -119,7 +119,7 @@ func TestPanicGets500AndIsLoggedWithItsStack(t *testing.T) {
 	if got := p.get("/panic"); got.status != http.StatusInternalServerError || strings.Contains(got.body, "panic") {
 		t.Errorf("got %d, %q", got.status, got.body)
 	}
-	p.awaitLog(`asked to panic.*routes\.go`)
+	p.AwaitLog(`asked to panic.*routes\.go`)
 	if got := p.get("/plaintext"); got.status != http.StatusOK {
 		t.Errorf("the next request got %d", got.status)
 	}

@@ -18,13 +18,13 @@ import (
 
 func (p *process) drain(signal os.Signal) {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(signal))
-	p.awaitLog("msg=draining")
+	must(p.t, p.Cmd.Process.Signal(signal))
+	p.AwaitLog("msg=draining")
 }
 
 func (p *process) expectCleanExit() {
 	p.t.Helper()
-	if code := p.exitCode(); code != 0 {
+	if code := p.ExitCode(); code != 0 {
 		p.t.Errorf("the exit code is %d", code)
 	}
 }
@@ -55,7 +55,7 @@ func TestSignalFinishesRequestsAndExits0(t *testing.T) {
 				t.Errorf("got %q", got)
 			}
 			conn.Close()
-			if p.expectCleanExit(); strings.Contains(p.logged(), "error") {
+			if p.expectCleanExit(); strings.Contains(p.Logged(), "error") {
 				t.Error("an error was logged")
 			}
 		})
@@ -66,7 +66,7 @@ func TestStopThatPassesTheDrainTimeoutSaysSoAndExits0(t *testing.T) {
 	p := startDemo(t, "--drain-timeout", "50ms")
 	p.beginUpload()
 	p.drain(syscall.SIGTERM)
-	p.awaitLog("level=WARN .*drain timeout")
+	p.AwaitLog("level=WARN .*drain timeout")
 	p.expectCleanExit()
 }
 
@@ -75,12 +75,12 @@ func TestSecondSignalStopsAtOnce(t *testing.T) {
 	p.beginUpload()
 	p.drain(syscall.SIGTERM)
 	// Nothing shows when the first signal's handler has been removed, so the second is repeated.
-	for again := time.Tick(10 * time.Millisecond); p.cmd.Process.Signal(syscall.SIGTERM) == nil; {
+	for again := time.Tick(10 * time.Millisecond); p.Cmd.Process.Signal(syscall.SIGTERM) == nil; {
 		<-again
 	}
-	p.exitCode()
-	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGTERM {
-		t.Errorf("it ended with %v", p.cmd.ProcessState)
+	p.ExitCode()
+	if status := p.Cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGTERM {
+		t.Errorf("it ended with %v", p.Cmd.ProcessState)
 	}
 }
 
@@ -105,8 +105,8 @@ func TestNothingIsLoggedPerRequest(t *testing.T) {
 		must(t, errors.Join(err, conn.SetLinger(0), conn.Close())) // nor is a client that leaves rudely news
 	}
 	p.drain(syscall.SIGTERM)
-	if p.expectCleanExit(); strings.Count(p.logged(), "\n") != 3 || p.stdout.Len() > 0 {
-		t.Errorf("want two addresses and the drain in the log, and no output; the output is %q", p.stdout.String())
+	if p.expectCleanExit(); strings.Count(p.Logged(), "\n") != 3 || len(p.Output()) > 0 {
+		t.Errorf("want two addresses and the drain in the log, and no output; the output is %q", p.Output())
 	}
 }
 
@@ -136,9 +136,9 @@ func TestSuspendedProcessShedsNothingWhenItContinues(t *testing.T) {
 		conns = append(conns, p.dial("http"))
 		send(t, conns[len(conns)-1], strings.Repeat(request, 200)) // so that the signal finds it in a turn
 	}
-	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	must(t, p.Cmd.Process.Signal(syscall.SIGSTOP))
 	time.Sleep(1500 * time.Millisecond) // the stop's length is the point
-	must(t, p.cmd.Process.Signal(syscall.SIGCONT))
+	must(t, p.Cmd.Process.Signal(syscall.SIGCONT))
 	for _, conn := range conns {
 		must(t, conn.CloseWrite())
 		if served := strings.Count(readAll(t, conn), "HTTP/1.1 200 "); served != 200 {
