@@ -1,17 +1,25 @@
 // Package cluster spreads connections over workers, each with its own event
-// loop. It knows no protocol; package server adds those.
+// loop. It knows no application protocol; package server adds those.
 //
-// An acceptor deals new connections to the workers in turn. It has a loop of its
+// An acceptor deals new connections to the workers by a [Policy]. It has a loop of its
 // own, so a busy worker cannot hold up accepting. It skips a worker that has not
 // polled for 50 ms, and takes back what that worker has not picked up. At a
 // connection limit it stops accepting, and clients wait in the kernel's backlog.
 //
 // A connection stays on its worker, where nothing else runs between two awaits,
-// so state in a [Local] needs no lock.
+// so state in a [Local] needs no lock. A [Channel] carries messages between workers.
+//
+// # Processes
+//
+// In [ProcessMode] the acceptor is a primary, which runs the program again for
+// each worker; [Cluster.Role] tells them apart. It replaces a worker that dies,
+// hangs or grows too large, as [Supervision] says, and all of them at SIGHUP or
+// [Cluster.Reload]. Limits and variables then belong to each process.
 //
 // # Stopping
 //
-// When the context given to [Cluster.Start] or [Cluster.Run] ends:
+// When the context given to [Cluster.Start] or [Cluster.Run] ends, and
+// [Config.DrainDelay] has passed:
 //
 //  1. Clients that are already waiting are accepted, as far as the connection
 //     limits allow, and the listeners close.
