@@ -41,6 +41,7 @@ type http2Conn struct {
 	local, remote net.Addr
 	tls           *tls.ConnectionState
 	server        *http.Server
+	wire          *noticeConn
 
 	exchanges list.List[*http2Exchange]
 	goAway    *scheduler.Timer
@@ -50,7 +51,7 @@ type http2Conn struct {
 func (s *httpService) openHTTP2(raw *reactor.Conn) reactor.Handler {
 	blocking, events := netconn.New(raw)
 	c := &http2Conn{Events: events, service: s, raw: raw, local: blocking.LocalAddr(), remote: blocking.RemoteAddr(), tls: raw.TLS()}
-	c.Closed = c.onClosed
+	c.Closed, c.wire = c.onClosed, &noticeConn{Conn: blocking, turn: make(chan struct{}, 1)}
 	c.server = &http.Server{
 		Handler: c, Protocols: new(http.Protocols),
 		ReadHeaderTimeout: s.cfg.HeaderTimeout, IdleTimeout: s.cfg.IdleTimeout,
@@ -61,16 +62,17 @@ func (s *httpService) openHTTP2(raw *reactor.Conn) reactor.Handler {
 		ErrorLog: slog.NewLogLogger(raw.Loop().Logger().Handler(), slog.LevelDebug), // a client's mistakes
 	}
 	c.server.Protocols.SetUnencryptedHTTP2(true)
-	_ = c.server.Serve(&loneListener{blocking, c.local}) // it starts a goroutine, and returns the listener's error at once
+	_ = c.server.Serve(&loneListener{c.wire, c.local}) // it starts a goroutine, and returns the listener's error at once
 	return c
 }
 
-// OnDraining leaves an idle client a grace, as on HTTP/1.1. A response sends the
-// GOAWAY sooner. It repeats, as net/http misses one that precedes the client's preface.
+// OnDraining tells the client to open no more streams, and serves those that come within a grace.
+// The final GOAWAY repeats, as net/http misses one that precedes the client's preface.
 func (c *http2Conn) OnDraining(raw *reactor.Conn) {
 	if c.goAway != nil {
 		return
 	}
+	go c.wire.giveNotice()
 	c.goAway = raw.Loop().SetInterval(seam.Open(c.service.worker).Grace(raw), func() {
 		atOnce, cancel := context.WithCancel(context.Background())
 		cancel()

@@ -232,6 +232,39 @@ func TestStopSendsAnIdleHTTP2ConnectionGOAWAY(t *testing.T) {
 	})
 }
 
+func TestStopServesAnHTTP2RequestThatCrossesTheFirstGOAWAY(t *testing.T) {
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		const data, headers, settings, goAway, endStreamAndHeaders = 0, 1, 4, 7, 5
+		s.handle("/", httpHello)
+		cfg := s.cert.Client()
+		cfg.NextProtos = []string{"h2"}
+		conn := s.shake(s.ln.Addr(), cfg)
+		awaitFrame := func(kind byte) string {
+			for {
+				header := make([]byte, 9)
+				_, err := io.ReadFull(conn, header)
+				s.Must(err)
+				payload := make([]byte, int(header[1])<<8|int(header[2]))
+				_, err = io.ReadFull(conn, payload)
+				if s.Must(err); header[3] == kind {
+					return string(payload)
+				}
+			}
+		}
+		c := s.wire(conn)
+		c.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + string([]byte{0, 0, 0, settings, 0, 0, 0, 0, 0}))
+		awaitFrame(settings)
+		s.drain()
+		s.equal("the notice", awaitFrame(goAway), "\x7f\xff\xff\xff\x00\x00\x00\x00")
+		const getRootOfA = "\x82\x87\x84\x01\x01a" // in HPACK
+		c.send(string([]byte{0, 0, byte(len(getRootOfA)), headers, endStreamAndHeaders, 0, 0, 0, 1}) + getRootOfA)
+		s.equal("the body", awaitFrame(data), "hello")
+		s.equal("the final GOAWAY", awaitFrame(goAway), "\x00\x00\x00\x01\x00\x00\x00\x00")
+		c.Close()
+		s.Must(s.wait())
+	})
+}
+
 func TestStopWaitsForAnHTTP2HandlerWhoseConnectionHasGone(t *testing.T) {
 	h2Virtual(t, server.Config{}, func(s *h2Site) {
 		var returned atomic.Bool

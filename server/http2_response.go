@@ -49,7 +49,7 @@ func (x *http2Exchange) sendHead(w *Response, contentType string, _ bool) error 
 			header.Add("Trailer", f.name)
 		}
 	}
-	if w.request.warned() || hasToken(w.header.Get("Connection"), "close") {
+	if hasToken(w.header.Get("Connection"), "close") {
 		header.Set("Connection", "close") // which net/http turns into a GOAWAY
 	}
 	x.next.begun = true
