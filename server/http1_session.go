@@ -121,11 +121,21 @@ func (s *http1Session) Run() {
 		}
 		s.input.Skip(n)
 		s.beginExchange(input[:n])
-		if !s.endExchange(s.service.serve(&s.request)) || seam.Open(s.service.worker).Move(s.conn, s.input.Bytes()) {
+		if !s.endExchange(s.service.serve(&s.request)) || s.move() {
 			return
 		}
 		s.input.Recycle()
 	}
+}
+
+// move follows a response, and reports whether the connection is leaving for another process.
+func (s *http1Session) move() bool {
+	worker := seam.Open(s.service.worker)
+	if !worker.Moving(s.conn) {
+		return false
+	}
+	s.conn.SetReadTimeout(0) // or what is left of the last wait would go along
+	return worker.Move(s.conn, s.input.Bytes())
 }
 
 // beginsHTTP2 hands the connection over if input, which is no HTTP/1, is that preface.

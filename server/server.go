@@ -40,7 +40,11 @@ func New(cfg Config) *Server {
 func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
 	open := s.httpOpener(address, h)
 	ln := s.listen(address, open)
-	seam.Open(ln).AllowMoves(open)
+	seam.Open(ln).AllowMoves(func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
+		idle := open(w, c)
+		c.SetReadTimeout(s.cfg.IdleTimeout) // it is between requests, and not new
+		return idle
+	})
 	return ln
 }
 
