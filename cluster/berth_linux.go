@@ -118,10 +118,11 @@ func (b *ferryBerth) Take(p ferry.Parcel) {
 			seam.Open(w.loop).Relay(c, net.TCPAddrFromAddrPort(p.Local), net.TCPAddrFromAddrPort(p.Remote))
 		}
 		w.welcomeLate(c)
-		if c.SetHandler(ln.reopen(w, c)); p.ReadTimeout > 0 {
+		c.SetHandler(ln.reopen(w, c))
+		// The timeout comes last, as the handler takes these bytes for the start of a message.
+		if seam.Open(w.loop).Replay(c, p.Unread); p.ReadTimeout > 0 {
 			c.SetReadTimeout(p.ReadTimeout)
 		}
-		seam.Open(w.loop).Replay(c, p.Unread)
 		return nil
 	})
 }
@@ -155,7 +156,9 @@ func (b *ferryBerth) send(c *reactor.Conn, unparsed []byte) bool {
 	p := ferry.Parcel{Kind: ferry.Moved, Listener: conns.Listener(c), Unread: slices.Clone(unparsed)}
 	detaching := conns.Detach(c, func(d seam.Detached) {
 		delete(b.flushing, c)
-		p.FD, p.Unread, p.ReadTimeout = d.FD, append(p.Unread, d.Unread...), d.ReadTimeout
+		if p.FD, p.Unread = d.FD, append(p.Unread, d.Unread...); len(d.Unread) == 0 {
+			p.ReadTimeout = d.ReadTimeout // bytes that no handler has seen may have ended that wait
+		}
 		p.Local, p.Remote = addrPort(d.Local), addrPort(d.Remote)
 		w.connections++ // until the primary has it
 		b.ferry.Send(p)
