@@ -40,7 +40,8 @@ func scaleCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "scale N", Short: "Change the number of a service's worker processes"}
 	return controlling(cmd, func(args []string) (control.Request, error) {
 		var workers count
-		if len(args) != 1 || workers.Set(args[0]) != nil {
+		// Whoever writes "+2" wants two more, and not two in all.
+		if len(args) != 1 || strings.Contains(args[0], "+") || workers.Set(args[0]) != nil {
 			return control.Request{}, errors.New("write the number of workers, as in 'rota scale 4'")
 		}
 		return control.Request{Command: control.Scale, Workers: int(workers)}, nil
@@ -59,6 +60,10 @@ func controlling(cmd *cobra.Command, parse func(args []string) (control.Request,
 		request, err := parse(args)
 		if err != nil {
 			return err
+		}
+		// A script's variable may be unset, which must not mean whichever service is running.
+		if flags.Changed("pid") && pid == 0 || flags.Changed("control") && strings.TrimSpace(*path) == "" {
+			return errors.New("no service is named: give --pid a PID or --control a path, or leave both out")
 		}
 		status, err := ask(cmd.Context(), *path, int(pid), request)
 		switch {
