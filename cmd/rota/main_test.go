@@ -38,8 +38,14 @@ type process struct {
 
 func start(t *testing.T, args ...string) *process {
 	t.Helper()
-	cmd := exec.Command(rig.Self(t), args...)
-	cmd.Env = []string{asMain + "=1"}
+	return startFrom(t, rig.Self(t), nil, args...)
+}
+
+// startFrom runs a copy of the test binary. The tester's own settings do not reach it.
+func startFrom(t *testing.T, binary string, env []string, args ...string) *process {
+	t.Helper()
+	cmd := exec.Command(binary, args...)
+	cmd.Env = append([]string{asMain + "=1", "ROTA_MODE=", "ROTA_CONTROL="}, env...)
 	return &process{rig.Start(t, cmd), t}
 }
 
