@@ -78,7 +78,12 @@ func (w *Worker) takeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Hand
 		c.SetHandler(h)
 	}
 	h := c.Handler()
-	if conns := seam.Open(w.loop); conns.Warned(c) {
+	conns := seam.Open(w.loop)
+	switch _, movable := h.(resting); {
+	case !conns.Warned(c):
+	case movable:
+		w.warnSoon(c) // now, it would move without the bytes that the caller has yet to give it
+	default:
 		conns.SetWarned(c, false)
 		w.warn(c)
 	}
