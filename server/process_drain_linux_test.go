@@ -103,10 +103,7 @@ func TestListenerHasItsOwnDrainTimeout(t *testing.T) {
 		s.primary.AwaitLog("the drain timeout passed: 1 connections were aborted")
 	}
 	inBothModes(t, r, func(s *processSite) { test(s, s.stop) })
-	t.Run("reload", func(t *testing.T) {
-		s := processStart(t, r)
-		test(s, s.reload)
-	})
+	processRun(t, "reload", r, func(s *processSite) { test(s, s.reload) })
 }
 
 func TestShortDrainTimeoutOfAListenerDoesNotWaitForTheDefault(t *testing.T) {

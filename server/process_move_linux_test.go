@@ -9,17 +9,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/control"
 	"github.com/rota/rota/internal/rig"
 )
 
 // onEachTransport runs test with a listener "http" on both drivers, and on a Unix socket.
-func onEachTransport(t *testing.T, test func(*processSite)) {
-	onBothDrivers(t, release{}, test)
-	t.Run("unix", func(t *testing.T) {
-		test(processStart(t, release{Listeners: []releaseListener{{Name: "http", Address: "unix:http.sock"}}}))
-	})
+func onEachTransport(t *testing.T, r release, test func(*processSite)) {
+	onBothDrivers(t, r, test)
+	r.Listeners = []releaseListener{{Name: "http", Address: "unix:http.sock"}}
+	processRun(t, "unix", r, test)
 }
 
 func TestReloadMovesIdleConnectionsWithTheirListenerAndAddresses(t *testing.T) {
@@ -47,16 +47,19 @@ func TestReloadMovesIdleConnectionsWithTheirListenerAndAddresses(t *testing.T) {
 }
 
 func TestReloadMovesAConnectionWhosePROXYHeaderComesLate(t *testing.T) {
-	s := processStart(t, release{Listeners: named("http", "proxied")})
+	s := processStart(t, release{Listeners: named("proxied", "stubborn")})
 	c := s.connect("proxied").send("PROXY TCP4 192.0.2.1 ")
-	old := s.beginReload()
-	c.send("192.0.2.2 1111 2222\r\n").wantAlive()
+	old, witness := s.workers(cluster.WorkerServing)[0], s.connectTCP("stubborn")
+	s.reload()
+	s.wantNext(witness.in, "draining\n") // so the older connection has been warned too
+	witness.Close()
+	c.send("192.0.2.2 1111 2222\r\n"+httpPost("/echo", "in the same read")).want(http.StatusOK, "in the same read")
 	s.wantCleanExit(old)
 	c.wantMoved(servedBy{old, "proxied", "192.0.2.2:2222", "192.0.2.1:1111"})
 }
 
 func TestReloadFinishesARequestAndThenMovesItsConnection(t *testing.T) {
-	onEachTransport(t, func(s *processSite) {
+	onEachTransport(t, release{}, func(s *processSite) {
 		before := map[*httpWire]servedBy{}
 		for _, path := range []string{"/echo", "/std/echo"} {
 			c := s.connect("http")
@@ -74,7 +77,7 @@ func TestReloadFinishesARequestAndThenMovesItsConnection(t *testing.T) {
 }
 
 func TestReloadMovesHalfARequestHead(t *testing.T) {
-	onEachTransport(t, func(s *processSite) {
+	onEachTransport(t, release{}, func(s *processSite) {
 		head := httpHead("GET /who", "Padding: "+strings.Repeat("x", 20<<10))
 		cuts := map[*httpWire]int{}
 		for _, cut := range []int{1, 12, len(head) / 2, len(head) - 1} {
@@ -102,7 +105,7 @@ func TestReloadFinishesAHeadThatIsTooLongToMove(t *testing.T) {
 }
 
 func TestReloadKeepsADeepPipelineInOrder(t *testing.T) {
-	onEachTransport(t, func(s *processSite) {
+	onEachTransport(t, release{}, func(s *processSite) {
 		body := func(i int) string { return httpPayload()[i%1000:][:i*i%5000] }
 		c, reloaded, sent := s.connect("http"), make(chan error, 1), make(chan int, 500)
 		before := c.who()
@@ -133,7 +136,8 @@ func TestReloadKeepsADeepPipelineInOrder(t *testing.T) {
 }
 
 func TestReloadMovesASlowReaderOnceItHasItsResponse(t *testing.T) {
-	onEachTransport(t, func(s *processSite) {
+	t.Parallel()
+	test := func(s *processSite) {
 		c := s.connect("http")
 		before := c.who()
 		reply := c.send(httpHead("GET /large")).head()
@@ -143,6 +147,10 @@ func TestReloadMovesASlowReaderOnceItHasItsResponse(t *testing.T) {
 		c.want(http.StatusOK, "behind")
 		s.wantCleanExit(before.PID)
 		c.wantMoved(before)
+	}
+	t.Run("its handler awaits", func(t *testing.T) { onEachTransport(t, release{}, test) })
+	t.Run("its handler has returned", func(t *testing.T) {
+		onEachTransport(t, release{Watermarks: backpressure.Watermarks{High: 2 * largeReply * len(httpPayload())}}, test)
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
@@ -46,6 +47,7 @@ type release struct {
 	HeaderTimeout, IdleTimeout            time.Duration
 	DrainDelay, DrainTimeout, DrainSpread time.Duration
 	StartTimeout, HangTimeout             time.Duration
+	Watermarks                            backpressure.Watermarks
 	Listeners                             []releaseListener
 	NeverReady                            bool
 }
@@ -71,7 +73,7 @@ func runRelease(folder string) error {
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	srv := server.New(server.Config{
-		Mode: r.Mode, Driver: r.Driver, Workers: r.Workers, MaxConnections: r.MaxConnections, Logger: log,
+		Mode: r.Mode, Driver: r.Driver, Workers: r.Workers, MaxConnections: r.MaxConnections, Watermarks: r.Watermarks, Logger: log,
 		HeaderTimeout: r.HeaderTimeout, IdleTimeout: r.IdleTimeout, MaxLag: time.Hour, // a busy machine must shed nothing
 		DrainDelay: r.DrainDelay, DrainTimeout: r.DrainTimeout, DrainSpread: r.DrainSpread,
 		Supervision: cluster.Supervision{

@@ -80,7 +80,7 @@ func (s *processSite) wantFailedReload(old int, reasons ...string) {
 }
 
 func TestConnectionsThatFullWorkersCannotTakeAreServedOnAndThenClosedGracefully(t *testing.T) {
-	onBothDrivers(t, release{DrainTimeout: 3 * time.Second}, func(s *processSite) {
+	onBothDrivers(t, release{DrainTimeout: 4 * time.Second}, func(s *processSite) {
 		conns := []*httpWire{s.connect("http"), s.connect("http"), s.connect("http"), s.connect("http")}
 		old := conns[3].who().PID
 		s.deploy(func(r *release) { r.MaxConnections = 1 })

@@ -59,25 +59,21 @@ func processStart(t *testing.T, r release) *processSite {
 	return s
 }
 
+func processRun(t *testing.T, name string, r release, test func(*processSite)) {
+	t.Run(name, func(t *testing.T) { test(processStart(t, r)) })
+}
+
 func onBothDrivers(t *testing.T, r release, test func(*processSite)) {
 	t.Parallel()
-	for _, driver := range []reactor.Driver{reactor.Epoll, reactor.Portable} {
-		t.Run(string(driver), func(t *testing.T) {
-			own := r
-			own.Driver = driver
-			test(processStart(t, own))
-		})
+	for _, r.Driver = range []reactor.Driver{reactor.Epoll, reactor.Portable} {
+		processRun(t, string(r.Driver), r, test)
 	}
 }
 
 func inBothModes(t *testing.T, r release, test func(*processSite)) {
 	t.Parallel()
-	for _, mode := range []cluster.Mode{cluster.WorkerMode, cluster.ProcessMode} {
-		t.Run(string(mode), func(t *testing.T) {
-			own := r
-			own.Mode = mode
-			test(processStart(t, own))
-		})
+	for _, r.Mode = range []cluster.Mode{cluster.WorkerMode, cluster.ProcessMode} {
+		processRun(t, string(r.Mode), r, test)
 	}
 }
 
