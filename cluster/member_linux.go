@@ -106,6 +106,9 @@ func (m *member) hear(msg link.Message, size int) {
 
 func (m *member) welcome(hello *link.Hello, size int) (err error) {
 	p, s := m.primary, m.seat
+	if m.id < len(p.slots) {
+		size = len(p.slots) // it may have changed since the spawn
+	}
 	welcome := &link.Welcome{ID: m.id, Size: size, Generation: m.generation.number, BeatEvery: p.beatEvery(), TicketKeys: p.ticketKeys}
 	if welcome.Version, err = hello.Version(); err != nil {
 		return err
