@@ -168,7 +168,11 @@ func (m *member) leave() {
 	} else if m.state == WorkerServing {
 		m.setDeadline(moment, func() {
 			m.primary.replace(m)
-			m.setDeadline(m.primary.cfg.StartTimeout, m.retire)
+			m.setDeadline(m.primary.cfg.StartTimeout, func() {
+				if m.primary.ctx.Err() == nil { // or else it serves out the drain delay
+					m.retire()
+				}
+			})
 		})
 	}
 }
