@@ -212,6 +212,7 @@ func (m *member) withdraw() {
 	m.state = WorkerDraining
 	m.primary.broker.unseat(m.seat)
 	m.primary.updateRoster()
+	m.primary.noteExhaustion()
 }
 
 // retire drains a worker that is serving, while others take its place.
@@ -283,6 +284,7 @@ func (m *member) bury(status error) {
 	p.members = slices.DeleteFunc(p.members, func(other *member) bool { return other == m })
 	m.seat.vacate()
 	p.updateRoster()
+	p.noteExhaustion()
 	m.emit(EventExited, m.failure)
 	p.changed.Wake()
 }

@@ -116,7 +116,8 @@ func (p *primary) replace(m *member) {
 }
 
 func (p *primary) noteExhaustion() {
-	p.hopeless.Store(len(p.broker.seats) == 0 && !slices.ContainsFunc(p.slots, func(s *slot) bool { return !s.exhausted }))
+	hope := len(p.broker.seats) > 0 || len(p.slots) == 0 || slices.ContainsFunc(p.slots, func(s *slot) bool { return !s.exhausted })
+	p.hopeless.Store(!hope)
 }
 
 func (p *primary) freshBudget() restartBudget {
@@ -159,6 +160,7 @@ func (p *primary) scaleNow(t *scheduler.Task, size int, overheard bool) error {
 		m.retire()
 	}
 	p.slots = p.slots[:size]
+	p.noteExhaustion()
 	p.cluster.size.Store(int64(size))
 	p.tellAll(link.Message{Size: size})
 	return nil
