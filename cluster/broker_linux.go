@@ -42,7 +42,7 @@ type broker struct {
 type ticket struct {
 	ferry.Parcel
 	port  *port
-	since time.Duration // when it joined the queue
+	since time.Duration // when it joined the queue, less its earlier waits there
 }
 
 func newBroker(loop *reactor.Loop, cfg *Config, progressed func()) *broker {
@@ -128,7 +128,7 @@ func (b *broker) place(t ticket) {
 }
 
 func (b *broker) hold(t ticket) {
-	t.since = seam.Open(b.loop.Loop).Clock()
+	t.since = seam.Open(b.loop.Loop).Clock() - t.Queued
 	b.queue.Push(t)
 	b.reviewSoon()
 }
@@ -151,9 +151,10 @@ func (b *broker) deal(t ticket) bool {
 func (b *broker) advance() {
 	now := seam.Open(b.loop.Loop).Now()
 	for range b.queue.Len() {
-		switch t := b.queue.Pop(); {
+		t := b.queue.Pop()
+		switch t.Queued = now - t.since; {
 		case b.deal(t):
-		case now-t.since < b.queueTimeout:
+		case t.Queued < b.queueTimeout:
 			b.queue.Push(t)
 		default:
 			unix.Close(t.FD)

@@ -41,6 +41,8 @@ type Parcel struct {
 	Remote, Local netip.AddrPort
 	ReadTimeout   time.Duration
 	Unread        []byte
+	// Queued is the sender's own note of how long it has kept the parcel waiting. It does not travel.
+	Queued time.Duration
 }
 
 // Report is the state of a worker, which comes with each receipt.
