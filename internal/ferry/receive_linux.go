@@ -54,7 +54,7 @@ func (f *Ferry) receiveOne() (more bool) {
 	}
 	switch packet := (&fields{rest: f.input[1:n]}); f.input[0] {
 	case batchType:
-		fds = f.unload(packet, fds)
+		fds = f.unload(packet, f.leaveOneFree(fds))
 	case receiptType:
 		f.settle(packet)
 	}
@@ -62,6 +62,20 @@ func (f *Ferry) receiveOne() (more bool) {
 		unix.Close(fd)
 	}
 	return true
+}
+
+// leaveOneFree gives up the last descriptor if the process has no other. Package net
+// copies a socket to take it over, and after the receipt a failure would lose the client.
+func (f *Ferry) leaveOneFree(fds []int) []int {
+	if len(fds) == 0 {
+		return fds
+	}
+	spare, err := unix.FcntlInt(uintptr(f.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		fds, spare = fds[:len(fds)-1], fds[len(fds)-1]
+	}
+	unix.Close(spare)
+	return fds
 }
 
 // unload takes parcels up to the first that it cannot. At the descriptor limit the kernel
