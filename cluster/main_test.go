@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -21,7 +22,20 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// programVariable names the entry of programs that the test binary is to play instead of testing.
+const programVariable = "ROTA_TEST_PROGRAM"
+
+var programs = map[string]func() error{}
+
+func TestMain(m *testing.M) {
+	play := programs[os.Getenv(programVariable)]
+	if play == nil {
+		goleak.VerifyTestMain(m)
+	} else if err := play(); err != nil {
+		fmt.Fprintln(os.Stderr, "the program failed:", err)
+		os.Exit(1)
+	}
+}
 
 const anyPort = "127.0.0.1:0"
 

@@ -1,0 +1,201 @@
+package cluster
+
+// This file is the program that the process tests run, as a primary and as its workers.
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+const scenarioVariable = "ROTA_TEST_SCENARIO"
+
+// scenario is the program's settings. Its mode is ROTA_MODE's.
+type scenario struct {
+	Dir, Address, Driver string
+	Policy               Policy
+
+	Workers, MaxConnections, MaxRestarts    int
+	MaxMemory                               int64
+	DrainDelay, DrainTimeout                time.Duration
+	StartTimeout, HangTimeout, QueueTimeout time.Duration
+
+	LogEvents    bool // instead of OnEvent
+	SecondServer bool
+}
+
+// A fault is read from a file by each worker as it starts.
+const (
+	crashAtOnce     = "crash at once"
+	crashWhenAsked  = "crash at the first request"
+	failOnStart     = "fail in OnStart"
+	waitBeforeStart = "wait before Start" // until the fault is changed
+	waitInOnStart   = "wait in OnStart"   // likewise
+	futureProtocol  = "speak a future protocol"
+)
+
+// identity is a worker's answer to every request.
+type identity struct {
+	ID, PID, Size, Procs        int
+	Role, Release, NotifySocket string
+}
+
+func init() { programs["scenario"] = playScenario }
+
+func say(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func playScenario() error {
+	var s scenario
+	if err := json.Unmarshal([]byte(os.Getenv(scenarioVariable)), &s); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	if err := actAsInit(); err != nil {
+		return err
+	}
+	fault := s.fault()
+	c := New(s.config(fault))
+	ln := c.Listen(s.Address, func(w *Worker, _ *reactor.Conn) reactor.Handler { return s.handler(w, fault) })
+	if c.Role() == WorkerProcess {
+		s.misbehave(ctx, fault)
+	}
+	context.AfterFunc(c.Draining(), func() { say("%v %d drains", c.Role(), os.Getpid()) })
+	if err := c.Start(ctx); err != nil {
+		return err
+	}
+	if s.SecondServer {
+		say("second server in the %v: %v", c.Role(), New(Config{Workers: 1}).Start(ctx))
+	}
+	if c.Role() != WorkerProcess {
+		go reportHealth(c)
+		say("%v listens on %s %s", c.Role(), ln.Addr().Network(), ln.Addr())
+	}
+	return c.Wait()
+}
+
+func (s scenario) config(fault string) Config {
+	cfg := Config{
+		Workers: s.Workers, Policy: s.Policy, MaxConnections: s.MaxConnections, DrainDelay: s.DrainDelay, DrainTimeout: s.DrainTimeout,
+		Loop: reactor.Config{Driver: reactor.Driver(s.Driver)},
+		Supervision: Supervision{
+			StartTimeout: s.StartTimeout, HangTimeout: s.HangTimeout, QueueTimeout: s.QueueTimeout,
+			MaxMemory: s.MaxMemory, MaxRestarts: s.MaxRestarts, RestartWindow: time.Hour,
+		},
+		OnStart: func(t *scheduler.Task, w *Worker) error {
+			if fault == failOnStart && w.ID() == 0 {
+				return errBoom
+			} else if fault == waitInOnStart {
+				s.waitOut(t.Context(), fault)
+			}
+			return nil
+		},
+		OnStop: func(*scheduler.Task, *Worker) error {
+			say("OnStop in %d.", os.Getpid())
+			return nil
+		},
+	}
+	if !s.LogEvents {
+		cfg.Supervision.OnEvent = func(e Event) { say("event: %s, worker %d, pid %d: %v", e.Kind, e.Worker, e.PID, e.Err) }
+	}
+	return cfg
+}
+
+func (s scenario) fault() string {
+	text, _ := os.ReadFile(filepath.Join(s.Dir, "fault")) // usually there is none
+	return string(text)
+}
+
+func (s scenario) waitOut(ctx context.Context, fault string) {
+	for say("%d is waiting", os.Getpid()); s.fault() == fault && ctx.Err() == nil; {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func (s scenario) misbehave(ctx context.Context, fault string) {
+	switch fault {
+	case crashAtOnce:
+		say("there is no database")
+		os.Exit(3)
+	case waitBeforeStart:
+		s.waitOut(ctx, fault)
+	case futureProtocol:
+		toPrimary, _ := link.ToPrimary()
+		toPrimary.Send(link.Message{Hello: &link.Hello{Oldest: 98, Newest: 99}})
+		<-ctx.Done()
+	}
+}
+
+// reportHealth logs each change.
+func reportHealth(c *Cluster) {
+	for last := ""; ; time.Sleep(10 * time.Millisecond) {
+		if now := fmt.Sprintf("ready: %v; live: %v", c.ready(), c.live()); now != last {
+			say("%s", now)
+			last = now
+		}
+	}
+}
+
+var hoard []byte
+
+// handler takes one short request at a time, and so needs no buffer. Only the client closes.
+func (s scenario) handler(w *Worker, fault string) reactor.Handler {
+	return reactor.Funcs{Data: func(c *reactor.Conn, p []byte) {
+		if fault == crashWhenAsked {
+			os.Exit(4)
+		}
+		verb, argument, _ := strings.Cut(string(p), " ")
+		n, _ := strconv.Atoi(argument)
+		switch verb {
+		case "spin":
+			s.spin()
+		case "hoard":
+			hoard = bytes.Repeat([]byte{1}, n)
+		case "limit":
+			w.cluster.listeners[0].SetMaxConnections(n)
+		case "descriptors":
+			leaveDescriptors(n)
+		}
+		reply, _ := json.Marshal(identity{
+			w.ID(), os.Getpid(), w.cluster.Size(), runtime.GOMAXPROCS(0), w.cluster.Role().String(), os.Getenv("RELEASE"), os.Getenv("NOTIFY_SOCKET"),
+		})
+		_, _ = c.Write(reply) // the client notices a loss
+	}}
+}
+
+func (s scenario) spin() {
+	for say("%d spins", os.Getpid()); ; runtime.Gosched() {
+		if syscall.Access(filepath.Join(s.Dir, "enough"), 0) == nil {
+			return
+		}
+	}
+}
+
+var squandered []int
+
+// leaveDescriptors uses up all but n of a low limit.
+func leaveDescriptors(n int) {
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 128, Max: 128}); err != nil {
+		panic(err)
+	}
+	for fd, err := syscall.Dup(0); err == nil; fd, err = syscall.Dup(0) {
+		squandered = append(squandered, fd)
+	}
+	for _, fd := range squandered[len(squandered)-n:] {
+		syscall.Close(fd)
+	}
+	squandered = squandered[:len(squandered)-n]
+}
