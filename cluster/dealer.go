@@ -51,10 +51,9 @@ type door struct {
 	turn     int
 }
 
-func (c *Cluster) addDealer(loop *reactor.Loop, workers ...*Worker) *dealer {
+func (c *Cluster) addDealer(loop *reactor.Loop, workers ...*Worker) {
 	d := &dealer{loop: loop, policy: c.cfg.Policy, workers: workers, limitLog: rate.Sometimes{Interval: time.Minute}}
 	c.dealers = append(c.dealers, d)
-	return d
 }
 
 func (d *dealer) post(fn func()) bool { return seam.Open(d.loop.Loop).Deliver(seam.Func(fn)) }

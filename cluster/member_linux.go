@@ -163,9 +163,10 @@ func (m *member) check() {
 // leave follows a signal to the worker. It waits a moment, as the primary may be getting the same one.
 func (m *member) leave() {
 	const moment = 100 * time.Millisecond
-	if m.state == WorkerStarting {
+	switch m.state {
+	case WorkerStarting:
 		m.fail(errors.New("it was asked to stop"))
-	} else if m.state == WorkerServing {
+	case WorkerServing:
 		m.setDeadline(moment, func() {
 			m.primary.replace(m)
 			m.setDeadline(m.primary.cfg.StartTimeout, func() {

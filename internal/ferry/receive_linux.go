@@ -19,7 +19,7 @@ type receipt struct {
 
 // Receive handles every packet that has arrived.
 func (f *Ferry) Receive() {
-	for f.receiveOne() { //nolint:revive // the condition does the work
+	for f.receiveOne() {
 	}
 }
 
