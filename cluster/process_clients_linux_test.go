@@ -81,10 +81,10 @@ func (s *service) identify(id int) identity {
 	return who
 }
 
-// spin puts a worker into a CPU loop, until the file "enough" is written.
-func (s *service) spin(id int) (caller, identity) {
+// spin puts worker 0 into a CPU loop, until the file "enough" is written.
+func (s *service) spin() (caller, identity) {
 	s.r.Helper()
-	c, who := s.reach(id)
+	c, who := s.reach(0)
 	c.send("spin")
 	s.AwaitLog(`\d+ spins`)
 	return c, who

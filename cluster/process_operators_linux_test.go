@@ -135,7 +135,7 @@ func TestSystemdsWatchdogStarvesWhileALoopIsStuck(t *testing.T) {
 	m := underManager(t, "worker", scenario{Workers: 2, HangTimeout: 200 * time.Millisecond})
 	m.expect("READY=1")
 	m.expect(watchdog)
-	c, who := m.spin(0)
+	c, who := m.spin()
 	expectValue(t, "the role", who.Role, "standalone")
 	m.r.Eventually("it starves", func() bool {
 		_, err := m.next(300 * time.Millisecond)

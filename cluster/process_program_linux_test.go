@@ -3,9 +3,9 @@ package cluster
 // This file is the program that the process tests run, as a primary and as its workers.
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -149,8 +149,6 @@ func reportHealth(c *Cluster) {
 	}
 }
 
-var hoard []byte
-
 // handler takes one short request at a time, and so needs no buffer. Only the client closes.
 func (s scenario) handler(w *Worker, fault string) reactor.Handler {
 	return reactor.Funcs{Data: func(c *reactor.Conn, p []byte) {
@@ -163,7 +161,7 @@ func (s scenario) handler(w *Worker, fault string) reactor.Handler {
 		case "spin":
 			s.spin()
 		case "hoard":
-			hoard = bytes.Repeat([]byte{1}, n)
+			go hoard(n)
 		case "limit":
 			w.cluster.listeners[0].SetMaxConnections(n)
 		case "descriptors":
@@ -184,18 +182,23 @@ func (s scenario) spin() {
 	}
 }
 
-var squandered []int
-
-// leaveDescriptors uses up all but n of a low limit.
-func leaveDescriptors(n int) {
-	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 128, Max: 128}); err != nil {
+// hoard avoids the heap, where the race detector would multiply the cost.
+func hoard(size int) {
+	if _, err := syscall.Mmap(-1, 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON|syscall.MAP_POPULATE); err != nil {
 		panic(err)
 	}
-	for fd, err := syscall.Dup(0); err == nil; fd, err = syscall.Dup(0) {
-		squandered = append(squandered, fd)
+}
+
+// leaveDescriptors sets the limit so that n more can be opened, and any that another thread holds just now.
+func leaveDescriptors(n int) {
+	var limit syscall.Rlimit
+	err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	for limit.Cur = 3; n > 0; limit.Cur++ {
+		if syscall.Fstat(int(limit.Cur), new(syscall.Stat_t)) != nil {
+			n--
+		}
 	}
-	for _, fd := range squandered[len(squandered)-n:] {
-		syscall.Close(fd)
+	if err := errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)); err != nil {
+		panic(err)
 	}
-	squandered = squandered[:len(squandered)-n]
 }

@@ -31,7 +31,7 @@ func TestWorkersDrainAndExitWhenThePrimaryIsKilled(t *testing.T) {
 func TestHungWorkerDoesNotOutliveItsPrimaryForLong(t *testing.T) {
 	t.Parallel()
 	s := startService(alone(t), scenario{Workers: 1, DrainTimeout: time.Millisecond})
-	c, _ := s.spin(0)
+	c, _ := s.spin()
 	s.Signal(syscall.SIGKILL)
 	s.expectExit(killed)
 	c.expectTurnedAway()

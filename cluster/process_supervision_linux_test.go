@@ -101,7 +101,7 @@ func TestLivenessFailsWhenAWorkerDiesThatCouldNotBeReplaced(t *testing.T) {
 func TestHungWorkerIsReplacedAndItsStacksAreDumped(t *testing.T) {
 	t.Parallel()
 	s := startService(alone(t), scenario{Workers: 1, HangTimeout: time.Second})
-	c, hung := s.spin(0)
+	c, hung := s.spin()
 	waiting := s.call()
 	expectValue(t, "the reason", s.awaitEvent(EventHung, hung.PID), "its loop did not turn for 1s")
 	s.AwaitLog(`(?s)SIGQUIT.*goroutine \d+`)
