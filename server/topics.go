@@ -51,7 +51,9 @@ type Topics struct {
 	audiences map[string][]*audience
 	couriers  map[*scheduler.Loop]*courier
 	published uint64
-	relayed   atomic.Int64 // bytes on their way to other processes
+
+	// The bytes on their way to other processes. Counts have a bound of their own, so a backlog does not refuse them.
+	relayed, counting atomic.Int64
 }
 
 // audience is a topic's subscribers on one loop.

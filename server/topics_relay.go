@@ -27,13 +27,16 @@ func (t *Topics) relay(uplink bus.Carrier, topic string, message []byte, quiet b
 	if len(body) > bus.MaxBody {
 		return fmt.Errorf("%w: between processes the limit is %d bytes", ErrFrameTooLarge, bus.MaxBody)
 	}
-	cost := int64(len(body) + parcelCost)
-	if t.relayed.Add(cost)-cost >= int64(t.cfg.MaxQueued) {
-		t.relayed.Add(-cost)
+	cost, pending := int64(len(body)+parcelCost), &t.counting
+	if quiet {
+		pending = &t.relayed
+	}
+	if pending.Add(cost)-cost >= int64(t.cfg.MaxQueued) {
+		pending.Add(-cost)
 		return t.errBehind()
 	}
 	uplink(bus.Letter{Channel: t.channel(), To: bus.Everyone, Quiet: quiet, Body: body}, func(a bus.Answer) {
-		t.relayed.Add(-cost)
+		pending.Add(-cost)
 		done(a)
 	})
 	return nil
