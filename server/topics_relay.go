@@ -77,6 +77,9 @@ func (t *Topics) count(topic string, done func(int)) error {
 	}
 	return t.relay(uplink, topic, nil, false, func(a bus.Answer) {
 		sum := 0
+		if a.Absent { // the primary has ended, and from now on Publish reaches only this process
+			sum = t.subscribersHere(topic)
+		}
 		for n, size := binary.Uvarint(a.Body); size > 0; n, size = binary.Uvarint(a.Body) {
 			sum, a.Body = sum+int(n), a.Body[size:]
 		}
