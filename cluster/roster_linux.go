@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/rota/rota/internal/bus"
@@ -24,7 +25,11 @@ func (r *roster) carry(letter bus.Letter, done func(bus.Answer)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if letter.To == bus.Everyone {
-		bus.Spread(r.all, letter, done)
+		all := r.all
+		if resident := bus.Resident(letter.Channel); resident != nil {
+			all = append(slices.Clip(all), resident)
+		}
+		bus.Spread(all, letter, done)
 	} else if carry := r.byID[letter.To]; carry != nil {
 		carry(letter, done)
 	} else {

@@ -51,6 +51,7 @@ type Topics struct {
 	audiences map[string][]*audience
 	couriers  map[*scheduler.Loop]*courier
 	published uint64
+	lodging   bool // see lodge
 
 	// The bytes on their way to other processes. Counts have a bound of their own, so a backlog does not refuse them.
 	relayed, counting atomic.Int64
@@ -118,6 +119,7 @@ func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscr
 	if c == nil {
 		c = newCourier(t, loop)
 		t.couriers[loop] = c
+		t.lodge()
 	}
 	i := slices.IndexFunc(t.audiences[topic], func(a *audience) bool { return a.courier == c })
 	if i < 0 {
@@ -146,5 +148,6 @@ func (s *subscription) leave() {
 	}
 	if c.audiences--; c.audiences == 0 {
 		delete(t.couriers, c.loop)
+		t.lodge()
 	}
 }

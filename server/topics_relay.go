@@ -21,6 +21,18 @@ var errCensusTimeout = fmt.Errorf("a worker process did not count its subscriber
 
 func (t *Topics) channel() string { return fmt.Sprintf("topics/%q", t.cfg.Name) }
 
+// lodge needs the lock. It has letters reach the subscribers of a second server in the primary. Unlike a worker, a
+// primary is not known for one when its Topics are made, and any other process must be free to repeat and drop them.
+func (t *Topics) lodge() {
+	switch wanted := len(t.couriers) > 0; {
+	case wanted && !t.lodging:
+		t.lodging = bus.Reside(t.channel(), t.receive) // in a worker it is there already
+	case !wanted && t.lodging:
+		bus.Evict(t.channel())
+		t.lodging = false
+	}
+}
+
 // relay asks for a count unless quiet. A letter's body is the topic's length, the topic and the message.
 func (t *Topics) relay(uplink bus.Carrier, topic string, message []byte, quiet bool, done func(bus.Answer)) error {
 	body := append(append(binary.AppendUvarint(nil, uint64(len(topic))), topic...), message...)

@@ -15,7 +15,7 @@ const MaxBody = 16 << 20
 // The recipients that are not one worker.
 const (
 	Primary  = -1
-	Everyone = -2 // each worker, draining ones too
+	Everyone = -2 // each worker, draining ones too, and a resident in the primary
 )
 
 // Letter is a message on its way.
@@ -76,12 +76,15 @@ func Uplink() Carrier {
 	return nil
 }
 
-// Reside has a channel's letters from other processes given to c, for the life of this one.
+// Reside has a channel's letters from other processes given to c, until Evict.
 // It reports false if the name is taken.
 func Reside(channel string, c Carrier) bool {
 	_, taken := residents.LoadOrStore(channel, c)
 	return !taken
 }
+
+// Evict undoes a Reside that succeeded.
+func Evict(channel string) { residents.Delete(channel) }
 
 // Resident returns what Reside was given, or nil.
 func Resident(channel string) Carrier {
