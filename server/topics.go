@@ -102,14 +102,12 @@ func (t *Topics) errBehind() error {
 	return fmt.Errorf("%w: a worker has %d bytes of messages to deliver", scheduler.ErrQueueFull, t.cfg.MaxQueued)
 }
 
-// enqueue needs the lock. taken is called when the first courier takes the message up, or at once if there is none.
+// enqueue needs the lock. Each courier calls taken, when it takes the message up or has nobody left for it.
 func (t *Topics) enqueue(topic string, message []byte, taken func()) {
 	t.published++
 	for _, a := range t.audiences[topic] {
 		a.courier.enqueue(parcel{a, message, t.published, taken})
-		taken = func() {}
 	}
-	taken()
 }
 
 func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscription {
@@ -148,6 +146,7 @@ func (s *subscription) leave() {
 	}
 	if c.audiences--; c.audiences == 0 {
 		delete(t.couriers, c.loop)
+		c.dropParcels()
 		t.lodge()
 	}
 }

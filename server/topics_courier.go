@@ -60,6 +60,13 @@ func (c *courier) enqueue(p parcel) {
 	}
 }
 
+// dropParcels needs the lock. The loop may be about to end, and a publisher in another process waits for each.
+func (c *courier) dropParcels() {
+	for c.queued = 0; c.parcels.Len() > 0; {
+		c.parcels.Pop().taken()
+	}
+}
+
 // Run delivers one turn's share.
 func (c *courier) Run() {
 	share := min(bytesPerTurn, c.topics.cfg.MaxBacklog/4+1)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/bus"
@@ -54,7 +55,7 @@ func (t *Topics) relay(uplink bus.Carrier, topic string, message []byte, quiet b
 	return nil
 }
 
-// receive answers once the courier has the message in hand, so the publisher's bound is also its queue's.
+// receive answers once every courier has the message in hand, so the publisher's bound is also their queues'.
 func (t *Topics) receive(letter bus.Letter, done func(bus.Answer)) {
 	length, size := binary.Uvarint(letter.Body)
 	if size <= 0 || length > uint64(len(letter.Body)-size) {
@@ -68,7 +69,15 @@ func (t *Topics) receive(letter bus.Letter, done func(bus.Answer)) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.enqueue(topic, message, func() { done(bus.Answer{}) })
+	var left atomic.Int64
+	taken := func() {
+		if left.Add(-1) == 0 {
+			done(bus.Answer{})
+		}
+	}
+	left.Store(int64(len(t.audiences[topic])) + 1)
+	t.enqueue(topic, message, taken)
+	taken()
 }
 
 func (t *Topics) subscribersHere(topic string) (n int) {
