@@ -18,23 +18,30 @@ type roster struct {
 }
 
 func (r *roster) carry(letter bus.Letter, done func(bus.Answer)) {
-	if letter.To == bus.Primary {
+	switch letter.To {
+	case bus.Primary:
 		r.desk.take(letter, done)
-		return
+	case bus.Everyone:
+		r.broadcast(letter, done)
+	default:
+		r.mu.Lock()
+		carry := r.byID[letter.To]
+		if r.mu.Unlock(); carry != nil { // a loss is logged, and the program's logger may publish
+			carry(letter, done)
+		} else {
+			done(bus.Nobody(fmt.Sprintf("worker %d is down", letter.To)))
+		}
 	}
+}
+
+func (r *roster) broadcast(letter bus.Letter, done func(bus.Answer)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if letter.To == bus.Everyone {
-		all := r.all
-		if resident := bus.Resident(letter.Channel); resident != nil {
-			all = append(slices.Clip(all), resident)
-		}
-		bus.Spread(all, letter, done)
-	} else if carry := r.byID[letter.To]; carry != nil {
-		carry(letter, done)
-	} else {
-		done(bus.Nobody(fmt.Sprintf("worker %d is down", letter.To)))
+	all := r.all
+	if resident := bus.Resident(letter.Channel); resident != nil {
+		all = append(slices.Clip(all), resident)
 	}
+	bus.Spread(all, letter, done)
 }
 
 // updateRoster gives an ID to the worker that serves, or else to the newest that has it.
