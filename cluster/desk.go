@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -99,9 +98,7 @@ func (d *desk) answer(letter bus.Letter, body []byte, err error) bus.Answer {
 	if err == nil {
 		return bus.Answer{Body: body}
 	}
-	if crash, crashed := errors.AsType[*scheduler.PanicError](err); crashed {
-		d.loop.Logger().Error("a message's handler panicked", "channel", letter.Channel, "error", err, "stack", crash.Stack)
-	} else if letter.Quiet {
+	if letter.Quiet { // the loop has logged a panic's stack
 		d.loop.Logger().Error("a message's handler failed", "channel", letter.Channel, "error", err)
 	}
 	return bus.Answer{Problem: cmp.Or(err.Error(), "its handler failed")}
