@@ -52,7 +52,12 @@ type ChannelConfig[M, R any] struct {
 // Both travel as JSON in either mode, so the recipient has a copy, of what JSON can hold.
 //
 // A recipient handles a channel's messages one at a time, as tasks on its loop, and those of one sender
-// in order. A handler's error goes back as text to whoever waits for a reply, and is otherwise logged.
+// in order. A handler's error, or a reply that is too large, goes back as text to whoever waits for a reply,
+// and is otherwise logged. A request times out if it waits for its own sender: from a handler
+// to its own worker on the same channel, or from OnStart to its own worker.
+//
+// An ID names the worker that serves under it, so after a reload a draining worker's is its successor's.
+// A worker process is down until its program has called Start, which may be after another's OnStart.
 //
 // The methods that take a task await, and the Blocking ones are for any goroutine but a loop's. A wait for
 // room fails as a [semaphore.Semaphore]'s does, and then nothing was sent. A request that
