@@ -33,8 +33,12 @@ func file(contentType string, content []byte) server.HandlerFunc {
 	}
 }
 
-func routes() (server.Handler, error) {
-	join, err := newRoom()
+func routes(srv *server.Server) (server.Handler, error) {
+	nextGuest, err := newCounter(srv)
+	if err != nil {
+		return nil, err
+	}
+	join, err := newRoom(nextGuest)
 	if err != nil {
 		return nil, err
 	}
@@ -48,12 +52,11 @@ func routes() (server.Handler, error) {
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "the address to serve")
 	flag.Parse()
-	site, err := routes()
+	srv := server.New(server.Config{})
+	site, err := routes(srv)
 	if err != nil {
 		log.Fatal(err)
 	}
-
-	srv := server.New(server.Config{})
 	srv.HTTP(*listen, site)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once

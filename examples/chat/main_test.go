@@ -12,17 +12,13 @@ import (
 
 	"github.com/rota/rota/examples/internal/serve"
 	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/server/servertest"
 )
 
 func TestTwoGuestsChatInChromiumAndMarkupStaysText(t *testing.T) {
 	const markup = `<img src=x onerror="document.title='run'"> &amp; <b>é €</b>`
 	chromium := rig.Program(t, "chromium")
-	site, err := routes()
-	if err != nil {
-		t.Fatal(err)
-	}
-	home, b := servertest.HTTP(t, site).URL, startBrowser(&rig.Rig{T: t}, chromium)
+	r := &rig.Rig{T: t, Logs: &rig.Logs{}}
+	home, b := "http://"+serve.Site(r, routes).String(), startBrowser(r, chromium)
 	first := b.open(home)
 	first.awaitText("#status", "You are guest-1")
 	second := b.open(home)
@@ -53,9 +49,7 @@ func TestTwoGuestsChatInChromiumAndMarkupStaysText(t *testing.T) {
 
 func TestFloodIsSlowedAndBinaryIsRefused(t *testing.T) {
 	rig.Simulate(t, rig.Seed(t), rig.Choppy, func(r *rig.Rig) {
-		site, err := routes()
-		r.Must(err)
-		client := r.Dial(serve.HTTP(r, site))
+		client := r.Dial(serve.Site(r, routes))
 		socket := struct {
 			io.Reader
 			io.Writer

@@ -3,10 +3,11 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"sync/atomic"
 
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/websocket"
 )
@@ -35,22 +36,42 @@ type guest struct {
 
 type conn = websocket.Conn[guest]
 
-type room struct {
-	topics   *server.Topics
-	arrivals atomic.Int64
+// counter awaits the next guest's number.
+type counter func(*scheduler.Task) (int, error)
+
+// newCounter counts in the primary. In process mode, each worker would otherwise have a guest-1 of its own.
+func newCounter(srv *server.Server) (counter, error) {
+	arrivals := 0
+	numbers, err := server.NewChannel(srv, cluster.ChannelConfig[struct{}, int]{
+		Name: "guest numbers",
+		OnPrimary: func(*scheduler.Task, struct{}) (int, error) {
+			arrivals++
+			return arrivals, nil
+		},
+	})
+	return func(t *scheduler.Task) (int, error) { return numbers.Request(t, cluster.ToPrimary, struct{}{}) }, err
 }
 
-func newRoom() (server.HandlerFunc, error) {
+type room struct {
+	topics    *server.Topics
+	nextGuest counter
+}
+
+func newRoom(nextGuest counter) (server.HandlerFunc, error) {
 	topics, err := server.NewTopics(server.TopicsConfig{})
 	if err != nil {
 		return nil, err
 	}
-	r := &room{topics: topics}
+	r := &room{topics: topics, nextGuest: nextGuest}
 	return websocket.New(websocket.Handler[guest]{MaxMessage: 2 << 10, Open: r.join, Message: r.say, Close: r.leave})
 }
 
 func (r *room) join(c *conn) error {
-	c.State = guest{fmt.Sprint("guest-", r.arrivals.Add(1)), rate.NewLimiter(linesPerSecond, linesPerSecond)}
+	number, err := r.nextGuest(c.Task())
+	if err != nil {
+		return err
+	}
+	c.State = guest{fmt.Sprint("guest-", number), rate.NewLimiter(linesPerSecond, linesPerSecond)}
 	if _, err := c.Send(websocket.Message{Data: event{Kind: "welcome", Guest: c.State.name}.encode()}); err != nil {
 		return err
 	}
@@ -74,7 +95,9 @@ func (r *room) say(c *conn, m websocket.Message) error {
 }
 
 func (r *room) leave(c *conn, _ error) {
-	_ = r.announce(event{Kind: "left", Guest: c.State.name}) // an overloaded room can do without it
+	if c.State.name != "" {
+		_ = r.announce(event{Kind: "left", Guest: c.State.name}) // an overloaded room can do without it
+	}
 }
 
 func (r *room) announce(e event) error {
