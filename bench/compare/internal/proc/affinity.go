@@ -31,7 +31,28 @@ func Cores() ([]int, error) {
 // PinSelf moves every thread of this process to one core. Later threads and
 // child processes inherit that.
 func PinSelf(core int) error {
-	threads, err := os.ReadDir("/proc/self/task")
+	return eachThread(os.Getpid(), func(thread int) error { return pin(thread, core) })
+}
+
+// CheckPinned fails if any thread of any of the server's processes may run off the core.
+func (s *Server) CheckPinned(core int) error {
+	members, err := s.tree()
+	for _, m := range members {
+		err = errors.Join(err, eachThread(m.pid, func(thread int) error {
+			var allowed unix.CPUSet
+			err := unix.SchedGetaffinity(thread, &allowed)
+			if err == nil && (allowed.Count() != 1 || !allowed.IsSet(core)) {
+				return fmt.Errorf("process %d is not confined to CPU %d", m.pid, core)
+			}
+			return err
+		}))
+	}
+	return err
+}
+
+// eachThread overlooks threads that end meanwhile.
+func eachThread(pid int, visit func(thread int) error) error {
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 	if err != nil {
 		return fmt.Errorf("list threads: %w", err)
 	}
@@ -40,7 +61,7 @@ func PinSelf(core int) error {
 		if err != nil {
 			return fmt.Errorf("list threads: %w", err)
 		}
-		if err := pin(id, core); err != nil && !errors.Is(err, unix.ESRCH) {
+		if err := visit(id); err != nil && !errors.Is(err, unix.ESRCH) {
 			return err
 		}
 	}

@@ -36,7 +36,7 @@ func Start(ctx context.Context, core int, command, protocols []string) (*Server,
 	}
 	s.cmd.Env = slices.DeleteFunc(os.Environ(), tunesRuntime)
 	s.cmd.Stdout, s.cmd.Stderr = s.log, s.log
-	s.cmd.WaitDelay = time.Second
+	s.cmd.Cancel, s.cmd.WaitDelay = s.killTree, time.Second
 	// Its own group keeps Ctrl-C from reaching the server and looking like a crash.
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := startPinned(s.cmd, core); err != nil {
@@ -56,7 +56,9 @@ func Start(ctx context.Context, core int, command, protocols []string) (*Server,
 // being measured.
 func tunesRuntime(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
-	return slices.Contains([]string{"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG"}, name)
+	return slices.Contains([]string{
+		"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG", "ROTA_MODE", "ROTA_CONTROL", "NODE_OPTIONS", "NODE_CLUSTER_SCHED_POLICY",
+	}, name)
 }
 
 func (s *Server) awaitListeners(protocols []string) error {
@@ -81,9 +83,9 @@ func (s *Server) Port(protocol string) int {
 	return int(s.addresses[protocol].Port())
 }
 
-// Stop kills the server, waits for it, and returns the end of what it logged.
+// Stop kills the server and its workers, waits for them, and returns the end of what it logged.
 func (s *Server) Stop() string {
-	_ = s.cmd.Process.Kill() // It may have ended already.
+	_ = s.killTree() // It may have ended already.
 	<-s.exited
 	return string(s.log.tail)
 }

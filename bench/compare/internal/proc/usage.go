@@ -13,33 +13,51 @@ import (
 )
 
 var (
-	residentLine = regexp.MustCompile(`(?m)^Rss:\s+(\d+) kB$`)
-	peakLine     = regexp.MustCompile(`(?m)^VmHWM:\s+(\d+) kB$`)
-	tcpLine      = regexp.MustCompile(`(?m)^TCP: .* mem (\d+)$`)
+	residentLine     = regexp.MustCompile(`(?m)^Rss:\s+(\d+) kB$`)
+	proportionalLine = regexp.MustCompile(`(?m)^Pss:\s+(\d+) kB$`)
+	peakLine         = regexp.MustCompile(`(?m)^VmHWM:\s+(\d+) kB$`)
+	tcpLine          = regexp.MustCompile(`(?m)^TCP: .* mem (\d+)$`)
 )
 
-// CPUTime returns the user and system time of all the server's threads so far.
+// CPUTime returns the user and system time of all the server's processes so far, ended ones included.
 func (s *Server) CPUTime() (time.Duration, error) {
-	// This is the id that clock_getcpuclockid(3) returns. The clock counts
-	// nanoseconds, where /proc/PID/stat counts hundredths of a second.
-	const schedulerClock = 2
-	clock := int32(^s.cmd.Process.Pid<<3 | schedulerClock)
-	var used unix.Timespec
-	if err := unix.ClockGettime(clock, &used); err != nil {
-		return 0, fmt.Errorf("read the server's CPU time: %w", err)
+	return sum(s, func(m member) (time.Duration, error) {
+		// This is the id that clock_getcpuclockid(3) returns. The clock counts
+		// nanoseconds, where /proc/PID/stat counts hundredths of a second.
+		const schedulerClock = 2
+		var used unix.Timespec
+		if err := unix.ClockGettime(int32(^m.pid<<3|schedulerClock), &used); err != nil {
+			return 0, fmt.Errorf("read the server's CPU time: %w", err)
+		}
+		return time.Duration(used.Nano()) + m.reapedCPU, nil
+	})
+}
+
+// Resident returns the resident memory of the server's processes in bytes.
+func (s *Server) Resident() (int64, error) { return sum(s, rollup(residentLine)) }
+
+// Proportional is Resident with each shared page divided among its users (PSS),
+// so that several processes of one binary count its code once.
+func (s *Server) Proportional() (int64, error) { return sum(s, rollup(proportionalLine)) }
+
+// rollup reads smaps_rollup, which walks the page tables; statm's counters are approximate.
+func rollup(line *regexp.Regexp) func(member) (int64, error) {
+	return func(m member) (int64, error) {
+		return readBytes(fmt.Sprintf("/proc/%d/smaps_rollup", m.pid), line, 1<<10)
 	}
-	return time.Duration(used.Nano()), nil
 }
 
-// Resident returns the server's resident memory in bytes.
-func (s *Server) Resident() (int64, error) {
-	// smaps_rollup walks the page tables; statm's counters are approximate.
-	return readBytes(fmt.Sprintf("/proc/%d/smaps_rollup", s.cmd.Process.Pid), residentLine, 1<<10)
-}
-
-// PeakResident returns the most that Resident has been.
+// PeakResident adds up the most that each process has had resident.
 func (s *Server) PeakResident() (int64, error) {
-	return readBytes(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid), peakLine, 1<<10)
+	return sum(s, func(m member) (int64, error) {
+		return readBytes(fmt.Sprintf("/proc/%d/status", m.pid), peakLine, 1<<10)
+	})
+}
+
+// Descriptors counts those that the server's first process has open.
+func (s *Server) Descriptors() (int, error) {
+	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.cmd.Process.Pid))
+	return len(open), err
 }
 
 // TCPMemory returns the bytes that the kernel holds for all TCP sockets.
