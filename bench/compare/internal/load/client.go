@@ -77,12 +77,17 @@ func (c *Client) connect(ctx context.Context, job Job, events uint32, r receiver
 	if err != nil {
 		return nil, err
 	}
-	event := unix.EpollEvent{Events: events, Fd: int32(len(c.sockets))}
-	c.sockets, c.receivers, c.ready = append(c.sockets, s), append(c.receivers, r), append(c.ready, unix.EpollEvent{})
+	event := unix.EpollEvent{Events: events, Fd: c.enrol(s, r)}
 	if err := unix.EpollCtl(c.epoll, unix.EPOLL_CTL_ADD, int(s), &event); err != nil {
 		return nil, fmt.Errorf("watch a connection: %w", err)
 	}
 	return wire, nil
+}
+
+// enrol returns the slot by which the socket's events must name it.
+func (c *Client) enrol(s socket, r receiver) int32 {
+	c.sockets, c.receivers, c.ready = append(c.sockets, s), append(c.receivers, r), append(c.ready, unix.EpollEvent{})
+	return int32(len(c.sockets) - 1)
 }
 
 // Run does all the jobs at once, and returns their results in the order in which
@@ -97,10 +102,8 @@ func (c *Client) Run(ctx context.Context, duration time.Duration) ([]Result, err
 			return nil, err
 		}
 	}
-	for time.Since(start) < duration {
-		if err := c.poll(ctx); err != nil {
-			return nil, err
-		}
+	if err := c.pollUntil(ctx, start.Add(duration)); err != nil {
+		return nil, err
 	}
 	for _, t := range c.teams {
 		t.stopping = true
@@ -121,6 +124,15 @@ func (c *Client) unanswered() (count int64) {
 		count += t.sent - t.answered
 	}
 	return count
+}
+
+func (c *Client) pollUntil(ctx context.Context, end time.Time) error {
+	for time.Until(end) > 0 {
+		if err := c.poll(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // await polls until the server owes nothing.

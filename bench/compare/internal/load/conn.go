@@ -44,8 +44,10 @@ type Conn struct {
 }
 
 // Dial connects to a port on 127.0.0.1. Cancelling ctx abandons the attempt.
-func Dial(ctx context.Context, port int) (Conn, error) {
-	dialer := net.Dialer{Timeout: replyTimeout, KeepAlive: -1}
+func Dial(ctx context.Context, port int) (Conn, error) { return dialFrom(ctx, 0, port) }
+
+func dialFrom(ctx context.Context, source Source, port int) (Conn, error) {
+	dialer := net.Dialer{Timeout: replyTimeout, KeepAlive: -1, Control: source.control}
 	conn, err := dialer.DialContext(ctx, "tcp4", "127.0.0.1:"+strconv.Itoa(port))
 	if err != nil {
 		return Conn{}, err
@@ -59,7 +61,7 @@ func Dial(ctx context.Context, port int) (Conn, error) {
 
 // open is Dial followed by the handshakes that the job needs.
 func open(ctx context.Context, job Job) (Conn, error) {
-	conn, err := Dial(ctx, job.Port)
+	conn, err := dialFrom(ctx, job.source, job.Port)
 	if err != nil {
 		return Conn{}, err
 	}

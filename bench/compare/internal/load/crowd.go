@@ -3,6 +3,7 @@
 package load
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,16 +12,21 @@ import (
 
 // Crowd is a set of connections that each had one reply and went idle.
 type Crowd struct {
-	Port  int
-	Path  string
-	conns []Conn
+	Port    int
+	Path    string
+	Sources []Source // Optional: the addresses to connect from, in turn.
+	conns   []Conn
 }
 
 // GrowTo opens connections, one after another, until there are size of them.
 // Cancelling ctx stops it; those opened stay in the crowd until Close.
 func (c *Crowd) GrowTo(ctx context.Context, size int) error {
 	for len(c.conns) < size {
-		conn, err := open(ctx, Job{Port: c.Port, Path: c.Path})
+		job := Job{Port: c.Port, Path: c.Path}
+		if len(c.Sources) > 0 {
+			job.source = c.Sources[len(c.conns)%len(c.Sources)]
+		}
+		conn, err := open(ctx, job)
 		if err != nil {
 			return fmt.Errorf("connection %d of %d: %w", len(c.conns)+1, size, err)
 		}
@@ -41,6 +47,16 @@ func (c *Crowd) Check() error {
 		}
 	}
 	return nil
+}
+
+// Answering asks again on every connection, and counts those that answer and are not told to close.
+func (c *Crowd) Answering() (count int) {
+	for _, conn := range c.conns {
+		if reply, err := conn.Ask(c.Path); err == nil && !bytes.Contains(bytes.ToLower(reply), []byte("\r\nconnection: close")) {
+			count++
+		}
+	}
+	return count
 }
 
 // Request sends a GET on every connection, and reads nothing.

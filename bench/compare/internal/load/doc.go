@@ -6,7 +6,9 @@
 // from one such run to the next, and can do several jobs at once while it reads
 // event streams. [External] hands a [Job] to another program. A [Crowd] holds
 // idle connections, and [Conn.Flood] sends without reading. [Paced] is an open
-// loop, for latency.
+// loop, for latency. [Churn] opens a connection for each request. [Traffic] counts
+// failures where the others stop at the first, and a [Holder] keeps a crowd in
+// another process.
 //
 // Connections close with a reset, so none stays in TIME_WAIT holding a port.
 // The package is empty except on Linux.

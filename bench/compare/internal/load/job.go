@@ -32,6 +32,8 @@ type Job struct {
 	Path        string        // An HTTP path that answers "Hello, World!", Echo or WebSocket.
 	TLS         *tls.Config   // Nil for none.
 	Timed       bool          // Whether to find Result.P99, which costs two clock readings a batch.
+
+	source Source
 }
 
 // Result is the outcome of a run in which every reply was right.
