@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/rota/rota/bench/compare/internal/certificate"
@@ -14,6 +15,7 @@ import (
 type equipment struct {
 	certificate       certificate.Certificate
 	rotaRelay, origin server // Built only if a row relays.
+	controlSocket     string // A path for the demo of the current turn.
 }
 
 func prepareEquipment(ctx context.Context, rows []row, dir string) (e equipment, err error) {
@@ -25,6 +27,7 @@ func prepareEquipment(ctx context.Context, rows []row, dir string) (e equipment,
 		}
 		e.rotaRelay, e.origin = built[0], built[1]
 	}
+	e.controlSocket = filepath.Join(dir, "control")
 	e.certificate, err = certificate.New(dir)
 	return e, err
 }

@@ -11,10 +11,12 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/rota/rota/bench/compare/internal/load"
 	"github.com/rota/rota/bench/compare/internal/proc"
 )
 
 func main() {
+	load.HoldIfAsked()
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return
@@ -68,7 +70,7 @@ func run(ctx context.Context, opts options) error {
 		if err != nil {
 			return err
 		}
-		fmt.Print("\n", report(row, results))
+		fmt.Print("\n", report(row, results), absences(row, servers))
 	}
 	return nil
 }

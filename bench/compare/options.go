@@ -77,7 +77,7 @@ func (o options) String() string {
 	if o.load != "" {
 		client = "external (" + filepath.Base(o.load) + ")"
 	}
-	return fmt.Sprintf("Rounds: %d. Throughput turns: %s. Client: %s. Figures are medians; ratios are taken within each round, with min..max in brackets.",
+	return fmt.Sprintf("Rounds: %d. Throughput turns: %s. Client: %s. Figures are medians unless marked (max); ratios are taken within each round, with min..max in brackets.",
 		o.rounds, o.duration, client)
 }
 

@@ -19,13 +19,14 @@ import (
 	"github.com/rota/rota/bench/compare/internal/proc"
 )
 
-// TestPeers runs the real peer binaries, built as the benchmark builds them.
-func TestPeers(t *testing.T) {
-	opts, err := parseOptions([]string{"-servers=net/http,fasthttp,gnet", "-rounds=1", "-duration=10ms"}, io.Discard)
+// testSuite builds the named servers, for one very short round of these rows.
+func testSuite(t *testing.T, names string, rows []row) (suite, []server) {
+	t.Helper()
+	opts, err := parseOptions([]string{"-servers=" + names, "-rounds=1", "-duration=10ms"}, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
-	peers, err := buildAll(t.Context(), opts.servers, t.TempDir())
+	servers, err := buildAll(t.Context(), opts.servers, t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,11 +34,16 @@ func TestPeers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	gear, err := prepareEquipment(t.Context(), allRows, t.TempDir())
+	gear, err := prepareEquipment(t.Context(), rows, t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := suite{options: opts, core: cores[0], clientCore: cores[len(cores)-1], equipment: gear, progress: io.Discard}
+	return suite{options: opts, core: cores[0], clientCore: cores[len(cores)-1], equipment: gear, progress: io.Discard}, servers
+}
+
+// TestPeers runs the real peer binaries, built as the benchmark builds them.
+func TestPeers(t *testing.T) {
+	s, peers := testSuite(t, "net/http,fasthttp,gnet", allRows)
 
 	for _, r := range []row{plaintextRow, pipelinedRow, echoRow} {
 		t.Run("answer "+r.name, func(t *testing.T) {

@@ -24,7 +24,7 @@ func report(r row, results []result) string {
 	for _, res := range results {
 		line := []string{res.server}
 		for _, m := range r.metrics {
-			line = append(line, m.format(median(res.rounds.values(m))))
+			line = append(line, m.format(m.summary(res.rounds.values(m))))
 		}
 		if own != nil {
 			line = append(line, ratioCells(r, own, res)...)
@@ -38,6 +38,9 @@ func report(r row, results []result) string {
 func header(r row, withRota bool) []string {
 	cells := []string{"server"}
 	for _, m := range r.metrics {
+		if m.worst {
+			m.name += " (max)"
+		}
 		cells = append(cells, m.name)
 	}
 	if !withRota {
@@ -75,7 +78,7 @@ func targetCell(r row, own rounds, res result) string {
 			continue
 		}
 		verdict := "MISSED"
-		if t.metBy(median(values)) {
+		if t.metBy(t.metric.summary(values)) {
 			verdict = "met"
 		}
 		verdicts = append(verdicts, t.String()+": "+verdict)
@@ -97,6 +100,16 @@ func caveats(r row, results []result) string {
 		return ""
 	}
 	return "\n" + list
+}
+
+// absences names the servers that should have been in the row, and why they were not.
+func absences(r row, servers []server) (list string) {
+	for _, s := range r.contestants(servers) {
+		if reason := s.absence(); reason != "" {
+			list += "\n- " + s.name + ": " + reason + ", so no target against it is judged.\n"
+		}
+	}
+	return list
 }
 
 // ratioText keeps two digits of a small ratio.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
@@ -17,6 +18,7 @@ var allRows = []row{
 	plaintextRow, pipelinedRow, crowdedRow, echoRow, idleRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
 	stdRow, upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
+	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),
 }
 
 // row is one benchmark. The suite supplies servers, rounds and statistics.
@@ -27,6 +29,9 @@ type row struct {
 	only     []string       // Optional: so do those that are not named here.
 	upstream func(net.Conn) // For the proxy protocol: serves what the proxy connects to.
 	relays   bool           // Whether servers are given an HTTP server to call.
+	setups   []setup        // Optional: the ways in which the demo runs, each as a server of its own.
+	workers  int            // For every server, in a row that has setups.
+	files    int            // Optional: the limit on each process's descriptors.
 	measure  func(context.Context, turn) (sample, error)
 	metrics  []metric // The columns; measure returns a value for each.
 	ratios   []metric // Those in which Rota is also divided by each peer.
@@ -44,11 +49,14 @@ func (r row) among(servers ...string) row {
 
 // turn is what a row gets to take one sample: a server that has just started.
 type turn struct {
-	options options
-	server  *proc.Server
-	port    int
-	tls     *tls.Config  // For the https protocol.
-	origin  *proc.Server // For a row that relays: the server that is called.
+	options  options
+	server   *proc.Server
+	port     int
+	tls      *tls.Config  // For the https protocol.
+	origin   *proc.Server // For a row that relays: the server that is called.
+	operator operator     // For a demo that has a setup.
+	files    int          // The row's.
+	progress io.Writer
 }
 
 // metric is a measured quantity.
@@ -56,6 +64,7 @@ type metric struct {
 	name     string
 	unit     string // Appended to a value as it is.
 	decimals int
+	worst    bool // Whether its highest round stands for it: a median would hide a rare failure.
 }
 
 func (m metric) format(value float64) string {
@@ -73,4 +82,20 @@ func pause(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// patience is far longer than anything that await is given it for should take.
+const patience = 10 * time.Second
+
+// await asks until the answer is yes or an error, or the time is up.
+func await(ctx context.Context, what string, limit time.Duration, done func() (bool, error)) error {
+	for start := time.Now(); time.Since(start) < limit; {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := pause(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("waited %s in vain until %s", limit, what)
 }

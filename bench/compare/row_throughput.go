@@ -93,14 +93,19 @@ func measureThroughput(ctx context.Context, t turn, job load.Job) (sample, error
 	if err := needFiles(uint64(job.Connections) + spareFiles); err != nil {
 		return nil, err
 	}
-	job.Duration = t.warmUp()
-	if _, err := t.options.runLoad(ctx, job); err != nil {
+	return t.measureJob(ctx, t.options.runLoad, job, t.warmUp())
+}
+
+// measureJob runs the job twice: to warm up, and for the length of a turn.
+func (t turn) measureJob(ctx context.Context, run func(context.Context, load.Job) (load.Result, error), job load.Job, warm time.Duration) (sample, error) {
+	job.Duration = warm
+	if _, err := run(ctx, job); err != nil {
 		return nil, err
 	}
 	job.Duration = t.options.duration
 	var result load.Result
 	used, err := cpuDuring(t.server, func() (err error) {
-		result, err = t.options.runLoad(ctx, job)
+		result, err = run(ctx, job)
 		return err
 	})
 	if err != nil {

@@ -28,6 +28,14 @@ func (r rounds) ratios(divisor rounds, m metric) []float64 {
 	return ratios
 }
 
+// summary is the figure that stands for several rounds.
+func (m metric) summary(values []float64) float64 {
+	if m.worst {
+		return slices.Max(values)
+	}
+	return median(values)
+}
+
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2

@@ -13,13 +13,15 @@ const (
 	under   relation = "<"
 )
 
-// target bounds Rota's median or, if it names a peer, Rota's median ratio to it.
+// target bounds Rota's figure or, if it names a peer, Rota's median ratio to it.
 type target struct {
 	metric   metric
 	peer     string
 	relation relation
 	bound    float64
 }
+
+func none(m metric) target { return target{metric: m, relation: atMost} }
 
 func (t target) metBy(value float64) bool {
 	switch t.relation {
