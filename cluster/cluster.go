@@ -56,6 +56,9 @@ func New(cfg Config) *Cluster {
 	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, channels: map[string]letterHandler{}, ended: make(chan struct{})}
 	c.draining, c.startDraining = context.WithCancelCause(context.Background())
 	*seam.Open(c) = clusterPlumbing{c}
+	if c.role == Primary {
+		mainCluster.CompareAndSwap(nil, c) // ahead of a second server, which may start first
+	}
 	return c
 }
 
@@ -85,6 +88,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 		c.err = errors.Join(startErr, stop())
 		fail(nil)
 		c.startDraining(ErrDraining)
+		mainCluster.CompareAndSwap(c, nil)
 		close(c.ended)
 	}
 	if err != nil {

@@ -94,7 +94,7 @@ func (d *dealer) closeAsAsked() {
 
 func (d *dealer) closeDoors() {
 	for _, entry := range d.doors {
-		entry.acceptor.Close()
+		entry.acceptor.Retire()
 	}
 }
 

@@ -121,13 +121,21 @@ func (w *Worker) drain() {
 	for _, conn := range seam.Open(w.loop).Conns() {
 		w.dismiss(conn)
 	}
-	w.when(func() bool { return w.connections == 0 }, func() {
-		w.desk.closed = true
-		w.when(w.desk.isIdle, func() {
-			w.runHook(context.Background(), "OnStop", c.cfg.OnStop, func(err error) {
-				w.err = errors.Join(w.err, err)
-				w.closeDialled()
-			})
+	w.when(w.isEmpty, w.finish)
+}
+
+func (w *Worker) isEmpty() bool { return w.connections == 0 }
+
+func (w *Worker) finish() {
+	if !w.isEmpty() { // a primary has dealt one more
+		w.when(w.isEmpty, w.finish)
+		return
+	}
+	w.desk.closed = true
+	w.when(w.desk.isIdle, func() {
+		w.runHook(context.Background(), "OnStop", w.cluster.cfg.OnStop, func(err error) {
+			w.err = errors.Join(w.err, err)
+			w.closeDialled()
 		})
 	})
 }

@@ -1,17 +1,18 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/rota/rota/internal/control"
+	"github.com/rota/rota/internal/link"
 	"github.com/rota/rota/internal/orphans"
 )
 
@@ -24,11 +25,23 @@ func systemdReloading() string {
 	return daemon.SdNotifyReloading + "\n" + daemon.SdNotifyMonotonicUsec()
 }
 
+// mainCluster is the one that systemd and ROTA_CONTROL mean, if a program has several:
+// that in process mode, or else the first to start.
+var mainCluster atomic.Pointer[Cluster]
+
+func (c *Cluster) isMain() bool { return mainCluster.Load() == c }
+
 // faceOperators does what the rota command, systemd and a container expect of a service that has started.
 func (c *Cluster) faceOperators() (stop func(), err error) {
+	if !link.IsWorker() {
+		mainCluster.CompareAndSwap(nil, c)
+	}
 	closeControl, err := c.openControl()
 	if err != nil {
 		return func() {}, fmt.Errorf("open the control socket: %w", err)
+	}
+	if !c.isMain() {
+		return closeControl, nil
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var chores sync.WaitGroup
@@ -43,7 +56,10 @@ func (c *Cluster) faceOperators() (stop func(), err error) {
 }
 
 func (c *Cluster) openControl() (stop func(), err error) {
-	path := cmp.Or(strings.TrimSpace(c.cfg.Supervision.ControlSocket), strings.TrimSpace(os.Getenv(control.Variable)))
+	path := strings.TrimSpace(c.cfg.Supervision.ControlSocket)
+	if path == "" && c.isMain() {
+		path = strings.TrimSpace(os.Getenv(control.Variable))
+	}
 	switch {
 	case strings.EqualFold(path, "off") || path == "" && c.role != Primary:
 		return func() {}, nil
@@ -78,6 +94,9 @@ func (c *Cluster) obey(ctx context.Context, request control.Request) (_ Status, 
 
 // notify does nothing unless systemd is listening.
 func (c *Cluster) notify(state string) {
+	if !c.isMain() {
+		return
+	}
 	if _, err := daemon.SdNotify(false, state); err != nil {
 		c.cfg.logger().Warn("cannot notify systemd", "error", err)
 	}

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -72,21 +70,24 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 	signal.Notify(hangUps, syscall.SIGHUP)
 	var abandon func()
 	abandon, p.ended = runLoop(p.loop)
-	var helpers sync.WaitGroup
-	helpers.Go(p.publishEvents)
+	published := make(chan struct{})
+	go p.publishEvents(published)
 
 	interrupt := context.AfterFunc(ctx, func() { p.cancel(interrupted(ctx)) })
 	if err = p.operate(context.Background(), p.startWorkers); !interrupt() {
 		err = interrupted(ctx)
 	}
-	helpers.Go(func() { p.reloadOn(hangUps) })
+	go p.reloadOn(hangUps)
 	return func() error {
 		p.cancel(ErrDraining)
 		result := p.call(context.Background(), context.Background(), p.stop)
 		abandon()
 		<-p.ended
 		close(p.events)
-		helpers.Wait()
+		select {
+		case <-published:
+		case <-time.After(longestStopGrace): // OnEvent is stuck, perhaps in Wait
+		}
 		signal.Stop(hangUps)
 		bus.SetUplink(nil)
 		inProcessMode.Store(false)
@@ -181,114 +182,6 @@ func (p *primary) call(ctx, life context.Context, fn func(*scheduler.Task) error
 	}
 }
 
-// operate runs one change to the set of workers at a time. It ends when those
-// that the change cut off have gone, so that changes cannot pile processes up.
-func (p *primary) operate(ctx context.Context, change func(*scheduler.Task) error) error {
-	return p.call(ctx, p.ctx, func(t *scheduler.Task) error {
-		if err := cmp.Or(p.changed.Until(t, func() bool { return !p.operating }), t.Err()); err != nil {
-			return err
-		}
-		p.operating = true
-		defer p.changed.Wake()
-		defer func() { p.operating = false }()
-		err := change(t)
-		_ = p.changed.Until(t, func() bool { // a stop does not undo the change
-			return !slices.ContainsFunc(p.members, func(m *member) bool { return m.doomed })
-		})
-		return err
-	})
-}
-
-func (p *primary) reload(ctx context.Context) error {
-	return p.operate(ctx, func(t *scheduler.Task) error {
-		p.cluster.notify(systemdReloading())
-		err := p.reloadNow(t)
-		if t.Err() == nil {
-			p.cluster.notify(systemdReady)
-		}
-		return p.conclude(err, EventReloaded, EventReloadFailed)
-	})
-}
-
-func (p *primary) scale(ctx context.Context, workers int) error {
-	return p.operate(ctx, func(t *scheduler.Task) error {
-		return p.conclude(p.scaleNow(t, workers, true), EventScaled, EventScaleFailed)
-	})
-}
-
-func (p *primary) conclude(err error, success, failure EventKind) error {
-	if err != nil {
-		p.emit(Event{Kind: failure, Worker: -1, Err: err})
-		return fmt.Errorf("%s: %w", failure, err)
-	}
-	p.emit(Event{Kind: success, Worker: -1})
-	return nil
-}
-
-func (p *primary) reloadOn(hangUps <-chan os.Signal) {
-	for {
-		select {
-		case <-hangUps:
-			_ = p.reload(p.ctx) // an event tells of it
-		case <-p.ctx.Done():
-			return
-		}
-	}
-}
-
-func (p *primary) status(ctx context.Context) (Status, error) {
-	workers := make(chan []WorkerStatus, 1)
-	if err := p.call(ctx, context.Background(), func(*scheduler.Task) error {
-		workers <- p.describeWorkers()
-		return nil
-	}); err != nil {
-		return Status{}, err
-	}
-	return Status{PID: os.Getpid(), Mode: ProcessMode, Workers: <-workers}, nil
-}
-
-func (p *primary) describeWorkers() (workers []WorkerStatus) {
-	for _, m := range p.members {
-		w := WorkerStatus{
-			ID: m.id, PID: m.pid(), State: m.state, Generation: m.generation.number,
-			Connections: m.seat.report.Connections, Lag: m.beat.Lag, Memory: m.beat.Memory,
-		}
-		if m.state == WorkerServing && m.silentChecks > 2 { // frozen, so its last word is stale
-			w.Lag = max(w.Lag, time.Duration(m.silentChecks-1)*p.beatEvery())
-		}
-		workers = append(workers, w)
-	}
-	for id := range p.slots {
-		if p.ctx.Err() == nil && !slices.ContainsFunc(workers, func(w WorkerStatus) bool { return w.ID == id && w.State != WorkerDraining }) {
-			workers = append(workers, WorkerStatus{ID: id, State: WorkerDown, Generation: p.current.number})
-		}
-	}
-	for i, w := range workers {
-		if w.ID < len(p.slots) {
-			workers[i].Restarts = p.slots[w.ID].restarts
-		}
-	}
-	slices.SortStableFunc(workers, func(a, b WorkerStatus) int { return a.ID - b.ID })
-	return workers
-}
-
-func (p *primary) ready() error {
-	if p.serving.Load() == 0 {
-		return errors.New("no worker is serving")
-	}
-	return nil
-}
-
-func (p *primary) live() error {
-	if stall := seam.Open(p.loop.Loop).Busy(); stall > p.cfg.HangTimeout {
-		return fmt.Errorf("the primary has been stuck for %v", stall.Round(time.Millisecond))
-	}
-	if p.hopeless.Load() {
-		return errors.New("every worker keeps failing")
-	}
-	return nil
-}
-
 func (p *primary) warn() {
 	p.cancel(ErrDraining)
 	p.post(func() { p.tellAll(link.Message{Unready: true}) })
@@ -329,7 +222,8 @@ func (p *primary) emit(e Event) {
 	}
 }
 
-func (p *primary) publishEvents() {
+func (p *primary) publishEvents(done chan<- struct{}) {
+	defer close(done)
 	for e := range p.events {
 		if p.cfg.OnEvent != nil {
 			p.cfg.OnEvent(e)

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -218,4 +219,19 @@ func TestSecondServerInProcessModeIsRefused(t *testing.T) {
 		}
 	}
 	s.call().finish()
+}
+
+func TestServerInWorkerModeLeavesTheControlSocketToThePrimary(t *testing.T) {
+	t.Parallel()
+	s := startService(alone(t), scenario{Workers: 1, SideServer: true})
+	s.r.Must(s.reload())
+	s.call().finish()
+}
+
+func TestStuckOnEventHoldsUpNeitherAReloadNorTheStop(t *testing.T) {
+	t.Parallel()
+	s := startService(alone(t), scenario{Workers: 1, StuckEvents: true})
+	s.r.Must(s.reload())
+	s.Signal(syscall.SIGTERM)
+	s.expectExit(0)
 }

@@ -92,10 +92,6 @@ func TestNobodyFailsThroughReloadsAndScaling(t *testing.T) {
 						}
 					}
 				})
-				if policy == Kernel && r.Driver == "portable" {
-					// It accepts on a goroutine, and resets what that has taken when a retiring worker stops accepting.
-					failures = slices.DeleteFunc(failures, func(err error) bool { return !errors.Is(err, syscall.ECONNREFUSED) })
-				}
 				r.Must(errors.Join(failures...))
 			})
 		})

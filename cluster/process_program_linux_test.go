@@ -35,6 +35,8 @@ type scenario struct {
 
 	LogEvents    bool // instead of OnEvent
 	SecondServer bool
+	SideServer   bool // in worker mode, and started first
+	StuckEvents  bool
 }
 
 // A fault is read from a file by each worker as it starts.
@@ -73,6 +75,11 @@ func playScenario() error {
 	if c.Role() == WorkerProcess {
 		s.misbehave(ctx, fault)
 	}
+	if s.SideServer {
+		if err := New(Config{Mode: WorkerMode, Workers: 1}).Start(ctx); err != nil {
+			return err
+		}
+	}
 	context.AfterFunc(c.Draining(), func() { say("%v %d drains", c.Role(), os.Getpid()) })
 	if err := c.Start(ctx); err != nil {
 		return err
@@ -110,6 +117,9 @@ func (s scenario) config(fault string) Config {
 	}
 	if !s.LogEvents {
 		cfg.Supervision.OnEvent = func(e Event) { say("event: %s, worker %d, pid %d: %v", e.Kind, e.Worker, e.PID, e.Err) }
+	}
+	if s.StuckEvents {
+		cfg.Supervision.OnEvent = func(Event) { select {} }
 	}
 	return cfg
 }

@@ -1,6 +1,6 @@
 package cluster
 
-// This file keeps each ID served: by the same release after a failure, and by a new one at a reload.
+// This file starts workers, and keeps each ID served.
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/internal/link"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
@@ -122,46 +121,4 @@ func (p *primary) noteExhaustion() {
 
 func (p *primary) freshBudget() restartBudget {
 	return restartBudget{limit: p.cfg.MaxRestarts, window: p.cfg.RestartWindow}
-}
-
-func (p *primary) reloadNow(t *scheduler.Task) error {
-	g, err := newGeneration(p.current.number + 1)
-	if err != nil {
-		return err
-	}
-	launched, err := p.launch(t, g, 0, len(p.slots), true)
-	if err == nil {
-		g, p.current = p.current, g
-		for _, s := range p.slots {
-			s.budget = p.freshBudget()
-		}
-		p.install(launched)
-	}
-	g.file.Close()
-	p.broker.keepPorts(p.current.ports)
-	return err
-}
-
-func (p *primary) scaleNow(t *scheduler.Task, size int, overheard bool) error {
-	launched, err := p.launch(t, p.current, len(p.slots), size, overheard)
-	if err != nil {
-		return err
-	}
-	for len(p.slots) < size {
-		p.slots = append(p.slots, &slot{budget: p.freshBudget()})
-	}
-	p.install(launched)
-	var surplus []*member
-	for id := size; id < len(p.slots); id++ {
-		p.slots[id].settle()
-		surplus = append(surplus, p.servingAs(id)...)
-	}
-	for _, m := range surplus {
-		m.retire()
-	}
-	p.slots = p.slots[:size]
-	p.noteExhaustion()
-	p.cluster.size.Store(int64(size))
-	p.tellAll(link.Message{Size: size})
-	return nil
 }

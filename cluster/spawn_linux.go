@@ -17,7 +17,7 @@ import (
 	"github.com/rota/rota/internal/procs"
 )
 
-// lastWordsTime bounds the wait for what a dead worker wrote. A child of its own may be holding the descriptors.
+// lastWordsTime bounds the wait for the end of a dead worker's standard error, which a child of its own may be holding.
 const lastWordsTime = 100 * time.Millisecond
 
 // process is a running worker, as the operating system has it.
@@ -92,13 +92,11 @@ func (p *process) signal(s os.Signal) {
 // wait returns when the process has exited, and its last words have been heard.
 func (p *process) wait() error {
 	err := p.cmd.Wait()
-	for _, heard := range []<-chan struct{}{p.link.Lost(), p.quiet} {
-		select {
-		case <-heard:
-		case <-time.After(lastWordsTime):
-		}
+	p.link.Finish()
+	select {
+	case <-p.quiet:
+	case <-time.After(lastWordsTime):
 	}
-	p.link.Close()
 	return err
 }
 

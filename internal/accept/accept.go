@@ -104,6 +104,24 @@ func (a *Acceptor) Sweep() {
 	_, _ = a.accept(finalSweep) // there is no later to retry in
 }
 
+// Retire is Close that still takes the connections that the driver has accepted ahead.
+func (a *Acceptor) Retire() {
+	hoarder, ok := a.gate.(driver.Hoarder)
+	if !ok {
+		a.Close()
+		return
+	}
+	a.gate = nil
+	seam.Open(a.loop).Ref(-1)
+	for _, socket := range hoarder.Surrender() {
+		if a.taker.HasRoom() {
+			a.taker.Take(socket)
+		} else {
+			socket.Close()
+		}
+	}
+}
+
 // Close closes the port. Further calls do nothing.
 func (a *Acceptor) Close() error {
 	gate := a.gate

@@ -60,6 +60,12 @@ type Gate interface {
 	Close() error
 }
 
+// Hoarder is a [Gate] that accepts ahead of its loop.
+type Hoarder interface {
+	// Surrender is Close that returns those connections, and does not drop them.
+	Surrender() []Socket
+}
+
 // Stream is an adopted connection. No method blocks or reports an event itself.
 type Stream interface {
 	// SetEvents sends all later events to another owner.

@@ -19,8 +19,9 @@ const (
 	// The kernel counts descriptors in flight against their user's limit, and packets against a buffer.
 	window        = 4 * batchSize
 	windowBatches = 32
-	// rest follows a refusal, and a send for which the kernel had no room.
-	rest = 20 * time.Millisecond
+	// A rest follows a refusal, and a send for which the kernel had no room. It doubles until a parcel is taken.
+	shortestRest = 20 * time.Millisecond
+	longestRest  = 250 * time.Millisecond
 )
 
 // Shore is what stands at one end of a ferry.
@@ -51,6 +52,7 @@ type Ferry struct {
 	probing  bool // an empty batch is to be sent
 	flushDue bool
 	resting  *scheduler.Timer
+	rest     time.Duration
 
 	owed            *receipt
 	input, output   []byte
@@ -173,7 +175,8 @@ func (f *Ferry) takeRest() {
 	if f.resting != nil || f.fd < 0 {
 		return
 	}
-	f.resting = f.loop.SetTimeout(rest, func() {
+	f.rest = min(max(2*f.rest, shortestRest), longestRest)
+	f.resting = f.loop.SetTimeout(f.rest, func() {
 		f.resting = nil
 		f.flushLater()
 		f.receiveSome()

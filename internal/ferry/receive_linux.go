@@ -122,7 +122,9 @@ func (f *Ferry) settle(packet *fields) {
 		return // its batch stays overdue, so the other side gets no more
 	}
 	parcels := f.land(serial)
-	taken = min(taken, len(parcels))
+	if taken = min(taken, len(parcels)); taken > 0 {
+		f.rest = 0
+	}
 	for _, p := range parcels[:taken] {
 		unix.Close(p.FD)
 	}

@@ -78,6 +78,13 @@ func Over(fd int) *Link {
 	return New(os.NewFile(uintptr(fd), "link"))
 }
 
+// Finish ends a link from Over once all that has arrived has been heard, even if the other end is still open.
+func (l *Link) Finish() {
+	raw, _ := l.conn.(*os.File).SyscallConn()                                      // it fails only for a nil file
+	_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) }) // it may have ended already
+	<-l.lost
+}
+
 // RestoreStderr ends the primary's listening in.
 func RestoreStderr() error {
 	defer unix.Close(StderrFD)

@@ -63,9 +63,6 @@ func Clip(problem string) string { return problem[:min(len(problem), maxProblem)
 // Lost is closed when Listen has ended.
 func (l *Link) Lost() <-chan struct{} { return l.lost }
 
-// Close ends Listen.
-func (l *Link) Close() { l.conn.Close() }
-
 // Send queues m.
 func (l *Link) Send(m Message) { l.send(newFrame(header{Message: m}, nil)) }
 

@@ -98,7 +98,7 @@ func pair(t *testing.T, hear func(Message), deliver bus.Carrier) (near, far *Lin
 	near, far = New(a), New(b)
 	go near.Listen(func(Message) {}, nil) //nolint:errcheck // it ends with the test
 	go far.Listen(hear, deliver)          //nolint:errcheck // likewise
-	t.Cleanup(near.Close)
+	t.Cleanup(func() { near.conn.Close() })
 	return near, far
 }
 
@@ -114,7 +114,7 @@ func TestMessagesArriveInOrderAndFlushWaitsForThem(t *testing.T) {
 		near.Send(Message{Size: i + 1})
 	}
 	near.Flush()
-	near.Close()
+	near.conn.Close()
 	if rig.Receive(t, far.Lost()); heard != n {
 		t.Errorf("%d arrived", heard)
 	}
@@ -138,7 +138,7 @@ func TestLettersAreAnsweredInAnyOrderOrElseWhenTheLinkIsLost(t *testing.T) {
 	if a := rig.Receive(t, answers); !bytes.Equal(a.Body, []byte("b")) || len(a.Problem) != maxProblem {
 		t.Errorf("the answer is %q, with a problem of %d bytes", a.Body, len(a.Problem))
 	}
-	far.Close()
+	far.conn.Close()
 	pending := rig.Receive(t, answers)
 	near.Carry(bus.Letter{}, func(a bus.Answer) { answers <- a })
 	if late := rig.Receive(t, answers); !pending.Absent || !late.Absent {

@@ -19,7 +19,6 @@ type gate struct {
 	arrivals chan arrival
 	retry    chan struct{} // the loop has seen the last error
 	closed   chan struct{}
-	stopped  chan struct{}
 	failed   bool // the loop's own
 }
 
@@ -29,7 +28,6 @@ func newGate(p *poller, listener net.Listener, ready func()) *gate {
 		arrivals: make(chan arrival, acceptAhead),
 		retry:    make(chan struct{}, 1),
 		closed:   make(chan struct{}),
-		stopped:  make(chan struct{}),
 	}
 	go g.accept(p.Notice(func() {
 		if len(g.arrivals) > 0 {
@@ -40,17 +38,11 @@ func newGate(p *poller, listener net.Listener, ready func()) *gate {
 }
 
 func (g *gate) accept(notice *driver.Notice) {
-	defer close(g.stopped)
+	defer close(g.arrivals)
 	for {
 		conn, err := g.listener.Accept()
-		select {
-		case g.arrivals <- arrival{conn, err}:
-			notice.Post()
-		case <-g.closed:
-			arrival{conn, err}.drop()
-			return
-		}
-		if err != nil {
+		g.arrivals <- arrival{conn, err}
+		if notice.Post(); err != nil {
 			select {
 			case <-g.retry:
 			case <-g.closed:
@@ -75,17 +67,25 @@ func (g *gate) Accept() (driver.Socket, error) {
 }
 
 func (g *gate) Close() error {
-	close(g.closed)
-	err := g.listener.Close()
-	<-g.stopped
-	for len(g.arrivals) > 0 {
-		(<-g.arrivals).drop()
+	held, err := g.stop()
+	for _, conn := range held {
+		conn.Close()
 	}
 	return err
 }
 
-func (a arrival) drop() {
-	if a.err == nil {
-		a.conn.Close()
+func (g *gate) Surrender() []driver.Socket {
+	held, _ := g.stop() // the port is closed either way
+	return held
+}
+
+func (g *gate) stop() (held []driver.Socket, err error) {
+	close(g.closed)
+	err = g.listener.Close()
+	for a := range g.arrivals {
+		if a.err == nil {
+			held = append(held, a.conn)
+		}
 	}
+	return held, err
 }

@@ -1,0 +1,112 @@
+package cluster
+
+// This file has the changes that an operator asks for: reloading and scaling.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/scheduler"
+)
+
+// operate runs one change to the set of workers at a time. It ends when those
+// that the change cut off have gone, so that changes cannot pile processes up.
+func (p *primary) operate(ctx context.Context, change func(*scheduler.Task) error) error {
+	return p.call(ctx, p.ctx, func(t *scheduler.Task) error {
+		if err := cmp.Or(p.changed.Until(t, func() bool { return !p.operating }), t.Err()); err != nil {
+			return err
+		}
+		p.operating = true
+		defer p.changed.Wake()
+		defer func() { p.operating = false }()
+		err := change(t)
+		_ = p.changed.Until(t, func() bool { // a stop does not undo the change
+			return !slices.ContainsFunc(p.members, func(m *member) bool { return m.doomed })
+		})
+		return err
+	})
+}
+
+func (p *primary) reload(ctx context.Context) error {
+	return p.operate(ctx, func(t *scheduler.Task) error {
+		p.cluster.notify(systemdReloading())
+		err := p.reloadNow(t)
+		if t.Err() == nil {
+			p.cluster.notify(systemdReady)
+		}
+		return p.conclude(err, EventReloaded, EventReloadFailed)
+	})
+}
+
+func (p *primary) scale(ctx context.Context, workers int) error {
+	return p.operate(ctx, func(t *scheduler.Task) error {
+		return p.conclude(p.scaleNow(t, workers, true), EventScaled, EventScaleFailed)
+	})
+}
+
+func (p *primary) conclude(err error, success, failure EventKind) error {
+	if err != nil {
+		err = cmp.Or(context.Cause(p.ctx), err)
+		p.emit(Event{Kind: failure, Worker: -1, Err: err})
+		return fmt.Errorf("%s: %w", failure, err)
+	}
+	p.emit(Event{Kind: success, Worker: -1})
+	return nil
+}
+
+func (p *primary) reloadOn(hangUps <-chan os.Signal) {
+	for {
+		select {
+		case <-hangUps:
+			_ = p.reload(p.ctx) // an event tells of it
+		case <-p.ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *primary) reloadNow(t *scheduler.Task) error {
+	g, err := newGeneration(p.current.number + 1)
+	if err != nil {
+		return err
+	}
+	launched, err := p.launch(t, g, 0, len(p.slots), true)
+	if err == nil {
+		g, p.current = p.current, g
+		for _, s := range p.slots {
+			s.budget = p.freshBudget()
+		}
+		p.install(launched)
+	}
+	g.file.Close()
+	p.broker.keepPorts(p.current.ports)
+	return err
+}
+
+func (p *primary) scaleNow(t *scheduler.Task, size int, overheard bool) error {
+	launched, err := p.launch(t, p.current, len(p.slots), size, overheard)
+	if err != nil {
+		return err
+	}
+	for len(p.slots) < size {
+		p.slots = append(p.slots, &slot{budget: p.freshBudget()})
+	}
+	p.install(launched)
+	var surplus []*member
+	for id := size; id < len(p.slots); id++ {
+		p.slots[id].settle()
+		surplus = append(surplus, p.servingAs(id)...)
+	}
+	for _, m := range surplus {
+		m.retire()
+	}
+	p.slots = p.slots[:size]
+	p.noteExhaustion()
+	p.cluster.size.Store(int64(size))
+	p.tellAll(link.Message{Size: size})
+	return nil
+}
