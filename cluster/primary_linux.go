@@ -28,7 +28,7 @@ const (
 	eventBacklog   = 1024
 )
 
-var ticketKeyPeriod = 24 * time.Hour
+var ticketKeyPeriod = 24 * time.Hour // tests shorten it
 
 // primary supervises worker processes. Its loop owns all but what is marked; the methods of supervisor post to it.
 type primary struct {

@@ -33,6 +33,8 @@ type scenario struct {
 	DrainDelay, DrainTimeout                time.Duration
 	StartTimeout, HangTimeout, QueueTimeout time.Duration
 
+	TicketKeyPeriod time.Duration
+
 	LogEvents    bool // instead of OnEvent
 	SecondServer bool
 	SideServer   bool // in worker mode, and started first
@@ -74,6 +76,12 @@ func playScenario() error {
 	ln := c.Listen(s.Address, func(w *Worker, _ *reactor.Conn) reactor.Handler { return s.handler(w, fault) })
 	if c.Role() == WorkerProcess {
 		s.misbehave(ctx, fault)
+	}
+	if s.TicketKeyPeriod > 0 {
+		ticketKeyPeriod = s.TicketKeyPeriod
+		ln.useKeys = func(keys [][32]byte) {
+			say("%d has %d keys: %x, then %x", os.Getpid(), len(keys), keys[0], keys[min(1, len(keys)-1)])
+		}
 	}
 	if s.SideServer {
 		if err := New(Config{Mode: WorkerMode, Workers: 1}).Start(ctx); err != nil {
