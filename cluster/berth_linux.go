@@ -140,8 +140,11 @@ func (b *ferryBerth) listen(ln *Listener, fd int) {
 func (b *ferryBerth) crowded() bool {
 	const mostFlushing = 256
 	for c := range b.flushing {
+		if len(b.flushing) < mostFlushing {
+			break
+		}
 		// One whose client is slow to read keeps nobody else waiting, and one that failed is never sent.
-		if len(b.flushing) >= mostFlushing && (c.Buffered() > 0 || seam.Open(b.worker.loop).Closed(c)) {
+		if c.Buffered() > 0 || seam.Open(b.worker.loop).Closed(c) {
 			delete(b.flushing, c)
 		}
 	}

@@ -111,12 +111,12 @@ func (b *broker) wantsClients(p *port) bool {
 
 // roomForMoves returns how many more connections of p the workers could take from a retiring one.
 func (b *broker) roomForMoves(p *port) int {
+	if b.closing {
+		return 0
+	}
 	room := 0
 	for _, s := range b.seats {
 		room += s.room(p, ferry.Moved)
-	}
-	if b.closing {
-		return 0
 	}
 	return min(room, queueSize) - b.queue.Len()
 }

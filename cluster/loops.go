@@ -76,8 +76,12 @@ func (c *Cluster) discardLoops() {
 
 func (c *Cluster) bind() error {
 	common, network := c.dealers[0], seam.Open(c.dealers[0].loop).Network()
+	sharing := driver.Unshared
+	if len(c.dealers) > 1 {
+		sharing = driver.FirstShared
+	}
 	for _, ln := range c.listeners {
-		port, err := listen(network, ln.address, len(c.dealers) > 1)
+		port, err := driver.Listen(network, ln.address, sharing)
 		if err != nil {
 			return err
 		}
@@ -95,17 +99,6 @@ func (c *Cluster) bind() error {
 		}
 	}
 	return nil
-}
-
-func listen(network driver.Network, address string, shared bool) (driver.Port, error) {
-	at, err := driver.ParseAddress(address)
-	if err != nil {
-		return nil, err
-	}
-	if shared {
-		at.Sharing = driver.FirstShared
-	}
-	return network.Listen(at)
 }
 
 func (d *dealer) closeUnused() {

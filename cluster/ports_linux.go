@@ -1,10 +1,7 @@
 package cluster
 
 import (
-	"os"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/accept"
 	"github.com/rota/rota/internal/driver"
@@ -54,10 +51,14 @@ type portSocket struct {
 
 // portsFor binds those of the addresses that it does not hold yet.
 func (b *broker) portsFor(addresses []string) (ports []*port, err error) {
+	sharing := driver.Unshared
+	if b.policy == Kernel {
+		sharing = driver.FirstShared
+	}
 	for i, key := range portKeys(addresses) {
 		at := slices.IndexFunc(b.ports, func(p *port) bool { return p.key == key })
 		if at < 0 {
-			master, err := listen(seam.Open(b.loop).Network(), addresses[i], b.policy == Kernel)
+			master, err := driver.Listen(seam.Open(b.loop).Network(), addresses[i], sharing)
 			if err != nil {
 				return nil, err
 			}
@@ -110,9 +111,9 @@ func (p *port) entrust(socket *portSocket, to *seat) error {
 	if socket.lentTo == to && (to != nil || socket.acceptor != nil) {
 		return nil
 	}
-	fd, err := unix.FcntlInt(uintptr(socket.master.(driver.Exporter).Descriptor()), unix.F_DUPFD_CLOEXEC, 0)
+	fd, err := driver.Dup(socket.master.(driver.Exporter).Descriptor())
 	if err != nil {
-		return os.NewSyscallError("dup", err)
+		return err
 	}
 	if socket.stopAccepting(); to != nil {
 		socket.lentTo = to

@@ -47,7 +47,6 @@ type primary struct {
 	// These are safe from any goroutine.
 	ctx      context.Context // ends when a stop is coming
 	cancel   context.CancelCauseFunc
-	ended    chan struct{}
 	roster   roster
 	events   chan Event
 	serving  atomic.Int64
@@ -68,8 +67,7 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 	bus.SetUplink(&c.uplink)
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
-	var abandon func()
-	abandon, p.ended = runLoop(p.loop)
+	abandon, ended := runLoop(p.loop)
 	published := make(chan struct{})
 	go p.publishEvents(published)
 
@@ -82,7 +80,7 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 		p.cancel(ErrDraining)
 		result := p.call(context.Background(), context.Background(), p.stop)
 		abandon()
-		<-p.ended
+		<-ended
 		close(p.events)
 		select {
 		case <-published:

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/link"
 	"github.com/rota/rota/internal/procs"
 )
@@ -41,9 +42,9 @@ func spawn(g *generation, ferryFD, size int, overheard bool) (_ *process, err er
 			unix.Close(ends[0])
 		}
 	}()
-	ferryCopy, err := unix.FcntlInt(uintptr(ferryFD), unix.F_DUPFD_CLOEXEC, 0)
+	ferryCopy, err := driver.Dup(ferryFD)
 	if err != nil {
-		return nil, os.NewSyscallError("dup", err)
+		return nil, err
 	}
 	ferryEnd := os.NewFile(uintptr(ferryCopy), "ferry")
 	defer ferryEnd.Close()

@@ -40,10 +40,7 @@ type workerProcess struct {
 	berth    *ferryBerth
 	end      func(error) // begins the stop
 	welcomed chan *link.Welcome
-	ordered  chan struct{} // closed once it has been told to drain
-
-	mu      sync.Mutex
-	serving bool
+	mu       sync.Mutex // an order either fails the start, or finds it running
 }
 
 func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (stopper, error) {
@@ -54,7 +51,7 @@ func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (s
 	if err != nil {
 		return nothing, err
 	}
-	p := &workerProcess{Cluster: c, link: toPrimary, end: failed, welcomed: make(chan *link.Welcome, 1), ordered: make(chan struct{})}
+	p := &workerProcess{Cluster: c, link: toPrimary, end: failed, welcomed: make(chan *link.Welcome, 1)}
 	stop, err := p.start(ctx)
 	if err != nil {
 		return func() error {
@@ -83,7 +80,6 @@ func (p *workerProcess) start(ctx context.Context) (stopper, error) {
 	if ctx.Err() != nil {
 		return p.stopLoops, interrupted(ctx)
 	}
-	p.serving = true
 	p.running.Store(true)
 	go p.beat(welcome.BeatEvery)
 	return p.stop, nil
@@ -192,11 +188,8 @@ func (p *workerProcess) useTicketKeys(keys [][]byte) {
 func (p *workerProcess) obeyOrder(cause error, order func(*Worker)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.serving {
+	if p.running.Load() {
 		order(p.workers[0])
-	}
-	if !isClosed(p.ordered) {
-		close(p.ordered)
 	}
 	p.startDraining(ErrDraining)
 	p.end(cause)
@@ -211,10 +204,10 @@ func (p *workerProcess) stopWorker(w *Worker) {
 // here as well, and draining at once would turn away what the primary is still dealing.
 func (p *workerProcess) stop() error {
 	w := p.workers[0]
-	if !isClosed(p.ordered) && !w.gone() {
+	if p.draining.Err() == nil && !w.gone() {
 		p.link.Send(link.Message{Leave: true})
 		select {
-		case <-p.ordered:
+		case <-p.draining.Done():
 		case <-w.ended:
 		}
 	}

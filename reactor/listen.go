@@ -25,7 +25,7 @@ func (l *Loop) Listen(address string, open func(*Conn) Handler) (*Listener, erro
 	if open == nil {
 		return nil, fmt.Errorf("listen on %s: the function that makes handlers is nil", address)
 	}
-	port, err := l.bind(address)
+	port, err := driver.Listen(l.network, address, driver.Unshared)
 	if err != nil {
 		return nil, err
 	}
@@ -50,14 +50,6 @@ type listenerTaker Listener
 func (*listenerTaker) HasRoom() bool { return true }
 
 func (t *listenerTaker) Take(socket driver.Socket) { t.loop.accepted.admit(socket, t.open) }
-
-func (l *Loop) bind(address string) (driver.Port, error) {
-	at, err := driver.ParseAddress(address)
-	if err != nil {
-		return nil, err
-	}
-	return l.network.Listen(at)
-}
 
 func (l *Loop) accept(port driver.Port, taker accept.Taker) (*accept.Acceptor, error) {
 	if stopped := seam.Open(l.Loop).Stopped(); stopped != nil {

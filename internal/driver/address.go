@@ -23,6 +23,16 @@ func ParseAddress(text string) (Address, error) {
 	return address, nil
 }
 
+// Listen opens a port on network, at an address in one of those forms.
+func Listen(network Network, address string, sharing Sharing) (Port, error) {
+	at, err := ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	at.Sharing = sharing
+	return network.Listen(at)
+}
+
 func parseAddress(text string) (Address, error) {
 	scheme, path, hasColon := strings.Cut(text, ":")
 	if hasColon && strings.EqualFold(scheme, "unix") {

@@ -13,12 +13,18 @@ func share(raw syscall.RawConn) (err error) {
 	return cmp.Or(controlErr, os.NewSyscallError("setsockopt", err))
 }
 
+// Dup returns a copy of fd that child processes do not inherit.
+func Dup(fd int) (int, error) {
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	return copied, os.NewSyscallError("dup", err)
+}
+
 // Duplicate returns a descriptor that outlives c and that Go's poller does not watch.
 func Duplicate(c syscall.Conn) (fd int, err error) {
 	raw, err := c.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
-	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	return fd, cmp.Or(controlErr, os.NewSyscallError("dup", err))
+	controlErr := raw.Control(func(original uintptr) { fd, err = Dup(int(original)) })
+	return fd, cmp.Or(controlErr, err)
 }

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
 )
 
@@ -70,7 +71,7 @@ func (f *Ferry) leaveOneFree(fds []int) []int {
 	if len(fds) == 0 {
 		return fds
 	}
-	spare, err := unix.FcntlInt(uintptr(f.fd), unix.F_DUPFD_CLOEXEC, 0)
+	spare, err := driver.Dup(f.fd)
 	if err != nil {
 		fds, spare = fds[:len(fds)-1], fds[len(fds)-1]
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/driver"
 )
 
 // Mark is the environment variable that tells a process that it is a worker.
@@ -65,9 +67,9 @@ func exitIfOrphaned() {
 // ToPrimary returns a worker's end of the link.
 func ToPrimary() (*Link, error) {
 	// A copy, as exitIfOrphaned needs the number for good.
-	fd, err := unix.FcntlInt(LinkFD, unix.F_DUPFD_CLOEXEC, 0)
+	fd, err := driver.Dup(LinkFD)
 	if err != nil {
-		return nil, os.NewSyscallError("dup", err)
+		return nil, err
 	}
 	return Over(fd), nil
 }

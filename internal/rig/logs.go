@@ -3,7 +3,6 @@ package rig
 import (
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 )
@@ -13,15 +12,13 @@ type Logs struct {
 	// Logger writes here.
 	Logger *slog.Logger
 
-	t       testing.TB
-	mu      sync.Mutex
-	text    strings.Builder
-	changed chan struct{}
+	t    testing.TB
+	text *transcript
 }
 
 func newLogs(t testing.TB) *Logs {
-	l := &Logs{t: t, changed: make(chan struct{})}
-	l.Logger = slog.New(slog.NewTextHandler((*logWriter)(l), nil))
+	l := &Logs{t: t, text: newTranscript()}
+	l.Logger = slog.New(slog.NewTextHandler(l.text, nil))
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("log:\n" + l.Logged())
@@ -30,19 +27,9 @@ func newLogs(t testing.TB) *Logs {
 	return l
 }
 
-type logWriter Logs
-
-func (w *logWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	close(w.changed)
-	w.changed = make(chan struct{})
-	return w.text.Write(p)
-}
-
 // Logged returns everything so far.
 func (l *Logs) Logged() string {
-	text, _ := l.snapshot()
+	text, _ := l.text.snapshot()
 	return text
 }
 
@@ -50,17 +37,11 @@ func (l *Logs) Logged() string {
 func (l *Logs) AwaitLog(want string) {
 	l.t.Helper()
 	deadline := time.After(Patience)
-	for text, changed := l.snapshot(); !strings.Contains(text, want); text, changed = l.snapshot() {
+	for text, changed := l.text.snapshot(); !strings.Contains(text, want); text, changed = l.text.snapshot() {
 		select {
 		case <-changed:
 		case <-deadline:
 			l.t.Fatalf("%q was never logged", want)
 		}
 	}
-}
-
-func (l *Logs) snapshot() (text string, changed <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String(), l.changed
 }

@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 )
 
@@ -16,10 +15,7 @@ type Process struct {
 	t      testing.TB
 	stdout strings.Builder
 	exited chan struct{}
-
-	mu      sync.Mutex
-	stderr  strings.Builder
-	changed chan struct{}
+	stderr *transcript
 }
 
 // Self returns the path of the test binary, whose TestMain can play other programs.
@@ -35,10 +31,10 @@ func Self(t testing.TB) string {
 // Start runs cmd, with its Env added to the test's own environment, and collects what it and its children write.
 func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{Cmd: cmd, t: t, exited: make(chan struct{}), changed: make(chan struct{})}
+	p := &Process{Cmd: cmd, t: t, exited: make(chan struct{}), stderr: newTranscript()}
 	// The race detector would otherwise sleep for a second at exit.
 	cmd.Env = append(append(os.Environ(), "GORACE=atexit_sleep_ms=0"), cmd.Env...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.stdout, (*processLog)(p), Patience
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.stdout, p.stderr, Patience
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -58,25 +54,9 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
-type processLog Process
-
-func (p *processLog) Write(text []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	close(p.changed)
-	p.changed = make(chan struct{})
-	return p.stderr.Write(text)
-}
-
-func (p *Process) snapshot() (text string, changed <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.stderr.String(), p.changed
-}
-
 // Logged returns its standard error so far.
 func (p *Process) Logged() string {
-	text, _ := p.snapshot()
+	text, _ := p.stderr.snapshot()
 	return text
 }
 
@@ -91,7 +71,7 @@ func (p *Process) AwaitLogs(pattern string, n int) [][]string {
 	p.t.Helper()
 	wanted := regexp.MustCompile(pattern)
 	for exited := false; ; {
-		text, changed := p.snapshot()
+		text, changed := p.stderr.snapshot()
 		if matches := wanted.FindAllStringSubmatch(text, n); len(matches) == n {
 			return matches
 		}

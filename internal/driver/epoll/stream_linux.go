@@ -174,9 +174,9 @@ func (s *stream) LocalAddr() net.Addr {
 func (s *stream) RemoteAddr() net.Addr { return socket.SockaddrToTCPOrUnixAddr(s.remote) }
 
 func (s *stream) Duplicate() (net.Conn, error) {
-	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	fd, err := driver.Dup(int(s.fd))
 	if err != nil {
-		return nil, os.NewSyscallError("dup", err)
+		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), "socket")
 	defer file.Close()

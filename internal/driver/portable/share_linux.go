@@ -32,9 +32,9 @@ func (network) ImportSocket(fd int, _ netip.AddrPort) (driver.Socket, error) {
 }
 
 func (p *poller) Notify(fd int, ready func()) (stop func(), err error) {
-	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	copied, err := driver.Dup(fd)
 	if err != nil {
-		return nil, os.NewSyscallError("dup", err)
+		return nil, err
 	}
 	_ = unix.SetNonblock(copied, true) // it cannot fail on an open socket
 	file := os.NewFile(uintptr(copied), "socket")
