@@ -1,0 +1,80 @@
+package bench
+
+import (
+	"crypto/tls"
+	"net/http"
+	"time"
+)
+
+// Config describes a run. Only URL is needed: a zero field takes its default.
+type Config struct {
+	// URL is the target. Its scheme is http (the default), https, ws or wss, or tcp or tls for
+	// an echo server. "8080" and ":8080/path" mean localhost. A user and password become basic
+	// authentication. The host is looked up once, and every connection goes to the address that answered.
+	URL string
+	// Method is for HTTP, in any letter case. The default is GET, or POST if there is a Body.
+	Method string
+	// Header is sent with each HTTP request or WebSocket upgrade. A Host field replaces the URL's.
+	Header http.Header
+	// Body is the body of each HTTP request, or the message to be echoed, which is 64 bytes by default.
+	Body []byte
+	// TLS is for https, wss and tls. The default verifies the server with the system's roots.
+	TLS *tls.Config
+
+	// Connections is how many are open at once. The default is 50.
+	Connections int
+	// Loops is how many event loops share them, each of which can use one core.
+	// The default is half of the cores, which leaves the rest to a server on the same machine.
+	Loops int
+	// Pipeline is how many requests may await their replies on one connection. The default is 1.
+	Pipeline int
+	// NewConnections opens a connection for each request. Latency then includes connecting.
+	NewConnections bool
+
+	// Rate is the requests to send in a second, over all connections, with latency counted from when
+	// each was due. The default is a closed loop, in which each reply sets off the next request.
+	Rate float64
+	// Duration is how long to measure. The default is 10 s, or no limit if Requests is set.
+	Duration time.Duration
+	// Requests ends the run when so many have had an outcome, unless Duration ends it first.
+	Requests int64
+	// Warmup is how long the same load runs, uncounted, before the measurement.
+	Warmup time.Duration
+	// Timeout bounds the time from sending a request to the end of its reply, and each
+	// step of connecting. The default is 10 s.
+	Timeout time.Duration
+
+	// Interval is the step of the timeline, and how often Progress is called.
+	// The default is 250 ms, or 1 s unless Duration is a minute or less.
+	Interval time.Duration
+	// Progress, if set, is called on the goroutine that called [Run] or [Sweep], and should return quickly.
+	Progress func(Progress)
+}
+
+// Progress is the state of a run that is under way.
+type Progress struct {
+	// WarmingUp is true during the warm-up. Elapsed and Counts start again from zero after it.
+	WarmingUp bool
+	Elapsed   time.Duration
+	// Done is how much of the warm-up or the measurement is over, from 0 to 1.
+	Done float64
+	// Rate is the fixed rate of this run or step of a sweep, or 0 in a closed loop.
+	Rate float64
+	// Counts is the outcomes so far.
+	Counts Counts
+	// Last is the interval that has just ended.
+	Last Interval
+}
+
+// SweepConfig describes a search for the highest rate that a server holds. Only P99 is needed.
+type SweepConfig struct {
+	// P99 is the time within which 99% of requests must succeed.
+	P99 time.Duration
+	// MaxRate is the highest rate to try. By default there is no limit.
+	MaxRate float64
+	// MaxSteps bounds the rates that are tried. The default is 12. The search
+	// ends sooner once a rate that held is within 5% of one that did not.
+	MaxSteps int
+	// OnStep, if set, is called after each step, on the goroutine that called [Sweep].
+	OnStep func(Step)
+}
