@@ -103,7 +103,7 @@ func (cfg *Config) logger() *slog.Logger { return cmp.Or(cfg.Loop.Logger, slog.D
 
 // connectionRoom leaves descriptors for the loops, and for the program's files and outgoing connections.
 func connectionRoom(descriptors, workers int) int {
-	const perLoop = 3
+	const perLoop = 4
 	reserve := min(max(descriptors/16, 64), 4096) + perLoop*(workers+1)
 	return max(descriptors-reserve, descriptors/4, 1)
 }

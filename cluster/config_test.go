@@ -35,5 +35,5 @@ func TestSenselessSettingIsNamed(t *testing.T) {
 
 func TestDefaultLimitLeavesDescriptorsOver(t *testing.T) {
 	got := []int{connectionRoom(1, 1), connectionRoom(64, 4), connectionRoom(1024, 1), connectionRoom(1<<20, 7)}
-	expectEqual(t, got, 1, 16, 1024-64-6, 1<<20-4096-24)
+	expectEqual(t, got, 1, 16, 1024-64-8, 1<<20-4096-32)
 }

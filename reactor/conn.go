@@ -63,6 +63,7 @@ const (
 	full                           // past the high watermark, and not yet down to the low one
 	drainOwed                      // no longer full; the drain waits for the pending phase
 	flushOwed                      // a flush will come without being asked for
+	batched                        // that flush is its batch's
 	sending                        // the driver will report Sent
 	readRetried                    // the read deadline passed, and the read was tried again
 	writeRetried                   // the same for the write timeout

@@ -24,7 +24,7 @@ func (e *connEvents) Received(p []byte) {
 	l.received = p
 	c.state |= flushOwed
 	seam.Open(l.Loop).Call(c.record().Wrap((*connData)(c)))
-	c.flushWrites()
+	c.flushSoon()
 }
 
 // endingHandler is for package server, whose waiters give up when their client leaves.

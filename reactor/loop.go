@@ -35,6 +35,7 @@ type Loop struct {
 	conns             list.List[*Conn]
 	acceptors         []*accept.Acceptor
 	unflushed         list.Ring[*Conn]
+	batch             batch
 	accepted, dialled origin
 	emptied           func() // called whenever the last connection has closed
 
@@ -96,11 +97,7 @@ type ioPhase struct {
 	loop *Loop
 }
 
-func (p ioPhase) Prepare() {
-	for p.loop.unflushed.Len() > 0 {
-		p.loop.unflushed.Pop().flushWrites()
-	}
-}
+func (p ioPhase) Prepare() { p.loop.flushAll() }
 
 func (p ioPhase) Dispatch() {
 	p.Poller.Dispatch()

@@ -88,6 +88,12 @@ func (*plumbing) Dismiss(c *Conn) {
 // Streamed keeps c reading while its output is full, for a reader that pauses it by itself.
 func (*plumbing) Streamed(c *Conn, on bool) { c.setStreamed(on) }
 
+// FlushSoon sends c's output with the loop's next batch, and so ahead of what other connections have queued.
+func (*plumbing) FlushSoon(c *Conn) { c.flushSoon() }
+
+// FlushBatch sends that batch now.
+func (p *plumbing) FlushBatch() { p.loop.flushBatch() }
+
 // Send is [Stream.Send].
 func (*plumbing) Send(t *scheduler.Task, c *Conn, p []byte) error { return c.writePaced(t, p) }
 

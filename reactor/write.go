@@ -177,6 +177,10 @@ func (c *Conn) sendDirect(p []byte) (rest []byte) {
 func (c *Conn) send(bufs [][]byte, size int) int {
 	n, err := c.stream.Send(bufs)
 	clear(bufs)
+	return c.noteSend(n, size, err)
+}
+
+func (c *Conn) noteSend(n, size int, err error) int {
 	switch {
 	case err != nil:
 		c.fail(err)

@@ -258,7 +258,7 @@ func (s *http1Session) rest() {
 
 func (s *http1Session) release() {
 	if s.peer != nil {
-		s.conn.Flush() // its reply was made outside its own event, and would wait for the turn's end
+		seam.Open(s.loop).FlushSoon(s.conn) // its reply was made outside its own event, and would wait for the turn's end
 		s.conn.SetHandler(s.peer)
 	} else {
 		s.conn.SetHandler(s.service)

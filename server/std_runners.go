@@ -24,8 +24,9 @@ const (
 
 // stdRunners runs a service's http.Handlers on goroutines, and brings their ends back to its loop.
 type stdRunners struct {
-	loop *scheduler.Loop
-	crew *crew.Crew
+	loop  *scheduler.Loop
+	crew  *crew.Crew
+	flush func() // sends the replies of those that were collected
 
 	mu    sync.Mutex
 	ended list.Ring[*stdExchange]
@@ -39,7 +40,7 @@ type stdRunners struct {
 }
 
 func newStdRunners(w *cluster.Worker) *stdRunners {
-	r := &stdRunners{loop: w.Loop().Loop, crew: crew.New()}
+	r := &stdRunners{loop: w.Loop().Loop, crew: crew.New(), flush: seam.Open(w.Loop()).FlushBatch}
 	context.AfterFunc(w.Draining(), r.crew.Disband)
 	return r
 }
@@ -93,7 +94,11 @@ func (r *stdRunners) collect(stillDue bool) {
 	r.ended.MoveTo(&r.collected)
 	r.due = r.due && stillDue
 	r.mu.Unlock()
+	if r.collected.Len() == 0 {
+		return
+	}
 	for r.collected.Len() > 0 {
 		r.collected.Pop().handlerEnded()
 	}
+	r.loop.QueueMicrotask(r.flush) // behind the tasks that were just woken
 }

@@ -27,6 +27,9 @@ type Output struct {
 // Len returns the number of queued bytes.
 func (out *Output) Len() int { return out.size }
 
+// InOnePiece reports whether it holds bytes, all in one chunk.
+func (out *Output) InOnePiece() bool { return out.head != nil && out.head == out.tail }
+
 // CapWith returns the memory that it would hold with n more bytes.
 func (out *Output) CapWith(n int) int {
 	if n += out.size; out.head != nil {

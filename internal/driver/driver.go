@@ -17,6 +17,9 @@ const ReadSize = 64 << 10
 // MaxEvents bounds the new work of one turn. The rest is handed out in rotation.
 const MaxEvents = 1024
 
+// Batch is the most connections that are read, or written to, together.
+const Batch = 32
+
 // Network opens sockets and pollers. It is safe from any goroutine.
 type Network interface {
 	NewPoller() (Poller, error)
@@ -50,6 +53,27 @@ type Poller interface {
 	// Watch takes over p. Dispatch calls ready when a connection may be waiting,
 	// at the start and after each time that Accept found none.
 	Watch(p Port, ready func()) (Gate, error)
+}
+
+// Batcher is a [Poller] that sends on many streams for less than it costs one by one.
+type Batcher interface {
+	// SendEach is [Parcel.Send] for up to Batch parcels, each for another stream.
+	SendEach(parcels []Parcel)
+}
+
+// Parcel is the argument of a [Stream.Send], and then its result.
+type Parcel struct {
+	To    Stream
+	Bytes [1][]byte
+	Sent  int
+	Err   error
+}
+
+// Send sends p by itself.
+func (p *Parcel) Send() {
+	whole := p.Bytes[0]
+	p.Sent, p.Err = p.To.Send(p.Bytes[:])
+	p.Bytes[0] = whole
 }
 
 // Gate is a port that a loop accepts from.

@@ -29,14 +29,16 @@ type slot struct {
 }
 
 type poller struct {
-	readSize   uintptr
+	readSize   int
 	fd, wakeFD int
 	parking    *parking
+	ring       *ring  // may be nil
 	slots      []slot // the first stands for wakeFD
 	vacant     []int32
 	ready      list.Ring[source]
 	events     [driver.MaxEvents]unix.EpollEvent
 	vectors    []unix.Iovec
+	batch      batch
 	input      [driver.ReadSize]byte
 }
 
@@ -54,6 +56,10 @@ func (network) NewPoller() (driver.Poller, error) {
 		return nil, err
 	}
 	if _, err := p.register(p.wakeFD, unix.EPOLLIN, nil); err != nil {
+		p.Close()
+		return nil, err
+	}
+	if p.ring, err = newRing(); err != nil {
 		p.Close()
 		return nil, err
 	}
@@ -139,9 +145,9 @@ func (p *poller) gather() bool {
 }
 
 func (p *poller) Dispatch() {
-	p.readSize = uintptr(budget.Piece(driver.ReadSize))
-	for range p.ready.Len() {
-		p.ready.Pop().serve()
+	p.readSize = budget.Piece(driver.ReadSize)
+	for left := p.ready.Len(); left > 0; left -= driver.Batch {
+		p.serveBatch(min(left, driver.Batch))
 	}
 }
 
@@ -149,6 +155,7 @@ func (p *poller) Wake() { signal(p.wakeFD) }
 
 func (p *poller) Close() {
 	p.parking.close()
+	p.ring.close()
 	unix.Close(p.wakeFD)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"os"
+	"slices"
 	"unsafe"
 
 	"github.com/panjf2000/gnet/v2/pkg/socket"
@@ -17,6 +18,7 @@ type stream struct {
 	poller   *poller
 	events   driver.Events // nil once nothing more may be reported
 	remote   unix.Sockaddr
+	early    *transfer // read with its batch, and not yet reported
 	fd, slot int32
 	isUnix   bool
 
@@ -25,6 +27,7 @@ type stream struct {
 	exhaustive, broken bool
 	finUnreported      bool
 	queued             bool
+	held               bool // early is a copy, from an earlier turn
 }
 
 func (s *stream) notice(events uint32) {
@@ -56,7 +59,10 @@ func (s *stream) schedule() {
 }
 
 func (s *stream) serve() {
-	if s.events != nil && s.reading && s.readable {
+	if s.early != nil && !s.held && !s.mayRead() {
+		s.hold()
+	}
+	if s.mayRead() {
 		s.read()
 	} else if s.events != nil && s.broken {
 		code, _ := unix.GetsockoptInt(int(s.fd), unix.SOL_SOCKET, unix.SO_ERROR)
@@ -73,25 +79,6 @@ func (s *stream) serve() {
 	s.schedule()
 }
 
-func (s *stream) read() {
-	input, size := &s.poller.input, s.poller.readSize
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(s.fd), uintptr(unsafe.Pointer(input)), size, 0, 0, 0)
-	switch {
-	case errno == unix.EAGAIN:
-		s.readable = false
-	case errno == unix.EINTR:
-	case errno != 0:
-		s.fail("read", errno)
-	case n == 0:
-		s.reading, s.readable, s.finUnreported = false, false, false
-		s.events.Ended()
-	default:
-		// A short read emptied a TCP socket, which saves the read that would say so.
-		s.readable = n == size || s.exhaustive || s.isUnix
-		s.events.Received(input[:n:n])
-	}
-}
-
 func (s *stream) fail(op string, errno unix.Errno) {
 	events := s.events
 	s.events = nil
@@ -106,12 +93,11 @@ func (s *stream) SetReading(on bool) {
 }
 
 func (s *stream) Send(bufs [][]byte) (int, error) {
-	n, size, errno := s.send(bufs)
-	switch errno {
-	case 0:
-	case unix.EAGAIN, unix.EINTR:
-		n = 0
-	default:
+	return s.noteSend(s.send(bufs))
+}
+
+func (s *stream) noteSend(n, size int, errno unix.Errno) (int, error) {
+	if isFailure(errno) {
 		return 0, os.NewSyscallError("write", errno)
 	}
 	if n < size {
@@ -124,10 +110,9 @@ func (s *stream) Send(bufs [][]byte) (int, error) {
 
 func (s *stream) send(bufs [][]byte) (n, size int, errno unix.Errno) {
 	if len(bufs) == 1 {
-		p := bufs[0]
-		sent, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd),
-			uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
-		return int(sent), len(p), errno
+		write := transfer{fd: s.fd, buf: bufs[0]}
+		write.perform(outward)
+		return int(write.n), len(write.buf), write.errno
 	}
 	vectors := s.poller.vectors[:0]
 	for _, p := range bufs {
@@ -140,7 +125,7 @@ func (s *stream) send(bufs [][]byte) (n, size int, errno unix.Errno) {
 	sent, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
 	clear(vectors)
 	s.poller.vectors = vectors
-	return int(sent), size, errno
+	return max(int(sent), 0), size, errno
 }
 
 func (s *stream) CloseWrite() error {
@@ -188,7 +173,10 @@ func (s *stream) Descriptor() int { return int(s.fd) }
 func (s *stream) Detach() (fd int, unread []byte, err error) {
 	fd, s.fd, s.events = int(s.fd), -1, nil
 	s.poller.unregister(fd, s.slot)
-	return fd, nil, nil
+	if s.early != nil {
+		unread = slices.Clone(s.early.buf[:s.early.n])
+	}
+	return fd, unread, nil
 }
 
 func (s *stream) Release(reset bool) {

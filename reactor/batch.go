@@ -1,0 +1,84 @@
+package reactor
+
+// Short outputs are sent in batches: the callbacks that make them then run one after another,
+// with warm caches, and a driver can hand them all to the kernel at once.
+
+import (
+	"time"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/seam"
+)
+
+// batchTime is how long after one batch the next stops waiting to fill. So the output of a
+// slow callback, and the first after a rest, leaves at once.
+const batchTime = 250 * time.Microsecond
+
+type batch struct {
+	conns   []*Conn
+	due     time.Duration
+	parcels [driver.Batch]driver.Parcel
+	senders [driver.Batch]*Conn
+}
+
+// flushSoon flushes c with its loop's batch, or at once if it would gain nothing by that.
+func (c *Conn) flushSoon() {
+	l := c.Loop()
+	b := &l.batch
+	switch {
+	case c.is(batched):
+	case c.hasParcel():
+		c.state |= batched
+		b.conns = append(b.conns, c)
+	default:
+		c.flushWrites()
+	}
+	if n := len(b.conns); n == driver.Batch || n > 0 && seam.Open(l.Loop).Clock() > b.due {
+		l.flushBatch()
+	}
+}
+
+func (c *Conn) hasParcel() bool { return c.output.InOnePiece() && !c.is(sending|closed) }
+
+func (l *Loop) flushBatch() {
+	b := &l.batch
+	if len(b.conns) == 0 {
+		return
+	}
+	if batcher, ok := l.poller.(driver.Batcher); ok && len(b.conns) > 1 {
+		b.send(batcher)
+	}
+	for _, c := range b.conns {
+		c.state &^= batched
+		c.flushWrites()
+	}
+	clear(b.conns)
+	b.conns, b.due = b.conns[:0], seam.Open(l.Loop).After(batchTime)
+}
+
+func (b *batch) send(batcher driver.Batcher) {
+	n := 0
+	for _, c := range b.conns {
+		if c.hasParcel() {
+			b.senders[n], b.parcels[n].To = c, c.stream
+			c.output.Peek(b.parcels[n].Bytes[:0])
+			n++
+		}
+	}
+	batcher.SendEach(b.parcels[:n])
+	for i, c := range b.senders[:n] {
+		if p := &b.parcels[i]; !c.is(closed) { // the budget may have evicted it for an earlier one
+			c.sent(c.noteSend(p.Sent, len(p.Bytes[0]), p.Err))
+		}
+	}
+	clear(b.senders[:n])
+	clear(b.parcels[:n])
+}
+
+// flushAll sends what every connection has queued.
+func (l *Loop) flushAll() {
+	for l.unflushed.Len() > 0 {
+		l.unflushed.Pop().flushSoon()
+	}
+	l.flushBatch()
+}
