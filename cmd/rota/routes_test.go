@@ -12,7 +12,7 @@ import (
 )
 
 // listedRoutes is what the index page must name.
-var listedRoutes = []string{"/plaintext", "/json", "/echo", "/bytes", "/sha256", "/sleep", "/limited", "/cpu", "/events", "/whoami", "/panic", "/ws"}
+var listedRoutes = []string{"/plaintext", "/json", "/echo", "/size", "/bytes", "/sha256", "/sleep", "/limited", "/cpu", "/events", "/whoami", "/panic", "/ws"}
 
 func TestRoutesReplyAsDocumented(t *testing.T) {
 	p := startDemo(t)

@@ -16,7 +16,7 @@ func TestStdRoutesReplyAsTheLoopsDo(t *testing.T) {
 	p := startDemo(t)
 	large := strings.Repeat("\x00\xffdata", 200_000)
 	for _, c := range []struct{ method, path, body string }{
-		{"GET", "/", ""}, {"GET", "/plaintext", ""}, {"GET", "/json", ""}, {"PUT", "/echo", large},
+		{"GET", "/", ""}, {"GET", "/plaintext", ""}, {"GET", "/json", ""}, {"PUT", "/echo", large}, {"POST", "/size", large},
 		{"POST", "/sha256", large}, {"POST", "/sha256?rate=1000", "abc"}, {"POST", "/sha256?rate=0", ""},
 		{"GET", "/bytes?n=200000", ""}, {"HEAD", "/bytes?n=9223372036854775807", ""}, {"GET", "/bytes", ""},
 		{"GET", "/sleep?ms=1", ""}, {"GET", "/limited?ms=1", ""}, {"GET", "/limited?ms=x", ""},

@@ -39,6 +39,7 @@ func Routes(permits *semaphore.Semaphore) (*server.Mux, error) {
 		{"GET /plaintext", "/plaintext", "A greeting as text", plaintext, stdPlaintext},
 		{"GET /json", "/json", "The same as JSON, encoded for each request", greetJSON, stdJSON},
 		{"/echo", "", "The request's body, read whole", echoBody, answering(stdEcho)},
+		{"POST /size", "", "The size of the request's body, read whole", bodySize, answering(stdSize)},
 		{"POST /sha256", "", "The digest of a body of any size, read at rate bytes a second if that is given", digest, answering(stdDigest)},
 		{"GET /bytes", "/bytes?n=1024", "n bytes, streamed at the client's pace", streamBytes, answering(stdBytes)},
 		{"GET /sleep", "/sleep?ms=500", "ok after ms milliseconds, while the loop serves others", sleep, answering(stdSleep)},
@@ -83,6 +84,14 @@ func echoBody(w *server.Response, r *server.Request) error {
 	}
 	disarm(w.Header().Set)
 	return w.Bytes(http.StatusOK, cmp.Or(r.Header("Content-Type"), octetStream), body)
+}
+
+func bodySize(w *server.Response, r *server.Request) error {
+	body, err := r.ReadBody()
+	if err != nil {
+		return err
+	}
+	return w.Text(http.StatusOK, strconv.Itoa(len(body)))
 }
 
 var filler = bytes.Repeat([]byte("0123456789abcdef"), 4<<10)

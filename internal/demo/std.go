@@ -67,11 +67,23 @@ func stdWhoami(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, identity{os.Getpid(), server.WorkerOf(r).ID(), r.RemoteAddr})
 }
 
-func stdEcho(w http.ResponseWriter, r *http.Request) error {
+func readWhole(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength > maxEcho {
-		return &http.MaxBytesError{Limit: maxEcho}
+		return nil, &http.MaxBytesError{Limit: maxEcho}
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxEcho))
+	return io.ReadAll(http.MaxBytesReader(w, r.Body, maxEcho))
+}
+
+func stdSize(w http.ResponseWriter, r *http.Request) error {
+	body, err := readWhole(w, r)
+	if err == nil {
+		writeText(w, strconv.Itoa(len(body)))
+	}
+	return err
+}
+
+func stdEcho(w http.ResponseWriter, r *http.Request) error {
+	body, err := readWhole(w, r)
 	if err != nil {
 		return err
 	}
