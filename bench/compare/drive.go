@@ -22,7 +22,18 @@ func withClient(measure func(context.Context, turn, *load.Client) (sample, error
 	}
 }
 
-func (t turn) warmUp() time.Duration { return min(warmUp, t.options.duration) }
+const (
+	warmUp         = 250 * time.Millisecond // Grows heaps and pools before the clock starts.
+	compilerWarmUp = 1500 * time.Millisecond
+)
+
+// warmUp is cut down for short turns.
+func (t turn) warmUp() time.Duration {
+	if t.contestant.compiles {
+		return min(compilerWarmUp*time.Duration(max(t.contestant.workers, 1)), 10*t.options.duration)
+	}
+	return min(warmUp, t.options.duration)
+}
 
 // runClient runs the client's jobs for the length of a turn.
 func (t turn) runClient(ctx context.Context, client *load.Client) (results []load.Result, serverCPU time.Duration, err error) {

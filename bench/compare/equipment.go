@@ -13,52 +13,59 @@ import (
 
 // equipment is what some rows need besides the servers.
 type equipment struct {
-	certificate       certificate.Certificate
-	rotaRelay, origin server // Built only if a row relays.
-	controlSocket     string // A path for the demo of the current turn.
+	certificate   certificate.Certificate
+	binaries      map[string]string // Of stand-ins and origins, by package.
+	controlSocket string            // The start of a path for each demo of the current turn.
 }
 
 func prepareEquipment(ctx context.Context, rows []row, dir string) (e equipment, err error) {
-	if slices.ContainsFunc(rows, func(r row) bool { return r.relays }) {
-		// The origin shares the client's core, so it is the cheapest server there is.
-		built, err := buildAll(ctx, []server{rotaRelay, gnetServer}, dir)
-		if err != nil {
-			return e, err
+	var extras []server
+	for _, r := range rows {
+		if extras = append(extras, r.standIns...); r.relays {
+			extras = append(extras, originServer)
 		}
-		e.rotaRelay, e.origin = built[0], built[1]
+	}
+	if extras, err = buildAll(ctx, extras, dir); err != nil {
+		return e, err
+	}
+	e.binaries = map[string]string{}
+	for _, s := range extras {
+		e.binaries[s.pkg] = s.binary
 	}
 	e.controlSocket = filepath.Join(dir, "control")
 	e.certificate, err = certificate.New(dir)
 	return e, err
 }
 
-// equip starts whatever else the row needs for one turn, and tells the contestant
-// and the turn about it. release is for when the contestant has stopped.
-func (s suite) equip(ctx context.Context, r row, contestant *server, t *turn) (release func(), err error) {
+func (e equipment) built(s server) server {
+	s.binary = e.binaries[s.pkg]
+	return s
+}
+
+// equip starts whatever else the row needs for one turn, and tells the turn and its contestant about it.
+func (s suite) equip(ctx context.Context, r row, t *turn) (err error) {
+	c := &t.contestant
+	if i := slices.IndexFunc(r.standIns, func(standIn server) bool { return standIn.name == c.name }); i >= 0 {
+		*c = s.equipment.built(r.standIns[i])
+	}
 	var args []string
-	release = func() {}
 	switch {
 	case r.upstream != nil:
 		var address string
-		if address, release, err = serveUpstream(r.upstream); err != nil {
-			return nil, err
+		if address, t.release, err = serveUpstream(r.upstream); err != nil {
+			return err
 		}
 		args = []string{"--proxy", "127.0.0.1:0", "--upstream", address}
 	case r.protocol == httpsProtocol:
-		c := s.equipment.certificate
-		args, t.tls = slices.Concat(contestant.httpsArgs, []string{"--cert", c.CertFile, "--key", c.KeyFile}), c.Client
+		cert := s.equipment.certificate
+		args, t.tls = slices.Concat(c.httpsArgs, []string{"--cert", cert.CertFile, "--key", cert.KeyFile}), cert.Client
 	case r.relays:
-		if t.origin, err = s.equipment.origin.start(ctx, s.clientCore); err != nil {
-			return nil, fmt.Errorf("start the upstream server: %w", err)
-		}
-		if contestant.name == rota {
-			*contestant = s.equipment.rotaRelay
+		if t.origin, err = s.equipment.built(originServer).start(ctx, s.clientCore); err != nil {
+			return fmt.Errorf("start the upstream server: %w", err)
 		}
 		args = []string{"--upstream", fmt.Sprint("127.0.0.1:", t.origin.Port(httpProtocol))}
-		release = func() { t.origin.Stop() }
-	default:
-		return release, nil
+		t.release = func() { t.origin.Stop() }
 	}
-	contestant.args, contestant.protocols = slices.Concat(contestant.args, args), []string{r.protocol}
-	return release, nil
+	c.args, c.protocols = slices.Concat(c.args, args), slices.Concat([]string{r.protocol}, r.otherProtocols)
+	return nil
 }

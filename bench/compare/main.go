@@ -7,9 +7,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/rota/rota/bench/compare/internal/load"
 	"github.com/rota/rota/bench/compare/internal/proc"
@@ -65,12 +67,26 @@ func run(ctx context.Context, opts options) error {
 
 	fmt.Printf("%s\n\n%s\n", host, opts)
 	suite := suite{options: opts, core: host.serverCore, clientCore: host.clientCore, equipment: gear, progress: os.Stderr}
-	for _, row := range opts.rows {
-		results, err := suite.measure(ctx, row, servers)
-		if err != nil {
-			return err
+	return suite.run(ctx, servers, os.Stdout)
+}
+
+// run reports each row as it ends, and sums up those that did even if it is interrupted.
+func (s suite) run(ctx context.Context, servers []server, out io.Writer) (err error) {
+	var outcomes []outcome
+	for _, r := range s.options.rows {
+		start := time.Now()
+		results, failure := s.measure(ctx, r, servers)
+		if ctx.Err() != nil {
+			break
 		}
-		fmt.Print("\n", report(row, results), absences(row, servers))
+		_, _ = fmt.Fprintf(s.progress, "%s: took %s\n", r, time.Since(start).Round(time.Second))
+		_, _ = fmt.Fprint(out, "\n", report(r, results), absences(r, servers))
+		if failure != nil {
+			_, _ = fmt.Fprintln(s.progress, "FAILED:", failure)
+			err = errors.New("not every turn succeeded: see the summary")
+		}
+		outcomes = append(outcomes, outcome{r, results, r.skipped(servers), failure})
 	}
-	return nil
+	_, _ = fmt.Fprint(out, "\n", summary(outcomes))
+	return err
 }

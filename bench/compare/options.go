@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"io"
@@ -11,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/rota/rota/bench/compare/internal/load"
 )
 
 const (
@@ -24,7 +21,7 @@ const (
 type options struct {
 	rows     []row
 	servers  []server
-	rounds   int
+	rounds   int // 0 for each row's own.
 	duration time.Duration
 	load     string // An external client; empty for the built-in one.
 }
@@ -36,16 +33,18 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	rowList := flags.String("rows", joinNames(allRows), "`names` of the rows to measure")
 	serverList := flags.String("servers", joinNames(allServers), "`names` of the servers to measure")
 	rotaPath := flags.String("rota", "", "`path` of a rota binary to use instead of building the checkout")
-	flags.IntVar(&o.rounds, "rounds", 5, "turns that each server takes in each row")
-	flags.DurationVar(&o.duration, "duration", 2*time.Second, "length of one turn in the throughput rows")
+	flags.IntVar(&o.rounds, "rounds", 0, "turns that each server takes in each row (default: the row's own number)")
+	flags.DurationVar(&o.duration, "duration", 500*time.Millisecond, "length of one turn in the throughput rows; others take a multiple of it")
 	flags.StringVar(&o.load, "load", "", "external client, run as `PROGRAM` PORT CONNS SECONDS DEPTH PATH; it prints REPLIES RATE")
 	err := flags.Parse(args)
+	roundsGiven := false
+	flags.Visit(func(f *flag.Flag) { roundsGiven = roundsGiven || f.Name == "rounds" })
 	switch {
 	case err != nil:
 		return o, err
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case o.rounds < 1 || o.rounds > maxRounds:
+	case roundsGiven && o.rounds < 1 || o.rounds > maxRounds:
 		return o, fmt.Errorf("-rounds must be from 1 to %d", maxRounds)
 	case o.duration < minDuration || o.duration > maxDuration:
 		return o, fmt.Errorf("-duration must be from %s to %s", minDuration, maxDuration)
@@ -57,19 +56,11 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return o, fmt.Errorf("-servers: %w", err)
 	}
 	for i := range o.servers {
-		if o.servers[i].name == rota {
+		if o.servers[i].pkg == demoServer.pkg {
 			o.servers[i].binary = *rotaPath
 		}
 	}
 	return o, nil
-}
-
-// runLoad does the job with the chosen client.
-func (o options) runLoad(ctx context.Context, job load.Job) (load.Result, error) {
-	if o.load != "" {
-		return load.External(o.load).Run(ctx, job)
-	}
-	return load.Run(ctx, job)
 }
 
 func (o options) String() string {
@@ -77,13 +68,13 @@ func (o options) String() string {
 	if o.load != "" {
 		client = "external (" + filepath.Base(o.load) + ")"
 	}
-	return fmt.Sprintf("Rounds: %d. Throughput turns: %s. Client: %s. Figures are medians unless marked (max); ratios are taken within each round, with min..max in brackets.",
-		o.rounds, o.duration, client)
+	return fmt.Sprintf("Throughput turns: %s. Client: %s. Figures are medians unless marked (max); ratios are taken within each round, with min..max in brackets.",
+		o.duration, client)
 }
 
 // pick returns the items that a comma-separated list names, in their own order.
 func pick[T fmt.Stringer](items []T, list string) ([]T, error) {
-	names := strings.Split(list, ",")
+	names := strings.Split(strings.ToLower(strings.ReplaceAll(list, " ", "")), ",")
 	for _, name := range names {
 		if !slices.ContainsFunc(items, func(item T) bool { return item.String() == name }) {
 			return nil, fmt.Errorf("%q is not one of %s", name, joinNames(items))

@@ -45,7 +45,7 @@ func testSuite(t *testing.T, names string, rows []row) (suite, []server) {
 func TestPeers(t *testing.T) {
 	s, peers := testSuite(t, "net/http,fasthttp,gnet", allRows)
 
-	for _, r := range []row{plaintextRow, pipelinedRow, echoRow} {
+	for _, r := range []row{plaintextRow, pipelinedRow, echoRow, jsonRow, churnRow, getRow, postRow, singleRow} {
 		t.Run("answer "+r.name, func(t *testing.T) {
 			results, err := s.measure(t.Context(), r, peers)
 			if err != nil {
@@ -63,7 +63,7 @@ func TestPeers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, r := range []row{stdRow, upstreamRow, tlsRow, webSocketRow, eventsRow(20)} {
+	for _, r := range []row{stdRow.among(rota, netHTTP, fasthttp), upstreamRow, tlsRow.among(rota, netHTTP, fasthttp), webSocketRow, eventsRow(20)} {
 		t.Run("join Rota in "+r.name, func(t *testing.T) {
 			results, err := s.measure(t.Context(), r, slices.Concat(demo, peers))
 			if err != nil || len(results) != len(r.only) {

@@ -88,7 +88,7 @@ func TestAMissingNodeIsExplainedWhereItWouldRun(t *testing.T) {
 	if results, err := (suite{}).measure(t.Context(), connectionsRow, chosen); err != nil || len(results) > 0 {
 		t.Errorf("got %v and %v", results, err)
 	}
-	if got := absences(connectionsRow, chosen); !strings.Contains(got, "not in PATH") || absences(plaintextRow, chosen) != "" {
+	if got := absences(connectionsRow, chosen); !strings.Contains(got, "not in PATH") || absences(slicedRow, chosen) != "" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,14 +13,12 @@ import (
 func report(r row, results []result) string {
 	heading := fmt.Sprintf("### %s: %s\n\n", r.name, r.title)
 	if len(results) == 0 {
-		return heading + "None of the chosen servers takes part.\n"
+		return heading + "No server has a result.\n"
 	}
-	var own rounds // Rota's; nil if it did not run.
-	for _, res := range results {
-		if res.server == rota {
-			own = res.rounds
-		}
-	}
+	heading += fmt.Sprintf("Rounds: %d.\n\n", len(results[0].rounds))
+	own := roundsFor(rota, results)
+	unmeasured := func(m metric) bool { _, ok := results[0].rounds[0][m]; return !ok }
+	r.metrics, r.ratios = slices.DeleteFunc(slices.Clone(r.metrics), unmeasured), slices.DeleteFunc(slices.Clone(r.ratios), unmeasured)
 	lines := [][]string{header(r, own != nil)}
 	for _, res := range results {
 		line := []string{res.server}
@@ -28,11 +27,11 @@ func report(r row, results []result) string {
 		}
 		if own != nil {
 			line = append(line, ratioCells(r, own, res)...)
-			line = append(line, targetCell(r, own, res))
+			line = append(line, targetCell(r, results, res.server))
 		}
 		lines = append(lines, line)
 	}
-	return heading + table(lines) + caveats(r, results)
+	return heading + table(lines) + withoutUringNote(results) + caveats(r, results)
 }
 
 func header(r row, withRota bool) []string {
@@ -58,32 +57,40 @@ func ratioCells(r row, own rounds, res result) []string {
 		return cells
 	}
 	for i, m := range r.ratios {
-		ratios := own.ratios(res.rounds, m)
-		cells[i] = fmt.Sprintf("%s× (%s..%s)", ratioText(median(ratios)), ratioText(slices.Min(ratios)), ratioText(slices.Max(ratios)))
+		cells[i] = spreadText(own.ratios(res.rounds, m))
 	}
 	return cells
 }
 
 // targetCell puts a relative target on its peer's line and an absolute one on Rota's.
-func targetCell(r row, own rounds, res result) string {
+func targetCell(r row, results []result, server string) string {
 	var verdicts []string
 	for _, t := range r.targets {
-		var values []float64
-		switch {
-		case t.peer == res.server:
-			values = own.ratios(res.rounds, t.metric)
-		case t.peer == "" && res.server == rota:
-			values = own.values(t.metric)
-		default:
+		if cmp.Or(t.peer, rota) != server {
 			continue
 		}
 		verdict := "MISSED"
-		if t.metBy(t.metric.summary(values)) {
+		if t.metBy(t.metric.summary(t.values(results))) {
 			verdict = "met"
 		}
 		verdicts = append(verdicts, t.String()+": "+verdict)
 	}
 	return strings.Join(verdicts, "; ")
+}
+
+// withoutUringNote gives the ratios that hold where io_uring is forbidden, as in most containers.
+func withoutUringNote(results []result) string {
+	own := roundsFor(rotaNoUring, results)
+	var ratios []string
+	for _, res := range results {
+		if own != nil && !strings.HasPrefix(res.server, rota) {
+			ratios = append(ratios, res.server+" "+spreadText(own.ratios(res.rounds, rate)))
+		}
+	}
+	if ratios == nil {
+		return ""
+	}
+	return fmt.Sprintf("\n%s ÷ peer, rate: %s.\n", rotaNoUring, strings.Join(ratios, ", "))
 }
 
 func caveats(r row, results []result) string {
@@ -104,12 +111,14 @@ func caveats(r row, results []result) string {
 
 // absences names the servers that should have been in the row, and why they were not.
 func absences(r row, servers []server) (list string) {
-	for _, s := range r.contestants(servers) {
-		if reason := s.absence(); reason != "" {
-			list += "\n- " + s.name + ": " + reason + ", so no target against it is judged.\n"
-		}
+	for _, s := range r.skipped(servers) {
+		list += fmt.Sprintf("\n- %s: skipped, as %s is not in PATH.\n", s, s.needs)
 	}
 	return list
+}
+
+func spreadText(ratios []float64) string {
+	return fmt.Sprintf("%s× (%s..%s)", ratioText(median(ratios)), ratioText(slices.Min(ratios)), ratioText(slices.Max(ratios)))
 }
 
 // ratioText keeps two digits of a small ratio.

@@ -42,6 +42,8 @@ func TestReportJudgesTheMedianOfPerRoundRatios(t *testing.T) {
 	})
 	const want = `### n: t
 
+Rounds: 3.
+
 | server   | rate  | rota ÷ peer: rate  | rota's target        |
 | -------- | ----- | ------------------ | -------------------- |
 | rota     | 300/s |                    | rate < 300/s: MISSED |

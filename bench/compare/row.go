@@ -15,29 +15,50 @@ import (
 
 // allRows lists the benchmarks in the order of the report.
 var allRows = []row{
-	plaintextRow, pipelinedRow, crowdedRow, echoRow, idleRow, unreadRow,
+	plaintextRow, pipelinedRow, crowdedRow, jsonRow, stdRow, echoRow, churnRow, getRow, postRow, singleRow, idleRow,
+	unpinnedRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
-	stdRow, upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
+	upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
 	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),
 	observedRow, restingRow,
 }
 
+const (
+	reachRounds = 7 // For close contests, which noise could decide.
+	usualRounds = 5
+	fewRounds   = 3 // For long turns whose figures vary little, or are far from their targets.
+
+	everyCore = -1 // As a row's workers: one for each core, and nothing is pinned.
+)
+
 // row is one benchmark. The suite supplies servers, rounds and statistics.
 type row struct {
-	name     string
-	title    string
-	protocol string         // Servers that lack it sit the row out.
-	only     []string       // Optional: so do those that are not named here.
+	name  string
+	title string
+
+	protocol       string   // Servers that lack it sit the row out.
+	otherProtocols []string // Optional: further listeners to wait for.
+	only           []string // Optional: exactly the servers that take part.
+	guests         []string // Optional: guests that join the others.
+	standIns       []server // Optional: programs that run in place of the servers of their names.
+	setups         []setup  // Optional: the ways in which the demo runs, each as a server of its own.
+	canned         string   // Optional: what gnet, which parses nothing, takes each request for.
+	workers        int      // Optional: for every server that takes them.
+	files          int      // Optional: the limit on each process's descriptors.
+
 	upstream func(net.Conn) // For the proxy protocol: serves what the proxy connects to.
 	relays   bool           // Whether servers are given an HTTP server to call.
-	setups   []setup        // Optional: the ways in which the demo runs, each as a server of its own.
-	workers  int            // For every server, in a row that has setups.
-	files    int            // Optional: the limit on each process's descriptors.
+
+	rounds   int // Optional: in place of usualRounds.
+	stretch  int // Optional: how many times -duration a turn lasts.
 	measure  func(context.Context, turn) (sample, error)
-	metrics  []metric // The columns; measure returns a value for each.
-	ratios   []metric // Those in which Rota is also divided by each peer.
-	targets  []target
-	caveat   func(rounds) string // Optional: a warning about one server's figures, or "".
+	together func(context.Context, []turn) ([]sample, error) // In place of measure: all servers run at once.
+
+	metrics []metric // The columns.
+	ratios  []metric // Those in which Rota is also divided by each peer.
+	targets []target
+	caveat  func(rounds) string // Optional: a warning about one server's figures, or "".
+	plotted bool
 }
 
 func (r row) String() string { return r.name }
@@ -48,16 +69,49 @@ func (r row) among(servers ...string) row {
 	return r
 }
 
+func (r row) joinedBy(guests ...string) row {
+	r.guests = guests
+	return r
+}
+
+func (r row) canning(work string) row {
+	r.canned = work
+	return r
+}
+
+func (r row) inRounds(count int) row {
+	r.rounds = count
+	return r
+}
+
+// atOnce returns how many of the servers share a turn.
+func (r row) atOnce(servers []server) int {
+	if r.together != nil {
+		return len(servers)
+	}
+	return 1
+}
+
+func (r row) sample(ctx context.Context, turns []turn) ([]sample, error) {
+	if r.together != nil {
+		return r.together(ctx, turns)
+	}
+	measured, err := r.measure(ctx, turns[0])
+	return []sample{measured}, err
+}
+
 // turn is what a row gets to take one sample: a server that has just started.
 type turn struct {
-	options  options
-	server   *proc.Server
-	port     int
-	tls      *tls.Config  // For the https protocol.
-	origin   *proc.Server // For a row that relays: the server that is called.
-	operator operator     // For a demo that has a setup.
-	files    int          // The row's.
-	progress io.Writer
+	options    options
+	contestant server
+	server     *proc.Server
+	port       int
+	tls        *tls.Config  // For the https protocol.
+	origin     *proc.Server // For a row that relays: the server that is called.
+	operator   operator     // For a demo that has a setup.
+	files      int          // The row's.
+	progress   io.Writer
+	release    func() // Optional: stops what was started for the server to use.
 }
 
 // metric is a measured quantity.
@@ -65,8 +119,16 @@ type metric struct {
 	name     string
 	unit     string // Appended to a value as it is.
 	decimals int
-	worst    bool // Whether its highest round stands for it: a median would hide a rare failure.
+	worst    bool      // Whether its highest round stands for it: a median would hide a rare failure.
+	better   direction // Unset if the figure is no contest between servers.
 }
+
+type direction int
+
+const (
+	lower  direction = -1
+	higher direction = 1
+)
 
 func (m metric) format(value float64) string {
 	return fmt.Sprintf("%.*f%s", m.decimals, value, m.unit)

@@ -23,8 +23,8 @@ const (
 )
 
 var (
-	besideFew  = metric{name: "p99 beside 8", unit: " ms", decimals: 2}
-	besideMany = metric{name: "p99 beside 64", unit: " ms", decimals: 2}
+	besideFew  = metric{name: "p99 beside 8", unit: " ms", decimals: 2, better: lower}
+	besideMany = metric{name: "p99 beside 64", unit: " ms", decimals: 2, better: lower}
 	jobsGrowth = metric{name: "64 ÷ 8", unit: "×", decimals: 2}
 	slicedRate = metric{name: "sliced ÷ unsliced", unit: "%", decimals: 1}
 )
@@ -32,7 +32,7 @@ var (
 var (
 	cpuRow = row{
 		name: "cpu", title: "GET /plaintext beside 8, then 64, CPU jobs of 100 ms",
-		protocol: httpProtocol, only: []string{rota, netHTTP},
+		protocol: httpProtocol, only: []string{rota, netHTTP}, rounds: fewRounds, stretch: 4,
 		measure: func(ctx context.Context, t turn) (sample, error) {
 			p99, err := latencyBesideJobs(ctx, t, "slice", fewJobs, manyJobs)
 			return sample{besideFew: p99[0], besideMany: p99[1], jobsGrowth: p99[1] / p99[0]}, err
@@ -43,7 +43,7 @@ var (
 	}
 	poolRow = row{
 		name: "pool", title: "GET /plaintext beside 8 such jobs on the CPU pool",
-		protocol: httpProtocol, only: []string{rota, netHTTP},
+		protocol: httpProtocol, only: []string{rota, netHTTP}, rounds: fewRounds, stretch: 4,
 		measure: func(ctx context.Context, t turn) (sample, error) {
 			p99, err := latencyBesideJobs(ctx, t, "pool", fewJobs)
 			return sample{besideFew: p99[0]}, err
@@ -54,7 +54,7 @@ var (
 	}
 	slicedRow = row{
 		name: "sliced", title: "throughput of 8 such jobs at a time",
-		protocol: httpProtocol, only: []string{rota},
+		protocol: httpProtocol, only: []string{rota}, rounds: fewRounds,
 		measure: measureSlicing,
 		metrics: []metric{slicedRate},
 		targets: []target{{metric: slicedRate, relation: atLeast, bound: 90}},

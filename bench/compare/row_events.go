@@ -22,6 +22,7 @@ func eventsRow(streams int) row {
 		measure: withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
 			return measureBesideStreams(ctx, t, client, streams)
 		}),
+		rounds: fewRounds, stretch: 4,
 		metrics: []metric{rate, tailLatency, eventRate, serverBusy, clientBusy},
 		caveat:  bottleneck,
 	}
@@ -46,7 +47,6 @@ func measureBesideStreams(ctx context.Context, t turn, client *load.Client, stre
 		return nil, err
 	}
 	measured := throughputSample(results[0], serverCPU)
-	measured[tailLatency] = milliseconds(results[0].P99)
 	measured[eventRate] = float64(client.Events()-earlier) / results[0].Elapsed.Seconds()
 	return measured, client.CheckStreams(ctx)
 }

@@ -21,10 +21,10 @@ const (
 	settleTime = 250 * time.Millisecond // Lets the server finish with the last request.
 )
 
-var perConnection = metric{name: "memory per connection", unit: " B"}
+var perConnection = metric{name: "memory per connection", unit: " B", better: lower}
 
 var (
-	idleRow          = crowdRow("idle", "keep-alive connections", "/plaintext", 600)
+	idleRow          = crowdRow("idle", "keep-alive connections", plaintext, 500).inRounds(usualRounds)
 	stdIdleRow       = crowdRow("stdidle", "connections, each after a request to an http.Handler", stdPlaintext, 1000).among(rota, netHTTP)
 	webSocketIdleRow = crowdRow("wsidle", "WebSockets", load.WebSocket, 1000).among(rota, netHTTP)
 )
@@ -34,6 +34,7 @@ func crowdRow(name, connections, path string, maxBytes float64) row {
 		name:     name,
 		title:    fmt.Sprintf("resident memory from %d to %d idle %s", smallCrowd, largeCrowd, connections),
 		protocol: httpProtocol,
+		rounds:   fewRounds,
 		measure:  func(ctx context.Context, t turn) (sample, error) { return measureIdle(ctx, t, path) },
 		metrics:  []metric{perConnection},
 		ratios:   []metric{perConnection},

@@ -26,7 +26,7 @@ var (
 
 var limitedRow = row{
 	name: "limited", title: "GET /limited?ms=100, offered three times its capacity",
-	protocol: httpProtocol, only: []string{rota},
+	protocol: httpProtocol, only: []string{rota}, rounds: fewRounds,
 	measure: measureLimited,
 	metrics: []metric{capacityUsed, refused, longestWait},
 	targets: []target{

@@ -33,6 +33,7 @@ func multitudeRow(size int) row {
 		title: fmt.Sprintf("%d idle keep-alive connections on %d workers with %d descriptors each, and a reload",
 			size, multitudeProcesses, multitudeFiles),
 		protocol: httpProtocol, only: []string{rota}, setups: []setup{processMode}, workers: multitudeProcesses, files: multitudeFiles,
+		rounds:  1,
 		measure: func(ctx context.Context, t turn) (sample, error) { return measureMultitude(ctx, t, size) },
 		metrics: []metric{held, silent, memoryEmpty, memoryFull, perConnection, moveTime, silentAfterwards, memoryMoved},
 		targets: []target{{metric: held, relation: atLeast, bound: float64(size)}, none(silent), none(silentAfterwards)},

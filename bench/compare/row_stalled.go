@@ -16,14 +16,14 @@ const (
 )
 
 var (
-	kernelGrowth   = metric{name: "kernel, both ends", unit: " MiB"}
+	kernelGrowth   = metric{name: "kernel, both ends", unit: " MiB", better: lower}
 	stillConnected = metric{name: "still connected"}
-	othersLatency  = metric{name: "others' p99", unit: " ms", decimals: 2}
+	othersLatency  = metric{name: "others' p99", unit: " ms", decimals: 2, better: lower}
 )
 
 var stalledRow = row{
 	name: "stalled", title: fmt.Sprintf("%d clients each ask for 1 GiB and read nothing", stalledClients),
-	protocol: httpProtocol, only: []string{rota, netHTTP},
+	protocol: httpProtocol, only: []string{rota, netHTTP}, rounds: fewRounds, stretch: 4,
 	measure: measureStalled,
 	metrics: []metric{peakGrowth, kernelGrowth, stillConnected, othersLatency},
 	targets: []target{{metric: peakGrowth, relation: atMost, bound: memoryBudget}},

@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	peakGrowth   = metric{name: "peak memory growth", unit: " MiB", decimals: 2}
+	peakGrowth   = metric{name: "peak memory growth", unit: " MiB", decimals: 2, better: lower}
 	transferRate = metric{name: "rate", unit: " MiB/s"}
 )
 
@@ -40,7 +40,7 @@ var noiseDigest = sync.OnceValue(func() string {
 
 func streamRow(name, title, protocol string, upstream func(net.Conn), transfer func(context.Context, load.Conn) (digest string, err error)) row {
 	return row{
-		name: name, title: title, protocol: protocol, only: []string{rota}, upstream: upstream,
+		name: name, title: title, protocol: protocol, only: []string{rota}, upstream: upstream, rounds: 1,
 		metrics: []metric{peakGrowth, transferRate},
 		targets: []target{{metric: peakGrowth, relation: under, bound: 16}},
 		measure: func(ctx context.Context, t turn) (sample, error) {

@@ -18,7 +18,7 @@ const (
 
 var (
 	accepted     = metric{name: "got through", unit: " MiB", decimals: 1}
-	memoryGrowth = metric{name: "memory growth", unit: " MiB", decimals: 2}
+	memoryGrowth = metric{name: "memory growth", unit: " MiB", decimals: 2, better: lower}
 	quietCPU     = metric{name: "CPU afterwards", unit: "%", decimals: 2}
 )
 
@@ -26,6 +26,7 @@ var unreadRow = row{
 	name:     "unread",
 	title:    "an echo client tries to send 512 MiB and never reads",
 	protocol: echoProtocol,
+	rounds:   fewRounds,
 	measure:  measureUnread,
 	metrics:  []metric{accepted, memoryGrowth, quietCPU},
 	targets: []target{

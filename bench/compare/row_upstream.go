@@ -14,21 +14,22 @@ import (
 // relayConnections leaves most of the server's work to the other load.
 const relayConnections = 64
 
-var (
-	tailLatency = metric{name: "p99", unit: " ms", decimals: 2}
-	otherRate   = metric{name: "/plaintext rate", unit: "/s"}
-)
+var otherRate = metric{name: "/plaintext rate", unit: "/s", better: higher}
+
+// originServer shares the client's core, so it is a cheap one.
+var originServer = gnetServer
 
 var upstreamRow = row{
 	name: "upstream",
 	title: fmt.Sprintf("an http.Handler that calls another server, %d connections, beside %d of GET /plaintext",
 		relayConnections, busyConnections),
-	protocol: httpProtocol, only: []string{rota, netHTTP}, relays: true,
-	measure: withClient(measureRelay),
-	metrics: []metric{rate, tailLatency, otherRate, serverBusy, clientBusy},
-	ratios:  []metric{rate, tailLatency, otherRate},
-	targets: []target{{rate, netHTTP, atLeast, 1}, {tailLatency, netHTTP, atMost, 1}},
-	caveat:  bottleneck,
+	protocol: httpProtocol, only: []string{rota, netHTTP}, relays: true, stretch: 2,
+	standIns: []server{{name: rota, pkg: "./peers/rotarelay"}},
+	measure:  withClient(measureRelay),
+	metrics:  []metric{rate, tailLatency, otherRate, serverBusy, clientBusy},
+	ratios:   []metric{rate, tailLatency, otherRate},
+	targets:  []target{{rate, netHTTP, atLeast, 1}, {tailLatency, netHTTP, atMost, 1}},
+	caveat:   bottleneck,
 }
 
 func measureRelay(ctx context.Context, t turn, client *load.Client) (sample, error) {
@@ -55,6 +56,6 @@ func measureRelay(ctx context.Context, t turn, client *load.Client) (sample, err
 	relayed, other := results[0], results[1]
 	relayed.ClientCPU += originCPU // They share a core.
 	measured := throughputSample(relayed, serverCPU)
-	measured[tailLatency], measured[otherRate] = milliseconds(relayed.P99), other.Rate()
+	measured[otherRate] = other.Rate()
 	return measured, nil
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"runtime"
 	"slices"
 	"strconv"
 )
@@ -33,8 +34,14 @@ func (r row) contestants(servers []server) []server {
 		if !r.admits(s) {
 			continue
 		}
-		if r.workers > 0 {
-			s.args = slices.Concat(s.args, []string{"--workers", strconv.Itoa(r.workers)})
+		if s.workers = r.workers; s.workers == everyCore {
+			s.workers = runtime.NumCPU()
+		}
+		if s.workers > 0 && s.takesWorkers {
+			s.args = slices.Concat(s.args, []string{"--workers", strconv.Itoa(s.workers)})
+		}
+		if r.canned != "" && s.name == gnet {
+			s.args = slices.Concat(s.args, []string{"--work", r.canned})
 		}
 		s.files = r.files
 		if s.name != rota || r.setups == nil {
@@ -55,5 +62,10 @@ func (r row) admits(s server) bool {
 	if r.only != nil {
 		return slices.Contains(r.only, s.name)
 	}
-	return !s.guest && slices.Contains(s.protocols, r.protocol)
+	return (!s.guest || slices.Contains(r.guests, s.name)) && slices.Contains(s.protocols, r.protocol)
+}
+
+// skipped returns the servers that would take part in the row, were they installed.
+func (r row) skipped(servers []server) []server {
+	return slices.DeleteFunc(r.contestants(servers), func(s server) bool { return !s.absent })
 }

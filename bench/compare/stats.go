@@ -10,6 +10,16 @@ import (
 // rounds is one server's samples, in the order of the rounds. It is never empty.
 type rounds []sample
 
+// roundsFor returns nil if the server has no result.
+func roundsFor(server string, results []result) rounds {
+	for _, res := range results {
+		if res.server == server {
+			return res.rounds
+		}
+	}
+	return nil
+}
+
 func (r rounds) values(m metric) []float64 {
 	values := make([]float64, len(r))
 	for i, s := range r {

@@ -23,6 +23,30 @@ type target struct {
 
 func none(m metric) target { return target{metric: m, relation: atMost} }
 
+// noWorseThanGo holds Rota to the best Go peer, by holding it to each.
+func noWorseThanGo(m metric) (targets []target) {
+	relation := atLeast
+	if m.better == lower {
+		relation = atMost
+	}
+	for _, peer := range []string{netHTTP, fasthttp, gnet} {
+		targets = append(targets, target{m, peer, relation, 1})
+	}
+	return targets
+}
+
+// values returns what the target bounds in each round, or nil if a server that it concerns has no result.
+func (t target) values(results []result) []float64 {
+	own, peer := roundsFor(rota, results), roundsFor(t.peer, results)
+	switch {
+	case own != nil && t.peer == "":
+		return own.values(t.metric)
+	case own != nil && peer != nil:
+		return own.ratios(peer, t.metric)
+	}
+	return nil
+}
+
 func (t target) metBy(value float64) bool {
 	switch t.relation {
 	case atLeast:

@@ -14,7 +14,8 @@ import (
 )
 
 // Churn is [Run] with a new connection for every request, which asks the server to
-// close it. The job's Connections are in flight at once; Depth, TLS and Timed are ignored.
+// close it. The job's Connections are in flight at once; Depth and TLS are ignored,
+// and P99 runs from the connect to the server's FIN.
 func Churn(ctx context.Context, job Job) (Result, error) {
 	closing := append(bytes.TrimSuffix(request(job.Path), []byte("\r\n")), "Connection: close\r\n\r\n"...)
 	conn, err := Dial(ctx, job.Port)
@@ -45,6 +46,7 @@ type churn struct {
 	pattern          *pattern
 	opened, answered int64
 	stopping         bool
+	latency          histogram
 }
 
 func (c *churn) run(ctx context.Context, job Job) (Result, error) {
@@ -65,17 +67,19 @@ func (c *churn) run(ctx context.Context, job Job) (Result, error) {
 	if err := c.client.await(ctx, func() int64 { return c.opened - c.answered }); err != nil {
 		return Result{}, err
 	}
-	return Result{Replies: c.answered, Elapsed: time.Since(start), ClientCPU: threadCPUTime() - startCPU}, nil
+	return Result{Replies: c.answered, Elapsed: time.Since(start), ClientCPU: threadCPUTime() - startCPU, P99: c.latency.p99()}, nil
 }
 
 // visitor has one connection at a time, in its slot of the client.
 type visitor struct {
 	*churn
-	slot int32
-	sent bool
+	slot  int32
+	sent  bool
+	began time.Time
 }
 
 func (v *visitor) connect() error {
+	v.began = time.Now()
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open a socket: %w", err)
@@ -119,6 +123,7 @@ func (v *visitor) receive() error {
 		return fmt.Errorf("%w: %.300q", ErrWrongReply, v.buffer[:n])
 	}
 	v.answered++
+	v.latency.add(time.Since(v.began))
 	v.client.sockets[v.slot] = -1
 	if err := unix.Close(int(s)); err != nil || v.stopping {
 		return err

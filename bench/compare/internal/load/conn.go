@@ -15,26 +15,28 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rota/rota/bench/compare/internal/peer"
 )
 
 const (
-	greeting    = "Hello, World!"
 	echoMessage = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+/"
-	maxReply    = 4 << 10
+	maxReply    = 128 << 10
 )
 
-// request carries the headers of a modest real client, so that parsing counts.
+// headers are those of a modest real client, so that parsing counts.
+var headers = []string{"Host: localhost", "User-Agent: compare", "Accept: text/plain, text/html;q=0.9, */*;q=0.8"}
+
 func request(path string) []byte {
 	switch path {
 	case Echo:
 		return []byte(echoMessage)
 	case WebSocket:
 		return maskedFrame()
+	case Upload:
+		return fmt.Appendf(nil, "POST %s HTTP/1.1\r\n%s\r\nContent-Length: %d\r\n\r\n%s", path, strings.Join(headers, "\r\n"), len(peer.Filler), peer.Filler)
 	}
-	return []byte("GET " + path + " HTTP/1.1\r\n" +
-		"Host: localhost\r\n" +
-		"User-Agent: compare\r\n" +
-		"Accept: text/plain, text/html;q=0.9, */*;q=0.8\r\n\r\n")
+	return fmt.Appendf(nil, "GET %s HTTP/1.1\r\n%s\r\n\r\n", path, strings.Join(headers, "\r\n"))
 }
 
 // Conn is an ordinary blocking connection, for work whose speed is not measured.
@@ -89,6 +91,12 @@ func (c Conn) Ask(path string) ([]byte, error) {
 		check = checkExactly(echoMessage)
 	case WebSocket:
 		check = checkExactly(echoedFrame)
+	case JSON:
+		check = checkResponse(peer.JSONType, `{"message":"`+peer.Greeting+`"}`)
+	case Download:
+		check = checkResponse(peer.BytesType, string(peer.Filler))
+	case Upload:
+		check = checkResponse("text/plain", strconv.Itoa(len(peer.Filler)))
 	}
 	return c.roundTrip(request(path), check)
 }
@@ -125,28 +133,32 @@ func checkExactly(want string) func(io.Reader) error {
 	}
 }
 
-func checkGreeting(r io.Reader) error {
-	buffered := bufio.NewReader(r)
-	reply, err := http.ReadResponse(buffered, nil)
-	if err != nil {
-		return err
+var checkGreeting = checkResponse("text/plain", peer.Greeting)
+
+func checkResponse(contentType, want string) func(io.Reader) error {
+	return func(r io.Reader) error {
+		buffered := bufio.NewReader(r)
+		reply, err := http.ReadResponse(buffered, nil)
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		body, err := io.ReadAll(reply.Body)
+		if err != nil {
+			return err
+		}
+		switch {
+		case reply.StatusCode != http.StatusOK:
+			return errors.New("the status is not 200")
+		case string(body) != want || buffered.Buffered() > 0:
+			return errors.New("not the body expected")
+		case reply.ContentLength < 0:
+			return errors.New("no Content-Length")
+		case !strings.HasPrefix(reply.Header.Get("Content-Type"), contentType):
+			return errors.New("not " + contentType)
+		case len(reply.Header.Get("Date")) != len(http.TimeFormat):
+			return errors.New("no valid Date")
+		}
+		return nil
 	}
-	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	if err != nil {
-		return err
-	}
-	switch {
-	case reply.StatusCode != http.StatusOK:
-		return errors.New("the status is not 200")
-	case string(body) != greeting || buffered.Buffered() > 0:
-		return errors.New("the body is not the greeting")
-	case reply.ContentLength < 0:
-		return errors.New("no Content-Length")
-	case !strings.HasPrefix(reply.Header.Get("Content-Type"), "text/plain"):
-		return errors.New("not text/plain")
-	case len(reply.Header.Get("Date")) != len(http.TimeFormat):
-		return errors.New("no valid Date")
-	}
-	return nil
 }

@@ -14,6 +14,13 @@ const (
 	WebSocket = "/ws"  // Over a WebSocket opened at this path.
 )
 
+// The paths whose reply is not the greeting as text.
+const (
+	JSON     = "/json"
+	Download = "/bytes?n=65536"
+	Upload   = "/size" // Its request is a POST of peer.Filler.
+)
+
 // replyTimeout is how long a server may leave a request unanswered. Tests shorten it.
 var replyTimeout = 5 * time.Second
 
@@ -29,7 +36,7 @@ type Job struct {
 	Connections int
 	Duration    time.Duration // Ignored by a Client, which is told for each run.
 	Depth       int           // Requests sent at once on each connection.
-	Path        string        // An HTTP path that answers "Hello, World!", Echo or WebSocket.
+	Path        string        // An HTTP path that answers "Hello, World!", or one of the constants.
 	TLS         *tls.Config   // Nil for none.
 	Timed       bool          // Whether to find Result.P99, which costs two clock readings a batch.
 

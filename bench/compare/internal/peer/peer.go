@@ -12,12 +12,6 @@ import (
 // Address is where every peer listens: a free port on loopback.
 const Address = "127.0.0.1:0"
 
-// The reply to /plaintext.
-const (
-	Greeting    = "Hello, World!"
-	ContentType = "text/plain; charset=utf-8"
-)
-
 // Timeouts are on, as in production, and long enough never to fire in a trial.
 const (
 	ReadTimeout  = 30 * time.Second

@@ -13,6 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// AnyCore, in place of a core, stands for all that this process was started with.
+const AnyCore = -1
+
+var initialCores, errInitialCores = Cores()
+
 // Cores lists the CPUs that this process may run on, in ascending order.
 func Cores() ([]int, error) {
 	var allowed unix.CPUSet
@@ -41,8 +46,8 @@ func (s *Server) CheckPinned(core int) error {
 		err = errors.Join(err, eachThread(m.pid, func(thread int) error {
 			var allowed unix.CPUSet
 			err := unix.SchedGetaffinity(thread, &allowed)
-			if err == nil && (allowed.Count() != 1 || !allowed.IsSet(core)) {
-				return fmt.Errorf("process %d is not confined to CPU %d", m.pid, core)
+			if err == nil && allowed != setOf(core) {
+				return fmt.Errorf("process %d was moved from the CPUs that it was given", m.pid)
 			}
 			return err
 		}))
@@ -90,10 +95,20 @@ func startPinned(cmd *exec.Cmd, core int) error {
 }
 
 func pin(thread, core int) error {
-	var set unix.CPUSet
-	set.Set(core)
+	set := setOf(core)
 	if err := unix.SchedSetaffinity(thread, &set); err != nil {
-		return fmt.Errorf("pin to CPU %d: %w", core, err)
+		return fmt.Errorf("pin to CPU %d: %w", core, errors.Join(err, errInitialCores))
 	}
 	return nil
+}
+
+func setOf(core int) (set unix.CPUSet) {
+	cores := []int{core}
+	if core == AnyCore {
+		cores = initialCores
+	}
+	for _, c := range cores {
+		set.Set(c)
+	}
+	return set
 }

@@ -57,7 +57,8 @@ func Start(ctx context.Context, core int, command, protocols []string) (*Server,
 func tunesRuntime(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
 	return slices.Contains([]string{
-		"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG", "ROTA_MODE", "ROTA_CONTROL", "NODE_OPTIONS", "NODE_CLUSTER_SCHED_POLICY",
+		"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG", "ROTA_MODE", "ROTA_CONTROL", "ROTA_IO_URING",
+		"NODE_OPTIONS", "NODE_CLUSTER_SCHED_POLICY",
 	}, name)
 }
 

@@ -1,10 +1,11 @@
 //go:build linux
 
-// Command gnet is the gnet peer: a canned HTTP reply and an echo, each on one
-// event loop.
+// Command gnet is the gnet peer: a canned HTTP reply and an echo, each with
+// event loops of its own.
 package main
 
 import (
+	"flag"
 	"fmt"
 	"net/netip"
 
@@ -15,14 +16,25 @@ import (
 )
 
 func main() {
-	go serve(&echoServer{announcer{protocol: "echo"}})
-	serve(newHTTPServer(), gnet.WithTicker(true))
+	work := flag.String("work", "plaintext", "what every request is taken for: plaintext, close, json, download or upload")
+	workers := flag.Int("workers", 1, "event loops for HTTP")
+	flag.Parse()
+	handler, err := newHTTPServer(*work)
+	if err != nil {
+		peer.Fail(err)
+	}
+	options := []gnet.Option{gnet.WithTicker(true)}
+	if *work == "upload" {
+		options = append(options, gnet.WithReadBufferCap(2*len(peer.Filler))) // A request fits in one read.
+	}
+	go serve(&echoServer{announcer{protocol: "echo"}}, 1)
+	serve(handler, *workers, options...)
 }
 
-func serve(handler gnet.EventHandler, options ...gnet.Option) {
-	// With ReusePort the loop accepts for itself, so no acceptor thread
-	// competes with it for the one core.
-	options = append(options, gnet.WithReusePort(true), gnet.WithTCPNoDelay(gnet.TCPNoDelay))
+func serve(handler gnet.EventHandler, loops int, options ...gnet.Option) {
+	// With ReusePort a lone loop accepts for itself, so no acceptor thread competes
+	// with it for the one core. Several would each get a port of their own.
+	options = append(options, gnet.WithNumEventLoop(loops), gnet.WithReusePort(loops == 1), gnet.WithTCPNoDelay(gnet.TCPNoDelay))
 	peer.Fail(gnet.Run(handler, "tcp4://"+peer.Address, options...))
 }
 

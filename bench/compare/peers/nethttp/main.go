@@ -13,6 +13,7 @@ import (
 var (
 	greeting    = []byte(peer.Greeting)
 	contentType = []string{peer.ContentType}
+	jsonType    = []string{peer.JSONType}
 )
 
 func main() {
@@ -24,6 +25,8 @@ func main() {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /plaintext", plaintext)
+	mux.HandleFunc("GET /json", greetJSON)
+	mux.HandleFunc("POST /size", bodySize)
 	mux.HandleFunc("GET /cpu", cpu)
 	mux.HandleFunc("GET /bytes", streamBytes)
 	mux.HandleFunc("GET /std/plaintext", stdPlaintext)
@@ -50,4 +53,9 @@ func newServer(handler http.Handler) *http.Server {
 func plaintext(w http.ResponseWriter, _ *http.Request) {
 	w.Header()["Content-Type"] = contentType // Header.Set would allocate.
 	_, _ = w.Write(greeting)                 // The server closes the connection on failure.
+}
+
+func greetJSON(w http.ResponseWriter, _ *http.Request) {
+	w.Header()["Content-Type"] = jsonType
+	peer.EncodeGreeting(func(body []byte) { _, _ = w.Write(body) })
 }

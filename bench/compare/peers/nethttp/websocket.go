@@ -9,8 +9,8 @@ import (
 	"github.com/coder/websocket"
 )
 
-// messageBuffers spares a message the allocation of Conn.Read, and an idle connection a buffer.
-var messageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+// buffers spares a body or a message an allocation, and an idle connection a buffer.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func acceptWebSocket(w http.ResponseWriter, r *http.Request) {
 	conn, err := websocket.Accept(w, r, nil)
@@ -35,8 +35,8 @@ func echoMessage(ctx context.Context, conn *websocket.Conn) error {
 	if err != nil {
 		return err
 	}
-	buffer := messageBuffers.Get().(*bytes.Buffer)
-	defer messageBuffers.Put(buffer)
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
 	buffer.Reset()
 	if _, err := buffer.ReadFrom(message); err != nil {
 		return err

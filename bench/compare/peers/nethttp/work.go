@@ -1,10 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
+
+	"github.com/rota/rota/bench/compare/internal/peer"
 )
 
 func cpu(w http.ResponseWriter, r *http.Request) {
@@ -20,7 +24,19 @@ func cpu(w http.ResponseWriter, r *http.Request) {
 	_, _ = fmt.Fprintf(w, "%x", sum) // The server closes the connection on failure.
 }
 
-var filler = make([]byte, 64<<10)
+const maxBody = 8 << 20
+
+func bodySize(w http.ResponseWriter, r *http.Request) {
+	body := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(body)
+	body.Reset()
+	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	w.Header()["Content-Type"] = contentType
+	_, _ = io.WriteString(w, strconv.Itoa(body.Len()))
+}
 
 func streamBytes(w http.ResponseWriter, r *http.Request) {
 	left, err := strconv.Atoi(r.FormValue("n"))
@@ -28,8 +44,9 @@ func streamBytes(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	w.Header().Set("Content-Type", peer.BytesType)
 	w.Header().Set("Content-Length", strconv.Itoa(left))
-	for ; left > 0 && err == nil; left -= len(filler) {
-		_, err = w.Write(filler[:min(left, len(filler))])
+	for ; left > 0 && err == nil; left -= len(peer.Filler) {
+		_, err = w.Write(peer.Filler[:min(left, len(peer.Filler))])
 	}
 }
