@@ -1,9 +1,28 @@
-// Package bench is a load generator for HTTP/1.1, WebSocket and TCP echo servers.
+// Package bench is a load generator for HTTP/1.1, WebSocket and TCP echo servers, with or
+// without TLS. It runs on Rota's loops, and is the engine of the command "rota bench".
 //
-//	func Run(ctx context.Context, cfg Config) (Result, error)
-//	func Sweep(ctx context.Context, cfg Config, sweep SweepConfig) (Result, error)
+// # Closed loop or fixed rate
 //
-// Both fail at once for a bad Config or a target that cannot be reached. If ctx ends
-// first, they return the result so far, marked as interrupted, and no error.
-// A sweep's steps each last cfg.Duration, and the first is at cfg.Rate if that is set.
+// By default [Run] sends a connection's next request when its last is answered. That finds a
+// server's throughput, but flatters its latency: a server that stalls is also sent less.
+//
+// With [Config.Rate], every request has a time at which it is due, and its latency counts from
+// then, however long it waits for a connection. So a stall shows in all the requests that
+// it would have delayed. [Sweep] searches for the highest rate that holds a given p99.
+//
+// # Outcomes
+//
+// Each request has one outcome in [Counts], and only successes count toward the rate and the
+// latency. An echo is a success only if it matches what was sent. Redirects are not followed.
+//
+// A connection that ends is replaced when it is next needed, and that request's latency includes
+// connecting. If a reply announced the end, the requests pipelined behind it are sent again.
+// Nothing else is retried: a connection that breaks or times out fails all that it carried.
+//
+// # Trusting a result
+//
+// [Result.Warnings] says when the generator may have been the limit, and [Result.Generator] has the
+// figures. Give it cores that the server does not use.
+//
+// Save a [Result] with package encoding/json, and load it with [ReadResult].
 package bench

@@ -21,6 +21,9 @@ func (r *Ring[T]) Push(v T) {
 	r.n++
 }
 
+// At returns the value that has i older ones, which must exist.
+func (r *Ring[T]) At(i int) T { return r.slots[(r.head+i)&(len(r.slots)-1)] }
+
 // Pop removes the oldest value. The ring must not be empty.
 func (r *Ring[T]) Pop() T {
 	var zero T

@@ -1,0 +1,51 @@
+package bench
+
+import "github.com/rota/rota/reactor"
+
+// openAtOnce keeps a run's first connections from overflowing a short listen queue.
+const openAtOnce = 64
+
+// opening is how the connecting before a run went.
+type opening struct {
+	address string // that answered
+	err     error
+}
+
+// opener connects clients before the load begins. It stops at the first
+// failure: the others then connect during the run, which counts their errors.
+type opener struct {
+	waiting  []*client
+	underWay int
+	outcome  opening
+	report   chan<- opening // nil unless it is at work
+}
+
+func (o *opener) open(clients []*client, report chan<- opening) {
+	*o = opener{waiting: clients, report: report}
+	o.advance()
+}
+
+func (o *opener) settled(conn *reactor.Conn, err error) {
+	if o.report == nil {
+		return
+	}
+	if o.underWay--; err != nil {
+		o.waiting, o.outcome.err = nil, err
+	} else {
+		o.outcome.address = conn.RemoteAddr().String()
+	}
+	o.advance()
+}
+
+func (o *opener) advance() {
+	for ; len(o.waiting) > 0 && o.underWay < openAtOnce; o.waiting = o.waiting[1:] {
+		if c := o.waiting[0]; c.phase == disconnected {
+			o.underWay++
+			c.dial()
+		}
+	}
+	if o.underWay == 0 {
+		o.report <- o.outcome
+		o.report = nil
+	}
+}

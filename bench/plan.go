@@ -1,0 +1,108 @@
+package bench
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/internal/procs"
+	"github.com/rota/rota/internal/setting"
+)
+
+const (
+	// forever can be added to itself a few times without overflow.
+	forever     = 50 * 365 * 24 * time.Hour
+	maxRate     = 1e9
+	maxLoops    = 1024
+	maxInFlight = 1 << 24
+)
+
+// plan is a Config that was checked, with its defaults filled in. Loops share it, and only read it.
+type plan struct {
+	Config
+	target target
+	script
+}
+
+func newPlan(cfg Config) (plan, error) {
+	p := plan{Config: cfg}
+	var problems setting.Problems
+	p.settleLoad(&problems)
+	p.settleTimes(&problems)
+	var err error
+	if p.target, err = parseTarget(cfg.URL); err != nil {
+		return plan{}, errors.Join(fmt.Errorf("bad URL: %w", err), problems.Err())
+	}
+	p.settleTLS()
+	p.script, err = newScript(p.target, cfg)
+	return p, errors.Join(err, problems.Err())
+}
+
+func (p *plan) settleLoad(problems *setting.Problems) {
+	setting.Default(problems, "Connections", &p.Connections, 50)
+	setting.Default(problems, "Loops", &p.Loops, max(procs.Cores()/2, 1))
+	setting.Default(problems, "Pipeline", &p.Pipeline, 1)
+	setting.Default(problems, "Requests", &p.Requests, 0)
+	setting.AtMost(problems, "Loops", p.Loops, maxLoops)
+	problems.Add(checkRate("Rate", p.Rate))
+	p.Loops = min(p.Loops, p.Connections)
+	if p.Pipeline > maxInFlight/p.Connections {
+		problems.Add(fmt.Errorf("%d connections with a pipeline of %d are too many: at most %d requests can be in flight", p.Connections, p.Pipeline, maxInFlight))
+	}
+	if p.NewConnections && p.Pipeline > 1 {
+		problems.Add(errors.New("requests cannot be pipelined when each has a new connection"))
+	}
+}
+
+func checkRate(name string, rate float64) error {
+	if math.IsNaN(rate) || rate < 0 || rate > maxRate {
+		return fmt.Errorf("%s is %v: it must be from 0 to a billion requests a second", name, rate)
+	}
+	return nil
+}
+
+func (p *plan) settleTimes(problems *setting.Problems) {
+	duration, interval := 10*time.Second, time.Second
+	if p.Requests > 0 {
+		duration = 0
+	}
+	setting.Default(problems, "Duration", &p.Duration, duration)
+	if p.Duration > 0 && p.Duration <= time.Minute {
+		interval = 250 * time.Millisecond
+	}
+	setting.Default(problems, "Interval", &p.Interval, interval)
+	setting.Default(problems, "Warmup", &p.Warmup, 0)
+	setting.Default(problems, "Timeout", &p.Timeout, 10*time.Second)
+	if p.Interval < time.Millisecond {
+		problems.Add(fmt.Errorf("the Interval is %v: it must be at least 1ms", p.Interval))
+	}
+	for _, d := range []*time.Duration{&p.Duration, &p.Interval, &p.Warmup, &p.Timeout} {
+		*d = min(*d, forever)
+	}
+}
+
+func (p *plan) settleTLS() {
+	if !p.target.secure {
+		p.TLS = nil
+		return
+	}
+	p.TLS = cmp.Or(p.TLS, &tls.Config{}).Clone()
+	p.TLS.ServerName = cmp.Or(p.TLS.ServerName, p.target.url.Hostname())
+	if p.target.protocol != protocolEcho {
+		p.TLS.NextProtos = []string{"http/1.1"}
+	}
+}
+
+func (p *plan) settings() Settings {
+	return Settings{
+		URL: p.target.String(), Method: p.method, HeaderNames: slices.Sorted(maps.Keys(p.header)), BodyBytes: len(p.body),
+		Connections: p.Connections, Loops: p.Loops, Pipeline: p.Pipeline, NewConnections: p.NewConnections,
+		Rate: p.Rate, DurationSeconds: p.Duration.Seconds(), Requests: p.Requests,
+		WarmupSeconds: p.Warmup.Seconds(), TimeoutSeconds: p.Timeout.Seconds(),
+	}
+}

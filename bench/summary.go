@@ -1,0 +1,73 @@
+package bench
+
+import "time"
+
+func (p *plan) emptyResult(started time.Time) Result {
+	return Result{FormatVersion: FormatVersion, Started: started.UTC(), Settings: p.settings()}
+}
+
+// result sums up a measurement whose loops have ended.
+func (r *recording) result(workers []*worker, generator Generator) Result {
+	result := r.crew.plan.emptyResult(r.crew.epoch.Add(r.stage.from))
+	result.Interrupted, result.Generator = r.interrupted, generator
+	result.DurationSeconds, result.RequestsPerSecond = r.elapsed.Seconds(), perSecond(r.total.Successes, r.elapsed)
+	result.Counts, result.Timeline = r.total.Counts, r.timeline
+
+	latency, lag := r.total.latency, newHistogram()
+	median, longest := latency.at(50).Duration(), latency.at(100).Duration()
+	var signs signs
+	for _, w := range workers {
+		w.ledger.addTo(&result)
+		lag.Merge(w.ledger.lag.Histogram)
+		signs.unsolicited += w.ledger.unsolicited
+		result.Unsent += w.unfinished(func(wait time.Duration, requests int64) {
+			if result.Unfinished += requests; w.plan.Rate > 0 && wait > median {
+				latency.add(wait, requests)
+			}
+			signs.addUnfinished(wait, longest, requests)
+		})
+	}
+	result.Latency, result.Curve, result.Generator.Lag = latency.summary(), latency.curve(), lag.summary()
+	result.Warnings = warnings(&result, signs)
+	return result
+}
+
+// unfinished yields how long the requests without an outcome had waited when the
+// worker stopped. It returns how many of them had no connection.
+func (w *worker) unfinished(yield func(wait time.Duration, requests int64)) (unsent int64) {
+	for _, c := range w.clients {
+		for i := c.uncounted; i < c.flights.Len(); i++ {
+			if yield(w.until-c.flights.At(i).start, 1); c.phase != ready {
+				unsent++
+			}
+		}
+	}
+	if w.plan.Rate > 0 {
+		w.schedule.waits(w.launched, w.noticed, w.until, yield)
+		unsent += w.noticed - w.launched
+	}
+	return unsent
+}
+
+func (l *ledger) addTo(r *Result) {
+	r.BytesSent += l.bytesSent
+	r.BytesReceived += l.bytesReceived
+	r.Reconnects += l.reconnects
+	r.Generator.Queued += l.queued
+	for status, n := range l.statuses {
+		if status > 0 && n > 0 {
+			addCount(&r.Statuses, status, n)
+		}
+	}
+	for cause, n := range l.causes {
+		addCount(&r.Errors, cause, n)
+	}
+}
+
+// addCount leaves a map nil until it is needed, as it is after a result was saved and read.
+func addCount[K comparable](counts *map[K]int64, key K, n int64) {
+	if *counts == nil {
+		*counts = map[K]int64{}
+	}
+	(*counts)[key] += n
+}

@@ -1,0 +1,155 @@
+package bench
+
+import (
+	"context"
+	"time"
+
+	"github.com/rota/rota/internal/alarm"
+	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/reactor"
+)
+
+// shortestSleep bounds how often a high rate wakes a loop, and so what waking costs.
+const shortestSleep = 50 * time.Microsecond
+
+// worker is a loop with its share of a run. While the loop runs, only it may touch the worker.
+type worker struct {
+	plan    *plan
+	ctx     context.Context
+	loop    *reactor.Loop
+	epoch   time.Time
+	address string
+	opener  opener
+	clients []*client
+	free    list.Ring[*client] // those with room for a request, the longest waiting first
+
+	schedule schedule
+	until    time.Duration // when everything stops
+	// Of the stage's requests, those whose time was seen to have come, those given to a client, and those with an outcome.
+	noticed, launched, landed int64
+	finished                  chan<- time.Duration // is told when the quota has landed, unless it is nil
+
+	alarm   *alarm.Alarm // nil in a closed loop
+	alarmAt time.Duration
+
+	tally  *tally // since the last harvest
+	ledger ledger
+}
+
+// newWorker's result must be run.
+func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worker, error) {
+	loop, err := reactor.New(reactor.Config{
+		StallThreshold: reactor.NoStallReports, DialTimeout: p.Timeout, HandshakeTimeout: p.Timeout,
+		WriteTimeout: 2 * p.Timeout, LingerTimeout: partingTime,
+	})
+	if err != nil {
+		return nil, err
+	}
+	own := share{int64(index), int64(p.Loops), int64(p.Connections)}
+	w := &worker{
+		plan: p, ctx: ctx, loop: loop, epoch: epoch, address: p.target.address(), clients: make([]*client, own.of(own.connections)),
+		schedule: schedule{share: own}, until: forever, tally: newTally(), ledger: newLedger(),
+	}
+	for i := range w.clients {
+		w.clients[i] = &client{worker: w}
+	}
+	loop.Hold()
+	return w, nil
+}
+
+// setAlarm readies the worker for a fixed rate. Waking the loop is enough, as it dispatches on every turn.
+func (w *worker) setAlarm() (err error) {
+	w.alarm, err = alarm.New(func() { _ = w.loop.Post(func() {}) }) // a loop that refuses is awake, or over
+	return err
+}
+
+func (w *worker) run() {
+	_ = w.loop.Run(w.ctx) // it only ends by being cancelled
+	if w.alarm != nil {
+		w.alarm.Close()
+	}
+}
+
+func (w *worker) clock() (now time.Duration, running bool) {
+	now = time.Since(w.epoch)
+	return now, now < w.until
+}
+
+// begin starts a stage. The last one's backlog is dropped, and its flights will not be counted.
+func (w *worker) begin(st stage, finished chan<- time.Duration) {
+	if w.alarm != nil && w.schedule.rate == 0 {
+		w.loop.OnPrepare(w.keepPace)
+	}
+	w.schedule, w.until, w.finished = newSchedule(w.schedule.share, st, w.plan.Rate), st.until, finished
+	w.noticed, w.launched, w.landed, w.alarmAt = 0, 0, 0, 0
+	if w.plan.Rate == 0 {
+		w.noticed = w.schedule.quota
+	}
+	w.tally.reset()
+	w.ledger.reset()
+	for _, c := range w.clients {
+		c.uncounted = c.flights.Len()
+		w.offer(c)
+	}
+	if now, running := w.clock(); running {
+		w.dispatch(now)
+	}
+}
+
+func (w *worker) offer(c *client) {
+	if !c.offered && c.hasRoom() {
+		c.offered = true
+		w.free.Push(c)
+	}
+}
+
+// dispatch gives the requests that are due to the clients that have room.
+func (w *worker) dispatch(now time.Duration) {
+	paced, known := w.schedule.rate > 0, w.noticed
+	if paced {
+		w.notice(now)
+	}
+	for w.launched < w.noticed && w.free.Len() > 0 {
+		c, start := w.free.Pop(), now
+		if c.offered = false; !c.hasRoom() {
+			continue
+		}
+		if paced {
+			start = w.schedule.due(w.launched)
+		}
+		w.launched++
+		c.launch(start, now)
+		w.offer(c)
+	}
+	w.ledger.queued += w.noticed - max(w.launched, known)
+	if w.landed == w.schedule.quota && w.finished != nil {
+		w.finished <- now
+		w.finished = nil
+	}
+}
+
+func (w *worker) notice(now time.Duration) {
+	if due := w.schedule.dueBy(now); due > w.noticed {
+		w.schedule.waits(w.noticed, due, now, w.ledger.lag.add)
+		w.noticed = due
+	}
+}
+
+// keepPace runs before each poll, so a busy loop needs no alarm to be on time.
+func (w *worker) keepPace() {
+	now, running := w.clock()
+	if !running {
+		return
+	}
+	if w.dispatch(now); w.alarmAt <= now && w.noticed < w.schedule.quota {
+		w.alarmAt = max(w.schedule.due(w.noticed), now+shortestSleep)
+		w.alarm.Set(w.alarmAt - time.Since(w.epoch))
+	}
+}
+
+// stop ends the run at a time, unless it has ended. It leaves the worker's state as it was then.
+func (w *worker) stop(at time.Duration) {
+	if w.until = min(w.until, at); w.schedule.rate > 0 {
+		w.notice(w.until)
+	}
+}
