@@ -1,4 +1,4 @@
-// Command rota runs Rota's reference service, and diagnoses and controls any service that is built on Rota.
+// Command rota runs Rota's reference service, measures any server, and diagnoses and controls any service that is built on Rota.
 package main
 
 import (
@@ -25,9 +25,9 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), doctorCommand(), statusCommand(), reloadCommand(), scaleCommand())
+	root.AddCommand(demoCommand(), benchCommand(), doctorCommand(), statusCommand(), reloadCommand(), scaleCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "rota:", err)
-		os.Exit(1)
+		os.Exit(exitStatus(err))
 	}
 }

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/rota/rota/internal/benchreport"
+)
+
+// tlsFlags says whom the generator trusts, and who it is.
+type tlsFlags struct {
+	insecure               bool
+	authorities, cert, key string
+}
+
+func (f *tlsFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVarP(&f.insecure, "insecure", "k", false, "accept any certificate from the server")
+	flags.Var(parsed(&f.authorities, "file", fileName[string]), "cacert", "trust the certificates in this PEM file, and not the system's")
+	flags.Var(parsed(&f.cert, "file", fileName[string]), "cert", "present the client certificate in this PEM file")
+	flags.Var(parsed(&f.key, "file", fileName[string]), "key", "the PEM file of its key, if that is another")
+}
+
+// config returns nil if no flag is set.
+func (f tlsFlags) config() (*tls.Config, error) {
+	switch {
+	case f == tlsFlags{}:
+		return nil, nil
+	case f.insecure && f.authorities != "":
+		return nil, errors.New("--insecure would ignore --cacert: leave one out")
+	case f.key != "" && f.cert == "":
+		return nil, errors.New("--key needs --cert")
+	}
+	config := &tls.Config{InsecureSkipVerify: f.insecure}
+	if f.authorities != "" {
+		text, err := os.ReadFile(f.authorities)
+		if err != nil {
+			return nil, fmt.Errorf("--cacert: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+			return nil, fmt.Errorf("--cacert: %s has no PEM certificate", f.authorities)
+		}
+	}
+	if f.cert != "" {
+		pair, err := tls.LoadX509KeyPair(f.cert, cmp.Or(f.key, f.cert))
+		if err != nil {
+			return nil, fmt.Errorf("--cert and --key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// explainRunError makes err fit to print, as it may quote the server or its certificate.
+// It has a word for those who come from wrk or hey, which verify no certificate.
+func explainRunError(err error) error {
+	text := benchreport.Printable(err.Error())
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		text += " (name its authority with --cacert FILE, or skip the check with --insecure)"
+	}
+	return errors.New(text)
+}
