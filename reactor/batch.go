@@ -61,6 +61,7 @@ func (b *batch) send(batcher driver.Batcher) {
 	for _, c := range b.conns {
 		if c.hasParcel() {
 			b.senders[n], b.parcels[n].To = c, c.stream
+			b.parcels[n].Last = c.is(ending) && !c.is(leaving)
 			c.output.Peek(b.parcels[n].Bytes[:0])
 			n++
 		}

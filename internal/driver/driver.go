@@ -65,6 +65,7 @@ type Batcher interface {
 type Parcel struct {
 	To    Stream
 	Bytes [1][]byte
+	Last  bool // CloseWrite follows at once, so its FIN can travel with the bytes
 	Sent  int
 	Err   error
 }

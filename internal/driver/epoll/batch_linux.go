@@ -37,7 +37,7 @@ func (p *poller) SendEach(parcels []driver.Parcel) {
 	writes := p.batch.writes[:0]
 	for i := range parcels {
 		if s, ok := parcels[i].To.(*stream); ok {
-			writes = append(writes, transfer{fd: s.fd, buf: parcels[i].Bytes[0]})
+			writes = append(writes, transfer{fd: s.fd, buf: parcels[i].Bytes[0], corked: parcels[i].Last})
 		}
 	}
 	p.ring.perform(outward, writes)

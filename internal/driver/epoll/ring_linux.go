@@ -125,7 +125,7 @@ func (r *ring) exchange(d direction, transfers []transfer) (taken int) {
 	for i := range transfers {
 		t := &transfers[i]
 		r.submissions[(first+uint32(i))%driver.Batch] = submission{
-			opcode: d.opcode, fd: t.fd, flags: d.flags, tag: uint64(i),
+			opcode: d.opcode, fd: t.fd, flags: t.flags(d), tag: uint64(i),
 			address: uint64(uintptr(unsafe.Pointer(unsafe.SliceData(t.buf)))), length: uint32(len(t.buf)),
 		}
 	}

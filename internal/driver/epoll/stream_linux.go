@@ -129,7 +129,7 @@ func (s *stream) send(bufs [][]byte) (n, size int, errno unix.Errno) {
 }
 
 func (s *stream) CloseWrite() error {
-	return os.NewSyscallError("shutdown", unix.Shutdown(int(s.fd), unix.SHUT_WR))
+	return rawCall("shutdown", unix.SYS_SHUTDOWN, s.fd, unix.SHUT_WR)
 }
 
 func (s *stream) Unsent() int { return driver.Unsent(uintptr(s.fd)) }
@@ -189,7 +189,16 @@ func (s *stream) Release(reset bool) {
 }
 
 func (s *stream) Close() error {
-	fd := int(s.fd)
+	fd := s.fd
 	s.fd = -1
-	return os.NewSyscallError("close", unix.Close(fd))
+	return rawCall("close", unix.SYS_CLOSE, fd, 0)
+}
+
+// rawCall is for a call that does not block. An ordinary one wakes the runtime's monitor
+// thread, which took a sixth of the time of a server with short connections.
+func rawCall(name string, call uintptr, fd int32, argument uintptr) error {
+	if _, _, errno := unix.RawSyscall(call, uintptr(fd), argument, 0); errno != 0 {
+		return os.NewSyscallError(name, errno)
+	}
+	return nil
 }

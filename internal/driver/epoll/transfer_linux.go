@@ -12,6 +12,8 @@ type transfer struct {
 	fd    int32
 	n     int32
 	errno unix.Errno
+	// corked keeps a short segment back until the next write or the FIN.
+	corked bool
 }
 
 // direction is how to ask for a transfer, of the kernel directly or through a ring.
@@ -28,8 +30,15 @@ var (
 
 func (t *transfer) perform(d direction) {
 	n, _, errno := unix.RawSyscall6(d.call, uintptr(t.fd),
-		uintptr(unsafe.Pointer(unsafe.SliceData(t.buf))), uintptr(len(t.buf)), uintptr(d.flags), 0, 0)
+		uintptr(unsafe.Pointer(unsafe.SliceData(t.buf))), uintptr(len(t.buf)), uintptr(t.flags(d)), 0, 0)
 	t.n, t.errno = max(int32(n), 0), errno
+}
+
+func (t *transfer) flags(d direction) uint32 {
+	if t.corked {
+		return d.flags | unix.MSG_MORE
+	}
+	return d.flags
 }
 
 func (t *transfer) filled() bool { return int(t.n) == len(t.buf) }

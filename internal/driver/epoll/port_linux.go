@@ -1,0 +1,83 @@
+package epoll
+
+import (
+	"encoding/binary"
+	"net"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/driver"
+)
+
+// port is a listening socket, and once watched its own gate.
+type port struct {
+	fd     int
+	bound  *driver.Bound
+	poller *poller
+	slot   int32
+	ready  func()
+	// untuned is whether its queue may hold connections older than its options, like the one that made systemd start the service.
+	untuned bool
+}
+
+func (p *port) Addr() net.Addr  { return p.bound.Addr() }
+func (p *port) Shared() bool    { return p.bound.Shared() }
+func (p *port) Descriptor() int { return p.fd }
+
+func (p *port) Accept() (driver.Socket, error) {
+	var remote unix.RawSockaddrInet6 // large enough for either kind of IP address
+	size := uint32(unsafe.Sizeof(remote))
+	fd, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(p.fd), // see rawCall
+		uintptr(unsafe.Pointer(&remote)), uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+	switch errno {
+	case 0:
+		if p.untuned {
+			_ = setDefaults(int(fd)) // a broken socket fails its first read too
+		}
+		return &stream{fd: int32(fd), remote: peerOf(int(fd), &remote), isUnix: remote.Family == unix.AF_UNIX}, nil
+	case unix.EAGAIN:
+		p.untuned = false
+		return nil, nil
+	case unix.ECONNABORTED, unix.EINTR:
+		return p.Accept()
+	default:
+		return nil, os.NewSyscallError("accept", errno)
+	}
+}
+
+// peerOf decodes what accept gave, as a TCP socket that was reset no longer knows its peer.
+func peerOf(fd int, raw *unix.RawSockaddrInet6) unix.Sockaddr {
+	port := int(binary.BigEndian.Uint16((*[2]byte)(unsafe.Pointer(&raw.Port))[:]))
+	switch raw.Family {
+	case unix.AF_INET:
+		return &unix.SockaddrInet4{Port: port, Addr: (*unix.RawSockaddrInet4)(unsafe.Pointer(raw)).Addr}
+	case unix.AF_INET6:
+		return &unix.SockaddrInet6{Port: port, Addr: raw.Addr, ZoneId: raw.Scope_id}
+	default:
+		peer, _ := unix.Getpeername(fd) // a Unix socket never forgets it
+		return peer
+	}
+}
+
+func (p *port) Close() error {
+	if p.poller != nil {
+		p.unwatch()
+	}
+	p.bound.Unlink()
+	return os.NewSyscallError("close", unix.Close(p.fd))
+}
+
+func (p *port) unwatch() {
+	p.poller.unregister(p.fd, p.slot)
+	p.ready = nil
+}
+
+func (p *port) notice(uint32) { p.poller.ready.Push(p) }
+
+func (p *port) serve() {
+	if p.ready != nil {
+		p.ready()
+	}
+}
