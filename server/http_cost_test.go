@@ -6,6 +6,7 @@ package server_test
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"testing"
 
@@ -21,9 +22,17 @@ func TestPlaintextThroughTheRouterOnEpollAllocatesNothing(t *testing.T) {
 		}
 		s := httpStart(r, server.Config{}, "127.0.0.1:0", nil)
 		s.handle("GET /items/{id}", httpHello)
+		s.handle("POST /borrow", func(w *server.Response, r *server.Request) error {
+			_, err := r.BorrowBody()
+			return errors.Join(err, httpHello(w, r))
+		})
 		c, buf := s.dial(""), make([]byte, 16<<10)
-		for path, depth := range map[string]int{"/hello": 1, "/items/7": 16} {
-			requests := []byte(strings.Repeat(httpHead("GET "+path, "Accept: */*"), depth))
+		for request, depth := range map[string]int{
+			httpHead("GET /hello", "Accept: */*"):             1,
+			httpHead("GET /items/7", "Accept: */*"):           16,
+			httpPost("/borrow", strings.Repeat("x", 100<<10)): 1,
+		} {
+			requests := []byte(strings.Repeat(request, depth))
 			allocs := testing.AllocsPerRun(200, func() {
 				_, err := c.Write(requests)
 				for have, n := 0, 0; err == nil && bytes.Count(buf[:have], []byte("hello")) < depth; have += n {
@@ -34,7 +43,7 @@ func TestPlaintextThroughTheRouterOnEpollAllocatesNothing(t *testing.T) {
 				}
 			})
 			if allocs > 0 {
-				s.Errorf("%d requests for %s allocate %v times", depth, path, allocs)
+				s.Errorf("%d of %.12q allocate %v times", depth, request, allocs)
 			}
 		}
 	})

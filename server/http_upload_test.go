@@ -162,3 +162,35 @@ func TestReadBodyAfterAFailureNeverReturnsOnlyTheTail(t *testing.T) {
 		c.send("cd").want(200, "abcd")
 	})
 }
+
+func TestBorrowedBodyIsWholeAtEverySizeAndShowsNoOther(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			body, err := r.BorrowBody()
+			return errors.Join(err, w.Bytes(200, "text/plain", body[:cap(body)]))
+		})
+		c := s.dial("")
+		for i, size := range []int{300 << 10, 64<<10 + 1, 1 << 10, 900, 1} {
+			body := strings.Repeat(string(rune('a'+i)), size)
+			c.send(httpPost("/", body)).want(200, body)
+			c.send(httpHead("POST /", httpChunked)+httpChunk(body)+httpChunk("")).want(200, body)
+		}
+	})
+}
+
+func TestReadBodyIsTheCallersEvenAfterItWasBorrowed(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		var first []byte
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			_, err := r.BorrowBody()
+			if first == nil && err == nil {
+				first, err = r.ReadBody()
+			}
+			return errors.Join(err, w.Bytes(200, "text/plain", first))
+		})
+		c := s.dial("")
+		for _, body := range []string{"first", "later", "again"} {
+			c.send(httpPost("/", body)).want(200, "first")
+		}
+	})
+}

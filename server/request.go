@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/route"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/vitals"
@@ -45,7 +46,8 @@ type requestState struct {
 	maxBodyBytes      int
 	query             url.Values
 	body              *body
-	wholeBody         []byte // as much as ReadBody has read
+	wholeBody         []byte        // as much as ReadBody has read
+	pooledBody        *buffer.Bytes // holds wholeBody, if that is only borrowed
 	bodyRead          bool
 	readingBody       bool
 	bodyErr           error

@@ -75,7 +75,7 @@ func (in *Input) Recycle() {
 		in.outgrown = nil
 	}
 	if in.lent = false; in.Len() > 0 {
-		if cap(in.data) > 1<<largestBits && in.Len() < cap(in.data)/16 {
+		if cap(in.data) > MostPooled && in.Len() < cap(in.data)/16 {
 			in.move(in.Len())
 		}
 		return

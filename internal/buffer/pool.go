@@ -14,6 +14,9 @@ const (
 	largestBits  = 18
 )
 
+// MostPooled is the size of the largest buffer that is reused.
+const MostPooled = 1 << largestBits
+
 var pools [largestBits + 1]sync.Pool
 
 // Bytes is a pooled slice.

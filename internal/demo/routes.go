@@ -78,7 +78,7 @@ func disarm(set func(name, value string)) {
 }
 
 func echoBody(w *server.Response, r *server.Request) error {
-	body, err := r.ReadBody()
+	body, err := r.BorrowBody()
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func echoBody(w *server.Response, r *server.Request) error {
 }
 
 func bodySize(w *server.Response, r *server.Request) error {
-	body, err := r.ReadBody()
+	body, err := r.BorrowBody()
 	if err != nil {
 		return err
 	}
