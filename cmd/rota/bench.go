@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -123,6 +124,16 @@ func (o *benchOptions) measure(cmd *cobra.Command) (bench.Result, error) {
 		return bench.Sweep(cmd.Context(), o.load, o.sweep)
 	}
 	return bench.Run(cmd.Context(), o.load)
+}
+
+// explainRunError makes err one printable line, as it may quote the server or its certificate.
+// It has a word for those who come from wrk or hey, which verify no certificate.
+func explainRunError(err error) error {
+	text := benchreport.Printable(strings.ReplaceAll(err.Error(), "\n", "; "))
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		text += " (name its authority with --cacert FILE, or skip the check with --insecure)"
+	}
+	return errors.New(text)
 }
 
 // report tries every output, whichever of them fails. Files come first, as a closed pipe ends the process.

@@ -216,6 +216,7 @@ func TestBenchSpeaksEachProtocolOfTheDemo(t *testing.T) {
 		}
 	}
 	startBench(t, "https://"+p.address("https")).wantExit(1, "certificate", "--cacert FILE", "--insecure")
+	startBench(t, "https://"+p.address("https"), "--cacert", "cert.pem", "--server-name", "shop").wantExit(1, "valid for localhost, not shop")
 }
 
 func TestBenchPresentsAClientCertificate(t *testing.T) {

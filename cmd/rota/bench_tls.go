@@ -7,21 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/pflag"
-
-	"github.com/rota/rota/internal/benchreport"
 )
 
 // tlsFlags says whom the generator trusts, and who it is.
 type tlsFlags struct {
 	insecure               bool
 	authorities, cert, key string
+	serverName             string
 }
 
 func (f *tlsFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.insecure, "insecure", "k", false, "accept any certificate from the server")
 	flags.Var(parsed(&f.authorities, "file", fileName[string]), "cacert", "trust the certificates in this PEM file, and not the system's")
+	flags.StringVar(&f.serverName, "server-name", "", "ask for this `name` in the handshake, and verify it (default the URL's host)")
 	flags.Var(parsed(&f.cert, "file", fileName[string]), "cert", "present the client certificate in this PEM file")
 	flags.Var(parsed(&f.key, "file", fileName[string]), "key", "the PEM file of its key, if that is another")
 }
@@ -36,7 +37,7 @@ func (f tlsFlags) config() (*tls.Config, error) {
 	case f.key != "" && f.cert == "":
 		return nil, errors.New("--key needs --cert")
 	}
-	config := &tls.Config{InsecureSkipVerify: f.insecure}
+	config := &tls.Config{InsecureSkipVerify: f.insecure, ServerName: strings.TrimSpace(f.serverName)}
 	if f.authorities != "" {
 		text, err := os.ReadFile(f.authorities)
 		if err != nil {
@@ -54,14 +55,4 @@ func (f tlsFlags) config() (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
-}
-
-// explainRunError makes err fit to print, as it may quote the server or its certificate.
-// It has a word for those who come from wrk or hey, which verify no certificate.
-func explainRunError(err error) error {
-	text := benchreport.Printable(err.Error())
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		text += " (name its authority with --cacert FILE, or skip the check with --insecure)"
-	}
-	return errors.New(text)
 }

@@ -191,8 +191,8 @@ func notes(r bench.Result) []string {
 	}
 	lines := []string{traffic, generator}
 	if r.Unfinished > 0 {
-		unfinished := "Unfinished at the end: " + counted(r.Unfinished, "request")
-		if r.Unsent > 0 {
+		unfinished := "Still under way when the run ended: " + counted(r.Unfinished, "request")
+		if r.Unsent > 0 && r.Settings.Rate > 0 {
 			unfinished += ", " + grouped(r.Unsent) + " of them never sent"
 		}
 		lines = append(lines, unfinished)

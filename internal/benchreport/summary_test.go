@@ -98,6 +98,7 @@ func TestFiguresAreRoundedWithoutMisleading(t *testing.T) {
 	for _, c := range [][2]string{
 		{figure(1234567.8), "1,234,568"}, {figure(-123456), "-123,456"}, {figure(99.96), "100"}, {figure(0.012345), "0.0123"},
 		{latency(0.9996), "1 ms"}, {latency(999.6), "1 s"}, {latency(0.001), "1 µs"},
+		{seconds(0), "0 s"}, {seconds(0.000704), "704 µs"}, {seconds(90), "90 s"},
 		{percent(0.9999999), "99.999%"}, {percent(1e-7), "0.00001%"}, {percent(1), "100%"},
 		{size(1023), "1,023 B"}, {size(1536), "1.5 KiB"}, {size(1 << 41), "2,048 GiB"},
 	} {

@@ -69,7 +69,12 @@ func measured(m bench.Milliseconds, samples int64) string {
 
 func milliseconds(d time.Duration) bench.Milliseconds { return bench.Milliseconds(d) / 1e6 }
 
-func seconds(s float64) string { return figure(s) + " s" }
+func seconds(s float64) string {
+	if s == 0 {
+		return "0 s"
+	}
+	return latency(bench.Milliseconds(s * 1e3))
+}
 
 // percent never rounds a part to all.
 func percent(share float64) string {
