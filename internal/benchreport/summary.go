@@ -46,7 +46,8 @@ func summarize(r bench.Result) summary {
 	if r.Latency.Samples > 0 {
 		s.Tables = append(s.Tables, latencies(r))
 	}
-	if r.Sweep != nil {
+	// A sweep that was interrupted in its first step has found nothing, and is told as that step.
+	if r.Sweep != nil && len(r.Sweep.Steps) > 0 {
 		s.Steps = steps(r.Sweep)
 		s.Headline, s.Detail = finding(r.Sweep), "At "+perSecond(r.Settings.Rate)+": "+s.Headline
 	}
@@ -68,7 +69,7 @@ func load(r bench.Result) string {
 		parts = append(parts, "a body of "+size(float64(s.BodyBytes)))
 	}
 	switch {
-	case r.Sweep != nil:
+	case r.Sweep != nil && len(r.Sweep.Steps) > 0:
 		parts = append(parts, "a sweep in steps of "+seconds(cmp.Or(s.DurationSeconds, r.DurationSeconds)))
 	case s.Rate > 0:
 		parts = append(parts, "a fixed rate of "+perSecond(s.Rate)+" for "+seconds(r.DurationSeconds))

@@ -57,6 +57,8 @@ func TestSummaryOfASweepLeadsWithTheRateThatHeld(t *testing.T) {
 	wantPhrases(t, Summary(r), "and no higher rate was tried")
 	r.Sweep.HighestRate = 0
 	wantPhrases(t, Summary(r), "No rate held a p99 of 5 ms")
+	r.Sweep.Steps, r.Interrupted = nil, true
+	wantPhrases(t, Summary(r), "a fixed rate of 20,000/s for 2 s 20,000 successful requests/s")
 }
 
 func TestSummaryStatesNothingThatWasNotMeasured(t *testing.T) {
