@@ -35,6 +35,17 @@ func (t turn) warmUp() time.Duration {
 	return min(warmUp, t.options.duration)
 }
 
+// warm gives the client its jobs, and warms the server up with them.
+func (t turn) warm(ctx context.Context, client *load.Client, jobs ...load.Job) error {
+	for _, job := range jobs {
+		if err := client.Add(ctx, job); err != nil {
+			return err
+		}
+	}
+	_, err := client.Run(ctx, t.warmUp())
+	return err
+}
+
 // runClient runs the client's jobs for the length of a turn.
 func (t turn) runClient(ctx context.Context, client *load.Client) (results []load.Result, serverCPU time.Duration, err error) {
 	serverCPU, err = cpuDuring(t.server, func() (err error) {

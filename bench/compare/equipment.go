@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/rota/rota/bench/compare/internal/certificate"
+	"github.com/rota/rota/bench/compare/internal/load"
+	"github.com/rota/rota/bench/compare/internal/proc"
 )
 
 // equipment is what some rows need besides the servers.
@@ -51,10 +53,11 @@ func (s suite) equip(ctx context.Context, r row, t *turn) (err error) {
 	var args []string
 	switch {
 	case r.upstream != nil:
-		var address string
-		if address, t.release, err = serveUpstream(r.upstream); err != nil {
+		address, stop, err := serveUpstream(r.upstream)
+		if err != nil {
 			return err
 		}
+		t.releases = append(t.releases, stop)
 		args = []string{"--proxy", "127.0.0.1:0", "--upstream", address}
 	case r.protocol == httpsProtocol:
 		cert := s.equipment.certificate
@@ -64,8 +67,32 @@ func (s suite) equip(ctx context.Context, r row, t *turn) (err error) {
 			return fmt.Errorf("start the upstream server: %w", err)
 		}
 		args = []string{"--upstream", fmt.Sprint("127.0.0.1:", t.origin.Port(httpProtocol))}
-		t.release = func() { t.origin.Stop() }
+		t.releases = append(t.releases, func() { t.origin.Stop() })
+	case r.portFlags != nil:
+		return t.reservePorts(r.portFlags)
 	}
 	c.args, c.protocols = slices.Concat(c.args, args), slices.Concat([]string{r.protocol}, r.otherProtocols)
 	return nil
+}
+
+func (t *turn) reservePorts(flags []string) error {
+	for _, flag := range flags {
+		port, release, err := proc.ReservePort()
+		if err != nil {
+			return err
+		}
+		t.ports, t.releases = append(t.ports, port), append(t.releases, release)
+		t.contestant.args = slices.Concat(t.contestant.args, []string{flag, fmt.Sprint("127.0.0.1:", port)})
+	}
+	return nil
+}
+
+func awaitListener(ctx context.Context, port int) error {
+	return await(ctx, fmt.Sprint("the server listens on port ", port), patience, func() (bool, error) {
+		conn, err := load.Dial(ctx, port)
+		if err == nil {
+			conn.Close()
+		}
+		return err == nil, nil
+	})
 }

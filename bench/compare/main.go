@@ -67,12 +67,15 @@ func run(ctx context.Context, opts options) error {
 
 	fmt.Printf("%s\n\n%s\n", host, opts)
 	suite := suite{options: opts, core: host.serverCore, clientCore: host.clientCore, equipment: gear, progress: os.Stderr}
-	return suite.run(ctx, servers, os.Stdout)
+	outcomes, err := suite.run(ctx, servers, os.Stdout)
+	if opts.plot != "" {
+		err = errors.Join(err, os.WriteFile(opts.plot, []byte(plot(outcomes, host)), 0o644))
+	}
+	return err
 }
 
 // run reports each row as it ends, and sums up those that did even if it is interrupted.
-func (s suite) run(ctx context.Context, servers []server, out io.Writer) (err error) {
-	var outcomes []outcome
+func (s suite) run(ctx context.Context, servers []server, out io.Writer) (outcomes []outcome, err error) {
 	for _, r := range s.options.rows {
 		start := time.Now()
 		results, failure := s.measure(ctx, r, servers)
@@ -88,5 +91,5 @@ func (s suite) run(ctx context.Context, servers []server, out io.Writer) (err er
 		outcomes = append(outcomes, outcome{r, results, r.skipped(servers), failure})
 	}
 	_, _ = fmt.Fprint(out, "\n", summary(outcomes))
-	return err
+	return outcomes, err
 }

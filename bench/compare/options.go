@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,6 +24,7 @@ type options struct {
 	servers  []server
 	rounds   int // 0 for each row's own.
 	duration time.Duration
+	plot     string // The path of an SVG to write, if any.
 	load     string // An external client; empty for the built-in one.
 }
 
@@ -36,6 +38,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.IntVar(&o.rounds, "rounds", 0, "turns that each server takes in each row (default: the row's own number)")
 	flags.DurationVar(&o.duration, "duration", 500*time.Millisecond, "length of one turn in the throughput rows; others take a multiple of it")
 	flags.StringVar(&o.load, "load", "", "external client, run as `PROGRAM` PORT CONNS SECONDS DEPTH PATH; it prints REPLIES RATE")
+	flags.StringVar(&o.plot, "plot", "", "`file` to draw the main rows in, as SVG")
 	err := flags.Parse(args)
 	roundsGiven := false
 	flags.Visit(func(f *flag.Flag) { roundsGiven = roundsGiven || f.Name == "rounds" })
@@ -48,6 +51,9 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return o, fmt.Errorf("-rounds must be from 1 to %d", maxRounds)
 	case o.duration < minDuration || o.duration > maxDuration:
 		return o, fmt.Errorf("-duration must be from %s to %s", minDuration, maxDuration)
+	}
+	if _, err := os.Stat(filepath.Dir(o.plot)); err != nil { // Not after the whole run.
+		return o, fmt.Errorf("-plot: %w", err)
 	}
 	if o.rows, err = pick(allRows, *rowList); err != nil {
 		return o, fmt.Errorf("-rows: %w", err)

@@ -23,7 +23,7 @@ func report(r row, results []result) string {
 	for _, res := range results {
 		line := []string{res.server}
 		for _, m := range r.metrics {
-			line = append(line, m.format(m.summary(res.rounds.values(m))))
+			line = append(line, r.figure(m, res.rounds))
 		}
 		if own != nil {
 			line = append(line, ratioCells(r, own, res)...)
@@ -32,6 +32,15 @@ func report(r row, results []result) string {
 		lines = append(lines, line)
 	}
 	return heading + table(lines) + withoutUringNote(results) + caveats(r, results)
+}
+
+// figure marks the row's first one if the generator held it back.
+func (r row) figure(m metric, taken rounds) string {
+	text := m.format(m.summary(taken.values(m)))
+	if m == r.metrics[0] && r.heldBack(taken) {
+		text += limitedMark
+	}
+	return text
 }
 
 func header(r row, withRota bool) []string {
@@ -94,12 +103,12 @@ func withoutUringNote(results []result) string {
 }
 
 func caveats(r row, results []result) string {
-	if r.caveat == nil {
+	if !r.saturates {
 		return ""
 	}
 	var list string
 	for _, res := range results {
-		if caveat := r.caveat(res.rounds); caveat != "" {
+		if caveat := bottleneck(res.rounds); caveat != "" {
 			list += "- " + res.server + ": " + caveat + "\n"
 		}
 	}

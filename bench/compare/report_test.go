@@ -80,7 +80,7 @@ func TestBottleneckNamesTheSaturatedSide(t *testing.T) {
 }
 
 func TestSenselessOptionsAreNamed(t *testing.T) {
-	for _, arg := range []string{"-rows=nope", "-servers=", "-rounds=0", "-duration=2h", "stray"} {
+	for _, arg := range []string{"-rows=nope", "-servers=", "-rounds=0", "-duration=2h", "-plot=missing/plot.svg", "stray"} {
 		name, _, _ := strings.Cut(arg, "=")
 		if _, err := parseOptions([]string{arg}, io.Discard); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", arg, err)

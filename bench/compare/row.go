@@ -16,7 +16,8 @@ import (
 // allRows lists the benchmarks in the order of the report.
 var allRows = []row{
 	plaintextRow, pipelinedRow, crowdedRow, jsonRow, stdRow, echoRow, churnRow, getRow, postRow, singleRow, idleRow,
-	unpinnedRow, unreadRow,
+	unpinnedRow, newcomerRow, downloadRow(4 * gibibyte), pushRow(10_000),
+	allocationsRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
 	upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
 	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),
@@ -43,6 +44,7 @@ type row struct {
 	standIns       []server // Optional: programs that run in place of the servers of their names.
 	setups         []setup  // Optional: the ways in which the demo runs, each as a server of its own.
 	canned         string   // Optional: what gnet, which parses nothing, takes each request for.
+	portFlags      []string // Optional, for servers that announce nothing: the flags that each take an address to listen on.
 	workers        int      // Optional: for every server that takes them.
 	files          int      // Optional: the limit on each process's descriptors.
 
@@ -54,11 +56,11 @@ type row struct {
 	measure  func(context.Context, turn) (sample, error)
 	together func(context.Context, []turn) ([]sample, error) // In place of measure: all servers run at once.
 
-	metrics []metric // The columns.
-	ratios  []metric // Those in which Rota is also divided by each peer.
-	targets []target
-	caveat  func(rounds) string // Optional: a warning about one server's figures, or "".
-	plotted bool
+	metrics   []metric // The columns.
+	ratios    []metric // Those in which Rota is also divided by each peer.
+	targets   []target
+	saturates bool // Whether its load is meant to keep the server's core busy.
+	plotted   bool
 }
 
 func (r row) String() string { return r.name }
@@ -76,11 +78,6 @@ func (r row) joinedBy(guests ...string) row {
 
 func (r row) canning(work string) row {
 	r.canned = work
-	return r
-}
-
-func (r row) inRounds(count int) row {
-	r.rounds = count
 	return r
 }
 
@@ -106,12 +103,13 @@ type turn struct {
 	contestant server
 	server     *proc.Server
 	port       int
+	ports      []int        // One for each of the row's portFlags.
 	tls        *tls.Config  // For the https protocol.
 	origin     *proc.Server // For a row that relays: the server that is called.
 	operator   operator     // For a demo that has a setup.
 	files      int          // The row's.
 	progress   io.Writer
-	release    func() // Optional: stops what was started for the server to use.
+	releases   []func() // They stop what was started for the server to use.
 }
 
 // metric is a measured quantity.

@@ -23,8 +23,8 @@ func eventsRow(streams int) row {
 			return measureBesideStreams(ctx, t, client, streams)
 		}),
 		rounds: fewRounds, stretch: 4,
-		metrics: []metric{rate, tailLatency, eventRate, serverBusy, clientBusy},
-		caveat:  bottleneck,
+		metrics:   []metric{rate, tailLatency, eventRate, serverBusy, clientBusy},
+		saturates: true,
 	}
 }
 
@@ -35,10 +35,7 @@ func measureBesideStreams(ctx context.Context, t turn, client *load.Client, stre
 	if err := client.Subscribe(ctx, t.port, "/std/events", streams); err != nil {
 		return nil, fmt.Errorf("open the streams: %w", err)
 	}
-	if err := client.Add(ctx, load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: stdPlaintext, Timed: true}); err != nil {
-		return nil, err
-	}
-	if _, err := client.Run(ctx, t.warmUp()); err != nil {
+	if err := t.warm(ctx, client, load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: stdPlaintext, Timed: true}); err != nil {
 		return nil, err
 	}
 	earlier := client.Events()

@@ -9,13 +9,14 @@ import (
 )
 
 var (
-	meanRoundTrip = metric{name: "mean latency", unit: " µs", decimals: 1, better: lower}
-	tailRoundTrip = metric{name: "p99", unit: " µs", decimals: 1, better: lower}
+	meanRoundTrip   = metric{name: "mean latency", unit: " µs", decimals: 1, better: lower}
+	medianRoundTrip = metric{name: "p50", unit: " µs", decimals: 1, better: lower}
+	tailRoundTrip   = metric{name: "p99", unit: " µs", decimals: 1, better: lower}
 )
 
 var singleRow = row{
 	name: "single", title: "GET /plaintext on one connection, one at a time",
-	protocol: httpProtocol, guests: []string{floor}, rounds: reachRounds,
+	protocol: httpProtocol, guests: []string{floor}, rounds: reachRounds, plotted: true,
 	measure: func(ctx context.Context, t turn) (sample, error) {
 		measured, err := t.measureOnWarmConnections(ctx, load.Job{Port: t.port, Connections: 1, Depth: 1, Path: plaintext})
 		if err == nil {

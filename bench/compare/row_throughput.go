@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/rota/rota/bench/compare/internal/load"
@@ -15,7 +14,6 @@ const (
 	plaintext       = "/plaintext"
 	stdPlaintext    = "/std/plaintext"
 	busyConnections = 256
-	saturated       = 90 // Per cent of a core.
 )
 
 var (
@@ -62,7 +60,7 @@ var crowdedRow = func() row {
 
 var unpinnedRow = func() row {
 	r := throughputRow("unpinned", "GET /plaintext, server and client sharing every core", plaintext, busyConnections, 1)
-	r.workers, r.rounds, r.caveat = everyCore, usualRounds, nil
+	r.workers, r.rounds, r.saturates = everyCore, usualRounds, false
 	return r
 }()
 
@@ -70,10 +68,10 @@ var unpinnedRow = func() row {
 func rateRow(name, title string, targets []target) row {
 	return row{
 		name: name, title: title, protocol: httpProtocol, rounds: reachRounds, plotted: true,
-		metrics: []metric{rate, cpuPerRequest, tailLatency, serverBusy, clientBusy},
-		ratios:  []metric{rate, cpuPerRequest, tailLatency},
-		targets: targets,
-		caveat:  bottleneck,
+		metrics:   []metric{rate, cpuPerRequest, tailLatency, serverBusy, clientBusy},
+		ratios:    []metric{rate, cpuPerRequest, tailLatency},
+		targets:   targets,
+		saturates: true,
 	}
 }
 
@@ -108,10 +106,7 @@ func handshakeRow(name, work, protocol, path string, targets ...target) row {
 func (t turn) measureOnWarmConnections(ctx context.Context, job load.Job) (sample, error) {
 	job.Timed = true
 	return withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
-		if err := client.Add(ctx, job); err != nil {
-			return nil, err
-		}
-		if _, err := client.Run(ctx, t.warmUp()); err != nil {
+		if err := t.warm(ctx, client, job); err != nil {
 			return nil, err
 		}
 		results, used, err := t.runClient(ctx, client)
@@ -151,27 +146,4 @@ func throughputSample(result load.Result, serverCPU time.Duration) sample {
 		measured[tailLatency] = milliseconds(result.P99)
 	}
 	return measured
-}
-
-// bottleneck says when something other than the server set the rate.
-func bottleneck(r rounds) string {
-	var clientBound, disturbed int
-	for _, s := range r {
-		switch {
-		case s[clientBusy] >= saturated && s[clientBusy] > s[serverBusy]:
-			clientBound++
-		case s[serverBusy] < saturated:
-			disturbed++
-		}
-	}
-	var caveat string
-	if clientBound > 0 {
-		caveat += fmt.Sprintf(" The client's core, not the server's, was the saturated one in %d of %d rounds, so the rate is a lower bound.",
-			clientBound, len(r))
-	}
-	if disturbed > 0 {
-		caveat += fmt.Sprintf(" Neither side kept its core busy in %d of %d rounds; other work may have shared them.",
-			disturbed, len(r))
-	}
-	return strings.TrimSpace(caveat)
 }

@@ -24,24 +24,19 @@ var upstreamRow = row{
 	title: fmt.Sprintf("an http.Handler that calls another server, %d connections, beside %d of GET /plaintext",
 		relayConnections, busyConnections),
 	protocol: httpProtocol, only: []string{rota, netHTTP}, relays: true, stretch: 2,
-	standIns: []server{{name: rota, pkg: "./peers/rotarelay"}},
-	measure:  withClient(measureRelay),
-	metrics:  []metric{rate, tailLatency, otherRate, serverBusy, clientBusy},
-	ratios:   []metric{rate, tailLatency, otherRate},
-	targets:  []target{{rate, netHTTP, atLeast, 1}, {tailLatency, netHTTP, atMost, 1}},
-	caveat:   bottleneck,
+	standIns:  []server{{name: rota, pkg: "./peers/rotarelay"}},
+	measure:   withClient(measureRelay),
+	metrics:   []metric{rate, tailLatency, otherRate, serverBusy, clientBusy},
+	ratios:    []metric{rate, tailLatency, otherRate},
+	targets:   []target{{rate, netHTTP, atLeast, 1}, {tailLatency, netHTTP, atMost, 1}},
+	saturates: true,
 }
 
 func measureRelay(ctx context.Context, t turn, client *load.Client) (sample, error) {
-	for _, job := range []load.Job{
-		{Port: t.port, Connections: relayConnections, Depth: 1, Path: relay.Path, Timed: true},
-		{Port: t.port, Connections: busyConnections, Depth: 1, Path: "/plaintext"},
-	} {
-		if err := client.Add(ctx, job); err != nil {
-			return nil, err
-		}
-	}
-	if _, err := client.Run(ctx, t.warmUp()); err != nil {
+	if err := t.warm(ctx, client,
+		load.Job{Port: t.port, Connections: relayConnections, Depth: 1, Path: relay.Path, Timed: true},
+		load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: plaintext},
+	); err != nil {
 		return nil, err
 	}
 	var results []load.Result

@@ -55,4 +55,6 @@ func percent(part, whole time.Duration) float64 {
 	return 100 * part.Seconds() / whole.Seconds()
 }
 
+func microseconds(d time.Duration) float64 { return d.Seconds() * 1e6 }
+
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -111,6 +111,11 @@ func (s suite) begin(ctx context.Context, r row, t *turn, place int) (err error)
 		return err
 	}
 	t.port = t.server.Port(r.protocol)
+	for _, port := range t.ports {
+		if err := awaitListener(ctx, port); err != nil {
+			return err
+		}
+	}
 	if c.mode != "" {
 		return t.operator.confirm(ctx, c.mode, r.workers)
 	}
@@ -122,8 +127,8 @@ func (t *turn) end() (log string) {
 	if t.server != nil {
 		log = t.server.Stop()
 	}
-	if t.release != nil {
-		t.release()
+	for _, release := range t.releases {
+		release()
 	}
 	if t.operator.socket != "" {
 		_ = os.Remove(t.operator.socket) // A killed server leaves it.

@@ -58,6 +58,9 @@ func (o outcome) misses() (lines [][]string) {
 			if t.peer != "" {
 				measured = spreadText(values)
 			}
+			if o.row.heldBack(roundsFor(rota, o.results)) {
+				measured += ", with the generator as Rota's limit"
+			}
 			lines = append(lines, []string{o.row.name, t.peer, t.String(), measured})
 		}
 	}
@@ -78,7 +81,7 @@ func (o outcome) losses() (lines [][]string) {
 					lost++
 				}
 			}
-			ours, theirs := m.format(m.summary(own.values(m))), m.format(m.summary(peer.rounds.values(m)))
+			ours, theirs := o.row.figure(m, own), o.row.figure(m, peer.rounds)
 			if 2*lost > len(own) && ours != theirs {
 				lines = append(lines, []string{o.row.name, m.name, peer.server, ours, theirs, fmt.Sprint(lost, " of ", len(own))})
 			}

@@ -67,7 +67,7 @@ func (c *churn) run(ctx context.Context, job Job) (Result, error) {
 	if err := c.client.await(ctx, func() int64 { return c.opened - c.answered }); err != nil {
 		return Result{}, err
 	}
-	return Result{Replies: c.answered, Elapsed: time.Since(start), ClientCPU: threadCPUTime() - startCPU, P99: c.latency.p99()}, nil
+	return Result{Replies: c.answered, Elapsed: time.Since(start), ClientCPU: threadCPUTime() - startCPU, P99: c.latency.percentile(99)}, nil
 }
 
 // visitor has one connection at a time, in its slot of the client.

@@ -56,6 +56,10 @@ func (c *Client) Add(ctx context.Context, job Job) error {
 	}
 	t := newTeam(job, reply)
 	c.teams = append(c.teams, t)
+	if job.Interval > 0 {
+		t.job.Timed, t.pacer = true, &pacer{client: c, team: t}
+		return nil
+	}
 	for range job.Connections {
 		a := &asker{team: t}
 		// Edge triggering saves the kernel a second look at each socket. It is
@@ -94,6 +98,11 @@ func (c *Client) enrol(s socket, r receiver) int32 {
 // they were added. When the time is up it waits for the replies still owed, so a
 // dropped request is an error. Cancelling ctx returns ctx's error.
 func (c *Client) Run(ctx context.Context, duration time.Duration) ([]Result, error) {
+	end := time.Now().Add(duration)
+	return c.runWhile(ctx, func() bool { return time.Until(end) > 0 })
+}
+
+func (c *Client) runWhile(ctx context.Context, more func() bool) ([]Result, error) {
 	runtime.LockOSThread() // The CPU clock is the thread's.
 	defer runtime.UnlockOSThread()
 	start, startCPU := time.Now(), threadCPUTime()
@@ -102,8 +111,10 @@ func (c *Client) Run(ctx context.Context, duration time.Duration) ([]Result, err
 			return nil, err
 		}
 	}
-	if err := c.pollUntil(ctx, start.Add(duration)); err != nil {
-		return nil, err
+	for more() {
+		if err := c.poll(ctx); err != nil {
+			return nil, err
+		}
 	}
 	for _, t := range c.teams {
 		t.stopping = true
@@ -114,7 +125,10 @@ func (c *Client) Run(ctx context.Context, duration time.Duration) ([]Result, err
 	elapsed, used := time.Since(start), threadCPUTime()-startCPU
 	results := make([]Result, len(c.teams))
 	for i, t := range c.teams {
-		results[i] = Result{Replies: t.answered * int64(t.job.Depth), Elapsed: elapsed, ClientCPU: used, P99: t.latency.p99()}
+		results[i] = Result{
+			Replies: t.answered * int64(t.job.Depth), Elapsed: elapsed, ClientCPU: used,
+			P50: t.latency.percentile(50), P99: t.latency.percentile(99),
+		}
 	}
 	return results, nil
 }
@@ -152,7 +166,16 @@ func (c *Client) poll(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	count, err := unix.EpollWait(c.epoll, c.ready, pollMilliseconds)
+	timeout := pollMilliseconds
+	for _, t := range c.teams {
+		if t.pacer != nil {
+			if err := t.pacer.sendDue(); err != nil {
+				return err
+			}
+			timeout = 1
+		}
+	}
+	count, err := unix.EpollWait(c.epoll, c.ready, timeout)
 	if errors.Is(err, unix.EINTR) {
 		return nil
 	}

@@ -115,7 +115,7 @@ func TestHistogramRoundsP99UpByAtMostOnePerCent(t *testing.T) {
 	for i := 1; i < 999; i++ {
 		h.add(time.Duration(i) * time.Millisecond)
 	}
-	if got, want := h.p99(), 990*time.Millisecond; got < want || got > want+want/99 {
+	if got, want := h.percentile(99), 990*time.Millisecond; got < want || got > want+want/99 {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

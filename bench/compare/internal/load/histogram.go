@@ -17,14 +17,14 @@ func (h *histogram) add(d time.Duration) {
 	h[min(int(math.Log(float64(max(d, 1)))*stepsPerE), len(h)-1)]++
 }
 
-// p99 returns the upper edge of its bucket, or 0 if nothing was added.
-func (h *histogram) p99() time.Duration {
+// percentile returns the upper edge of its bucket, or 0 if nothing was added.
+func (h *histogram) percentile(percent int64) time.Duration {
 	var total, seen int64
 	for _, count := range h {
 		total += count
 	}
 	for i, count := range h {
-		if seen += count; seen > total*99/100 {
+		if seen += count; seen > total*percent/100 {
 			return time.Duration(math.Exp(float64(i+1) / stepsPerE))
 		}
 	}

@@ -30,7 +30,7 @@ var (
 	ErrLost       = errors.New("connection lost")
 )
 
-// Job describes a closed-loop run.
+// Job describes a run.
 type Job struct {
 	Port        int
 	Connections int
@@ -40,6 +40,10 @@ type Job struct {
 	TLS         *tls.Config   // Nil for none.
 	Timed       bool          // Whether to find Result.P99, which costs two clock readings a batch.
 
+	// Interval makes a Client's job an open loop, which is Timed and opens connections as it needs them.
+	Interval       time.Duration
+	NewConnections bool // Whether each request has one of its own, whose opening counts as latency.
+
 	source Source
 }
 
@@ -48,7 +52,7 @@ type Result struct {
 	Replies   int64
 	Elapsed   time.Duration
 	ClientCPU time.Duration // For all the jobs and event streams of the run.
-	P99       time.Duration // Of the time from sending a batch to its last reply, if the job is Timed.
+	P50, P99  time.Duration // Of the time from sending a batch to its last reply, if the job is Timed.
 }
 
 // Rate returns the replies per second.

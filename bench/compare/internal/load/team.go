@@ -9,13 +9,14 @@ import (
 	"time"
 )
 
-// team is the closed loop of one job.
+// team is the connections of one job.
 type team struct {
 	job      Job
 	askers   []*asker
 	requests []byte
 	pattern  *pattern
 	buffer   []byte
+	pacer    *pacer // Nil in a closed loop.
 
 	// Of the current run.
 	sent, answered int64 // Batches.
@@ -34,6 +35,10 @@ func newTeam(job Job, reply []byte) *team {
 
 func (t *team) start() error {
 	t.sent, t.answered, t.stopping, t.latency = 0, 0, false, histogram{}
+	if t.pacer != nil {
+		t.pacer.due = time.Now()
+		return t.pacer.sendDue()
+	}
 	for _, a := range t.askers {
 		if err := a.send(); err != nil {
 			return err
@@ -48,6 +53,7 @@ type asker struct {
 	wire   io.ReadWriter
 	owed   int // Bytes of the current batch's replies.
 	sentAt time.Time
+	slot   int32 // Among the client's sockets, for a pacer.
 }
 
 func (a *asker) send() error {
@@ -87,6 +93,9 @@ func (a *asker) finishBatch() error {
 	t.answered++
 	if t.job.Timed {
 		t.latency.add(time.Since(a.sentAt))
+	}
+	if t.pacer != nil {
+		return t.pacer.rest(a)
 	}
 	if t.stopping {
 		return nil

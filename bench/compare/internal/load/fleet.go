@@ -1,0 +1,110 @@
+//go:build linux
+
+package load
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/rota/rota/bench/compare/internal/peer"
+)
+
+// Fleet is a set of devices that are logged in to a gateway like examples/gateway.
+type Fleet struct {
+	DevicePort, PushPort int
+	devices              []Conn
+}
+
+// GrowTo logs devices in, one after another, until there are size of them.
+func (f *Fleet) GrowTo(ctx context.Context, size int) error {
+	for len(f.devices) < size {
+		conn, err := Dial(ctx, f.DevicePort)
+		if err != nil {
+			return err
+		}
+		login := peer.Frame(fmt.Sprintf("LOGIN device-%d %s", len(f.devices), peer.DeviceToken))
+		f.devices = append(f.devices, conn)
+		if _, err := conn.roundTrip(login, checkExactly(string(peer.Frame("WELCOME")))); err != nil {
+			return fmt.Errorf("device %d of %d: %w", len(f.devices), size, err)
+		}
+	}
+	return nil
+}
+
+// Push sends commands to devices at random, one at a time. The result's latencies
+// run from the start of a POST until the device has its frame.
+func (f *Fleet) Push(ctx context.Context, duration time.Duration) (result Result, err error) {
+	operator, err := Dial(ctx, f.PushPort)
+	if err != nil {
+		return result, err
+	}
+	defer operator.Close()
+	defer context.AfterFunc(ctx, operator.Close)()
+	replies, choice := bufio.NewReader(operator.tcp), rand.New(rand.NewPCG(1, 1))
+	var latency histogram
+	for start := time.Now(); result.Replies == 0 || result.Elapsed < duration; result.Elapsed = time.Since(start) {
+		id, command := choice.IntN(len(f.devices)), fmt.Sprint("command ", result.Replies)
+		post := fmt.Appendf(nil, "POST /devices/device-%d HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", id, len(command), command)
+		deadline := time.Now().Add(replyTimeout)
+		if err := errors.Join(operator.tcp.SetDeadline(deadline), f.devices[id].tcp.SetDeadline(deadline)); err != nil {
+			return result, err
+		}
+		began := time.Now()
+		if _, err := operator.tcp.Write(post); err != nil {
+			return result, fmt.Errorf("%w: %w", ErrLost, err)
+		}
+		if err := expectFrame(f.devices[id].tcp, "PUSH "+command); err != nil {
+			return result, err
+		}
+		latency.add(time.Since(began))
+		if err := expectAccepted(replies); err != nil {
+			return result, err
+		}
+		result.Replies++
+	}
+	result.P50, result.P99 = latency.percentile(50), latency.percentile(99)
+	return result, nil
+}
+
+// expectFrame answers any heartbeats that come first.
+func expectFrame(device io.ReadWriter, want string) error {
+	for {
+		message, err := peer.ReadFrame(device)
+		if message == "PING" {
+			if _, err = device.Write(peer.Frame("PONG")); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrLost, err)
+		}
+		if message != want {
+			return fmt.Errorf("%w: a device got %.100q, not %q", ErrWrongReply, message, want)
+		}
+		return nil
+	}
+}
+
+func expectAccepted(replies *bufio.Reader) error {
+	reply, err := http.ReadResponse(replies, nil)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrLost, err)
+	}
+	if reply.StatusCode != http.StatusAccepted {
+		err = fmt.Errorf("%w: %q for a push", ErrWrongReply, reply.Status)
+	}
+	return errors.Join(err, reply.Body.Close())
+}
+
+// Close resets every connection.
+func (f *Fleet) Close() {
+	for _, conn := range f.devices {
+		conn.Close()
+	}
+}
