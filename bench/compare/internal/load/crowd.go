@@ -14,39 +14,38 @@ import (
 type Crowd struct {
 	Port    int
 	Path    string
-	Sources []Source // Optional: the addresses to connect from, in turn.
-	conns   []Conn
+	Sources []Source // The addresses to connect from, in turn. The default is manySources of them.
+	conns   conns
 }
 
-// GrowTo opens connections, one after another, until there are size of them.
+// GrowTo opens connections until there are size of them.
 // Cancelling ctx stops it; those opened stay in the crowd until Close.
 func (c *Crowd) GrowTo(ctx context.Context, size int) error {
-	for len(c.conns) < size {
-		job := Job{Port: c.Port, Path: c.Path}
+	return c.conns.growTo(ctx, size, func(i int) (Conn, error) {
+		job := Job{Port: c.Port, Path: c.Path, source: nthSource(i)}
 		if len(c.Sources) > 0 {
-			job.source = c.Sources[len(c.conns)%len(c.Sources)]
+			job.source = c.Sources[i%len(c.Sources)]
 		}
 		conn, err := open(ctx, job)
+		if err == nil {
+			_, err = conn.Ask(c.Path)
+		}
 		if err != nil {
-			return fmt.Errorf("connection %d of %d: %w", len(c.conns)+1, size, err)
+			err = fmt.Errorf("connection %d of %d: %w", i+1, size, err)
 		}
-		c.conns = append(c.conns, conn)
-		if _, err := conn.Ask(c.Path); err != nil {
-			return fmt.Errorf("connection %d of %d: %w", len(c.conns), size, err)
-		}
-	}
-	return nil
+		return conn, err
+	})
 }
 
 // Check asks again on every connection: a server that dropped some would
 // otherwise seem to hold them cheaply.
 func (c *Crowd) Check() error {
-	for i, conn := range c.conns {
-		if _, err := conn.Ask(c.Path); err != nil {
+	return eachInLanes(context.Background(), 0, len(c.conns), func(i int) error {
+		if _, err := c.conns[i].Ask(c.Path); err != nil {
 			return fmt.Errorf("idle connection %d: %w", i+1, err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // Answering asks again on every connection, and counts those that answer and are not told to close.
@@ -81,8 +80,6 @@ func (c *Crowd) Established() (count int) {
 
 // Close resets every connection.
 func (c *Crowd) Close() {
-	for _, conn := range c.conns {
-		conn.Close()
-	}
+	c.conns.close()
 	c.conns = nil
 }

@@ -18,23 +18,19 @@ import (
 // Fleet is a set of devices that are logged in to a gateway like examples/gateway.
 type Fleet struct {
 	DevicePort, PushPort int
-	devices              []Conn
+	devices              conns
 }
 
-// GrowTo logs devices in, one after another, until there are size of them.
+// GrowTo logs devices in until there are size of them.
 func (f *Fleet) GrowTo(ctx context.Context, size int) error {
-	for len(f.devices) < size {
-		conn, err := Dial(ctx, f.DevicePort)
-		if err != nil {
-			return err
+	return f.devices.growTo(ctx, size, func(i int) (Conn, error) {
+		conn, err := dialFrom(ctx, nthSource(i), f.DevicePort)
+		if err == nil {
+			login := peer.Frame(fmt.Sprintf("LOGIN device-%d %s", i, peer.DeviceToken))
+			_, err = conn.roundTrip(login, checkExactly(string(peer.Frame("WELCOME"))))
 		}
-		login := peer.Frame(fmt.Sprintf("LOGIN device-%d %s", len(f.devices), peer.DeviceToken))
-		f.devices = append(f.devices, conn)
-		if _, err := conn.roundTrip(login, checkExactly(string(peer.Frame("WELCOME")))); err != nil {
-			return fmt.Errorf("device %d of %d: %w", len(f.devices), size, err)
-		}
-	}
-	return nil
+		return conn, err
+	})
 }
 
 // Push sends commands to devices at random, one at a time. The result's latencies
@@ -103,8 +99,4 @@ func expectAccepted(replies *bufio.Reader) error {
 }
 
 // Close resets every connection.
-func (f *Fleet) Close() {
-	for _, conn := range f.devices {
-		conn.Close()
-	}
-}
+func (f *Fleet) Close() { f.devices.close() }
