@@ -42,5 +42,8 @@ func bottleneck(r rounds) string {
 	if numbers := r.where(disturbed); numbers != nil {
 		caveat += fmt.Sprintf(" Neither side kept its core busy in round %s.", strings.Join(numbers, ", "))
 	}
+	if numbers := r.where(func(s sample) bool { return s[starved] > 0 }); numbers != nil {
+		caveat += fmt.Sprintf(" Some connections were left waiting, which p99 does not show, in round %s.", strings.Join(numbers, ", "))
+	}
 	return strings.TrimSpace(caveat)
 }

@@ -25,7 +25,7 @@ type options struct {
 	rounds   int // 0 for each row's own.
 	duration time.Duration
 	plot     string // The path of an SVG to write, if any.
-	load     string // An external client; empty for the built-in one.
+	load     string // An external client; empty for package bench.
 }
 
 func parseOptions(args []string, usage io.Writer) (options, error) {
@@ -70,11 +70,11 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 }
 
 func (o options) String() string {
-	client := "built-in"
+	client := "package bench"
 	if o.load != "" {
-		client = "external (" + filepath.Base(o.load) + ")"
+		client = filepath.Base(o.load) + " where it can, or else " + client
 	}
-	return fmt.Sprintf("Throughput turns: %s. Client: %s. Figures are medians unless marked (max); ratios are taken within each round, with min..max in brackets.",
+	return fmt.Sprintf("Throughput turns: %s. Generator: %s. Figures are medians unless marked (max); ratios are taken within each round, with min..max in brackets.",
 		o.duration, client)
 }
 

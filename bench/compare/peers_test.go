@@ -22,7 +22,7 @@ import (
 // testSuite builds the named servers, for one very short round of these rows.
 func testSuite(t *testing.T, names string, rows []row) (suite, []server) {
 	t.Helper()
-	opts, err := parseOptions([]string{"-servers=" + names, "-rounds=1", "-duration=10ms"}, io.Discard)
+	opts, err := parseOptions([]string{"-servers=" + names, "-rounds=1", "-duration=100ms"}, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +63,7 @@ func TestPeers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, r := range []row{stdRow.among(rota, netHTTP, fasthttp), upstreamRow, tlsRow.among(rota, netHTTP, fasthttp), webSocketRow, eventsRow(20)} {
+	for _, r := range []row{stdRow.among(rota, netHTTP, fasthttp), upstreamRow, tlsRow.among(rota, netHTTP, fasthttp), webSocketRow.among(rota, netHTTP), eventsRow(20), newcomerRow.among(rota, gnet)} {
 		t.Run("join Rota in "+r.name, func(t *testing.T) {
 			results, err := s.measure(t.Context(), r, slices.Concat(demo, peers))
 			if err != nil || len(results) != len(r.only) {
@@ -116,6 +116,22 @@ func TestPeers(t *testing.T) {
 			if got := results[i].rounds.values(rate); !slices.Equal(got, want) {
 				t.Errorf("%s had turns %v, want %v", results[i].server, got, want)
 			}
+		}
+	})
+
+	t.Run("a failure loses only its own server's figures in its own row", func(t *testing.T) {
+		measure := func(_ context.Context, t turn) (sample, error) {
+			if t.contestant.name == gnet {
+				return nil, io.ErrUnexpectedEOF
+			}
+			return sample{rate: 7}, nil
+		}
+		failing := row{name: "first", protocol: httpProtocol, measure: measure, metrics: []metric{rate}}
+		whole, out := s, &strings.Builder{}
+		whole.options.rows = []row{failing, failing.among(fasthttp)}
+		_, err := whole.run(t.Context(), peers, out)
+		if err == nil || strings.Count(out.String(), "| 7/s") != 3 || !strings.Contains(out.String(), "FAILED: first, round 1, gnet") {
+			t.Errorf("got %v and\n%s", err, out)
 		}
 	})
 

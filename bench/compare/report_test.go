@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/xml"
 	"io"
 	"slices"
 	"strings"
@@ -85,5 +86,51 @@ func TestSenselessOptionsAreNamed(t *testing.T) {
 		if _, err := parseOptions([]string{arg}, io.Discard); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", arg, err)
 		}
+	}
+}
+
+func contest() outcome {
+	r := row{name: "n", title: "a <b>", metrics: []metric{rate}, saturates: true, plotted: true, targets: []target{
+		{rate, fasthttp, atLeast, 1.5}, {rate, gnet, atLeast, 1},
+	}}
+	bound := sample{rate: 200, serverBusy: 70, clientBusy: 99}
+	return outcome{row: r, results: []result{
+		{rota, rounds{bound, bound, {rate: 200, serverBusy: 99}}},
+		{fasthttp, roundsOf(rate, 100, 100, 300)},
+		{gnet, roundsOf(rate, 400, 400, 100)},
+	}}
+}
+
+func TestSummaryListsOnlyWhatWentAgainstRota(t *testing.T) {
+	const want = `## Summary
+
+### Targets missed
+
+| row | against | target       | measured                                               |
+| --- | ------- | ------------ | ------------------------------------------------------ |
+| n   | gnet    | rate ≥ 1.00× | 0.50× (0.50..2.00), with the generator as Rota's limit |
+
+### Where Rota loses
+
+| row | figure | peer | rota's | the peer's | rounds lost |
+| --- | ------ | ---- | ------ | ---------- | ----------- |
+| n   | rate   | gnet | 200/s† | 400/s      | 2 of 3      |
+`
+	if got := summary([]outcome{contest()}); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestPlotIsXMLWithBarsInProportion(t *testing.T) {
+	var svg struct {
+		Bars []struct {
+			Width float64 `xml:"width,attr"`
+		} `xml:"g>rect"`
+	}
+	if err := xml.Unmarshal([]byte(plot([]outcome{contest(), {row: plaintextRow}}, machine{model: "A & B"})), &svg); err != nil {
+		t.Fatal(err)
+	}
+	if len(svg.Bars) != 3 || svg.Bars[0].Width != barWidth/2.0 || svg.Bars[2].Width != barWidth {
+		t.Errorf("got %v", svg.Bars)
 	}
 }

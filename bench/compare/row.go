@@ -22,6 +22,7 @@ var allRows = []row{
 	upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
 	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),
 	observedRow, restingRow,
+	generatorRow, agreementRow,
 }
 
 const (
@@ -101,6 +102,8 @@ func (r row) sample(ctx context.Context, turns []turn) ([]sample, error) {
 type turn struct {
 	options    options
 	contestant server
+	program    string // The contestant's binary, even where a stand-in runs in its place.
+	unpinned   bool
 	server     *proc.Server
 	port       int
 	ports      []int        // One for each of the row's portFlags.

@@ -13,11 +13,11 @@ import (
 const visitors = 128
 
 var (
-	churnRow = visitRow("churn", "", noWorseThanGo(rate)).canning("close")
+	churnRow = visitRow("churn", "", noWorseThanGo(rate)).joinedBy(rotaNoUring).canning("close")
 
 	connectionsRow = func() row {
 		r := visitRow("connections", ", two workers", []target{{rate, node, atLeast, 2}}).among(rota, node)
-		r.setups, r.workers, r.rounds = []setup{processMode, workerMode, kernelPolicy}, 2, usualRounds
+		r.setups, r.workers, r.rounds = []setup{processMode, workerMode, kernelPolicy}, 2, fewRounds
 		return r
 	}()
 )
@@ -25,7 +25,7 @@ var (
 func visitRow(name, condition string, targets []target) row {
 	r := rateRow(name, fmt.Sprintf("one GET /plaintext per connection, %d at a time%s", visitors, condition), targets)
 	r.measure = func(ctx context.Context, t turn) (sample, error) {
-		return t.measureJob(ctx, load.Churn, load.Job{Port: t.port, Connections: visitors, Path: plaintext})
+		return t.measureJob(ctx, load.Churn, load.Job{Connections: visitors, Path: plaintext})
 	}
 	return r
 }

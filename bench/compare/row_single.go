@@ -18,7 +18,7 @@ var singleRow = row{
 	name: "single", title: "GET /plaintext on one connection, one at a time",
 	protocol: httpProtocol, guests: []string{floor}, rounds: reachRounds, plotted: true,
 	measure: func(ctx context.Context, t turn) (sample, error) {
-		measured, err := t.measureOnWarmConnections(ctx, load.Job{Port: t.port, Connections: 1, Depth: 1, Path: plaintext})
+		measured, err := t.measureJob(ctx, load.Bench, load.Job{Connections: 1, Depth: 1, Path: plaintext})
 		if err == nil {
 			measured[meanRoundTrip], measured[tailRoundTrip] = 1e6/measured[rate], 1e3*measured[tailLatency]
 		}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -21,6 +22,7 @@ var (
 	cpuPerRequest = metric{name: "CPU per request", unit: " µs", decimals: 2, better: lower}
 	tailLatency   = metric{name: "p99", unit: " ms", decimals: 2, better: lower}
 	serverBusy    = metric{name: "server busy", unit: "%"}
+	starved       = metric{name: "starved"} // No column: 1 for a round in which some connection was.
 	clientBusy    = metric{name: "client busy", unit: "%"}
 )
 
@@ -38,15 +40,20 @@ var (
 	echoRow = throughputRow("echo", "TCP echo of 64 bytes", load.Echo, busyConnections, 1,
 		target{rate, gnet, atLeast, 1.3}).joinedBy(rotaNoUring, floor)
 	getRow = throughputRow("get64k", "a 64 KiB response", load.Download, bodyConnections, 1,
-		noWorseThanGo(rate)...).canning("download")
+		noWorseThanGo(rate)...).joinedBy(rotaNoUring).canning("download")
 	// nginx would answer without waiting for the body.
 	postRow = throughputRow("post64k", "a 64 KiB upload", load.Upload, bodyConnections, 1,
-		noWorseThanGo(rate)...).among(rota, netHTTP, fasthttp, gnet, node).canning("upload")
-	tlsRow = handshakeRow("tls", "GET /plaintext over TLS", httpsProtocol, plaintext,
-		target{rate, netHTTP, atLeast, 2}).among(rota, netHTTP, fasthttp, node, nginx)
-	webSocketRow = handshakeRow("websocket", "WebSocket echo of 64 bytes", httpProtocol, load.WebSocket,
-		target{rate, netHTTP, atLeast, 1.3}).among(rota, netHTTP)
+		noWorseThanGo(rate)...).among(rota, rotaNoUring, netHTTP, fasthttp, gnet, node).canning("upload")
+	webSocketRow = throughputRow("websocket", "WebSocket echo of 64 bytes", load.WebSocket, busyConnections, 1,
+		target{rate, netHTTP, atLeast, 1.3}).among(rota, rotaNoUring, netHTTP)
 )
+
+var tlsRow = func() row {
+	r := throughputRow("tls", "GET /plaintext over TLS", plaintext, busyConnections, 1,
+		target{rate, netHTTP, atLeast, 2}).among(rota, rotaNoUring, netHTTP, fasthttp, node, nginx)
+	r.protocol, r.rounds = httpsProtocol, fewRounds
+	return r
+}()
 
 const bodyConnections = 64
 
@@ -59,8 +66,8 @@ var crowdedRow = func() row {
 }()
 
 var unpinnedRow = func() row {
-	r := throughputRow("unpinned", "GET /plaintext, server and client sharing every core", plaintext, busyConnections, 1)
-	r.workers, r.rounds, r.saturates = everyCore, usualRounds, false
+	r := throughputRow("unpinned", "GET /plaintext, server and client sharing every core", plaintext, busyConnections, 1).joinedBy(rotaNoUring)
+	r.workers, r.rounds, r.saturates = everyCore, fewRounds, false
 	return r
 }()
 
@@ -84,55 +91,30 @@ func throughputRow(name, work, path string, connections, depth int, targets ...t
 		if err := needFiles(uint64(connections) + spareFiles); err != nil {
 			return nil, err
 		}
-		job := load.Job{Port: t.port, Connections: connections, Depth: depth, Path: path}
-		if t.options.load == "" {
-			return t.measureOnWarmConnections(ctx, job)
+		generator := load.Bench
+		if t.options.load != "" && (path == plaintext || path == stdPlaintext || path == load.Echo) && t.tls == nil {
+			generator = load.External(t.options.load)
 		}
-		return t.measureJob(ctx, load.External(t.options.load).Run, job)
+		return t.measureJob(ctx, generator, load.Job{Connections: connections, Depth: depth, Path: path})
 	}
 	return r
 }
 
-// handshakeRow always has the built-in client, which keeps handshakes out of every figure.
-func handshakeRow(name, work, protocol, path string, targets ...target) row {
-	r := rateRow(name, fmt.Sprintf("%s, %d connections", work, busyConnections), targets)
-	r.protocol, r.rounds = protocol, usualRounds
-	r.measure = func(ctx context.Context, t turn) (sample, error) {
-		return t.measureOnWarmConnections(ctx, load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: path, TLS: t.tls})
+func (t turn) measureJob(ctx context.Context, generate load.Generator, job load.Job) (sample, error) {
+	job.Port, job.TLS, job.Warmup, job.Duration = t.port, t.tls, t.warmUp(), t.options.duration
+	if !t.unpinned {
+		job.Loops = 1
 	}
-	return r
-}
-
-func (t turn) measureOnWarmConnections(ctx context.Context, job load.Job) (sample, error) {
-	job.Timed = true
-	return withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
-		if err := t.warm(ctx, client, job); err != nil {
-			return nil, err
-		}
-		results, used, err := t.runClient(ctx, client)
-		if err != nil {
-			return nil, err
-		}
-		return throughputSample(results[0], used), nil
-	})(ctx, t)
-}
-
-// measureJob runs the job twice: to warm up, and for the length of a turn.
-func (t turn) measureJob(ctx context.Context, run func(context.Context, load.Job) (load.Result, error), job load.Job) (sample, error) {
-	job.Duration = t.warmUp()
-	if _, err := run(ctx, job); err != nil {
-		return nil, err
-	}
-	job.Duration = t.options.duration
-	var result load.Result
-	used, err := cpuDuring(t.server, func() (err error) {
-		result, err = run(ctx, job)
-		return err
+	var before, after time.Duration
+	var clockErr error
+	result, err := generate(ctx, job, func() {
+		now, err := t.server.CPUTime()
+		before, after, clockErr = after, now, errors.Join(clockErr, err)
 	})
-	if err != nil {
+	if err := errors.Join(err, clockErr); err != nil {
 		return nil, err
 	}
-	return throughputSample(result, used), nil
+	return throughputSample(result, after-before), nil
 }
 
 func throughputSample(result load.Result, serverCPU time.Duration) sample {
@@ -144,6 +126,9 @@ func throughputSample(result load.Result, serverCPU time.Duration) sample {
 	}
 	if result.P99 > 0 { // Not every client knows it.
 		measured[tailLatency] = milliseconds(result.P99)
+	}
+	if result.Starved {
+		measured[starved] = 1
 	}
 	return measured
 }

@@ -18,6 +18,7 @@ const (
 	gnet        = "gnet"
 	node        = "node"
 	nginx       = "nginx"
+	wrk         = "wrk" // No server, but a contestant among load generators.
 	floor       = "floor"
 )
 
@@ -67,6 +68,7 @@ var allServers = []server{
 	{name: node, protocols: httpAndEcho, needs: "node", args: []string{"peers/node/server.js"}, takesWorkers: true, compiles: true},
 	{name: nginx, protocols: httpOnly, needs: "nginx", pkg: "./peers/nginx", takesWorkers: true},
 	floorServer,
+	{name: wrk, needs: "wrk"},
 }
 
 var (

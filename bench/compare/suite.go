@@ -78,7 +78,7 @@ func (s suite) takeTurn(ctx context.Context, r row, group []server) (samples []s
 	turns := make([]turn, len(group))
 	for i, contestant := range group {
 		t := &turns[i]
-		*t = turn{options: s.options, contestant: contestant, progress: s.progress, files: r.files}
+		*t = turn{options: s.options, contestant: contestant, program: contestant.binary, unpinned: r.workers == everyCore, progress: s.progress, files: r.files}
 		defer func() {
 			if log := t.end(); err != nil && log != "" {
 				err = fmt.Errorf("%w\n%s logged:\n%s", err, contestant, log)

@@ -13,10 +13,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Churn is [Run] with a new connection for every request, which asks the server to
-// close it. The job's Connections are in flight at once; Depth and TLS are ignored,
-// and P99 runs from the connect to the server's FIN.
-func Churn(ctx context.Context, job Job) (Result, error) {
+// Churn is a Generator with a new connection for every request, which asks the server to
+// close it. [Bench] costs more for a connection than most servers, and would rank them all
+// alike. Depth and TLS are ignored, and P99 runs from the connect to the server's FIN.
+func Churn(ctx context.Context, job Job, mark func()) (Result, error) {
+	if job.Warmup > 0 {
+		if _, err := visit(ctx, job, job.Warmup); err != nil {
+			return Result{}, err
+		}
+	}
+	mark()
+	defer mark()
+	return visit(ctx, job, job.Duration)
+}
+
+func visit(ctx context.Context, job Job, duration time.Duration) (Result, error) {
 	closing := append(bytes.TrimSuffix(request(job.Path), []byte("\r\n")), "Connection: close\r\n\r\n"...)
 	conn, err := Dial(ctx, job.Port)
 	if err != nil {
@@ -36,7 +47,7 @@ func Churn(ctx context.Context, job Job) (Result, error) {
 		client: client, server: &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: job.Port},
 		request: closing, pattern: newPattern(reply, 1), buffer: make([]byte, len(reply)+1),
 	}
-	return c.run(ctx, job)
+	return c.run(ctx, job.Connections, duration)
 }
 
 type churn struct {
@@ -49,19 +60,21 @@ type churn struct {
 	latency          histogram
 }
 
-func (c *churn) run(ctx context.Context, job Job) (Result, error) {
+func (c *churn) run(ctx context.Context, visitors int, duration time.Duration) (Result, error) {
 	runtime.LockOSThread() // The CPU clock is the thread's.
 	defer runtime.UnlockOSThread()
 	start, startCPU := time.Now(), threadCPUTime()
-	for range job.Connections {
+	for range visitors {
 		v := &visitor{churn: c}
 		v.slot = c.client.enrol(-1, v)
 		if err := v.connect(); err != nil {
 			return Result{}, err
 		}
 	}
-	if err := c.client.pollUntil(ctx, start.Add(job.Duration)); err != nil {
-		return Result{}, err
+	for time.Since(start) < duration {
+		if err := c.client.poll(ctx); err != nil {
+			return Result{}, err
+		}
 	}
 	c.stopping = true
 	if err := c.client.await(ctx, func() int64 { return c.opened - c.answered }); err != nil {

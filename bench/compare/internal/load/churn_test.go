@@ -37,7 +37,7 @@ func TestChurnSpreadsItsConnectionsAndLeavesNoneInTimeWait(t *testing.T) {
 		sources.Store(conn.RemoteAddr().(*net.TCPAddr).IP.String(), true)
 		return goodReply
 	})
-	result, err := Churn(t.Context(), Job{Port: port, Connections: manySources, Duration: 20 * time.Millisecond, Path: "/plaintext"})
+	result, err := Churn(t.Context(), Job{Port: port, Connections: manySources, Duration: 20 * time.Millisecond, Path: "/plaintext"}, func() {})
 	if want := served.Load() - 1; err != nil || result.Replies != want { // One was the probe.
 		t.Fatalf("counted %d replies, want %d; error %v", result.Replies, want, err)
 	}
@@ -70,7 +70,7 @@ func TestChurnFailsOnABadReplyAfterGoodOnes(t *testing.T) {
 			}
 			return goodReply
 		})
-		if _, err := Churn(t.Context(), Job{Port: port, Connections: 2, Duration: 30 * time.Second, Path: "/plaintext"}); !errors.Is(err, want) {
+		if _, err := Churn(t.Context(), Job{Port: port, Connections: 2, Duration: 30 * time.Second, Path: "/plaintext"}, func() {}); !errors.Is(err, want) {
 			t.Errorf("with %q: got %v, want %v", bad, err, want)
 		}
 	}

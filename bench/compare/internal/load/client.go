@@ -77,7 +77,7 @@ func (c *Client) connect(ctx context.Context, job Job, events uint32, r receiver
 	if err != nil {
 		return nil, err
 	}
-	s, wire, err := conn.detach()
+	s, err := conn.detach()
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (c *Client) connect(ctx context.Context, job Job, events uint32, r receiver
 	if err := unix.EpollCtl(c.epoll, unix.EPOLL_CTL_ADD, int(s), &event); err != nil {
 		return nil, fmt.Errorf("watch a connection: %w", err)
 	}
-	return wire, nil
+	return s, nil
 }
 
 // enrol returns the slot by which the socket's events must name it.
@@ -138,15 +138,6 @@ func (c *Client) unanswered() (count int64) {
 		count += t.sent - t.answered
 	}
 	return count
-}
-
-func (c *Client) pollUntil(ctx context.Context, end time.Time) error {
-	for time.Until(end) > 0 {
-		if err := c.poll(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // await polls until the server owes nothing.

@@ -3,7 +3,6 @@
 package load
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/bench/compare/internal/certificate"
+	"github.com/rota/rota/bench/compare/internal/peer"
 )
 
 const streamHeader = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -31,49 +30,10 @@ func newClient(t *testing.T) *Client {
 	return client
 }
 
-// trickle writes a byte at a time: below TLS that cuts records, and above it makes many.
-type trickle struct{ net.Conn }
-
-func (c trickle) Write(p []byte) (int, error) {
-	for i := range p {
-		if _, err := c.Conn.Write(p[i : i+1]); err != nil {
-			return i, err
-		}
-	}
-	return len(p), nil
-}
-
-func TestRunChecksRepliesOverTLSHoweverTheyAreCut(t *testing.T) {
-	cert, err := certificate.New(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	pair, err := tls.LoadX509KeyPair(cert.CertFile, cert.KeyFile)
-	if err != nil {
-		t.Fatal(err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}}
-	for last, want := range map[string]error{strings.Replace(goodReply, "!", "?", 1): ErrWrongReply, "close": ErrLost} {
-		var reached atomic.Bool
-		handle := answer("/plaintext", func(n int) string {
-			if n < 3 {
-				return goodReply
-			}
-			reached.Store(true)
-			return last
-		})
-		port := serve(t, func(conn net.Conn) { handle(trickle{tls.Server(trickle{conn}, config)}) })
-		_, err := Run(t.Context(), Job{Port: port, Connections: 2, Duration: 30 * time.Second, Depth: 1, Path: "/plaintext", TLS: cert.Client})
-		if !errors.Is(err, want) || !reached.Load() {
-			t.Errorf("got %v, want %v at the fourth reply", err, want)
-		}
-	}
-}
-
 func TestRunRejectsABadUpgrade(t *testing.T) {
 	for _, reply := range []string{goodReply, strings.Replace(goodUpgrade, socketAccept, socketKey, 1)} {
 		port := serve(t, func(conn net.Conn) { greet(conn, upgradeRequest, reply) })
-		if _, err := Run(t.Context(), Job{Port: port, Connections: 1, Depth: 1, Path: WebSocket}); !errors.Is(err, ErrWrongReply) {
+		if _, err := run(t.Context(), Job{Port: port, Connections: 1, Depth: 1, Path: WebSocket}); !errors.Is(err, ErrWrongReply) {
 			t.Errorf("%q: got %v, want %v", reply, err, ErrWrongReply)
 		}
 	}
@@ -160,5 +120,82 @@ func TestSubscribeFailsOnABadStream(t *testing.T) {
 				t.Errorf("got %v, want %v", err, test.want)
 			}
 		})
+	}
+}
+
+func TestAnOpenLoopSendsOnWhileARequestWaits(t *testing.T) {
+	for _, fresh := range []bool{false, true} {
+		const overtaking = 5
+		var requests, connections atomic.Int64
+		overtaken := make(chan struct{})
+		handle := answer(Echo, func(int) string {
+			switch requests.Add(1) {
+			case 2: // The first was the probe.
+				<-overtaken
+			case 2 + overtaking:
+				close(overtaken)
+			}
+			return echoMessage
+		})
+		port := serve(t, func(conn net.Conn) {
+			connections.Add(1)
+			handle(conn)
+		})
+		client := newClient(t)
+		if err := client.Add(t.Context(), Job{Port: port, Depth: 1, Path: Echo, Interval: time.Millisecond, NewConnections: fresh}); err != nil {
+			t.Fatal(err)
+		}
+		results, err := client.runWhile(t.Context(), func() bool { return requests.Load() < 50 })
+		if err != nil || results[0].Replies != requests.Load()-1 || results[0].P50 <= 0 {
+			t.Fatalf("got %+v and %v for %d requests", results, err, requests.Load()-1)
+		}
+		if fresh != (connections.Load() == requests.Load()) {
+			t.Errorf("NewConnections %v: %d requests came on %d connections", fresh, requests.Load(), connections.Load())
+		}
+	}
+}
+
+func TestADownloadIsCheckedToItsLastByte(t *testing.T) {
+	body := strings.Repeat(string(peer.Filler), 9) + "012"
+	head := fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n", len(body))
+	for name, test := range map[string]struct {
+		response string
+		want     error
+	}{
+		"whole":   {head + body, nil},
+		"changed": {head + body[:len(body)-1] + "x", ErrWrongReply},
+		"cut":     {head + body[:len(body)-1], ErrLost},
+		"refused": {strings.Replace(head, "200", "503", 1) + body, ErrWrongReply},
+	} {
+		port := serve(t, func(conn net.Conn) { greet(conn, string(request(fmt.Sprint("/bytes?n=", len(body)))), test.response) })
+		if _, err := newClient(t).RunBesideDownload(t.Context(), port, int64(len(body))); !errors.Is(err, test.want) {
+			t.Errorf("%s: got %v, want %v", name, err, test.want)
+		}
+	}
+}
+
+func TestAPushMustReachItsDeviceUnchanged(t *testing.T) {
+	for pushed, want := range map[string]error{"PUSH command 0": nil, "PUSH command 1": ErrWrongReply} {
+		fleet := &Fleet{
+			DevicePort: serve(t, func(conn net.Conn) {
+				for _, message := range []string{"WELCOME", pushed} { // After the login, and after the PONG.
+					_, _ = peer.ReadFrame(conn)
+					if _, _ = conn.Write(peer.Frame(message)); message == "WELCOME" {
+						_, _ = conn.Write(peer.Frame("PING"))
+					}
+				}
+			}),
+			PushPort: serve(t, func(conn net.Conn) {
+				greet(conn, "POST", "HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
+				_, _ = io.Copy(io.Discard, conn)
+			}),
+		}
+		err := fleet.GrowTo(t.Context(), 1)
+		if err == nil {
+			_, err = fleet.Push(t.Context(), 0)
+		}
+		if fleet.Close(); !errors.Is(err, want) {
+			t.Errorf("with %q: got %v, want %v", pushed, err, want)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -68,9 +69,9 @@ func open(ctx context.Context, job Job) (Conn, error) {
 		return Conn{}, err
 	}
 	if job.TLS != nil {
-		err = conn.startTLS(ctx, job.TLS)
+		conn.wire = tls.Client(conn.tcp, job.TLS) // It shakes hands within the first request.
 	}
-	if err == nil && job.Path == WebSocket {
+	if job.Path == WebSocket {
 		err = conn.upgrade()
 	}
 	if err != nil {

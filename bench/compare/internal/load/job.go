@@ -34,15 +34,18 @@ var (
 type Job struct {
 	Port        int
 	Connections int
-	Duration    time.Duration // Ignored by a Client, which is told for each run.
-	Depth       int           // Requests sent at once on each connection.
-	Path        string        // An HTTP path that answers "Hello, World!", or one of the constants.
-	TLS         *tls.Config   // Nil for none.
-	Timed       bool          // Whether to find Result.P99, which costs two clock readings a batch.
+	Depth       int    // Requests sent at once on each connection.
+	Path        string // An HTTP path that answers "Hello, World!", or one of the constants.
 
-	// Interval makes a Client's job an open loop, which is Timed and opens connections as it needs them.
-	Interval       time.Duration
-	NewConnections bool // Whether each request has one of its own, whose opening counts as latency.
+	// For a Generator.
+	Warmup, Duration time.Duration
+	Loops            int         // 0 for half of the cores.
+	TLS              *tls.Config // Nil for none.
+
+	// For a Client.
+	Timed          bool          // Whether to find the percentiles, which costs two clock readings a batch.
+	Interval       time.Duration // Makes an open loop, which is Timed and opens connections as it needs them.
+	NewConnections bool          // Whether each request of an open loop has its own, whose opening counts as latency.
 
 	source Source
 }
@@ -52,7 +55,8 @@ type Result struct {
 	Replies   int64
 	Elapsed   time.Duration
 	ClientCPU time.Duration // For all the jobs and event streams of the run.
-	P50, P99  time.Duration // Of the time from sending a batch to its last reply, if the job is Timed.
+	P50, P99  time.Duration // Of the time from sending a batch to its last reply.
+	Starved   bool          // Whether some request, unanswered at the end, had waited longer than any that was answered.
 }
 
 // Rate returns the replies per second.

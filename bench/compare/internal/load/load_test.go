@@ -77,6 +77,23 @@ func answer(path string, reply func(n int) string) func(net.Conn) {
 	}
 }
 
+// run does one job on a Client of its own.
+func run(ctx context.Context, job Job) (Result, error) {
+	client, err := NewClient()
+	if err != nil {
+		return Result{}, err
+	}
+	defer client.Close()
+	if err := client.Add(ctx, job); err != nil {
+		return Result{}, err
+	}
+	results, err := client.Run(ctx, job.Duration)
+	if err != nil {
+		return Result{}, err
+	}
+	return results[0], nil
+}
+
 // greet reads as many bytes as request has, and sends reply.
 func greet(conn net.Conn, request, reply string) bool {
 	_, err := io.ReadFull(conn, make([]byte, len(request)))
@@ -91,7 +108,7 @@ func TestRunCountsEveryReplyWhileTheDateChanges(t *testing.T) {
 	port := script(t, "/plaintext", func(int) string {
 		return strings.Replace(goodReply, ":05", fmt.Sprintf(":%02d", served.Add(1)%60), 1)
 	})
-	result, err := Run(t.Context(), Job{Port: port, Connections: 4, Duration: 20 * time.Millisecond, Depth: 16, Path: "/plaintext"})
+	result, err := run(t.Context(), Job{Port: port, Connections: 4, Duration: 20 * time.Millisecond, Depth: 16, Path: "/plaintext"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -120,7 +137,7 @@ func TestRunFailsOnABadReplyAfterGoodOnes(t *testing.T) {
 				}
 				return test.good
 			})
-			_, err := Run(t.Context(), Job{Port: port, Connections: 2, Duration: 30 * time.Second, Depth: 1, Path: test.path})
+			_, err := run(t.Context(), Job{Port: port, Connections: 2, Duration: 30 * time.Second, Depth: 1, Path: test.path})
 			if !errors.Is(err, test.want) {
 				t.Errorf("got %v, want %v", err, test.want)
 			}
@@ -137,7 +154,7 @@ func TestRunFailsOnADroppedRequest(t *testing.T) {
 		}
 		return echoMessage
 	})
-	_, err := Run(t.Context(), Job{Port: port, Connections: 1, Depth: 2, Path: Echo})
+	_, err := run(t.Context(), Job{Port: port, Connections: 1, Depth: 2, Path: Echo})
 	if !errors.Is(err, ErrLost) {
 		t.Errorf("got %v, want %v", err, ErrLost)
 	}
@@ -146,7 +163,7 @@ func TestRunFailsOnADroppedRequest(t *testing.T) {
 func TestRunRejectsAServerThatIsAlwaysWrong(t *testing.T) {
 	for _, change := range [][2]string{{"200", "404"}, {"World", "Earth"}, {"plain", "html"}, {"Date", "Data"}} {
 		port := script(t, "/plaintext", func(int) string { return strings.Replace(goodReply, change[0], change[1], 1) })
-		_, err := Run(t.Context(), Job{Port: port, Connections: 1, Depth: 1, Path: "/plaintext"})
+		_, err := run(t.Context(), Job{Port: port, Connections: 1, Depth: 1, Path: "/plaintext"})
 		if !errors.Is(err, ErrWrongReply) {
 			t.Errorf("with %s for %s: got %v, want %v", change[1], change[0], err, ErrWrongReply)
 		}
@@ -167,7 +184,7 @@ func TestRunFailsWhenConnectionsAreRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = Run(t.Context(), Job{Port: name.(*syscall.SockaddrInet4).Port, Connections: 1, Depth: 1, Path: Echo})
+	_, err = run(t.Context(), Job{Port: name.(*syscall.SockaddrInet4).Port, Connections: 1, Depth: 1, Path: Echo})
 	if !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("got %v, want a refusal", err)
 	}
@@ -182,7 +199,7 @@ func TestRunStopsWhenCancelled(t *testing.T) {
 		}
 		return echoMessage
 	})
-	_, err := Run(ctx, Job{Port: port, Connections: 1, Duration: 30 * time.Second, Depth: 1, Path: Echo})
+	_, err := run(ctx, Job{Port: port, Connections: 1, Duration: 30 * time.Second, Depth: 1, Path: Echo})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want %v", err, context.Canceled)
 	}
@@ -241,7 +258,7 @@ func TestExternalClientIsTrustedOnlyWhenItSucceeds(t *testing.T) {
 		if err := os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o700); err != nil {
 			t.Fatal(err)
 		}
-		return External(path).Run(t.Context(), job)
+		return External(path)(t.Context(), job, func() {})
 	}
 	result, err := run(fmt.Sprintf(`[ "$*" = "%d 8 1.5 4 echo" ] && echo 300 200`, job.Port))
 	if err != nil || result.Replies != 300 || result.Rate() != 200 {

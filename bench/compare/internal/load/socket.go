@@ -3,7 +3,6 @@
 package load
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -17,12 +16,12 @@ import (
 // watch: a second epoll set would cost something on every packet.
 type socket int
 
-// detach closes c and returns its socket, with what to read and write in its place.
-func (c Conn) detach() (socket, io.ReadWriter, error) {
+// detach closes c and returns its socket.
+func (c Conn) detach() (socket, error) {
 	defer c.Close()
 	raw, err := c.tcp.SyscallConn()
 	if err != nil {
-		return -1, nil, err
+		return -1, err
 	}
 	var fd int
 	var dupErr error
@@ -30,13 +29,9 @@ func (c Conn) detach() (socket, io.ReadWriter, error) {
 		fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
 	})
 	if err := errors.Join(err, dupErr); err != nil {
-		return -1, nil, err
+		return -1, err
 	}
-	if secure, ok := c.wire.(*tls.Conn); ok {
-		secure.NetConn().(*tlsTransport).wire = socket(fd)
-		return socket(fd), secure, nil
-	}
-	return socket(fd), socket(fd), nil
+	return socket(fd), nil
 }
 
 // Read returns unix.EAGAIN if nothing has arrived.

@@ -71,21 +71,17 @@ func (a *asker) send() error {
 
 func (a *asker) receive() error {
 	t := a.team
-	for {
-		n, err := a.wire.Read(t.buffer)
-		if err != nil {
-			return readFailure(err)
-		}
-		if offset := len(t.pattern.want) - a.owed; !t.pattern.matches(offset, t.buffer[:n]) {
-			return fmt.Errorf("%w: at byte %d of a batch: %.300q", ErrWrongReply, offset, t.buffer[:n])
-		}
-		if a.owed -= n; a.owed == 0 {
-			return a.finishBatch()
-		}
-		if t.job.TLS == nil { // That read took all there was. With TLS it took one record.
-			return nil
-		}
+	n, err := a.wire.Read(t.buffer)
+	if err != nil {
+		return readFailure(err)
 	}
+	if offset := len(t.pattern.want) - a.owed; !t.pattern.matches(offset, t.buffer[:n]) {
+		return fmt.Errorf("%w: at byte %d of a batch: %.300q", ErrWrongReply, offset, t.buffer[:n])
+	}
+	if a.owed -= n; a.owed > 0 {
+		return nil
+	}
+	return a.finishBatch()
 }
 
 func (a *asker) finishBatch() error {

@@ -33,7 +33,8 @@ function sendBytes(response, left) {
   (function pump() {
     while (left > filler.length) {
       left -= filler.length;
-      if (!response.write(filler)) return void response.once('drain', pump);
+      // A fast reader drains without a turn of the event loop, which would starve other requests.
+      if (!response.write(filler)) return void response.once('drain', () => setImmediate(pump));
     }
     response.end(filler.subarray(0, left));
   })();

@@ -1,0 +1,111 @@
+//go:build linux
+
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rota/rota/bench"
+	"github.com/rota/rota/bench/compare/internal/peer"
+)
+
+// Generator does a job's warm-up and then its measurement. It calls mark as the measurement begins and as it ends.
+type Generator func(ctx context.Context, job Job, mark func()) (Result, error)
+
+// Bench is the Generator that package bench makes. That checks only a reply's status and framing,
+// so one reply is checked in full before the run and one after, and all the others by their size.
+func Bench(ctx context.Context, job Job, mark func()) (Result, error) {
+	reply, err := probe(ctx, job)
+	if err != nil {
+		return Result{}, err
+	}
+	cfg := job.config()
+	cfg.Progress = func(p bench.Progress) {
+		if p.Done == 1 {
+			mark()
+		}
+	}
+	run, err := bench.Run(ctx, cfg)
+	if err := errors.Join(err, ctx.Err()); err != nil {
+		return Result{}, err
+	}
+	if err := cmp.Or(checkCounts(run), job.checkSizes(run, len(reply))); err != nil {
+		return Result{}, err
+	}
+	// The server's CPU time in the measurement also went into the replies to the warm-up's last requests.
+	result := resultOf(run)
+	result.Replies = run.BytesReceived / int64(len(reply))
+	_, err = probe(ctx, job)
+	return result, err
+}
+
+func (job Job) config() bench.Config {
+	cfg := bench.Config{
+		URL: job.url(), TLS: job.TLS, Header: http.Header{},
+		Connections: job.Connections, Loops: job.Loops, Pipeline: job.Depth,
+		Warmup: job.Warmup, Duration: job.Duration, Interval: max(job.Warmup, job.Duration), Timeout: replyTimeout,
+	}
+	switch job.Path {
+	case Echo, WebSocket:
+		cfg.Body = []byte("\xff" + echoMessage[1:]) // Not UTF-8, so a WebSocket sends it as binary.
+		return cfg
+	case Upload:
+		cfg.Body = peer.Filler
+	}
+	for _, line := range headers {
+		name, value, _ := strings.Cut(line, ": ")
+		cfg.Header.Set(name, value)
+	}
+	return cfg
+}
+
+func (job Job) url() string {
+	scheme, path := "http", job.Path
+	switch {
+	case path == Echo:
+		scheme, path = "tcp", ""
+	case path == WebSocket:
+		scheme = "ws"
+	case job.TLS != nil:
+		scheme = "https"
+	}
+	return fmt.Sprintf("%s://127.0.0.1:%d%s", scheme, job.Port, path)
+}
+
+func (job Job) checkSizes(run bench.Result, replySize int) error {
+	// What was in flight when the measurement began, or had partly arrived when it ended, is in the bytes only.
+	surplus, slack := run.BytesReceived-run.Counts.Successes*int64(replySize), int64(job.Connections*(job.Depth+1)*replySize)
+	if max(surplus, -surplus) >= slack {
+		return fmt.Errorf("%w: %d replies of %d bytes came to %d", ErrWrongReply, run.Counts.Successes, replySize, run.BytesReceived)
+	}
+	return nil
+}
+
+func checkCounts(run bench.Result) error {
+	switch counts := run.Counts; {
+	case counts.Refusals+counts.OtherStatuses+run.Errors[bench.CauseBadReply] > 0:
+		return fmt.Errorf("%w: statuses %v, errors %v", ErrWrongReply, run.Statuses, run.Errors)
+	case counts.Failures() > 0 || run.Reconnects > 0:
+		return fmt.Errorf("%w: %d timeouts, %d new connections, errors %v", ErrLost, counts.Timeouts, run.Reconnects, run.Errors)
+	case counts.Successes == 0:
+		return fmt.Errorf("%w: no reply came in %s", ErrLost, seconds(run.DurationSeconds))
+	}
+	return nil
+}
+
+func resultOf(run bench.Result) Result {
+	return Result{
+		Replies: run.Counts.Successes, Elapsed: seconds(run.DurationSeconds), ClientCPU: seconds(run.Generator.CPUSeconds),
+		P50: run.Latency.P50.Duration(), P99: run.Latency.P99.Duration(),
+		Starved: slices.ContainsFunc(run.Warnings, func(w bench.Warning) bool { return w.Kind == bench.WarnUnanswered }),
+	}
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

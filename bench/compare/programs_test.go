@@ -1,0 +1,48 @@
+//go:build linux
+
+package main
+
+import (
+	"testing"
+
+	"github.com/rota/rota/internal/rig"
+)
+
+// TestRowsHaveEveryFigure runs small versions of rows, and those that need another program.
+func TestRowsHaveEveryFigure(t *testing.T) {
+	push := pushRow(40)
+	rows := []row{push, generatorRow, agreementRow}
+	s, servers := testSuite(t, "rota,rota-no-uring,net/http,fasthttp,gnet,floor,node,nginx,wrk", rows)
+	for _, test := range []struct {
+		needs   string
+		servers []string
+		rows    []row
+	}{
+		{"", []string{rota}, []row{allocationsRow}},
+		{"", []string{rotaNoUring, floor}, []row{pipelinedRow, echoRow}},
+		{"", []string{rota, netHTTP, fasthttp}, []row{downloadRow(8*mebibyte + 1)}},
+		{"", []string{rota, netHTTP, fasthttp, gnet}, []row{push}},
+		{node, []string{node}, []row{jsonRow, echoRow, postRow, tlsRow, downloadRow(mebibyte), push}},
+		{nginx, []string{nginx}, []row{pipelinedRow, jsonRow, getRow, churnRow, tlsRow, unpinnedRow}},
+		{wrk, []string{rota, wrk}, []row{generatorRow}},
+	} {
+		for _, r := range test.rows {
+			t.Run(r.name+" on "+test.servers[0], func(t *testing.T) {
+				if test.needs != "" {
+					rig.Program(t, test.needs)
+				}
+				results, err := s.measure(t.Context(), r.among(test.servers...), servers)
+				if err != nil || len(results) != len(test.servers) {
+					t.Fatalf("got %v and %v", results, err)
+				}
+				for _, res := range results {
+					for i, m := range r.metrics {
+						if value, ok := res.rounds[0][m]; !ok || i == 0 && value <= 0 {
+							t.Errorf("%s has no %s: %v", res.server, m.name, res.rounds[0])
+						}
+					}
+				}
+			})
+		}
+	}
+}
