@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"sync"
 	"time"
-
-	"github.com/rota/rota/internal/seam"
 )
 
 // crew is a run's workers, as the goroutine that called [Run] sees them.
@@ -114,12 +112,4 @@ func (c *crew) harvest(sum *tally) time.Duration {
 		delay += delays[i]
 	}
 	return asked + delay/time.Duration(len(delays))
-}
-
-// busy returns how long each loop has been awake.
-func (c *crew) busy() (times []time.Duration) {
-	for _, w := range c.workers {
-		times = append(times, seam.Open(w.loop.Loop).Meter().Read().Busy)
-	}
-	return times
 }

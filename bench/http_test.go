@@ -45,6 +45,8 @@ func TestExactlyTheRequestsAskedForAreSent(t *testing.T) {
 			})
 			r := run(t, c.cfg)
 			wantCounts(t, r, bench.Counts{Successes: 101})
+			mu.Lock()
+			defer mu.Unlock()
 			// A port can come round again.
 			if requests != 101 || len(clients) > c.connections || len(clients) < c.connections-c.connections/10 {
 				t.Errorf("the server had %d requests on %d connections, want 101 on %d", requests, len(clients), c.connections)
@@ -87,13 +89,13 @@ func TestEveryShapeOfResponseKeepsItsConnection(t *testing.T) {
 		switch r.URL.Path {
 		case "/chunked":
 			w.Header().Set("Trailer", "Sum")
-			io.WriteString(w, "one")
+			_, _ = io.WriteString(w, "one")
 			w.(http.Flusher).Flush()
-			w.Write(large)
+			_, _ = w.Write(large)
 			w.Header().Set("Sum", "4")
 		case "/large":
 			w.Header().Set("Content-Length", strconv.Itoa(len(large)))
-			w.Write(large)
+			_, _ = w.Write(large)
 		case "/hints":
 			w.WriteHeader(http.StatusEarlyHints)
 			hello(w, r)

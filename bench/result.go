@@ -6,7 +6,7 @@ import "time"
 const FormatVersion = 1
 
 // Result is what a run measured. Save it with package encoding/json, and load it with [ReadResult].
-// It holds no header value, body, user or password.
+// It holds no header value, body, user or password, nor a query's value whose name suggests a secret.
 type Result struct {
 	FormatVersion int       `json:"format_version"`
 	Started       time.Time `json:"started"`
@@ -71,7 +71,8 @@ type Counts struct {
 	Refusals int64 `json:"refusals"`
 	// OtherStatuses is all other replies, redirects included.
 	OtherStatuses int64 `json:"other_statuses"`
-	Timeouts      int64 `json:"timeouts"`
+	// Timeouts includes the requests that were pipelined behind one that timed out.
+	Timeouts int64 `json:"timeouts"`
 	// ConnectionErrors is the requests whose connection could not be made, broke, or gave a bad reply.
 	ConnectionErrors int64 `json:"connection_errors"`
 }
@@ -142,7 +143,8 @@ type Interval struct {
 
 // Generator is how the load generator itself fared.
 type Generator struct {
-	// Utilization is the part of the time, from 0 to 1, in which its busiest loop was not asleep.
+	// Utilization is the part of the time, from 0 to 1, in which its busiest loop was not
+	// asleep, or the part of its cores that the whole process used, if that is more.
 	Utilization float64 `json:"utilization"`
 	// CPUSeconds is what the whole process used during the measurement.
 	CPUSeconds float64 `json:"cpu_seconds"`

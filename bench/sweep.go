@@ -89,13 +89,16 @@ func shortfall(r *Result, inTime int64, limit time.Duration) string {
 	failures := r.Counts.Failures()
 	judged, due := r.Latency.Samples+failures, r.Counts.Total()+r.Unfinished
 	late := r.Latency.Samples - inTime
-	switch missed := 100*(failures+late) > judged; {
+	missed, percent := 100*(failures+late) > judged, 100*float64(failures+late)/float64(judged)
+	switch {
 	case r.Counts.Successes == 0:
 		return "no request succeeded"
-	case missed && failures >= late:
-		return fmt.Sprintf("%.1f%% of the requests failed", 100*float64(failures)/float64(judged))
+	case missed && late == 0:
+		return fmt.Sprintf("%.1f%% of the requests failed", percent)
+	case missed && failures == 0:
+		return fmt.Sprintf("%.1f%% of the requests took longer than %v", percent, limit)
 	case missed:
-		return fmt.Sprintf("%.1f%% of the requests took longer than %v", 100*float64(late)/float64(judged), limit)
+		return fmt.Sprintf("%.1f%% of the requests failed or took longer than %v", percent, limit)
 	case float64(r.Unsent) > max(backlogShare*float64(due), 1):
 		return fmt.Sprintf("%.1f%% of the requests were never sent", 100*float64(r.Unsent)/float64(due))
 	}

@@ -7,7 +7,7 @@ import (
 
 const (
 	// saturation is below 1 because a loop's time in the poll counts as sleep, even if it finds events at once.
-	saturation = 0.9
+	saturation = 0.85
 	// Lag matters if it is noticeable, and is also a fair part of the latency.
 	noticeableLag, lagShare Milliseconds = 1, 0.25
 	// queuedShare is the part of the requests that must have waited for a connection for that to show in the p99.

@@ -1,0 +1,103 @@
+package bench_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rota/rota/bench"
+)
+
+var briefSteps = bench.Config{Connections: 64, Loops: 1, Duration: 400 * time.Millisecond}
+
+func sweep(ctx context.Context, t *testing.T, url string, first float64, cfg bench.SweepConfig) (r bench.Result, rates []float64) {
+	t.Helper()
+	load := briefSteps
+	load.URL, load.Rate = url, first
+	r, err := bench.Sweep(ctx, load, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range r.Sweep.Steps {
+		rates = append(rates, step.Rate)
+	}
+	return r, rates
+}
+
+func TestASweepFindsWhereRefusalsBegin(t *testing.T) {
+	t.Parallel()
+	// The server takes 70 requests in a step, which is 175 a second.
+	var requests atomic.Int64
+	url := serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) > 70 {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+	var told []bench.Step
+	r, rates := sweep(t.Context(), t, url, 100, bench.SweepConfig{P99: time.Minute, MaxSteps: 3, OnStep: func(s bench.Step) {
+		told = append(told, s)
+		requests.Store(0)
+	}})
+	if !slices.Equal(rates, []float64{100, 400, 200}) || r.Sweep.HighestRate != 100 || !reflect.DeepEqual(told, r.Sweep.Steps) {
+		t.Fatalf("it tried %v and found %v", rates, r.Sweep.HighestRate)
+	}
+	if r.Settings.Rate != 100 || r.Counts != told[0].Result.Counts || !strings.HasSuffix(told[1].Reason, "requests failed") {
+		t.Errorf("the result is of rate %v, and the second step says %q", r.Settings.Rate, told[1].Reason)
+	}
+}
+
+func TestASweepGoesDownForAServerThatIsTooSlow(t *testing.T) {
+	t.Parallel()
+	url := serveHTTP(t, func(http.ResponseWriter, *http.Request) { time.Sleep(5 * time.Millisecond) })
+	r, rates := sweep(t.Context(), t, url, 200, bench.SweepConfig{P99: 4 * time.Millisecond})
+	if !slices.Equal(rates, []float64{200, 50}) || r.Sweep.HighestRate != 0 || r.Settings.Rate != 50 || r.Sweep.P99 != 4 {
+		t.Fatalf("it tried %v and found %v, with the result of %v", rates, r.Sweep.HighestRate, r.Settings.Rate)
+	}
+	if reason := r.Sweep.Steps[1].Reason; !strings.HasSuffix(reason, "took longer than 4ms") {
+		t.Errorf("the reason is %q", reason)
+	}
+}
+
+func TestASweepStopsAtItsHighestRate(t *testing.T) {
+	t.Parallel()
+	r, rates := sweep(t.Context(), t, serveHTTP(t, hello), 30, bench.SweepConfig{P99: time.Minute, MaxRate: 100})
+	if !slices.Equal(rates, []float64{30, 100}) || r.Sweep.HighestRate != 100 || r.Settings.Rate != 100 {
+		t.Errorf("it tried %v and found %v", rates, r.Sweep.HighestRate)
+	}
+}
+
+func TestAnInterruptedSweepKeepsItsSteps(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	r, rates := sweep(ctx, t, serveHTTP(t, hello), 50, bench.SweepConfig{P99: time.Minute, OnStep: func(bench.Step) { cancel() }})
+	if !slices.Equal(rates, []float64{50}) || !r.Interrupted || r.Sweep.HighestRate != 50 || r.Counts.Successes == 0 {
+		t.Errorf("it tried %v, with the result %+v", rates, r)
+	}
+}
+
+func TestASweepOutlivesItsServer(t *testing.T) {
+	t.Parallel()
+	ln := listen(t)
+	address := serve(t, ln, answer(func(conn net.Conn, _ int) bool { return say(conn, ok) }))
+	r, rates := sweep(t.Context(), t, address, 50, bench.SweepConfig{P99: time.Minute, OnStep: func(bench.Step) { ln.Close() }})
+	if !slices.Equal(rates, []float64{50, 200}) || r.Settings.Rate != 50 || !strings.Contains(r.Sweep.Steps[1].Reason, "no longer be reached") {
+		t.Errorf("it tried %v, with the result %+v", rates, r)
+	}
+}
+
+func TestBadSweeps(t *testing.T) {
+	address := serve(t, listen(t), func(net.Conn) { t.Error("a connection was made") })
+	_, err := bench.Sweep(t.Context(), bench.Config{URL: address, Requests: 5, Connections: -1}, bench.SweepConfig{MaxRate: -1, MaxSteps: -1})
+	for _, want := range []string{"P99 is 0s", "no count of requests", "Connections is -1", "MaxRate is -1", "MaxSteps is -1"} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
