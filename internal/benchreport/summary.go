@@ -200,13 +200,3 @@ func notes(r bench.Result) []string {
 	}
 	return lines
 }
-
-func warnings(r bench.Result) (lines []string) {
-	if r.Interrupted {
-		lines = append(lines, "The run was interrupted.")
-	}
-	for _, w := range r.Warnings {
-		lines = append(lines, w.Message)
-	}
-	return lines
-}

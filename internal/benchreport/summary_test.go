@@ -61,6 +61,18 @@ func TestSummaryOfASweepLeadsWithTheRateThatHeld(t *testing.T) {
 	wantPhrases(t, Summary(r), "a fixed rate of 20,000/s for 2 s 20,000 successful requests/s")
 }
 
+func TestSweepWarnsIfTheGeneratorWasTheLimitAtTheRateThatFailed(t *testing.T) {
+	r := sweepRun()
+	r.Sweep.Steps[1].Result.Warnings = []bench.Warning{{Kind: bench.WarnFewConnections, Message: "Queued."}, {Kind: bench.WarnSaturated, Message: "Busy."}}
+	if got := strings.Join(warnings(r), "|"); got != "At 40,000/s, which did not hold: Busy." {
+		t.Errorf("got %q", got)
+	}
+	r.Warnings = []bench.Warning{{Kind: bench.WarnSaturated, Message: "Busy here too."}}
+	if got := strings.Join(warnings(r), "|"); got != "Busy here too." {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSummaryStatesNothingThatWasNotMeasured(t *testing.T) {
 	text := Summary(bench.Result{Settings: bench.Settings{URL: "tcp://localhost:7"}, Interrupted: true})
 	wantPhrases(t, text, "0 successful requests/s", "The run was interrupted")
