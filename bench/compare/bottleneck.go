@@ -9,11 +9,15 @@ import (
 )
 
 const (
-	saturated   = 90 // Per cent of a core.
-	limitedMark = "†"
+	saturated = 90 // Per cent of a core.
+	// A generator's own time stops short of that, as the kernel frees sockets and packets later, on its core.
+	clientSaturated = 80
+	limitedMark     = "†"
 )
 
-func clientBound(s sample) bool { return s[clientBusy] >= saturated && s[clientBusy] > s[serverBusy] }
+func clientBound(s sample) bool {
+	return s[clientBusy] >= clientSaturated && s[clientBusy] > s[serverBusy]
+}
 
 func disturbed(s sample) bool { return !clientBound(s) && s[serverBusy] < saturated }
 

@@ -24,13 +24,17 @@ func withClient(measure func(context.Context, turn, *load.Client) (sample, error
 
 const (
 	warmUp         = 250 * time.Millisecond // Grows heaps and pools before the clock starts.
-	compilerWarmUp = 1500 * time.Millisecond
+	clusterWarmUp  = 6 * time.Second        // Its primary has to be compiled too, and all of it starts far slower.
+	compilerWarmUp = time.Second
 )
 
 // warmUp is cut down for short turns.
 func (t turn) warmUp() time.Duration {
-	if t.contestant.compiles {
-		return min(compilerWarmUp*time.Duration(max(t.contestant.workers, 1)), 10*t.options.duration)
+	switch c := t.contestant; {
+	case c.compiles && c.workers > 1:
+		return min(clusterWarmUp, 12*t.options.duration)
+	case c.compiles:
+		return min(compilerWarmUp, 4*t.options.duration)
 	}
 	return min(warmUp, t.options.duration)
 }

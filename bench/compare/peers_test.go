@@ -26,7 +26,7 @@ func testSuite(t *testing.T, names string, rows []row) (suite, []server) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	servers, err := buildAll(t.Context(), opts.servers, t.TempDir())
+	servers, err := buildAll(t.Context(), opts.servers, binaries)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +34,7 @@ func testSuite(t *testing.T, names string, rows []row) (suite, []server) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	gear, err := prepareEquipment(t.Context(), rows, t.TempDir())
+	gear, err := prepareEquipment(t.Context(), rows, binaries)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +59,7 @@ func TestPeers(t *testing.T) {
 		})
 	}
 
-	demo, err := buildAll(t.Context(), allServers[:1], t.TempDir())
+	demo, err := buildAll(t.Context(), allServers[:1], binaries)
 	if err != nil {
 		t.Fatal(err)
 	}

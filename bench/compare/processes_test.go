@@ -13,9 +13,17 @@ import (
 	"github.com/rota/rota/bench/compare/internal/load"
 )
 
+// binaries is a directory that the tests share, so that each server is built once.
+var binaries string
+
 func TestMain(m *testing.M) {
 	load.HoldIfAsked()
-	os.Exit(m.Run())
+	var err error
+	if binaries, err = os.MkdirTemp("", "rota-compare-"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(binaries)
+	m.Run()
 }
 
 // TestProcessRows runs small versions of them on the real demo, and on Node if it is there.

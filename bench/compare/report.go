@@ -127,6 +127,9 @@ func absences(r row, servers []server) (list string) {
 }
 
 func spreadText(ratios []float64) string {
+	if len(ratios) == 1 {
+		return ratioText(ratios[0]) + "×"
+	}
 	return fmt.Sprintf("%s× (%s..%s)", ratioText(median(ratios)), ratioText(slices.Min(ratios)), ratioText(slices.Max(ratios)))
 }
 

@@ -26,9 +26,10 @@ var allRows = []row{
 }
 
 const (
-	reachRounds = 7 // For close contests, which noise could decide.
-	usualRounds = 5
-	fewRounds   = 3 // For long turns whose figures vary little, or are far from their targets.
+	pairedRounds = 9 // For a difference of a few per cent between two.
+	reachRounds  = 7 // For close contests, which noise could decide.
+	usualRounds  = 5
+	fewRounds    = 3 // For long turns whose figures vary little, or are far from their targets.
 
 	everyCore = -1 // As a row's workers: one for each core, and nothing is pinned.
 )

@@ -13,7 +13,8 @@ import (
 const visitors = 128
 
 var (
-	churnRow = visitRow("churn", "", noWorseThanGo(rate)).joinedBy(rotaNoUring).canning("close")
+	// The kernel does both sides of a handshake on the client's core, which is often the limit. CPU time still tells.
+	churnRow = visitRow("churn", "", append(noWorseThanGo(rate), noWorseThanGo(cpuPerRequest)...)).joinedBy(rotaNoUring).canning("close")
 
 	connectionsRow = func() row {
 		r := visitRow("connections", ", two workers", []target{{rate, node, atLeast, 2}}).among(rota, node)

@@ -19,7 +19,7 @@ var (
 		reported := metric{name: "reported rate", unit: "/s"}
 		r := generatorsRow("agreement", "net/http, which both saturate", netHTTPServer, reported,
 			target{reported, wrk, atLeast, 0.9}, target{reported, wrk, atMost, 1.1})
-		r.saturates = true
+		r.saturates, r.rounds = true, pairedRounds
 		return r
 	}()
 )

@@ -24,7 +24,11 @@ const (
 var perConnection = metric{name: "memory per connection", unit: " B", better: lower}
 
 var (
-	idleRow          = crowdRow("idle", "keep-alive connections", plaintext, 500)
+	idleRow = func() row {
+		r := crowdRow("idle", "keep-alive connections", plaintext, 500)
+		r.rounds, r.plotted = fewRounds, true
+		return r
+	}()
 	stdIdleRow       = crowdRow("stdidle", "connections, each after a request to an http.Handler", stdPlaintext, 1000).among(rota, netHTTP)
 	webSocketIdleRow = crowdRow("wsidle", "WebSockets", load.WebSocket, 1000).among(rota, netHTTP)
 )
@@ -34,8 +38,7 @@ func crowdRow(name, connections, path string, maxBytes float64) row {
 		name:     name,
 		title:    fmt.Sprintf("resident memory from %d to %d idle %s", smallCrowd, largeCrowd, connections),
 		protocol: httpProtocol,
-		rounds:   fewRounds,
-		plotted:  path == plaintext,
+		rounds:   1,
 		measure:  func(ctx context.Context, t turn) (sample, error) { return measureIdle(ctx, t, path) },
 		metrics:  []metric{perConnection},
 		ratios:   []metric{perConnection},

@@ -27,7 +27,7 @@ func pairedRow(name, difference string, subject, control setup, bound float64) r
 		name:     name,
 		title:    fmt.Sprintf("GET /plaintext %s, on one core at once, %d connections each", difference, busyConnections),
 		protocol: httpProtocol, only: []string{rota}, setups: []setup{subject, control}, workers: 1,
-		rounds: 9, stretch: 4,
+		rounds: pairedRounds, stretch: 4,
 		together: measureTogether,
 		metrics:  []metric{cpuPerRequest, rate, serverBusy},
 		ratios:   []metric{cpuPerRequest},

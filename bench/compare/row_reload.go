@@ -34,7 +34,7 @@ func reloadRow(reloads int) row {
 	return row{
 		name:     "reload",
 		title:    fmt.Sprintf("%d reloads of two workers, under %d keep-alive and %d new connections", reloads, keepAliveLanes, freshLanes),
-		protocol: httpProtocol, only: []string{rota}, setups: []setup{processMode}, workers: 2,
+		protocol: httpProtocol, only: []string{rota}, setups: []setup{processMode}, workers: 2, rounds: fewRounds,
 		measure: func(ctx context.Context, t turn) (sample, error) { return measureReloads(ctx, t, reloads) },
 		metrics: []metric{failedRequests, closedKeepAlives, filesBefore, filesAfter, filesGained, served, slowest},
 		targets: []target{none(failedRequests), none(closedKeepAlives), none(filesGained)},

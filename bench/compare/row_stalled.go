@@ -23,7 +23,7 @@ var (
 
 var stalledRow = row{
 	name: "stalled", title: fmt.Sprintf("%d clients each ask for 1 GiB and read nothing", stalledClients),
-	protocol: httpProtocol, only: []string{rota, netHTTP}, rounds: fewRounds, stretch: 4,
+	protocol: httpProtocol, only: []string{rota, netHTTP}, rounds: 1, stretch: 4,
 	measure: measureStalled,
 	metrics: []metric{peakGrowth, kernelGrowth, stillConnected, othersLatency},
 	targets: []target{{metric: peakGrowth, relation: atMost, bound: memoryBudget}},

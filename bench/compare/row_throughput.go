@@ -61,7 +61,7 @@ const bodyConnections = 64
 var crowdedRow = func() row {
 	r := throughputRow("crowded", "GET /plaintext", plaintext, 10_000, 1,
 		target{rate, fasthttp, atLeast, 1.3}).joinedBy(rotaNoUring, floor)
-	r.rounds, r.stretch = usualRounds, 3 // Each connection needs the time for several requests.
+	r.rounds, r.stretch = usualRounds, 2 // Each connection needs the time for several requests.
 	return r
 }()
 

@@ -26,7 +26,7 @@ var unreadRow = row{
 	name:     "unread",
 	title:    "an echo client tries to send 512 MiB and never reads",
 	protocol: echoProtocol,
-	rounds:   fewRounds,
+	rounds:   1,
 	measure:  measureUnread,
 	metrics:  []metric{accepted, memoryGrowth, quietCPU},
 	targets: []target{

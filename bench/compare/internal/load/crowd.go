@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -49,13 +50,15 @@ func (c *Crowd) Check() error {
 }
 
 // Answering asks again on every connection, and counts those that answer and are not told to close.
-func (c *Crowd) Answering() (count int) {
-	for _, conn := range c.conns {
-		if reply, err := conn.Ask(c.Path); err == nil && !bytes.Contains(bytes.ToLower(reply), []byte("\r\nconnection: close")) {
-			count++
+func (c *Crowd) Answering() int {
+	var count atomic.Int64
+	_ = eachInLanes(context.Background(), 0, len(c.conns), func(i int) error { // It is given no error.
+		if reply, err := c.conns[i].Ask(c.Path); err == nil && !bytes.Contains(bytes.ToLower(reply), []byte("\r\nconnection: close")) {
+			count.Add(1)
 		}
-	}
-	return count
+		return nil
+	})
+	return int(count.Load())
 }
 
 // Request sends a GET on every connection, and reads nothing.
