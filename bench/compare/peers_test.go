@@ -22,7 +22,7 @@ import (
 // testSuite builds the named servers, for one very short round of these rows.
 func testSuite(t *testing.T, names string, rows []row) (suite, []server) {
 	t.Helper()
-	opts, err := parseOptions([]string{"-servers=" + names, "-rounds=1", "-duration=100ms"}, io.Discard)
+	opts, err := parseOptions([]string{"-servers=" + names, "-rounds=1", "-duration=10ms"}, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}

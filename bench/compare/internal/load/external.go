@@ -45,8 +45,7 @@ var (
 // Wrk runs wrk on one thread, for whole seconds, for a job of plain GETs.
 func Wrk(program string) Generator {
 	return command(program, func(job Job) []string {
-		job.Duration = max(job.Duration.Round(time.Second), time.Second)
-		return append([]string{"--latency"}, job.wrkFlags(fmt.Sprint(int(job.Duration.Seconds())))...)
+		return append([]string{"--latency"}, job.wrkFlags()...)
 	}, func(output []byte) (Result, error) {
 		totals, tail := wrkTotals.FindSubmatch(output), wrkP99.FindSubmatch(output)
 		if totals == nil || tail == nil || wrkFailures.Match(output) {
@@ -62,7 +61,7 @@ func Wrk(program string) Generator {
 // RotaBench runs "rota bench" with the flags that Wrk gives wrk.
 func RotaBench(program string) Generator {
 	return command(program, func(job Job) []string {
-		return append([]string{"bench", "--json"}, job.wrkFlags(job.Duration.String())...)
+		return append([]string{"bench", "--json"}, job.wrkFlags()...)
 	}, func(output []byte) (Result, error) {
 		run, err := bench.ReadResult(bytes.NewReader(output))
 		if err == nil {
@@ -72,7 +71,8 @@ func RotaBench(program string) Generator {
 	})
 }
 
-func (job Job) wrkFlags(duration string) []string {
+func (job Job) wrkFlags() []string {
+	duration := fmt.Sprint(max(int(job.Duration.Round(time.Second).Seconds()), 1), "s")
 	flags := []string{"-t", "1", "-c", strconv.Itoa(job.Connections), "-d", duration}
 	for _, line := range headers {
 		flags = append(flags, "-H", line)

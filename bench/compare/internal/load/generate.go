@@ -16,7 +16,7 @@ import (
 	"github.com/rota/rota/bench/compare/internal/peer"
 )
 
-// Generator does a job's warm-up and then its measurement. It calls mark as the measurement begins and as it ends.
+// Generator does a job's warm-up and then its measurement. Its last two calls of mark begin and end the measurement.
 type Generator func(ctx context.Context, job Job, mark func()) (Result, error)
 
 // Bench is the Generator that package bench makes. That checks only a reply's status and framing,
@@ -35,6 +35,10 @@ func Bench(ctx context.Context, job Job, mark func()) (Result, error) {
 	run, err := bench.Run(ctx, cfg)
 	if err := errors.Join(err, ctx.Err()); err != nil {
 		return Result{}, err
+	}
+	if run.Counts.Total() == 0 && job.Duration < replyTimeout { // Too short for a slow server's first reply.
+		job.Duration *= 4
+		return Bench(ctx, job, mark)
 	}
 	if err := cmp.Or(checkCounts(run), job.checkSizes(run, len(reply))); err != nil {
 		return Result{}, err

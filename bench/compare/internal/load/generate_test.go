@@ -42,9 +42,10 @@ func TestBenchMarksTheMeasurementAndCountsNoMoreThanWasServedInIt(t *testing.T) 
 		})
 		var marks []int64
 		result, err := Bench(t.Context(), job, func() { marks = append(marks, served.Load()) })
-		if err != nil || len(marks) != 2 {
+		if err != nil || len(marks) < 2 {
 			t.Fatalf("%+v: got the marks %v and %v", job, marks, err)
 		}
+		marks = marks[len(marks)-2:]
 		if most := marks[1] - marks[0] + int64(2*job.Connections*job.Depth); result.Replies <= 0 || result.Replies > most {
 			t.Errorf("%+v: counted %d replies between the marks %v", job, result.Replies, marks)
 		}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// AnyCore, in place of a core, stands for all that this process was started with.
+// AnyCore stands for all the cores that this process was started with.
 const AnyCore = -1
 
 var initialCores, errInitialCores = Cores()
