@@ -59,10 +59,9 @@ func (r *Request) openBody() *body {
 }
 
 // closeBody reports whether other code is still in a read, or holds its bytes.
-func (r *Request) closeBody() (inUse bool) {
+func (r *Request) closeBody(result error) (inUse bool) {
 	if r.pooledBody != nil {
-		r.pooledBody.Put()
-		r.pooledBody, r.wholeBody = nil, nil
+		r.returnBody(result)
 	}
 	if r.body == nil {
 		return false

@@ -70,7 +70,7 @@ func (r *Request) growBody(pooled bool) error {
 		}
 	}
 	earlier, outgrown := r.wholeBody, r.pooledBody
-	if pooled && next <= buffer.MostPooled {
+	if pooled && next <= buffer.MostPooled && !budget.Tight() { // a pool rounds up, beyond what a turn allows
 		r.pooledBody = buffer.Get(next)
 		r.wholeBody = append(r.pooledBody.B, earlier...)
 	} else {
@@ -83,12 +83,22 @@ func (r *Request) growBody(pooled bool) error {
 	return nil
 }
 
+// returnBody follows the handler. One that failed may have left the bytes in its error, or with
+// work that it stopped waiting for, and those must not come to see another client's.
+func (r *Request) returnBody(result error) {
+	if result == nil {
+		r.pooledBody.Put()
+	}
+	r.pooledBody, r.wholeBody = nil, nil
+}
+
 func (r *Request) bodyTooLarge() error {
 	return Error(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is larger than %d bytes", r.maxBodyBytes))
 }
 
-// ReadJSON awaits the whole body, as ReadBody does, and decodes it into v. Bad
-// JSON gives a [*StatusError] of 400 that says where it is wrong.
+// ReadJSON awaits the whole body, as BorrowBody does, and decodes it into v. Bad
+// JSON gives a [*StatusError] of 400 that says where it is wrong. As package json
+// requires, an UnmarshalJSON method must copy the bytes that it keeps.
 func (r *Request) ReadJSON(v any) error {
 	data, err := r.BorrowBody()
 	if err != nil {

@@ -178,7 +178,7 @@ func (s *http1Session) beginExchange(head []byte) {
 // endExchange reports whether the connection can carry another request. It awaits only if so far it can.
 func (s *http1Session) endExchange(result error) (keepAlive bool) {
 	s.request.inHandler = false
-	if s.request.closeBody() {
+	if s.request.closeBody(result) {
 		s.spoiled, s.framing.closeAfter = true, true
 	}
 	defer s.forgetExchange()

@@ -108,7 +108,7 @@ func (x *http2Exchange) checkLimits() error {
 
 func (x *http2Exchange) conclude(result error) {
 	x.request.inHandler = false
-	x.request.closeBody()
+	x.request.closeBody(result)
 	x.whole = x.response.concludeMeasured(result)
 }
 
