@@ -33,7 +33,12 @@ func (c *Conn) flushSoon() {
 	default:
 		c.flushWrites()
 	}
-	if n := len(b.conns); n == driver.Batch || n > 0 && seam.Open(l.Loop).Clock() > b.due {
+	l.flushIfDue()
+}
+
+// flushIfDue follows each callback of the poll, so that output waits for one slow callback at most.
+func (l *Loop) flushIfDue() {
+	if n := len(l.batch.conns); n == driver.Batch || n > 0 && seam.Open(l.Loop).Clock() > l.batch.due {
 		l.flushBatch()
 	}
 }

@@ -1,14 +1,20 @@
 package reactor_test
 
 import (
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/rig"
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/testcert"
 	"github.com/rota/rota/reactor"
 )
 
@@ -76,6 +82,91 @@ func TestConnectionDetachedByAnotherOfItsTurnTakesItsInputAlong(t *testing.T) {
 		rest, err := io.ReadAll(socket)
 		if got := string(d.Unread) + string(rest); got != "request" || err != nil {
 			w.Errorf("its next owner reads %q, %v", got, err)
+		}
+	})
+}
+
+func TestReplyBeforeADetachIsNotKeptBackForAFIN(t *testing.T) {
+	onEpoll(t, func(r *rig.Rig) {
+		w, unsent := start(r, reactor.Config{}), make(chan int, 8)
+		_, clients := w.crowd(cap(unsent), reactor.Funcs{Data: func(c *reactor.Conn, data []byte) {
+			put(c, data)
+			seam.Open(w.loop).Detach(c, func(d seam.Detached) {
+				n, err := unix.IoctlGetInt(d.FD, unix.SIOCOUTQNSD)
+				if err := errors.Join(err, unix.Close(d.FD)); err != nil {
+					w.Error(err)
+				}
+				unsent <- n
+			})
+		}})
+		w.together(clients, func(_ int, client rig.Client) { w.send(client, "ping") })
+		for range clients {
+			if n := rig.Receive(w, unsent); n > 0 {
+				w.Errorf("the kernel holds %d bytes back", n)
+			}
+		}
+	})
+}
+
+func TestRepliesWaitForOneSlowCallbackOfAnyKindAtMost(t *testing.T) {
+	for _, kind := range []string{"open", "end"} {
+		t.Run(kind, func(t *testing.T) {
+			onEpoll(t, func(r *rig.Rig) {
+				w, waiting := start(r, reactor.Config{}), make(chan int, 2)
+				probes, clients := w.crowd(4, echo)
+				slow := func(*reactor.Conn) {
+					n := 0
+					for _, p := range probes {
+						n += p.Buffered()
+					}
+					waiting <- n
+					time.Sleep(time.Millisecond) // its work
+				}
+				_, leavers := w.crowd(2, reactor.Funcs{End: slow})
+				ln, err := w.tryListen(anyPort, func(c *reactor.Conn) reactor.Handler { slow(c); return nil })
+				w.Must(err)
+
+				resume := w.stall()
+				for _, client := range clients {
+					w.send(client, "ping")
+				}
+				for _, leaver := range leavers {
+					if kind == "open" {
+						w.Dial(ln.Addr())
+					} else {
+						w.Must(leaver.CloseWrite())
+					}
+				}
+				resume()
+				rig.Receive(w, waiting)
+				if n := rig.Receive(w, waiting); n > 0 {
+					w.Errorf("%d bytes waited for a second slow callback", n)
+				}
+				w.stop()
+			})
+		})
+	}
+}
+
+func TestReplyThatWaitsInABatchPrecedesItsConnectionsTLS(t *testing.T) {
+	onEpoll(t, func(r *rig.Rig) {
+		w, cert := start(r, reactor.Config{}), testcert.New(r, "rota.test")
+		var answered []*reactor.Conn
+		_, clients := w.crowd(4, reactor.Funcs{Data: func(c *reactor.Conn, data []byte) {
+			put(c, data)
+			answered = append(answered, c)
+		}})
+		_, upgrader := w.accept(reactor.Funcs{Data: func(c *reactor.Conn, data []byte) {
+			for _, other := range answered {
+				other.AcceptTLS(cert.Server(), func(*reactor.Conn) reactor.Handler { return echo })
+			}
+			put(c, data)
+		}})
+		w.together(append(clients, upgrader), func(_ int, client rig.Client) { w.send(client, "STARTTLS") })
+		w.wantBytes(upgrader, []byte("STARTTLS"))
+		for _, client := range clients {
+			w.wantBytes(client, []byte("STARTTLS"))
+			w.wantEcho(tls.Client(client, cert.Client()))
 		}
 	})
 }

@@ -159,3 +159,23 @@ func TestSlowCallbackDoesNotKeepItsOutputForTheNext(t *testing.T) {
 		}
 	})
 }
+
+func TestLastRepliesOfABatchAndTheirFINsAllArrive(t *testing.T) {
+	for name, end := range map[string]func(*reactor.Conn){"Close": (*reactor.Conn).Close, "CloseWrite": (*reactor.Conn).CloseWrite} {
+		t.Run(name, func(t *testing.T) {
+			each(t, reactor.Config{}, func(w *world) {
+				probes, clients := w.crowd(driver.Batch+5, reactor.Funcs{Data: func(c *reactor.Conn, data []byte) {
+					put(c, payload()[data[0]:][:100])
+					end(c)
+				}})
+				w.together(clients, func(i int, client rig.Client) { w.send(client, string(rune(i))) })
+				for i, client := range clients {
+					w.wantBytes(client, payload()[i:][:100])
+					w.wantEOF(client)
+					w.Must(client.Close())
+					w.wantClosed(probes[i], nil)
+				}
+			})
+		})
+	}
+}

@@ -5,8 +5,9 @@
 // # Connections
 //
 // A [Conn] calls its [Handler] as bytes arrive. [Conn.Write] never blocks: it
-// queues a copy, and the queue is sent when the callback returns, so several
-// writes cost one system call.
+// queues a copy, and the queue is sent before the loop next polls, so several
+// writes cost one system call. A short reply leaves with those of other connections,
+// so it can wait for one slow callback of theirs. [Conn.Flush] sends it at once.
 //
 // A write reports false once the queue passes the high watermark. Stop then, and
 // go on in [Handler.OnDrain] or after [Conn.WaitDrain]. Meanwhile an accepted

@@ -34,6 +34,7 @@ func (e *connEvents) Ending() {
 	c := (*Conn)(e)
 	if h, ok := c.handler.(endingHandler); ok && !c.is(ended|closing|closed) {
 		seam.Open(c.Loop().Loop).Call(c.record().Wrap(seam.Func(h.OnEnding)))
+		c.Loop().flushIfDue()
 	}
 }
 
@@ -43,6 +44,7 @@ func (e *connEvents) Ended() {
 	c.updateReading()
 	if !c.is(closing | closed) {
 		seam.Open(c.Loop().Loop).Call((*connEnd)(c))
+		c.Loop().flushIfDue()
 	}
 	if c.is(sentFIN) {
 		c.finish()

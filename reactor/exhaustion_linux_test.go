@@ -2,7 +2,6 @@ package reactor_test
 
 import (
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -10,14 +9,7 @@ import (
 )
 
 func TestListenerRecoversWhenDescriptorsRunOut(t *testing.T) {
-	// The limit is the whole process's, so the test gets one of its own.
-	const inChild = "ROTA_TEST_FEW_DESCRIPTORS"
-	if os.Getenv(inChild) == "" {
-		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
-		child.Env = append(os.Environ(), inChild+"=1", "GORACE=atexit_sleep_ms=0")
-		if output, err := child.CombinedOutput(); err != nil || !strings.Contains(string(output), "PASS: "+t.Name()) {
-			t.Fatalf("%v\n%s", err, output)
-		}
+	if !alone(t) { // the limit is the whole process's
 		return
 	}
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}); err != nil {

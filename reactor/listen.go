@@ -78,6 +78,7 @@ func (o *origin) admit(socket driver.Socket, open func(*Conn) Handler) {
 	}
 	o.loop.opening = opening{c, open}
 	phases.Invoke(&o.loop.opening)
+	o.loop.flushIfDue()
 }
 
 func (o *origin) leave() {

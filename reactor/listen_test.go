@@ -184,3 +184,32 @@ func TestBurstOfConnectionsIsAcceptedInBatchesWhileSlicesRun(t *testing.T) {
 		}
 	})
 }
+
+func TestAcceptedPeerHasItsAddressInEveryFamily(t *testing.T) {
+	needIPv6(t)
+	onSockets(t, func(w *world) {
+		path := w.socketPath()
+		for _, c := range []struct {
+			listen string
+			from   net.Addr
+		}{
+			{"[::1]:0", &net.TCPAddr{IP: net.IPv6loopback}},
+			{":0", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}, // which accept gives as an IPv6 address
+			{"unix:" + path, &net.UnixAddr{Net: "unix", Name: path + "-longer-than-any-IP-address"}},
+		} {
+			remote := make(chan string, 1)
+			ln, err := w.tryListen(c.listen, func(c *reactor.Conn) reactor.Handler { remote <- c.RemoteAddr().String(); return nil })
+			w.Must(err)
+			to := ln.Addr()
+			if from, ok := c.from.(*net.TCPAddr); ok {
+				to = &net.TCPAddr{IP: from.IP, Port: to.(*net.TCPAddr).Port}
+			}
+			client, err := (&net.Dialer{LocalAddr: c.from}).Dial(to.Network(), to.String())
+			w.Must(err)
+			if got := rig.Receive(w, remote); got != client.LocalAddr().String() {
+				w.Errorf("the peer at %v was taken for %s", client.LocalAddr(), got)
+			}
+			w.Must(client.Close())
+		}
+	})
+}

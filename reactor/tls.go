@@ -110,6 +110,9 @@ type handshaker struct {
 func (c *Conn) secure(role secure.Role, then func(error)) *handshaker {
 	l, h := c.Loop(), &handshaker{conn: c, then: then}
 	c.handler = h
+	if c.is(batched) {
+		c.Flush() // an earlier callback wrote it as plain text
+	}
 	h.stream = l.tlsHost.Wrap(c.stream, (*connEvents)(c), role, h.conclude)
 	c.stream = h.stream
 	c.SetReadTimeout(l.cfg.HandshakeTimeout)

@@ -113,7 +113,8 @@ func (c *Conn) wakeWaiters() {
 }
 
 // Flush hands queued output to the kernel now, as far as there is room. The loop
-// does that anyway before it polls, so only code that is about to compute for long needs it.
+// does that anyway before it polls, so it is only for code that is about to compute for long, or
+// for output that must not wait for another connection's callback.
 func (c *Conn) Flush() {
 	queued := c.output.Len()
 	if c.sendQueued(); !c.is(full) {
