@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -17,13 +18,21 @@ const (
 
 func (c *client) dial() {
 	c.phase = dialling
-	var conn *scheduler.Future[*reactor.Conn]
-	if c.plan.TLS != nil {
-		conn = c.loop.DialTLS(c.ctx, c.address, c.plan.TLS, nil)
-	} else {
-		conn = c.loop.Dial(c.ctx, c.address, nil)
+	c.connect().OnSettled(c.dialled)
+}
+
+func (w *worker) connect() *scheduler.Future[*reactor.Conn] {
+	if w.plan.TLS == nil && w.address.IsValid() {
+		return seam.Open(w.loop).Redial(w.address)
 	}
-	conn.OnSettled(c.dialled)
+	address := w.plan.target.address()
+	if w.address.IsValid() {
+		address = w.address.String()
+	}
+	if w.plan.TLS == nil {
+		return w.loop.Dial(w.ctx, address, nil)
+	}
+	return w.loop.DialTLS(w.ctx, address, w.plan.TLS, nil)
 }
 
 func (c *client) dialled(conn *reactor.Conn, err error) {

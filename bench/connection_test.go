@@ -168,3 +168,11 @@ func TestATargetThatCannotBeReachedIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestIPv6(t *testing.T) {
+	ln, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		t.Skip("this machine has no IPv6:", err)
+	}
+	wantCounts(t, run(t, bench.Config{URL: "tcp://" + serve(t, ln, echo), Connections: 3, Requests: 6}), bench.Counts{Successes: 6})
+}

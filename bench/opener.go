@@ -1,13 +1,18 @@
 package bench
 
-import "github.com/rota/rota/reactor"
+import (
+	"net"
+	"net/netip"
+
+	"github.com/rota/rota/reactor"
+)
 
 // openAtOnce keeps a run's first connections from overflowing a short listen queue.
 const openAtOnce = 64
 
 // opening is how the connecting before a run went.
 type opening struct {
-	address string // that answered
+	address netip.AddrPort // that answered
 	err     error
 }
 
@@ -31,8 +36,8 @@ func (o *opener) settled(conn *reactor.Conn, err error) {
 	}
 	if o.underWay--; err != nil {
 		o.waiting, o.outcome.err = nil, err
-	} else {
-		o.outcome.address = conn.RemoteAddr().String()
+	} else if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+		o.outcome.address = remote.AddrPort()
 	}
 	o.advance()
 }

@@ -75,6 +75,8 @@ func (t target) check() error {
 	switch {
 	case t.url.Hostname() == "":
 		return errors.New("it has no host: write one such as http://localhost:8080/")
+	case t.url.Hostname() == "unix": // which a loop would take for the path of a socket
+		return errors.New("a Unix socket cannot be a target")
 	case strings.HasSuffix(t.url.Host, ":") || t.url.Port()+t.port == "":
 		return errors.New("its port is missing")
 	case err != nil || port == 0:

@@ -20,7 +20,7 @@ func TestBadTargets(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "no host", "/path": "no host", "http://": "no host", "0": "from 1 to 65535", "70000": "from 1 to 65535",
 		"tcp://shop.test": "port is missing", "http:/shop.test": "port is missing", "shop.test:http": "invalid port",
-		"shop test": "invalid character", "8080/%zz": "invalid URL escape", "8080/\x1b[2J": "control character",
+		"unix:/run/app.sock": "Unix socket", "shop test": "invalid character", "8080/%zz": "invalid URL escape", "8080/\x1b[2J": "control character",
 	} {
 		if _, err := parseTarget(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/rota/rota/internal/alarm"
@@ -18,7 +19,7 @@ type worker struct {
 	ctx     context.Context
 	loop    *reactor.Loop
 	epoch   time.Time
-	address string
+	address netip.AddrPort // zero until the host has answered
 	opener  opener
 	clients []*client
 	free    list.Ring[*client] // those with room for a request, the longest waiting first
@@ -47,7 +48,7 @@ func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worke
 	}
 	own := share{int64(index), int64(p.Loops), int64(p.Connections)}
 	w := &worker{
-		plan: p, ctx: ctx, loop: loop, epoch: epoch, address: p.target.address(), clients: make([]*client, own.of(own.connections)),
+		plan: p, ctx: ctx, loop: loop, epoch: epoch, clients: make([]*client, own.of(own.connections)),
 		schedule: schedule{share: own}, until: forever, tally: newTally(), ledger: newLedger(),
 	}
 	for i := range w.clients {

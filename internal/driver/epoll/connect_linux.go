@@ -1,0 +1,48 @@
+package epoll
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/driver"
+)
+
+func (network) Connect(to netip.AddrPort) (driver.Socket, error) {
+	family := unix.AF_INET6
+	var remote unix.Sockaddr
+	if ip := to.Addr().Unmap(); ip.Is4() {
+		family, remote = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: int(to.Port())}
+	} else {
+		remote = socket.NetAddrToSockaddr(net.TCPAddrFromAddrPort(to))
+	}
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	s := &stream{fd: int32(fd), remote: remote, blocked: true}
+	if err := s.connect(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stream) connect() error {
+	if err := s.SetOption(driver.NoDelay, 1); err != nil {
+		return err
+	}
+	if err := unix.Connect(int(s.fd), s.remote); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+		return os.NewSyscallError("connect", err)
+	}
+	// If nobody listens on a local port, the kernel can give the socket that very port, and connect it to itself.
+	local, _ := s.LocalAddr().(*net.TCPAddr)
+	if local != nil && local.AddrPort() == s.RemoteAddr().(*net.TCPAddr).AddrPort() {
+		return os.NewSyscallError("connect", unix.ECONNREFUSED)
+	}
+	return nil
+}
