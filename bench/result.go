@@ -41,7 +41,7 @@ type Result struct {
 	Generator  Generator `json:"generator"`
 	Warnings   []Warning `json:"warnings,omitempty"`
 	// Sweep is set by [Sweep]. The other fields are then those of the highest
-	// step that held, or of the lowest step if none did.
+	// step that held, or of the lowest step if none did. Each step has warnings of its own.
 	Sweep *SweepResult `json:"sweep,omitempty"`
 }
 

@@ -37,7 +37,7 @@ func warnings(r *Result, s signs) (all []Warning) {
 	// At a fixed rate, a busy loop that keeps up limits nothing.
 	if g.Utilization > saturation && (r.Settings.Rate == 0 || queueing || lagging) {
 		warn(WarnSaturated, fmt.Sprintf("The generator was busy %.0f%% of the time, so the server may be faster than this. Give the generator more loops and cores.", 100*g.Utilization))
-	} else if queueing {
+	} else if queueing && !lagging { // a late generator makes its own queue
 		warn(WarnFewConnections, fmt.Sprintf("%d of %d requests waited for a free connection, and their latency includes that. Unless the server was overloaded or stalled, use more connections.", g.Queued, g.Lag.Samples))
 	}
 	if lagging {

@@ -16,7 +16,7 @@ func TestWarnings(t *testing.T) {
 		"busy, and keeping up":      {Result{Settings: paced, Generator: Generator{Utilization: 0.95, Queued: 5, Lag: Latency{Samples: 1000}}}, nil},
 		"busy, with a backlog":      {Result{Settings: paced, Generator: Generator{Utilization: 0.95, Queued: 50, Lag: Latency{Samples: 1000}}}, []WarningKind{WarnSaturated}},
 		"at ease, with a backlog":   {Result{Settings: paced, Generator: Generator{Queued: 50, Lag: Latency{Samples: 1000}}}, []WarningKind{WarnFewConnections}},
-		"late":                      {Result{Settings: paced, Latency: Latency{P99: 6}, Generator: Generator{Lag: Latency{P99: 5}}}, []WarningKind{WarnBehindSchedule}},
+		"late":                      {Result{Settings: paced, Latency: Latency{P99: 6}, Generator: Generator{Queued: 50, Lag: Latency{Samples: 1000, P99: 5}}}, []WarningKind{WarnBehindSchedule}},
 		"late, for a slow server":   {Result{Settings: paced, Latency: Latency{P99: 600}, Generator: Generator{Lag: Latency{P99: 5}}}, nil},
 		"out of descriptors, ports": {Result{Errors: map[Cause]int64{CauseNoDescriptors: 1, CauseNoPorts: 1}}, []WarningKind{WarnNoDescriptors, WarnNoPorts}},
 	} {
