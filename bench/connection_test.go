@@ -154,7 +154,7 @@ func TestATargetThatCannotBeReachedIsAnError(t *testing.T) {
 	for url, want := range map[string]string{
 		"ann:hunter2@" + gone.Addr().String(): "refused",
 		"https://" + untrusted:                "certificate",
-		"https://" + plain:                    "does not look like a TLS handshake",
+		"https://" + plain:                    "the server answered in plain HTTP: tls: first record does not look like a TLS handshake",
 		"ws://" + plain:                       "upgrade failed: the server answered with status 200",
 		"ws://" + silent:                      "upgrade failed: the peer sent nothing in time",
 		"tls://" + silent:                     "took too long",

@@ -33,7 +33,8 @@ type Result struct {
 	// Curve is Latency from percentile 0 to 100, in steps that narrow toward the tail.
 	Curve    []Percentile `json:"curve,omitempty"`
 	Timeline []Interval   `json:"timeline,omitempty"`
-	// BytesSent and BytesReceived include heads and frames, but not the overhead of TLS.
+	// BytesSent and BytesReceived include heads and frames, but not the overhead of TLS. They are
+	// what moved during the measurement, so replies to the warm-up's last requests are among them.
 	BytesSent     int64 `json:"bytes_sent"`
 	BytesReceived int64 `json:"bytes_received"`
 	// Reconnects is the connections opened during the measurement.

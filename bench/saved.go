@@ -29,7 +29,7 @@ func ReadResult(r io.Reader) (Result, error) {
 		return Result{}, notAResult(errors.New("it has no format_version number"))
 	case *marks.Version != FormatVersion:
 		return Result{}, fmt.Errorf("the result has format version %d, and this Rota reads only version %d", *marks.Version, FormatVersion)
-	case marks.Rate == nil:
+	case marks.Rate == nil || string(marks.Rate) == "null":
 		return Result{}, notAResult(errors.New("it has no requests_per_second"))
 	}
 	var result Result

@@ -95,6 +95,7 @@ func TestWhatIsNotAResultIsRefused(t *testing.T) {
 		`[1]`:                   "no format_version",
 		`{"name": "package"}`:   "no format_version",
 		`{"format_version": 1}`: "no requests_per_second",
+		`{"format_version": 1, "requests_per_second": null}`:   "no requests_per_second",
 		`{"format_version": 2, "requests_per_second": "many"}`: "format version 2",
 		`{"format_version": 1, "requests_per_second": "many"}`: "requests_per_second",
 		`{"format_version": 1, "requests_per_second": 1} {}`:   "more follows",

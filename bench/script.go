@@ -37,6 +37,9 @@ func newScript(t target, cfg Config) (s script, err error) {
 		return s, err
 	}
 	if len(s.body) == 0 && s.protocol != protocolHTTP {
+		if s.body != nil {
+			return s, errors.New("the message to be echoed is empty")
+		}
 		s.body = defaultMessage
 	}
 	switch method := strings.ToUpper(strings.TrimSpace(cfg.Method)); {

@@ -104,11 +104,12 @@ type handshaker struct {
 	conn     *Conn
 	stream   *secure.Stream
 	then     func(error) // nil once called
+	dialled  bool
 	extended bool
 }
 
 func (c *Conn) secure(role secure.Role, then func(error)) *handshaker {
-	l, h := c.Loop(), &handshaker{conn: c, then: then}
+	l, h := c.Loop(), &handshaker{conn: c, then: then, dialled: role.Client}
 	c.handler = h
 	if c.is(batched) {
 		c.Flush() // an earlier callback wrote it as plain text
@@ -129,8 +130,12 @@ func (h *handshaker) conclude(err error) {
 	}
 	c.SetReadTimeout(0)
 	if bad, ok := errors.AsType[tls.RecordHeaderError](err); ok && bad.Conn != nil && looksLikeHTTP(bad.RecordHeader[:]) {
-		h.stream.Refuse([]byte(notTLSReply))
-		err = fmt.Errorf("the client sent plain HTTP: %w", err)
+		if h.dialled {
+			err = fmt.Errorf("the server answered in plain HTTP: %w", err)
+		} else {
+			h.stream.Refuse([]byte(notTLSReply))
+			err = fmt.Errorf("the client sent plain HTTP: %w", err)
+		}
 	}
 	if err != nil {
 		c.dismiss()
@@ -138,7 +143,7 @@ func (h *handshaker) conclude(err error) {
 	then(err)
 }
 
-// looksLikeHTTP looks for the start of a method, where a record has a control byte.
+// looksLikeHTTP looks for the start of a method or status line, where a record has a control byte.
 func looksLikeHTTP(start []byte) bool {
 	return strings.Trim(string(start[:len("GET")]), "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == ""
 }
