@@ -66,7 +66,7 @@ func TestBadSettingsAreRefusedBeforeConnecting(t *testing.T) {
 		`"a b" is not a header's name`:  {Header: http.Header{"a b": {"c"}}},
 		"Cookie header has a line":      {Header: http.Header{"Cookie": {"hunter2\r\nA: b"}}},
 		"Host header must be":           {Header: http.Header{"Host": {"a/b"}}},
-		"to be echoed is empty":         {URL: "tcp://localhost:1", Body: []byte{}},
+		"to be echoed is empty":         {URL: "tcp://" + address, Body: []byte{}},
 		"which has 2 bytes":             {Header: http.Header{"Content-Length": {"3"}}, Body: []byte("ab")},
 		"can only be chunked":           {Header: http.Header{"Transfer-Encoding": {"gzip"}}},
 	} {

@@ -21,15 +21,15 @@ func ReadResult(r io.Reader) (Result, error) {
 	}
 	// The version comes first, as another one may give a field another type.
 	var marks struct {
-		Version *int            `json:"format_version"`
-		Rate    json.RawMessage `json:"requests_per_second"`
+		Version *int             `json:"format_version"`
+		Rate    *json.RawMessage `json:"requests_per_second"`
 	}
 	switch err := json.Unmarshal(text, &marks); {
 	case err != nil || marks.Version == nil:
 		return Result{}, notAResult(errors.New("it has no format_version number"))
 	case *marks.Version != FormatVersion:
 		return Result{}, fmt.Errorf("the result has format version %d, and this Rota reads only version %d", *marks.Version, FormatVersion)
-	case marks.Rate == nil || string(marks.Rate) == "null":
+	case marks.Rate == nil:
 		return Result{}, notAResult(errors.New("it has no requests_per_second"))
 	}
 	var result Result

@@ -6,20 +6,13 @@ import (
 	"net/netip"
 	"os"
 
-	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
 )
 
 func (network) Connect(to netip.AddrPort) (driver.Socket, error) {
-	family := unix.AF_INET6
-	var remote unix.Sockaddr
-	if ip := to.Addr().Unmap(); ip.Is4() {
-		family, remote = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: int(to.Port())}
-	} else {
-		remote = socket.NetAddrToSockaddr(net.TCPAddrFromAddrPort(to))
-	}
+	remote, family := sockaddrOf(to)
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)

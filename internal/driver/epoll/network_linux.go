@@ -74,15 +74,19 @@ func (network) Dial(ctx context.Context, to driver.Address) (driver.Socket, erro
 
 func (network) ImportSocket(fd int, remote netip.AddrPort) (driver.Socket, error) {
 	s := &stream{fd: int32(fd), isUnix: !remote.IsValid()}
-	switch ip, port := remote.Addr().Unmap(), int(remote.Port()); {
-	case s.isUnix:
+	if s.isUnix {
 		s.remote, _ = unix.Getpeername(fd) // a Unix socket never forgets it
-	case ip.Is4():
-		s.remote = &unix.SockaddrInet4{Addr: ip.As4(), Port: port}
-	default:
-		s.remote = socket.NetAddrToSockaddr(net.TCPAddrFromAddrPort(remote))
+	} else {
+		s.remote, _ = sockaddrOf(remote)
 	}
 	return s, nil
+}
+
+func sockaddrOf(at netip.AddrPort) (address unix.Sockaddr, family int) {
+	if ip := at.Addr().Unmap(); ip.Is4() {
+		return &unix.SockaddrInet4{Addr: ip.As4(), Port: int(at.Port())}, unix.AF_INET
+	}
+	return socket.NetAddrToSockaddr(net.TCPAddrFromAddrPort(at)), unix.AF_INET6
 }
 
 func setKeepAlive(fd, seconds int) error {
