@@ -6,7 +6,7 @@ import (
 	"github.com/rota/rota/internal/budget"
 )
 
-// ErrMemoryBudget is the reason when a connection or stream was aborted to keep
+// ErrMemoryBudget is the cause when a connection or stream was aborted to keep
 // the process within its memory budget.
 var ErrMemoryBudget = budget.ErrExhausted
 

@@ -41,7 +41,7 @@ func NewBuffer[T any](l *scheduler.Loop, marks Watermarks) (*Buffer[T], error) {
 		marks.High = cmp.Or(marks.High, 64)
 		marks.Max = cmp.Or(marks.Max, max(1<<16, 2*marks.High))
 	}
-	marks, err := marks.WithDefaults()
+	marks, err := marks.withDefaults()
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package backpressure
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/rota/rota/internal/setting"
 )
@@ -23,17 +22,8 @@ type Watermarks struct {
 	Max int
 }
 
-// WithDefaults returns w with its zero fields filled in, or what is wrong with it.
-func (w Watermarks) WithDefaults() (Watermarks, error) {
+func (w Watermarks) withDefaults() (Watermarks, error) {
 	var problems setting.Problems
-	setting.Default(&problems, "Watermarks.High", &w.High, 64<<10)
-	setting.Default(&problems, "Watermarks.Low", &w.Low, w.High/4)
-	setting.Default(&problems, "Watermarks.Max", &w.Max, max(16<<20, 2*w.High))
-	if w.Low >= w.High {
-		problems.Add(fmt.Errorf("Watermarks.Low is %d: it must be below High, %d", w.Low, w.High))
-	}
-	if w.Max < w.High {
-		problems.Add(fmt.Errorf("Watermarks.Max is %d: it must be at least High, %d", w.Max, w.High))
-	}
+	setting.Watermarks(&problems, &w.High, &w.Low, &w.Max)
 	return w, problems.Err()
 }

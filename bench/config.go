@@ -44,11 +44,11 @@ type Config struct {
 	// step of connecting. The default is 10 s.
 	Timeout time.Duration
 
-	// Interval is the step of the timeline, and how often Progress is called.
+	// Interval is the step of the timeline, and how often OnProgress is called.
 	// The default is 250 ms, or 1 s unless Duration is a minute or less.
 	Interval time.Duration
-	// Progress, if set, is called on the goroutine that called [Run] or [Sweep], and should return quickly.
-	Progress func(Progress)
+	// OnProgress, if set, is called on the goroutine that called [Run] or [Sweep], and should return quickly.
+	OnProgress func(Progress)
 }
 
 // Progress is the state of a run that is under way.

@@ -33,7 +33,7 @@ func growth(t *testing.T, cfg bench.Config, apart int64) (objects, bytes float64
 	var first, last runtime.MemStats
 	var from, until int64
 	cfg.Duration, cfg.Connections, cfg.Loops, cfg.Interval = time.Hour, 8, 1, 200*time.Millisecond
-	cfg.Progress = func(p bench.Progress) {
+	cfg.OnProgress = func(p bench.Progress) {
 		switch n := p.Counts.Successes; {
 		case p.Counts.Failures() > 0:
 			t.Errorf("requests failed: %+v", p.Counts)

@@ -48,7 +48,9 @@ func (p *plan) settleLoad(problems *setting.Problems) {
 	setting.Default(problems, "Loops", &p.Loops, max(procs.Cores()/2, 1))
 	setting.Default(problems, "Pipeline", &p.Pipeline, 1)
 	setting.Default(problems, "Requests", &p.Requests, 0)
-	setting.AtMost(problems, "Loops", p.Loops, maxLoops)
+	if p.Loops > maxLoops {
+		problems.Add(fmt.Errorf("%d threads (Loops) are too many: there can be at most %d", p.Loops, maxLoops))
+	}
 	problems.Add(checkRate("Rate", p.Rate))
 	p.Loops = min(p.Loops, p.Connections)
 	if p.Pipeline > maxInFlight/p.Connections {

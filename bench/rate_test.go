@@ -122,7 +122,7 @@ func TestTheWarmUpIsNotCounted(t *testing.T) {
 		})
 		r := run(t, bench.Config{
 			URL: url, Rate: rate, Connections: 3, Requests: 30, Warmup: 300 * time.Millisecond, Interval: 20 * time.Millisecond,
-			Progress: func(p bench.Progress) {
+			OnProgress: func(p bench.Progress) {
 				if !p.WarmingUp {
 					endWarmUp()
 				}

@@ -80,12 +80,12 @@ func (r *recording) harvest() {
 	last := r.latest.interval(before, r.elapsed)
 	r.total.take(r.latest)
 	r.timeline = append(r.timeline, last)
-	if p.Progress == nil {
+	if p.OnProgress == nil {
 		return
 	}
 	done := float64(r.elapsed) / float64(r.length)
 	if r.stage.requests > 0 {
 		done = max(done, float64(r.total.Total())/float64(r.stage.requests))
 	}
-	p.Progress(Progress{WarmingUp: r.warmingUp, Elapsed: r.elapsed, Done: min(done, 1), Rate: p.Rate, Counts: r.total.Counts, Last: last})
+	p.OnProgress(Progress{WarmingUp: r.warmingUp, Elapsed: r.elapsed, Done: min(done, 1), Rate: p.Rate, Counts: r.total.Counts, Last: last})
 }

@@ -14,7 +14,7 @@ func TestProgressAndTheTimelineCoverTheRun(t *testing.T) {
 	var warmUp, measured []bench.Progress
 	r := run(t, bench.Config{
 		URL: serveHTTP(t, hello), Connections: 4, Loops: 2, Warmup: 100 * time.Millisecond, Duration: 500 * time.Millisecond, Interval: 50 * time.Millisecond,
-		Progress: func(p bench.Progress) {
+		OnProgress: func(p bench.Progress) {
 			if p.WarmingUp {
 				warmUp = append(warmUp, p)
 			} else {
@@ -54,7 +54,7 @@ func TestTheCurveRisesFromTheLeastLatencyToTheGreatest(t *testing.T) {
 func TestASlowProgressFunctionDoesNotLengthenTheRun(t *testing.T) {
 	r := run(t, bench.Config{
 		URL: serveHTTP(t, hello), Rate: 100, Duration: 100 * time.Millisecond, Interval: 10 * time.Millisecond, Connections: 2,
-		Progress: func(bench.Progress) { time.Sleep(150 * time.Millisecond) },
+		OnProgress: func(bench.Progress) { time.Sleep(150 * time.Millisecond) },
 	})
 	if due := r.Counts.Total() + r.Unfinished; r.DurationSeconds != 0.1 || due != 10 {
 		t.Errorf("%d requests in %v s, want 10 in 0.1", due, r.DurationSeconds)
@@ -70,7 +70,7 @@ func TestCancellingReturnsTheResultSoFar(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		cfg.URL, cfg.Connections, cfg.Loops, cfg.Interval = url, 2, 2, 10*time.Millisecond
-		cfg.Progress = func(p bench.Progress) {
+		cfg.OnProgress = func(p bench.Progress) {
 			if p.Counts.Successes > 0 {
 				cancel()
 			}

@@ -41,9 +41,9 @@ type ChannelConfig[M, R any] struct {
 	OnWorker func(t *scheduler.Task, w *Worker, message M) (R, error)
 	// OnPrimary handles messages to [ToPrimary], for as long as any worker runs.
 	OnPrimary func(t *scheduler.Task, message M) (R, error)
-	// MaxPending bounds the bytes that one process has sent and that have not been handled
+	// MaxQueued bounds the bytes that one process has sent and that have not been handled
 	// yet, counting 4 KiB at least for each message. Further senders wait. The default is 4 MiB.
-	MaxPending int
+	MaxQueued int
 	// Timeout bounds that wait, and then the wait for a reply. The default is 10 s.
 	Timeout time.Duration
 }
@@ -73,7 +73,7 @@ type Channel[M, R any] struct {
 func NewChannel[M, R any](c *Cluster, cfg ChannelConfig[M, R]) (*Channel[M, R], error) {
 	c.mustNotHaveStarted("a channel was added")
 	var problems setting.Problems
-	setting.Default(&problems, "MaxPending", &cfg.MaxPending, 4<<20)
+	setting.Default(&problems, "MaxQueued", &cfg.MaxQueued, 4<<20)
 	setting.Default(&problems, "Timeout", &cfg.Timeout, 10*time.Second)
 	ch := &Channel[M, R]{cluster: c, cfg: cfg, losses: rate.Sometimes{Interval: 10 * time.Second}}
 	if cfg.Name == "" || c.channels[ch.address()] != nil {
@@ -85,7 +85,7 @@ func NewChannel[M, R any](c *Cluster, cfg ChannelConfig[M, R]) (*Channel[M, R], 
 	if err := problems.Err(); err != nil {
 		return nil, fmt.Errorf("the channel %q: %w", cfg.Name, err)
 	}
-	ch.room, _ = semaphore.New(semaphore.Config{Name: "rota/" + ch.address(), Limit: cfg.MaxPending, Timeout: cfg.Timeout}) // both are positive
+	ch.room, _ = semaphore.New(semaphore.Config{Name: "rota/" + ch.address(), Limit: cfg.MaxQueued, Timeout: cfg.Timeout}) // both are positive
 	c.channels[ch.address()] = ch.handle
 	return ch, nil
 }
@@ -167,7 +167,7 @@ func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered fun
 	}
 	var permit *semaphore.Permit
 	if err == nil {
-		permit, err = acquire(min(max(len(letter.Body), lightestMessage), ch.cfg.MaxPending))
+		permit, err = acquire(min(max(len(letter.Body), lightestMessage), ch.cfg.MaxQueued))
 	}
 	if err != nil {
 		return ch.wrap(err)
@@ -192,7 +192,7 @@ func (ch *Channel[M, R]) check(to *int) error {
 		return fmt.Errorf("%w: the server has stopped", ErrNoRecipient)
 	case toPrimary && ch.cfg.OnPrimary == nil, !toPrimary && ch.cfg.OnWorker == nil:
 		return errNoHandler
-	case to != nil && !toPrimary && (*to < 0 || *to >= ch.cluster.Size()):
+	case to != nil && !toPrimary && (*to < 0 || *to >= ch.cluster.WorkerCount()):
 		return fmt.Errorf("%w: there is no worker %d", ErrNoRecipient, *to)
 	default:
 		return nil

@@ -74,7 +74,7 @@ func TestHooksSendMessagesButAStoppedWorkerTakesNone(t *testing.T) {
 
 func TestHandlersFailureCostsOnlyItsMessage(t *testing.T) {
 	rig.Each(t, func(r *rig.Rig) {
-		x := startExchange(r, channelLimits{MaxPending: 1}, func(_ *scheduler.Task, message any) error {
+		x := startExchange(r, channelLimits{MaxQueued: 1}, func(_ *scheduler.Task, message any) error {
 			switch message {
 			case "panic":
 				panic("a panic")
@@ -116,7 +116,7 @@ func TestRequestThatWasGivenUpIsStillHandled(t *testing.T) {
 
 func TestSendersWaitForAStuckRecipientAndThenFail(t *testing.T) {
 	simulated(t, func(r *rig.Rig) {
-		x := startExchange(r, channelLimits{MaxPending: 2 * lightestMessage}, nil)
+		x := startExchange(r, channelLimits{MaxQueued: 2 * lightestMessage}, nil)
 		release := x.stall(1)
 		r.Must(errors.Join(x.SendBlocking(x.ctx, 1, "a"), x.SendBlocking(x.ctx, 1, "b")))
 		x.requestTwice(x.ctx, 1, "refused")(semaphore.ErrRefused)
@@ -179,8 +179,8 @@ func TestStopGivesUpOnAMessageHandlerThatNeverReturns(t *testing.T) {
 
 func TestBadChannelConfigIsExplained(t *testing.T) {
 	c := New(Config{})
-	_, err := NewChannel(c, channelLimits{MaxPending: -1, Timeout: -1})
-	expectMention(t, err, "Name", "OnWorker", "MaxPending", "Timeout")
+	_, err := NewChannel(c, channelLimits{MaxQueued: -1, Timeout: -1})
+	expectMention(t, err, "Name", "OnWorker", "MaxQueued", "Timeout")
 
 	good := channelLimits{Name: "twice", OnPrimary: func(*scheduler.Task, any) (any, error) { return nil, nil }}
 	_, err = NewChannel(c, good)

@@ -116,8 +116,8 @@ var errNotStarted = errors.New("the server was not started")
 // Workers returns the workers of this process, by ID, once Start has returned and in hooks and handlers.
 func (c *Cluster) Workers() []*Worker { return append([]*Worker(nil), c.workers...) }
 
-// Size returns the number of workers in all processes together. Their IDs are from 0 up to it.
-func (c *Cluster) Size() int { return int(c.size.Load()) }
+// WorkerCount returns the number of workers in all processes together. Their IDs are from 0 up to it.
+func (c *Cluster) WorkerCount() int { return int(c.size.Load()) }
 
 // Draining returns a context that ends, with [ErrDraining] as its cause, when
 // this process begins to drain: at a stop, and in a worker process at a reload too.

@@ -149,7 +149,7 @@ func TestEveryPolicyServesUpToALimitThatChanges(t *testing.T) {
 				for _, client := range waiting {
 					answer(r, client)
 				}
-				expectEqual(r, []int{f.Size(), ln.Connections()}, workers, 8)
+				expectEqual(r, []int{f.WorkerCount(), ln.Connections()}, workers, 8)
 			})
 		})
 	}

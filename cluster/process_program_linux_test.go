@@ -186,7 +186,7 @@ func (s scenario) handler(w *Worker, fault string) reactor.Handler {
 			leaveDescriptors(n)
 		}
 		reply, _ := json.Marshal(identity{
-			w.ID(), os.Getpid(), w.cluster.Size(), runtime.GOMAXPROCS(0), w.cluster.Role().String(), os.Getenv("RELEASE"), os.Getenv("NOTIFY_SOCKET"),
+			w.ID(), os.Getpid(), w.cluster.WorkerCount(), runtime.GOMAXPROCS(0), w.cluster.Role().String(), os.Getenv("RELEASE"), os.Getenv("NOTIFY_SOCKET"),
 		})
 		_, _ = c.Write(reply) // the client notices a loss
 	}}

@@ -37,7 +37,7 @@ var profileIndex = template.Must(template.New("").Parse(`<!doctype html>
 
 func (a *Admin) listProfiles(w http.ResponseWriter, _ *http.Request) {
 	page := struct{ Targets, Names []string }{[]string{""}, []string{"profile", "trace"}}
-	for id := range a.srv.Size() {
+	for id := range a.srv.WorkerCount() {
 		page.Targets = append(page.Targets, strconv.Itoa(id))
 	}
 	for _, p := range pprof.Profiles() {
@@ -52,8 +52,8 @@ func (a *Admin) routeProfile(w http.ResponseWriter, r *http.Request) {
 	switch id, err := strconv.Atoi(asked); {
 	case asked == "":
 		serveProfile(w, r, "")
-	case err != nil || id < 0 || id >= a.srv.Size():
-		http.Error(w, fmt.Sprintf("parameter worker must be from 0 to %d", a.srv.Size()-1), http.StatusBadRequest)
+	case err != nil || id < 0 || id >= a.srv.WorkerCount():
+		http.Error(w, fmt.Sprintf("parameter worker must be from 0 to %d", a.srv.WorkerCount()-1), http.StatusBadRequest)
 	case a.srv.Role() == cluster.Primary:
 		forward(w, r, id)
 	default:

@@ -127,7 +127,7 @@ func (r *reports) presumedStatus() (status cluster.Status) {
 }
 
 func (r *reports) updateSlots(status cluster.Status) {
-	slots := make([]vitals.Slot, r.srv.Size())
+	slots := make([]vitals.Slot, r.srv.WorkerCount())
 	for _, w := range status.Workers {
 		if p, reported := r.latest[w.PID]; w.ID < len(slots) {
 			slot := &slots[w.ID]

@@ -99,7 +99,7 @@ func TestChildSkipsAMistypedMessageAndSendsNoOversizeOne(t *testing.T) {
 	})
 }
 
-func TestClosingTheChildsEndInterruptsItsReceive(t *testing.T) {
+func TestClosingTheChildsEndInterruptsItsNext(t *testing.T) {
 	asParent(t, func(p parentTask) {
 		child, channel := fork[int, int](p, role("hang up"))
 		_, err := channel.Next(p.t)

@@ -37,9 +37,9 @@ func Parent[In, Out any]() (*ParentChannel[In, Out], error) {
 	return &ParentChannel[In, Out]{from: from, to: to, lines: lines}, nil
 }
 
-// Receive blocks until there is a message. It returns [io.EOF] after the last of a parent
+// Next blocks until there is a message. It returns [io.EOF] after the last of a parent
 // that has ended its side or exited. Bad messages are as for [ChildChannel.Next].
-func (p *ParentChannel[In, Out]) Receive() (none In, err error) {
+func (p *ParentChannel[In, Out]) Next() (none In, err error) {
 	p.receiving.Lock()
 	defer p.receiving.Unlock()
 	// After a failure, the scanner would still yield the part of a line that it has.
@@ -61,5 +61,5 @@ func (p *ParentChannel[In, Out]) Send(message Out) error {
 	return err
 }
 
-// Close gives the parent [io.EOF], as exiting does. A blocked Receive or Send returns [os.ErrClosed].
+// Close gives the parent [io.EOF], as exiting does. A blocked Next or Send returns [os.ErrClosed].
 func (p *ParentChannel[In, Out]) Close() error { return errors.Join(p.from.Close(), p.to.Close()) }

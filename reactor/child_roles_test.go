@@ -110,7 +110,7 @@ var roles = map[string]func(args []string) error{
 	"orphan": withParent(func(parent *reactor.ParentChannel[int, int]) error {
 		signal.Ignore(syscall.SIGUSR1)
 		fmt.Print("ready")
-		_, err := parent.Receive()
+		_, err := parent.Next()
 		fmt.Print(err)
 		return nil
 	}),
@@ -122,7 +122,7 @@ var roles = map[string]func(args []string) error{
 	}),
 	"report": withParent(func(parent *reactor.ParentChannel[int, string]) error {
 		for range 2 {
-			n, err := parent.Receive()
+			n, err := parent.Next()
 			if err := parent.Send(fmt.Sprint(n, err != nil)); err != nil {
 				return err
 			}
@@ -131,8 +131,8 @@ var roles = map[string]func(args []string) error{
 	}),
 	"hang up": withParent(func(parent *reactor.ParentChannel[int, int]) error {
 		time.AfterFunc(brief, func() { parent.Close() })
-		if _, err := parent.Receive(); !errors.Is(err, os.ErrClosed) {
-			return fmt.Errorf("Receive returned %w", err)
+		if _, err := parent.Next(); !errors.Is(err, os.ErrClosed) {
+			return fmt.Errorf("Next returned %w", err)
 		}
 		return nil
 	}),
@@ -217,7 +217,7 @@ func withParent[In, Out any](fn func(*reactor.ParentChannel[In, Out]) error) fun
 
 func answer[T any](parent *reactor.ParentChannel[T, T], reply func(T) T) error {
 	for {
-		message, err := parent.Receive()
+		message, err := parent.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}

@@ -43,11 +43,11 @@ func (c *Conn) dismiss() {
 	c.Close()
 }
 
-// Abort drops queued output and resets the connection. OnClose gets reason, or
+// Abort drops queued output and resets the connection. OnClose gets cause, or
 // [ErrAborted] if that is nil. Further calls do nothing.
-func (c *Conn) Abort(reason error) {
+func (c *Conn) Abort(cause error) {
 	if !c.is(closed) {
-		c.rareState().reason = cmp.Or(reason, ErrAborted)
+		c.rareState().cause = cmp.Or(cause, ErrAborted)
 		c.state &^= sentFIN | leaving // which makes the release a reset
 		c.finish()
 	}
@@ -139,19 +139,19 @@ func (r *connRelease) Run() {
 			l.emptied()
 		}
 	}()
-	c.impersonally(func() { c.handler.OnClose(c, c.reason()) })
+	c.impersonally(func() { c.handler.OnClose(c, c.cause()) })
 }
 
-func (c *Conn) reason() error {
+func (c *Conn) cause() error {
 	if c.rare == nil {
 		return nil
 	}
-	return c.rare.reason
+	return c.rare.cause
 }
 
 func (c *Conn) closedErr() error {
-	if reason := c.reason(); reason != nil && !errors.Is(reason, ErrClosed) {
-		return fmt.Errorf("%w: %w", ErrClosed, reason)
+	if cause := c.cause(); cause != nil && !errors.Is(cause, ErrClosed) {
+		return fmt.Errorf("%w: %w", ErrClosed, cause)
 	}
 	return ErrClosed
 }

@@ -62,8 +62,7 @@ func (cfg Config) withDefaults() (Config, driver.Network, error) {
 	var problems setting.Problems
 	network, err := cfg.Driver.network()
 	problems.Add(err)
-	cfg.Watermarks, err = cfg.Watermarks.WithDefaults()
-	problems.Add(err)
+	setting.Watermarks(&problems, &cfg.Watermarks.High, &cfg.Watermarks.Low, &cfg.Watermarks.Max)
 	if cfg.StallThreshold != NoStallReports {
 		setting.Default(&problems, "StallThreshold", &cfg.StallThreshold, 100*time.Millisecond)
 	}

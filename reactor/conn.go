@@ -41,7 +41,7 @@ type origin struct {
 
 // rare is the state that a healthy, idle connection does without.
 type rare struct {
-	reason     error
+	cause      error
 	waiters    await.Signal   // for drain, or for the FIN to leave
 	account    budget.Account // of the output
 	unanswered []func(error)  // posted writes that wait for drain

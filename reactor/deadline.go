@@ -95,7 +95,7 @@ func (c *Conn) checkRead(now time.Duration) {
 			c.guarded(func() { h.OnTimeout(c) })
 			return
 		}
-		c.rareState().reason = ErrReadTimeout
+		c.rareState().cause = ErrReadTimeout
 		c.Close()
 	}
 }

@@ -28,7 +28,7 @@ func (c *Conn) releaseStream() {
 	if r, ok := c.stream.(*relayed); ok {
 		d.Local = r.local
 	}
-	if d.FD, d.Unread, c.rare.reason = c.socket().(driver.Detacher).Detach(); c.rare.reason == nil {
+	if d.FD, d.Unread, c.rare.cause = c.socket().(driver.Detacher).Detach(); c.rare.cause == nil {
 		c.rare.detached(d)
 	}
 }

@@ -19,7 +19,7 @@
 // [Handler.OnClose] follows exactly once, and says whether anything was lost.
 //
 // For a task, [Conn.Stream] and [Loop.DialStream] make a connection a stream of
-// package backpressure, as [Open] and [Create] do for files.
+// package backpressure, as [OpenFile] and [CreateFile] do for files.
 //
 // # TLS
 //

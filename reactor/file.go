@@ -8,10 +8,10 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// Open awaits the opening of a file, and returns its bytes as a source. Stopping
+// OpenFile awaits the opening of a file, and returns its bytes as a source. Stopping
 // that closes the file. All of it happens on the blocking pool; for another pool
 // or other flags, use [backpressure.FromReader].
-func Open(t *scheduler.Task, path string) (backpressure.Source[[]byte], error) {
+func OpenFile(t *scheduler.Task, path string) (backpressure.Source[[]byte], error) {
 	file, err := scheduler.Offload(t, func(context.Context) (*os.File, error) { return os.Open(path) })
 	if err != nil {
 		return nil, err
@@ -19,9 +19,9 @@ func Open(t *scheduler.Task, path string) (backpressure.Source[[]byte], error) {
 	return backpressure.FromReader(file, nil), nil
 }
 
-// Create is [Open] for writing: it creates or empties a file, and returns it as a
+// CreateFile is [OpenFile] for writing: it creates or empties a file, and returns it as a
 // sink. Ending that closes the file. If a pipeline fails, what it wrote stays.
-func Create(t *scheduler.Task, path string) (backpressure.Sink[[]byte], error) {
+func CreateFile(t *scheduler.Task, path string) (backpressure.Sink[[]byte], error) {
 	file, err := scheduler.Offload(t, func(context.Context) (*os.File, error) { return os.Create(path) })
 	if err != nil {
 		return nil, err

@@ -10,13 +10,13 @@ type Handler interface {
 	OnEnd(c *Conn)
 	// OnDrain follows a write that reported false, once there is room again.
 	OnDrain(c *Conn)
-	// OnClose is the last call, in the close phase. err is nil if the connection
+	// OnClose is the last call, in the close phase. cause is nil if the connection
 	// was closed in order and every accepted byte reached the kernel.
-	OnClose(c *Conn, err error)
+	OnClose(c *Conn, cause error)
 }
 
 // TimeoutHandler is a [Handler] that decides what a read timeout means.
-// Otherwise one closes the connection, with [ErrReadTimeout] as the reason.
+// Otherwise one closes the connection, with [ErrReadTimeout] as the cause.
 type TimeoutHandler interface {
 	Handler
 	OnTimeout(c *Conn)
@@ -28,7 +28,7 @@ type Funcs struct {
 	Data  func(c *Conn, p []byte)
 	End   func(c *Conn)
 	Drain func(c *Conn)
-	Close func(c *Conn, err error)
+	Close func(c *Conn, cause error)
 }
 
 // OnData calls Data.
@@ -55,8 +55,8 @@ func (f Funcs) OnDrain(c *Conn) {
 }
 
 // OnClose calls Close.
-func (f Funcs) OnClose(c *Conn, err error) {
+func (f Funcs) OnClose(c *Conn, cause error) {
 	if f.Close != nil {
-		f.Close(c, err)
+		f.Close(c, cause)
 	}
 }

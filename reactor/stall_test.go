@@ -254,7 +254,7 @@ func TestStallThatEndsTheLoopIsReportedBeforeRunReturns(t *testing.T) {
 
 func TestStallReportsCanBeTurnedOff(t *testing.T) {
 	simulated(t, reactor.NoStallReports, func(w watched) {
-		if w.holdFor(1, time.Second); w.Logged() != "" || w.Health(time.Minute).Delay.Max != time.Second {
+		if w.holdFor(1, time.Second); w.Logged() != "" || w.Health(time.Minute).Lag.Max != time.Second {
 			w.Errorf("want no report, but the lag still measured; got %+v", w.Health(time.Minute))
 		}
 	})
@@ -287,7 +287,7 @@ func TestLoopThatOnlyLacksAProcessorBlamesNoCallback(t *testing.T) {
 		if blamed := w.blamed(); len(blamed) > 0 {
 			r.Errorf("a callback was blamed: %+v", blamed)
 		}
-		if lag := w.Health(time.Minute).Delay.Max; lag < 100*time.Millisecond {
+		if lag := w.Health(time.Minute).Lag.Max; lag < 100*time.Millisecond {
 			r.Errorf("the longest delay is %v", lag)
 		}
 	})

@@ -120,11 +120,11 @@ func TestFilesAreStreams(t *testing.T) {
 	each(t, reactor.Config{}, func(w *world) {
 		from, to, data := filepath.Join(w.TempDir(), "from"), filepath.Join(w.TempDir(), "to"), payload()[:300_000]
 		copyFile := func(t *scheduler.Task) error {
-			source, err := reactor.Open(t, from)
+			source, err := reactor.OpenFile(t, from)
 			if err != nil {
 				return err
 			}
-			sink, err := reactor.Create(t, to)
+			sink, err := reactor.CreateFile(t, to)
 			if err != nil {
 				source.Stop(t, err)
 				return err

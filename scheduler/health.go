@@ -10,17 +10,17 @@ import (
 type Health struct {
 	// Window is the time that the figures cover.
 	Window time.Duration
-	Delay  Delay
+	Lag    Lag
 	// Utilization is the part of the window, from 0 to 1, in which the loop was not asleep.
 	Utilization float64
 	Phases      Phases
 	Queues      Queues
 }
 
-// Delay is how long input that arrives at a random moment waits for the loop to poll. It is
+// Lag is how long input that arrives at a random moment waits for the loop to poll. It is
 // weighted by time, so a stall of one second in ten gives a P99 of 0.9 s however many quick turns
 // surround it. The percentiles are within 7%.
-type Delay struct{ Mean, P50, P90, P99, Max time.Duration }
+type Lag struct{ Mean, P50, P90, P99, Max time.Duration }
 
 // Phases is the time spent in each part of a turn. Prepare includes the idle watchers,
 // Poll leaves out sleep, and Check leaves out the sliced jobs.
@@ -40,7 +40,7 @@ func (l *Loop) Health(window time.Duration) Health {
 		busy += d
 	}
 	return Health{
-		Window: r.Window, Delay: Delay{r.Mean, r.P50, r.P90, r.P99, r.Max}, Queues: Queues(r.Queues),
+		Window: r.Window, Lag: Lag{r.Mean, r.P50, r.P90, r.P99, r.Max}, Queues: Queues(r.Queues),
 		Utilization: min(float64(busy)/float64(max(r.Window, 1)), 1),
 		Phases: Phases{
 			p[vitals.Timers], p[vitals.Pending], p[vitals.Prepare], p[vitals.Poll], p[vitals.Check], p[vitals.Slices], p[vitals.Close],

@@ -53,11 +53,11 @@ func TestOneLongStallOutweighsManyQuickTurns(t *testing.T) {
 		h := l.Health(10 * time.Second)
 		// A fifth of all input meets the stall, and waits anything up to its length.
 		expectNear(t, "the window", h.Window, 10*time.Second)
-		expectNear(t, "the mean", h.Delay.Mean, 200*time.Millisecond)
-		expectNear(t, "P50", h.Delay.P50, 0)
-		expectNear(t, "P90", h.Delay.P90, time.Second)
-		expectNear(t, "P99", h.Delay.P99, 1900*time.Millisecond)
-		if h.Delay.Max != 2*time.Second || h.Utilization != 0.2 {
+		expectNear(t, "the mean", h.Lag.Mean, 200*time.Millisecond)
+		expectNear(t, "P50", h.Lag.P50, 0)
+		expectNear(t, "P90", h.Lag.P90, time.Second)
+		expectNear(t, "P99", h.Lag.P99, 1900*time.Millisecond)
+		if h.Lag.Max != 2*time.Second || h.Utilization != 0.2 {
 			t.Errorf("got %+v, want a maximum of 2 s and a fifth used", h)
 		}
 	})
@@ -67,14 +67,14 @@ func TestStallLeavesTheWindowInTime(t *testing.T) {
 	measured(t, func(t *testing.T, l *Loop) {
 		mustPost(t, l, holding(300*time.Millisecond))
 		time.Sleep(30 * time.Second)
-		if recent, longer := l.Health(10*time.Second), l.Health(time.Minute); recent.Delay != (Delay{}) || longer.Delay.Max != 300*time.Millisecond {
-			t.Errorf("after 30 s: %+v in 10 s, and %+v in a minute", recent.Delay, longer.Delay)
+		if recent, longer := l.Health(10*time.Second), l.Health(time.Minute); recent.Lag != (Lag{}) || longer.Lag.Max != 300*time.Millisecond {
+			t.Errorf("after 30 s: %+v in 10 s, and %+v in a minute", recent.Lag, longer.Lag)
 		}
 		// The same place in the ring comes round again.
 		time.Sleep(31 * time.Second)
 		mustPost(t, l, holding(20*time.Millisecond))
 		time.Sleep(time.Second)
-		if h := l.Health(time.Hour); h.Delay.Max != 20*time.Millisecond || h.Delay.P99 != 0 || h.Window > 61*time.Second {
+		if h := l.Health(time.Hour); h.Lag.Max != 20*time.Millisecond || h.Lag.P99 != 0 || h.Window > 61*time.Second {
 			t.Errorf("after a minute: %+v", h)
 		}
 	})
@@ -86,7 +86,7 @@ func TestHealthShowsAStallThatIsUnderWay(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		for range 2 { // during it, and just after
 			h := l.Health(10 * time.Second)
-			if h.Utilization < 0.99 || h.Delay.Max < 2*time.Minute {
+			if h.Utilization < 0.99 || h.Lag.Max < 2*time.Minute {
 				t.Errorf("got %+v", h)
 			}
 			expectNear(t, "the check phase", h.Phases.Check, 10*time.Second)

@@ -34,13 +34,13 @@ type CallStats struct {
 	// Pool is "blocking", "cpu" or a [PoolConfig.Name].
 	Pool, Name string
 	// Queued is the wait for a place in the pool, and Resuming the wait for the loop to take the result.
-	Queued, Running, Resuming Stage
+	Queued, Running, Resuming CallStage
 	// Refused counts those that found the queue full.
 	Refused int64
 }
 
-// Stage is one part of offloaded calls' way.
-type Stage struct {
+// CallStage is one part of offloaded calls' way.
+type CallStage struct {
 	// Now is how many are in it, and Entered how many ever were.
 	Now, Entered int64
 	// Time is theirs together, with that of those who are still in it.
@@ -49,8 +49,8 @@ type Stage struct {
 
 // OffloadStats returns the figures of every pool, ordered by pool and name. It is safe from any goroutine.
 func OffloadStats() (all []CallStats) {
-	stage := func(o vitals.Occupancy) Stage {
-		return Stage{o.Now, o.Entered, time.Duration(min(o.Seconds, longestDelay.Seconds()) * float64(time.Second))}
+	stage := func(o vitals.Occupancy) CallStage {
+		return CallStage{o.Now, o.Entered, time.Duration(min(o.Seconds, longestDelay.Seconds()) * float64(time.Second))}
 	}
 	for poolName, pool := range vitals.Pools() {
 		for name, c := range pool.Calls {

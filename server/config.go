@@ -41,6 +41,10 @@ type Config struct {
 	Watermarks backpressure.Watermarks
 	// WriteTimeout aborts a connection whose peer takes no output for this long. The default is 60 s.
 	WriteTimeout time.Duration
+	// LingerTimeout is how long a closing connection, with everything sent, waits for the peer's FIN. The default is 5 s.
+	LingerTimeout time.Duration
+	// DialTimeout bounds a dial from a worker's loop, name look-up included. The default is 30 s.
+	DialTimeout time.Duration
 	// HandshakeTimeout bounds a TLS handshake, and the wait for a PROXY header. The default is 10 s.
 	HandshakeTimeout time.Duration
 	// MaxHandshakes bounds the TLS handshakes under way on each worker; see
@@ -54,6 +58,9 @@ type Config struct {
 	DrainSpread time.Duration
 	// SliceBudget is the time that a worker's sliced jobs share in each turn. The default is 0.5 ms.
 	SliceBudget time.Duration
+	// MaxPosted bounds the functions and writes that other goroutines have posted to
+	// one worker, and that it has not yet run. The default is 65,536.
+	MaxPosted int
 
 	// MaxLag is how long a turn of a loop may take. Once its turns have been longer
 	// for a second, the requests that come up later than this in a turn get 503, until
@@ -126,8 +133,8 @@ func (cfg *Config) cluster() cluster.Config {
 		OnStart: cfg.OnStart, OnStop: cfg.OnStop,
 		Loop: reactor.Config{
 			Driver: cfg.Driver, Logger: withRequestAttrs(cfg.logger()), SliceBudget: cfg.SliceBudget, StallThreshold: cfg.StallThreshold,
-			Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout,
-			HandshakeTimeout: cfg.HandshakeTimeout, MaxHandshakes: cfg.MaxHandshakes,
+			Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout, LingerTimeout: cfg.LingerTimeout, DialTimeout: cfg.DialTimeout,
+			HandshakeTimeout: cfg.HandshakeTimeout, MaxHandshakes: cfg.MaxHandshakes, MaxPosted: cfg.MaxPosted,
 		},
 	}
 }

@@ -40,11 +40,11 @@ func guard(acquire func(*Request) (*semaphore.Permit, error)) Middleware {
 // GuardFrames returns a [TCPHandler.Frame] that holds one of sem's permits while
 // handle runs. The connection's further input backs up while a frame waits. If
 // it is refused, or its peer finishes sending meanwhile, refused is called to
-// answer it; if that is nil, the connection is closed with the reason.
+// answer it; if that is nil, the connection is closed with the cause.
 func GuardFrames[S any](
 	sem *semaphore.Semaphore,
 	handle func(c *Conn[S], frame []byte) error,
-	refused func(c *Conn[S], frame []byte, reason error) error,
+	refused func(c *Conn[S], frame []byte, cause error) error,
 ) func(*Conn[S], []byte) error {
 	acquire := func(t *scheduler.Task, _ *Conn[S]) (*semaphore.Permit, error) { return sem.Acquire(t, 1) }
 	return guardFrames(acquire, handle, refused)
@@ -55,7 +55,7 @@ func GuardFramesBy[S any, K comparable](
 	sem *semaphore.Keyed[K],
 	key func(*Conn[S]) K,
 	handle func(c *Conn[S], frame []byte) error,
-	refused func(c *Conn[S], frame []byte, reason error) error,
+	refused func(c *Conn[S], frame []byte, cause error) error,
 ) func(*Conn[S], []byte) error {
 	acquire := func(t *scheduler.Task, c *Conn[S]) (*semaphore.Permit, error) { return sem.Acquire(t, key(c), 1) }
 	return guardFrames(acquire, handle, refused)

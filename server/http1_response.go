@@ -25,8 +25,8 @@ func (s *http1Session) awaitRoom(t *scheduler.Task) error {
 	return s.conn.WaitDrain(t)
 }
 
-func (s *http1Session) backlog() int       { return s.conn.Buffered() }
-func (s *http1Session) abort(reason error) { s.conn.Abort(reason) }
+func (s *http1Session) backlog() int      { return s.conn.Buffered() }
+func (s *http1Session) abort(cause error) { s.conn.Abort(cause) }
 
 func (s *http1Session) write(p []byte) error {
 	s.progress(len(p))

@@ -83,13 +83,13 @@ func (c *http2Conn) OnDraining(raw *reactor.Conn) {
 	}
 }
 
-func (c *http2Conn) onClosed(reason error) {
+func (c *http2Conn) onClosed(cause error) {
 	if c.closed = true; c.goAway != nil {
 		c.goAway.Stop()
 	}
 	for _, x := range c.exchanges.Values() {
 		seam.Open(c.raw.Loop()).Retain(c.raw)
-		x.fail(reason)
+		x.fail(cause)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
@@ -46,6 +47,7 @@ func TestSenselessSettingIsNamed(t *testing.T) {
 		"MaxRequestLine": {MaxRequestLine: -1}, "MaxHeaderBytes": {MaxHeaderBytes: -1}, "MaxHeaderCount": {MaxHeaderCount: -1},
 		"MaxBodyBytes": {MaxBodyBytes: -1}, "HeaderTimeout": {HeaderTimeout: -1}, "BodyTimeout": {BodyTimeout: -1},
 		"MinBodyRate": {MinBodyRate: -1}, "IdleTimeout": {IdleTimeout: -1},
+		"LingerTimeout": {LingerTimeout: -1}, "DialTimeout": {DialTimeout: -1}, "MaxPosted": {MaxPosted: -1}, "Watermarks.Low": {Watermarks: backpressure.Watermarks{Low: 1 << 20}},
 	} {
 		httpWantStartError(t, cfg, "127.0.0.1:0", server.NewMux(), name)
 	}

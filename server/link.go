@@ -80,9 +80,9 @@ func (k *link) closing() bool { return seam.Open(k.loop).Closing(k.conn) }
 
 // cancelTask is for OnClose. The connection stays counted while its task runs,
 // so that the connection limit bounds tasks too, and a stop waits for them.
-func (k *link) cancelTask(reason error) {
+func (k *link) cancelTask(cause error) {
 	seam.Open(k.loop).Retain(k.conn)
-	seam.Open(k.loop.Loop).Cancel(&k.task, cmp.Or(reason, reactor.ErrClosed))
+	seam.Open(k.loop.Loop).Cancel(&k.task, cmp.Or(cause, reactor.ErrClosed))
 }
 
 func (k *link) detach() {

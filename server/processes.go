@@ -10,8 +10,8 @@ import (
 // In process mode all of the program runs in each, so open a database only outside a [cluster.Primary].
 func (s *Server) Role() cluster.Role { return s.cluster.Role() }
 
-// Size is [cluster.Cluster.Size]: the number of workers in all processes together.
-func (s *Server) Size() int { return s.cluster.Size() }
+// WorkerCount is [cluster.Cluster.WorkerCount]: the number of workers in all processes together.
+func (s *Server) WorkerCount() int { return s.cluster.WorkerCount() }
 
 // Draining is [cluster.Cluster.Draining]: a context that ends when this process begins to drain.
 func (s *Server) Draining() context.Context { return s.cluster.Draining() }

@@ -54,9 +54,9 @@ func guardHTTP(acquire func(context.Context, *http.Request) (*semaphore.Permit, 
 	}
 }
 
-func refuseHTTP(w http.ResponseWriter, r *http.Request, reason error) {
+func refuseHTTP(w http.ResponseWriter, r *http.Request, cause error) {
 	answer := errBusy
-	if errors.Is(reason, semaphore.ErrClosed) {
+	if errors.Is(cause, semaphore.ErrClosed) {
 		answer = errOverloaded
 	}
 	if r.ProtoMajor == 1 && r.ContentLength < 0 {

@@ -51,9 +51,9 @@ type TCPHandler[S any] struct {
 	// awaits. It cannot await, and should see that the connection closes. Without
 	// it, the connection is closed after a second of quiet between frames.
 	Draining func(c *Conn[S])
-	// Close is called last, exactly once, and may await. reason is nil if the
+	// Close is called last, exactly once, and may await. cause is nil if the
 	// connection ended in order and all output reached the kernel.
-	Close func(c *Conn[S], reason error)
+	Close func(c *Conn[S], cause error)
 }
 
 // tcpService is one listener on one worker.

@@ -30,7 +30,7 @@ type Conn[S any] struct {
 	raw           *reactor.Conn
 	service       *tcpService[S]
 	session       *tcpSession[S] // nil while idle
-	reason        error
+	cause         error
 	quiet         *scheduler.Timer // the read timeout's stand-in once the peer has half-closed
 	subscriptions subscriptions
 	idles         uint32 // IdleTimeouts since the last input
@@ -84,13 +84,13 @@ func (c *Conn[S]) Close() {
 	c.raw.Close()
 }
 
-// Abort drops what is queued and resets the connection. The handler's Close gets reason.
-func (c *Conn[S]) Abort(reason error) {
-	if c.outlivesSocket() { // which may be gone, and unable to carry the reason
-		c.reason = cmp.Or(c.reason, reason, reactor.ErrAborted)
+// Abort drops what is queued and resets the connection. The handler's Close gets cause.
+func (c *Conn[S]) Abort(cause error) {
+	if c.outlivesSocket() { // which may be gone, and unable to carry the cause
+		c.cause = cmp.Or(c.cause, cause, reactor.ErrAborted)
 	}
 	c.stop()
-	c.raw.Abort(reason)
+	c.raw.Abort(cause)
 }
 
 // Task returns the task of the running Open, Frame, Idle, End or Close, which is valid

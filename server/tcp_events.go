@@ -52,7 +52,7 @@ func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 		return
 	}
 	if !c.windingDown() {
-		c.reason = cmp.Or(c.reason, reactor.ErrReadTimeout)
+		c.cause = cmp.Or(c.cause, reactor.ErrReadTimeout)
 	}
 	c.stop()
 	seam.Open(raw.Loop()).Dismiss(raw)
@@ -83,7 +83,7 @@ func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
 
 func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 	c := (*Conn[S])(e)
-	c.closed, c.reason = true, joinReasons(c.reason, err)
+	c.closed, c.cause = true, joinCauses(c.cause, err)
 	c.stopQuietTimer()
 	c.subscriptions.clear()
 	s := c.attach()
@@ -93,15 +93,15 @@ func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 		return
 	}
 	c.stopped = true
-	if s.cancelTask(c.reason); !s.running {
+	if s.cancelTask(c.cause); !s.running {
 		// Not at once: the reactor must first see that the connection is retained.
 		s.running = true
 		seam.Open(s.loop.Loop).Pend(seam.Func(func() { s.start(s) }))
 	}
 }
 
-// joinReasons keeps both why a connection was closed, and that its output was then lost.
-func joinReasons(first, then error) error {
+// joinCauses keeps both why a connection was closed, and that its output was then lost.
+func joinCauses(first, then error) error {
 	if first == nil || then == nil || errors.Is(first, then) {
 		return cmp.Or(first, then)
 	}
@@ -124,8 +124,8 @@ func (c *Conn[S]) work() {
 	}
 }
 
-func (c *Conn[S]) fail(reason error) {
-	c.reason = cmp.Or(c.reason, reason)
+func (c *Conn[S]) fail(cause error) {
+	c.cause = cmp.Or(c.cause, cause)
 	c.Close()
 }
 
@@ -140,7 +140,7 @@ func (c *Conn[S]) over() bool {
 
 func (c *Conn[S]) stop() {
 	if c.closed && !c.stopped {
-		c.session.cancelTask(c.reason) // OnClose has passed, and spared it
+		c.session.cancelTask(c.cause) // OnClose has passed, and spared it
 	}
 	c.stopped = true
 	c.subscriptions.clear()

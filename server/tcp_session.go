@@ -28,7 +28,7 @@ func (s *tcpSession[S]) Run() {
 	c := s.owner
 	if c.closed {
 		if c.closeHandled, c.stopped = true, true; c.service.Close != nil {
-			c.service.Close(c, c.reason)
+			c.service.Close(c, c.cause)
 		}
 		return
 	}

@@ -89,7 +89,7 @@ func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
 		case s == nil:
 			return nil, errStreamOver
 		case c.over():
-			return nil, cmp.Or(t.Err(), c.reason, reactor.ErrClosed)
+			return nil, cmp.Or(t.Err(), c.cause, reactor.ErrClosed)
 		case s.input.Len() > s.seen:
 			frame, whole, err := s.takeFrame(t)
 			if st.lent = whole; whole || err != nil {

@@ -13,7 +13,7 @@ type subscriber interface {
 	// deliver queues a message without awaiting.
 	deliver(message []byte) error
 	backlog() int
-	abort(reason error)
+	abort(cause error)
 }
 
 type subscription struct {
@@ -74,8 +74,8 @@ func (s *connSubscriber[S]) deliver(message []byte) error {
 	return err
 }
 
-func (s *connSubscriber[S]) backlog() int       { return s.raw.Buffered() }
-func (s *connSubscriber[S]) abort(reason error) { (*Conn[S])(s).Abort(reason) }
+func (s *connSubscriber[S]) backlog() int      { return s.raw.Buffered() }
+func (s *connSubscriber[S]) abort(cause error) { (*Conn[S])(s).Abort(cause) }
 
 // Subscribe has each message that is published to topic sent as an event's data, until Unsubscribe
 // or the handler's return; see [EventStream.Wait]. A second subscription to one topic does nothing.
@@ -104,7 +104,7 @@ func (s *eventSubscriber) backlog() int {
 	return s.response.request.transport.backlog() + len(s.deferred)
 }
 
-func (s *eventSubscriber) abort(reason error) {
+func (s *eventSubscriber) abort(cause error) {
 	s.subscriptions.clear()
-	s.response.request.transport.abort(s.response.noteSend(reason))
+	s.response.request.transport.abort(s.response.noteSend(cause))
 }

@@ -45,5 +45,5 @@ type transport interface {
 	// backlog returns how much output waits for the client.
 	backlog() int
 	// abort breaks the response off, and cancels its handler.
-	abort(reason error)
+	abort(cause error)
 }

@@ -118,7 +118,7 @@ func (o *benchOptions) prepare(cmd *cobra.Command, url string) (err error) {
 func (o *benchOptions) measure(cmd *cobra.Command) (bench.Result, error) {
 	if line, ok := openProgressLine(); ok {
 		defer line.erase()
-		o.load.Progress, o.sweep.OnStep = line.show, line.logStep
+		o.load.OnProgress, o.sweep.OnStep = line.show, line.logStep
 	}
 	if o.sweep.P99 > 0 {
 		return bench.Sweep(cmd.Context(), o.load, o.sweep)

@@ -144,7 +144,7 @@ func (o *demoOptions) run(ctx context.Context) error {
 		return errors.Join(fmt.Errorf("--admin: %w", err), srv.Wait())
 	}
 	for _, ln := range listeners {
-		log.Info("serving", "protocol", ln.protocol, "address", ln.Addr().String(), "workers", srv.Size())
+		log.Info("serving", "protocol", ln.protocol, "address", ln.Addr().String(), "workers", srv.WorkerCount())
 	}
 	if adminAt != nil {
 		log.Info("serving", "protocol", "admin", "address", adminAt.String())

@@ -61,11 +61,11 @@ func devices(online *server.Topics, token string) server.TCPService {
 			return send(c, "PING")
 		},
 		Draining: func(c *conn) { sendAway(c, "the gateway is stopping") },
-		Close: func(c *conn, reason error) {
+		Close: func(c *conn, cause error) {
 			if c.State.deadline != nil {
 				c.State.deadline.Stop()
 			}
-			c.Worker().Loop().Logger().Info("device left", "id", c.State.id, "reason", reason)
+			c.Worker().Loop().Logger().Info("device left", "id", c.State.id, "cause", cause)
 		},
 	}
 }

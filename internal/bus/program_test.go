@@ -88,7 +88,7 @@ func (p *program) run() error {
 
 func (p *program) newChannel(name string, timeout time.Duration) (*channel, error) {
 	return server.NewChannel(p.srv, cluster.ChannelConfig[string, string]{
-		Name: name, MaxPending: room, Timeout: timeout,
+		Name: name, MaxQueued: room, Timeout: timeout,
 		OnWorker: func(t *scheduler.Task, w *cluster.Worker, message string) (string, error) {
 			return p.handle(t, nameOf(w), message)
 		},
@@ -103,7 +103,7 @@ func (p *program) handle(t *scheduler.Task, self, message string) (string, error
 	case "who":
 		return self, nil
 	case "size":
-		return fmt.Sprint(p.srv.Size()), nil
+		return fmt.Sprint(p.srv.WorkerCount()), nil
 	case "fail":
 		return "", errors.New("out of stock")
 	case "panic":

@@ -15,7 +15,7 @@ import (
 // Events is the loop's side of a [Conn], and a [reactor.Handler].
 type Events struct {
 	// Closed, if set, is called when the connection has closed.
-	Closed func(reason error)
+	Closed func(cause error)
 
 	conn           *Conn
 	raw            *reactor.Conn
@@ -49,11 +49,11 @@ func (e *Events) OnDrain(*reactor.Conn) { e.sendIfRoom() }
 
 // OnClose implements [reactor.Handler].
 func (e *Events) OnClose(_ *reactor.Conn, err error) {
-	reason := cmp.Or(err, net.ErrClosed)
-	e.conn.in.End(reason)
-	e.conn.out.Fail(reason)
+	cause := cmp.Or(err, net.ErrClosed)
+	e.conn.in.End(cause)
+	e.conn.out.Fail(cause)
 	if e.account.Release(); e.Closed != nil {
-		e.Closed(reason)
+		e.Closed(cause)
 	}
 }
 

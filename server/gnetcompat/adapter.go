@@ -67,9 +67,9 @@ func (a *Adapter) Service() server.TCPService {
 		},
 		Frame: func(c *server.Conn[conn], p []byte) error { return c.State.onData(p) },
 		End:   func(c *server.Conn[conn]) error { return c.State.onEnd() },
-		Close: func(c *server.Conn[conn], reason error) {
+		Close: func(c *server.Conn[conn], cause error) {
 			if opened := c.State.socket != nil; opened {
-				c.State.onGone(reason)
+				c.State.onGone(cause)
 			}
 		},
 	}

@@ -27,30 +27,30 @@ func (c *conn) CloseWithCallback(callback gnet.AsyncCallback) error {
 }
 
 // close is finish, unless the connection is already ending for a reason of its own.
-func (c *conn) close(reason error) {
+func (c *conn) close(cause error) {
 	if !c.over() {
-		c.finish(reason, nil)
+		c.finish(cause, nil)
 	}
 }
 
 // fail is for the middle of a write or the end of a crash: it stops I/O at once, and leaves OnClose to a task.
-func (c *conn) fail(reason error) {
+func (c *conn) fail(cause error) {
 	if !c.over() {
 		c.socket.Close()
-		c.start(func() { c.finish(reason, nil) })
+		c.start(func() { c.finish(cause, nil) })
 	}
 }
 
 // finish calls OnClose, once, and then closes: as under gnet, OnClose can still write.
 // The callbacks of accepted writes come first, and get writeErr.
-func (c *conn) finish(reason, writeErr error) {
+func (c *conn) finish(cause, writeErr error) {
 	if c.finishing {
 		return
 	}
 	c.finishing = true
 	// Both are deferred, so that a Goexit in the handler skips neither.
 	defer c.closeSocket()
-	defer c.isolate(func() { c.act(c.loop.adapter.handler.OnClose(c, reason)) })
+	defer c.isolate(func() { c.act(c.loop.adapter.handler.OnClose(c, cause)) })
 	for len(c.held) > 0 {
 		c.isolate(func() { c.answerOldest(writeErr) })
 	}
@@ -71,17 +71,17 @@ func (c *conn) closeSocket() {
 	c.socket.Close()
 }
 
-func (c *conn) onGone(reason error) {
+func (c *conn) onGone(cause error) {
 	c.gone = true
 	c.readDeadline.stop()
 	c.writeDeadline.stop()
 	var writeErr error
-	if reason != nil {
-		writeErr = fmt.Errorf("%w: %w", net.ErrClosed, reason)
+	if cause != nil {
+		writeErr = fmt.Errorf("%w: %w", net.ErrClosed, cause)
 		if c.owesOutput {
-			c.loop.rota.Logger().Warn("output was lost after OnClose", "remote", c.remote, "error", reason)
+			c.loop.rota.Logger().Warn("output was lost after OnClose", "remote", c.remote, "error", cause)
 		}
 	}
 	defer c.keepInput()
-	c.finish(reason, writeErr)
+	c.finish(cause, writeErr)
 }

@@ -60,7 +60,7 @@ func validCode(code int) bool {
 
 func (c *Conn[S]) noteAndSend(e *CloseError, cause error) {
 	if !c.closeSent && e.Code != int(ws.StatusNormalClosure) && e.Code != int(ws.StatusGoingAway) {
-		c.reason = cause
+		c.cause = cause
 	}
 	c.sendClose(e)
 }
@@ -109,7 +109,7 @@ func (c *Conn[S]) handlerFailed(err error) {
 	case meant:
 		c.beginClosing(answer, err)
 	case !c.isAftermath(err):
-		if c.reason = cmp.Or(c.reason, err); c.endpoint.Close == nil {
+		if c.cause = cmp.Or(c.cause, err); c.endpoint.Close == nil {
 			c.Worker().Loop().Logger().Error("handler failed", "remote", c.RemoteAddr().String(), "error", err)
 		}
 		c.beginClosing(errInternal, err)
@@ -145,15 +145,15 @@ func (c *Conn[S]) after(d time.Duration, step func()) {
 	c.timer = c.Worker().Loop().SetTimeout(d, step)
 }
 
-func (c *Conn[S]) closed(reason error) {
+func (c *Conn[S]) closed(cause error) {
 	if c.timer != nil {
 		c.timer.Stop()
 	}
-	if reason == nil && !c.closeSent {
-		reason = io.ErrUnexpectedEOF
+	if cause == nil && !c.closeSent {
+		cause = io.ErrUnexpectedEOF
 	}
 	c.closeSent = true
 	if c.dropPartial(); c.endpoint.Close != nil {
-		c.endpoint.Close(c, cmp.Or(c.reason, reason))
+		c.endpoint.Close(c, cmp.Or(c.cause, cause))
 	}
 }

@@ -24,7 +24,7 @@ type Conn[S any] struct {
 	endpoint    *endpoint[S]
 	subprotocol string
 	partial     *partial // nil between messages
-	reason      error
+	cause       error
 	timer       *scheduler.Timer // for the next step in closing
 
 	handling, draining, closeSent bool

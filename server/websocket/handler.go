@@ -46,10 +46,10 @@ type Handler[S any] struct {
 	// Message is called for each message, whose data is borrowed until it returns.
 	// Without it, a message closes the connection with 1003.
 	Message func(c *Conn[S], m Message) error
-	// Close is called last, exactly once for each connection that was upgraded. reason is
+	// Close is called last, exactly once for each connection that was upgraded. cause is
 	// nil if either side closed with 1000, 1001 or no code. A client that just hangs up
 	// gives [io.ErrUnexpectedEOF].
-	Close func(c *Conn[S], reason error)
+	Close func(c *Conn[S], cause error)
 }
 
 // Message is text, which is valid UTF-8, or binary.
@@ -94,7 +94,7 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 		Frame:       func(tcp *server.Conn[Conn[S]], frame []byte) error { return connOf(tcp).receive(frame) },
 		Idle:        func(tcp *server.Conn[Conn[S]], quiet time.Duration) error { return connOf(tcp).idle(quiet) },
 		Draining:    func(tcp *server.Conn[Conn[S]]) { connOf(tcp).drain() },
-		Close:       func(tcp *server.Conn[Conn[S]], reason error) { connOf(tcp).closed(reason) },
+		Close:       func(tcp *server.Conn[Conn[S]], cause error) { connOf(tcp).closed(cause) },
 	})
 	if problems.Add(err); problems.Err() != nil {
 		return nil, fmt.Errorf("websocket: %w", problems.Err())

@@ -27,7 +27,7 @@ func Bench(ctx context.Context, job Job, mark func()) (Result, error) {
 		return Result{}, err
 	}
 	cfg := job.config()
-	cfg.Progress = func(p bench.Progress) {
+	cfg.OnProgress = func(p bench.Progress) {
 		if p.Done == 1 {
 			mark()
 		}

@@ -1,13 +1,19 @@
-package backpressure_test
+package setting_test
 
 import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/setting"
 )
 
-type marks = backpressure.Watermarks
+type marks struct{ High, Low, Max int }
+
+func (m marks) withDefaults() (marks, error) {
+	var problems setting.Problems
+	setting.Watermarks(&problems, &m.High, &m.Low, &m.Max)
+	return m, problems.Err()
+}
 
 func TestWatermarksFillInWhatWasLeftOut(t *testing.T) {
 	for _, tc := range []struct{ given, want marks }{
@@ -17,7 +23,7 @@ func TestWatermarksFillInWhatWasLeftOut(t *testing.T) {
 		{marks{Low: 5}, marks{High: 64 << 10, Low: 5, Max: 16 << 20}},
 		{marks{High: 10, Low: 9, Max: 10}, marks{High: 10, Low: 9, Max: 10}},
 	} {
-		if got, err := tc.given.WithDefaults(); got != tc.want || err != nil {
+		if got, err := tc.given.withDefaults(); got != tc.want || err != nil {
 			t.Errorf("%+v gave %+v, %v; want %+v", tc.given, got, err, tc.want)
 		}
 	}
@@ -31,7 +37,7 @@ func TestSenselessWatermarksAreNamed(t *testing.T) {
 		{High: 10, Low: 10}: "Watermarks.Low is 10: it must be below High, 10",
 		{High: 10, Max: 9}:  "Watermarks.Max is 9: it must be at least High, 10",
 	} {
-		if _, err := given.WithDefaults(); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := given.withDefaults(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gave %v, want %q", given, err, want)
 		}
 	}
