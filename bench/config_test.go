@@ -46,7 +46,7 @@ func TestBadSettingsAreRefusedBeforeConnecting(t *testing.T) {
 		"only a host and a port":        {URL: "tcp://" + address + "/path"},
 		"%XX for punctuation":           {URL: "ann:hunter2/@" + address},
 		"Connections is -1":             {Connections: -1},
-		"Loops is 5000":                 {Loops: 5000},
+		"5000 threads (Loops)":          {Loops: 5000},
 		"Pipeline is -2":                {Pipeline: -2},
 		"can be in flight":              {Connections: math.MaxInt, Pipeline: math.MaxInt},
 		"cannot be pipelined":           {Pipeline: 2, NewConnections: true},
