@@ -133,11 +133,13 @@ func (w *Worker) finish() {
 		return
 	}
 	w.desk.closed = true
-	w.when(w.desk.isIdle, func() {
-		w.runHook(context.Background(), "OnStop", w.cluster.cfg.OnStop, func(err error) {
-			w.err = errors.Join(w.err, err)
-			w.closeDialled()
-		})
+	w.when(w.desk.isIdle, func() { w.endJobs(w.runOnStop) })
+}
+
+func (w *Worker) runOnStop() {
+	w.runHook(context.Background(), "OnStop", w.cluster.cfg.OnStop, func(err error) {
+		w.err = errors.Join(w.err, err)
+		w.closeDialled()
 	})
 }
 

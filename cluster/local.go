@@ -1,5 +1,7 @@
 package cluster
 
+import "github.com/rota/rota/internal/seam"
+
 // A worker's map holds a *T under each *Local[T], which no one map type can say.
 type (
 	localKey   interface{ local() }
@@ -20,6 +22,7 @@ func NewLocal[T any](create func(*Worker) T) *Local[T] { return &Local[T]{create
 
 // Get returns w's copy. Call it, and use the result, only on w's loop.
 func (l *Local[T]) Get(w *Worker) *T {
+	seam.Open(w.loop.Loop).MustBeOnLoop()
 	box, ok := w.locals[l].(*boxed[T])
 	if !ok {
 		if box = new(boxed[T]); l.create != nil {

@@ -39,8 +39,7 @@ func (m Mode) resolve() (Mode, error) {
 // Role is the part that this process plays in a cluster.
 type Role uint8
 
-// The roles. What handlers need, such as a database, belongs in all but a Primary.
-// What must happen once, such as a migration, belongs in all but a WorkerProcess.
+// The roles.
 const (
 	// Standalone is the only process in [WorkerMode].
 	Standalone Role = iota
@@ -49,6 +48,9 @@ const (
 	// WorkerProcess has one worker, and was started by a primary.
 	WorkerProcess
 )
+
+// Serves reports whether handlers run in this process, which then needs what they do, such as a database.
+func (r Role) Serves() bool { return r != Primary }
 
 func (r Role) String() string {
 	switch r {

@@ -8,9 +8,10 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
 )
 
-// Worker is one loop of a cluster. Its methods are safe from any goroutine.
+// Worker is one loop of a cluster. Its methods are safe from any goroutine, except Go.
 type Worker struct {
 	workerDoor //nolint:unused // reached through seam.Open
 
@@ -36,6 +37,9 @@ type Worker struct {
 	told        bool // to drain
 	drainBegun  bool
 	locals      map[localKey]localValue
+
+	jobs          map[*scheduler.Future[struct{}]]context.CancelCauseFunc
+	jobsCancelled bool
 }
 
 type entrance struct {
@@ -45,6 +49,7 @@ type entrance struct {
 
 func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
 	w := &Worker{cluster: c, id: id, loop: loop, ended: make(chan struct{}), locals: map[localKey]localValue{}}
+	w.jobs = map[*scheduler.Future[struct{}]]context.CancelCauseFunc{}
 	*seam.Open(w) = workerPlumbing{w}
 	w.desk = newDesk(c, loop, w, w.advance)
 	w.draining, w.startDraining = context.WithCancelCause(context.Background())

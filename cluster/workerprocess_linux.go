@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"os/signal"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rota/rota/internal/budget"
@@ -62,6 +65,8 @@ func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (s
 	}
 	return func() error {
 		result := stop()
+		// A signal to the whole group can come after the program has stopped listening, and would cut its clean-up short.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM)
 		c.lastWords()
 		p.sendEnded(result)
 		return result

@@ -32,7 +32,8 @@ type Config struct {
 	// Gatherer has the program's own metrics, which /metrics shows beside Rota's. In process mode they come from
 	// every process, with the label "process". The default is [prometheus.DefaultGatherer], with Go's and the process's.
 	Gatherer prometheus.Gatherer
-	// Checks must pass for /readyz; see [server.Server.Readiness].
+	// Checks must pass for /readyz; see [server.Server.Readiness]. In process mode they run in
+	// the workers, and must pass in one at least.
 	Checks []func(context.Context) error
 }
 
@@ -41,6 +42,7 @@ type Admin struct {
 	srv        *server.Server
 	log        *slog.Logger
 	program    prometheus.Gatherer
+	checks     []func(context.Context) error
 	gatherings *semaphore.Weighted
 	reports    *reports
 	routes     *http.ServeMux
@@ -59,7 +61,7 @@ func New(srv *server.Server, cfg Config) *Admin {
 	seam.Open(inner.Cluster()).MustNotHaveStarted("observe.New was called")
 	inner.MeasureRequests()
 	a := &Admin{
-		srv: srv, log: inner.Logger(), reports: newReports(srv), routes: http.NewServeMux(),
+		srv: srv, log: inner.Logger(), reports: newReports(srv), routes: http.NewServeMux(), checks: cfg.Checks,
 		program: cmp.Or(cfg.Gatherer, prometheus.DefaultGatherer), gatherings: semaphore.NewWeighted(mostGatherings),
 	}
 	errorLog := slog.NewLogLogger(a.log.Handler(), slog.LevelWarn)
@@ -70,7 +72,7 @@ func New(srv *server.Server, cfg Config) *Admin {
 
 	a.routes.Handle("GET /", dashboard.Handler())
 	a.routes.Handle("GET /livez", srv.Liveness())
-	a.routes.Handle("GET /readyz", srv.Readiness(cfg.Checks...))
+	a.routes.Handle("GET /readyz", a.readiness())
 	a.routes.HandleFunc("GET /debug/pprof", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Location", "pprof/") // ServeMux's own redirect would lose a prefix
 		w.WriteHeader(http.StatusTemporaryRedirect)

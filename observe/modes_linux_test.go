@@ -3,7 +3,9 @@ package observe_test
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -105,5 +107,20 @@ func TestEveryRouteAnswersWhileAllLoopsAreBlocked(t *testing.T) {
 		all := s.awaitAtLeast(`rota_eventloop_phase_seconds_total{worker="0"}`, stall)
 		quick := all.sum(`rota_eventloop_lag_seconds_bucket{worker="0",le="0.1"}`)
 		all.wantAtLeast(s, `rota_eventloop_lag_seconds_count{worker="0"}`, quick+150)
+	})
+}
+
+func TestChecksRunWhereHandlersDoAndOneThatPanicsFailsReadiness(t *testing.T) {
+	inBothModes(t, func(s *service) {
+		wantReadiness := func(want int) {
+			s.Helper()
+			if status, text, err := download(oneShot, s.adminURL+"/readyz"); status != want || strings.Contains(text, "database") {
+				s.Errorf("got %d %q, %v; want %d and no detail", status, text, err, want)
+			}
+		}
+		wantReadiness(http.StatusOK)
+		s.Must(os.WriteFile(filepath.Join(s.folder, outageFile), nil, 0o600))
+		wantReadiness(http.StatusServiceUnavailable)
+		s.process.AwaitLog("the database is down")
 	})
 }

@@ -33,11 +33,13 @@ const (
 	gathererVariable = "OBSERVE_TEST_GATHERER"
 	// releaseFile ends every hold, by appearing in the folder.
 	releaseFile = "release"
+	// outageFile fails the readiness check.
+	outageFile = "outage"
 )
 
 func runProgram(folder string) error {
 	srv := server.New(server.Config{Workers: 2, MaxLag: rig.Patience, Supervision: cluster.Supervision{HangTimeout: rig.Patience}})
-	admin := newProgramAdmin(srv)
+	admin := newProgramAdmin(srv, folder)
 	defer admin.Close()
 	mux, err := programRoutes(srv, folder)
 	if err != nil {
@@ -65,8 +67,8 @@ func runProgram(folder string) error {
 	return srv.Wait()
 }
 
-func newProgramAdmin(srv *server.Server) *observe.Admin {
-	var cfg observe.Config
+func newProgramAdmin(srv *server.Server, folder string) *observe.Admin {
+	cfg := observe.Config{Checks: []func(context.Context) error{checkDatabase(srv, folder)}}
 	if os.Getenv(gathererVariable) == "cached" {
 		cfg.Gatherer = prometheus.GathererFunc(sync.OnceValues[[]*dto.MetricFamily](prometheus.DefaultGatherer.Gather))
 	}
@@ -129,5 +131,19 @@ func hold(folder string, nap time.Duration) {
 		if _, err := os.Stat(filepath.Join(folder, releaseFile)); err == nil {
 			return
 		}
+	}
+}
+
+// checkDatabase stands for one that is opened only where handlers run.
+func checkDatabase(srv *server.Server, folder string) func(context.Context) error {
+	var outage *string
+	if srv.Role().Serves() {
+		outage = new(filepath.Join(folder, outageFile))
+	}
+	return func(context.Context) error {
+		if _, err := os.Stat(*outage); err == nil {
+			panic("the database is down")
+		}
+		return nil
 	}
 }

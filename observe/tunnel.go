@@ -1,6 +1,6 @@
 package observe
 
-// Processes ask each other for metrics and profiles as HTTP requests inside letters.
+// Processes ask each other for metrics, checks and profiles as HTTP requests inside letters.
 
 import (
 	"bytes"
@@ -63,6 +63,7 @@ func (a *Admin) joinProcesses() (leave func()) {
 		residents[reportChannel] = a.reports.receive
 	case cluster.WorkerProcess:
 		inner.HandleFunc("/debug/pprof/{name}", func(w http.ResponseWriter, r *http.Request) { serveProfile(w, r, "") })
+		inner.Handle(checksPath, a.readiness())
 		inner.HandleFunc(programPath, a.serveProgram)
 		residents[askChannel] = aside(func(bus.Letter) bus.Answer {
 			a.reports.send(false)

@@ -13,6 +13,7 @@ import (
 // CloseWrite sends what is queued, then FIN. Reading goes on, and the connection
 // closes once the peer has finished too.
 func (c *Conn) CloseWrite() {
+	c.mustBeOnLoop()
 	if !c.is(ending | closed) {
 		c.state |= ending
 		c.flushLater()
@@ -25,6 +26,7 @@ func (c *Conn) CloseWrite() {
 // closing sooner would answer late input with a reset, which destroys the reply.
 // Only OnClose is called afterwards. Further calls do nothing.
 func (c *Conn) Close() {
+	c.mustBeOnLoop()
 	if c.is(closing | closed) {
 		return
 	}
@@ -46,6 +48,7 @@ func (c *Conn) dismiss() {
 // Abort drops queued output and resets the connection. OnClose gets cause, or
 // [ErrAborted] if that is nil. Further calls do nothing.
 func (c *Conn) Abort(cause error) {
+	c.mustBeOnLoop()
 	if !c.is(closed) {
 		c.rareState().cause = cmp.Or(cause, ErrAborted)
 		c.state &^= sentFIN | leaving // which makes the release a reset

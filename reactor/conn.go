@@ -84,6 +84,8 @@ const (
 // is reports whether any of flags is set.
 func (c *Conn) is(flags state) bool { return c.state&flags != 0 }
 
+func (c *Conn) mustBeOnLoop() { seam.Open(c.origin.loop.Loop).MustBeOnLoop() }
+
 func (c *Conn) rareState() *rare {
 	if c.rare == nil {
 		c.rare = new(rare)
@@ -123,12 +125,14 @@ func (c *Conn) RemoteAddr() net.Addr { return c.stream.RemoteAddr() }
 // Pause stops reading, so that the peer's writes back up. No OnData or OnEnd
 // comes, and the read timeout stands still, until Resume.
 func (c *Conn) Pause() {
+	c.mustBeOnLoop()
 	c.state |= paused
 	c.updateReading()
 }
 
 // Resume undoes Pause.
 func (c *Conn) Resume() {
+	c.mustBeOnLoop()
 	if c.state &^= paused; c.withholding() {
 		c.replayWithheld()
 	}

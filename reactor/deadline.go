@@ -30,6 +30,7 @@ const (
 // Arriving bytes do not move the deadline: for an idle timeout, call it again in
 // OnData. It is O(1) and allocates nothing. See [TimeoutHandler] for what follows.
 func (c *Conn) SetReadTimeout(d time.Duration) {
+	c.mustBeOnLoop()
 	if c.is(closing | closed) {
 		return
 	}

@@ -61,7 +61,7 @@ type Loop struct {
 // New returns a loop, which holds descriptors until it has run. It is safe from any goroutine.
 func New(cfg Config) (*Loop, error) {
 	cfg, network, cfgErr := cfg.withDefaults()
-	phases, err := scheduler.New(scheduler.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted, SliceBudget: cfg.SliceBudget})
+	phases, err := scheduler.New(scheduler.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted, SliceBudget: cfg.SliceBudget, Debug: cfg.Debug})
 	if err := errors.Join(cfgErr, err); err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ const (
 //
 // Accepted bytes reach the kernel in order, or OnClose reports the loss.
 func (c *Conn) Write(p []byte) (more bool, err error) {
-	if c.is(ending | closed) {
+	if c.mustBeOnLoop(); c.is(ending | closed) {
 		return false, c.closedErr()
 	}
 	l := c.Loop()
@@ -116,6 +116,7 @@ func (c *Conn) wakeWaiters() {
 // does that anyway before it polls, so it is only for code that is about to compute for long, or
 // for output that must not wait for another connection's callback.
 func (c *Conn) Flush() {
+	c.mustBeOnLoop()
 	queued := c.output.Len()
 	if c.sendQueued(); !c.is(full) {
 		c.direct += int32(queued - c.output.Len()) // see Write

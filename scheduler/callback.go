@@ -23,7 +23,10 @@ type job struct {
 	values context.Context
 }
 
-func (l *Loop) job(r seam.Runner) job { return job{r, l.values} }
+func (l *Loop) job(r seam.Runner) job {
+	l.mustBeOnLoop()
+	return job{r, l.values}
+}
 
 // callback refuses nil while the caller at fault is still on the stack.
 func callback(fn func()) seam.Func {

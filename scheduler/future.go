@@ -75,7 +75,7 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 }
 
 func (f *Future[T]) settle(value T, err error) {
-	if f.settled {
+	if f.loop.mustBeOnLoop(); f.settled {
 		return
 	}
 	f.value, f.err, f.settled = value, err, true

@@ -19,6 +19,7 @@ type handle struct {
 }
 
 func (l *Loop) handle(kind resource.Kind, fn func()) handle {
+	l.mustBeOnLoop()
 	return handle{loop: l, fn: callback(fn), values: l.values, kind: kind}
 }
 

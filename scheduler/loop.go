@@ -31,6 +31,9 @@ type Config struct {
 	// A loop that is busy with other work gives them a fifth of its time, if that is more.
 	// The default is 0.5 ms.
 	SliceBudget time.Duration
+	// Debug makes a loop-only call from another goroutine panic, where it would corrupt the loop. That
+	// costs microseconds for each call. ROTA_DEBUG=on sets it for every loop.
+	Debug bool
 }
 
 type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
@@ -72,6 +75,7 @@ type Loop struct {
 
 	resources *resource.Tracker // nil unless tracked
 	fates     fates
+	insiders  *insiders // nil but in debug mode
 
 	refs      int   // handles that keep the loop alive
 	reserved  int   // deliveries that it must wait for, even when cancelled
@@ -89,10 +93,15 @@ func New(cfg Config) (*Loop, error) {
 	setting.Default(&problems, "SliceBudget", &cfg.SliceBudget, 500*time.Microsecond)
 	_, err := blockingPool()
 	problems.Add(err)
+	debug, err := debugWanted()
+	problems.Add(err)
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
 	l := &Loop{log: cmp.Or(cfg.Logger, slog.Default()), poller: newSleeper(), epoch: time.Now()}
+	if cfg.Debug || debug {
+		l.insiders = &insiders{numbers: map[string]bool{}}
+	}
 	l.busySince.Store(asleep)
 	l.meter.Init(l.epoch)
 	l.inbox.limit, l.slices.budget = cfg.MaxPosted, min(cfg.SliceBudget, longestDelay)
@@ -110,6 +119,9 @@ func New(cfg Config) (*Loop, error) {
 func (l *Loop) Run(ctx context.Context) error {
 	if l.started.Swap(true) {
 		return errors.New("scheduler: Run was already called on this loop")
+	}
+	if l.insiders != nil {
+		defer l.insiders.admit()()
 	}
 	l.ledger.Open(seam.Open(l))
 	procs.AddLoops(1)

@@ -22,6 +22,12 @@ func Offload[T any](t *Task, fn func(context.Context) (T, error), options ...Cal
 	return OffloadTo(t, nil, fn, options...)
 }
 
+// Offload is [Offload] for a function that returns no value.
+func (t *Task) Offload(fn func(context.Context) error, options ...CallOption) error {
+	_, err := Offload(t, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx) }, Named(callName(fn, options)))
+	return err
+}
+
 // Compute is [Offload] for work that keeps a core busy. Its pool runs one call
 // for each core, and raises GOMAXPROCS as [PoolConfig] describes.
 func Compute[T any](t *Task, fn func(context.Context) (T, error), options ...CallOption) (value T, err error) {

@@ -171,7 +171,16 @@ func (p *plumbing) Renew(t *Task) {
 }
 
 // Running reports whether the caller is t's own code.
-func (p *plumbing) Running(t *Task) bool { return p.loop.current == t }
+func (p *plumbing) Running(t *Task) bool {
+	p.loop.mustBeOnLoop()
+	return p.loop.current == t
+}
+
+// Debug reports whether the loop is in debug mode. It is safe from any goroutine.
+func (p *plumbing) Debug() bool { return p.loop.insiders != nil }
+
+// MustBeOnLoop panics, in debug mode, unless the caller is a callback or task of the loop.
+func (p *plumbing) MustBeOnLoop() { p.loop.mustBeOnLoop() }
 
 // Crash describes the result of recover, in a deferred function on any goroutine.
 func (*plumbing) Crash(recovered any) error { return newPanicError(recovered) }

@@ -225,6 +225,16 @@ func (t *Task) endContext() {
 }
 
 func (t *Task) mustBeRunning() {
+	if t.loop == nil || t.loop.insiders != nil || t.loop.current != t {
+		t.checkRunning()
+	}
+}
+
+// checkRunning is apart, so that its caller can be inlined.
+func (t *Task) checkRunning() {
+	if t.loop != nil {
+		t.loop.mustBeOnLoop()
+	}
 	if t.loop == nil || t.loop.current != t {
 		panic("scheduler: await outside the task: a callback, another task or another goroutine cannot await on it")
 	}
@@ -239,6 +249,7 @@ func matching(kind, cause error) error {
 }
 
 func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
+	l.mustBeOnLoop()
 	t.loop, t.body, t.node.Value = l, body, t
 	t.err, t.crash, t.values, t.untimed, t.deserted, t.route = nil, nil, nil, 0, false, nil
 	if t.ctx != nil {
@@ -302,6 +313,9 @@ func (t *taskMain) Run() {
 	}()
 	if t.record != nil {
 		defer t.loop.resources.Bind()()
+	}
+	if in := t.loop.insiders; in != nil {
+		defer in.admit()()
 	}
 	t.body.Run()
 	returned = true

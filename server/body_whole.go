@@ -1,8 +1,6 @@
 package server
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -94,28 +92,4 @@ func (r *Request) returnBody(result error) {
 
 func (r *Request) bodyTooLarge() error {
 	return Error(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is larger than %d bytes", r.maxBodyBytes))
-}
-
-// ReadJSON awaits the whole body, as BorrowBody does, and decodes it into v. Bad
-// JSON gives a [*StatusError] of 400 that says where it is wrong. As package json
-// requires, an UnmarshalJSON method must copy the bytes that it keeps.
-func (r *Request) ReadJSON(v any) error {
-	data, err := r.BorrowBody()
-	if err != nil {
-		return err
-	}
-	if err = json.Unmarshal(data, v); err == nil {
-		return nil
-	}
-	if _, misuse := errors.AsType[*json.InvalidUnmarshalError](err); misuse {
-		return err
-	}
-	// Other errors name Go types, which are not the client's business.
-	problem := "a value is not valid"
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		problem = fmt.Sprintf("%v at byte %d", syntax, syntax.Offset)
-	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		problem = fmt.Sprintf("unexpected %s for field %q", mismatch.Value, mismatch.Field)
-	}
-	return fmt.Errorf("%w: %w", Error(http.StatusBadRequest, "bad JSON: "+problem), err)
 }

@@ -73,7 +73,7 @@ func (w *Response) concludeBadly(err error) (whole bool) {
 	answer, unexpected := r.report(err)
 	switch {
 	case !w.committed:
-		return w.refuse(answer) == nil
+		return w.refuse(answer, err) == nil
 	case w.events != nil && errors.Is(r.task.Err(), cluster.ErrDraining):
 		return !unexpected // clients drop an unfinished event, so the stream may end anywhere
 	default:
@@ -82,8 +82,8 @@ func (w *Response) concludeBadly(err error) (whole bool) {
 }
 
 // refuse keeps the handler's other fields, such as Retry-After and those for CORS.
-func (w *Response) refuse(answer *StatusError) error {
-	text := answer.text() + "\n"
+func (w *Response) refuse(answer *StatusError, cause error) error {
+	contentType, body := w.errorBody(answer, cause)
 	w.trailer.reset()
 	w.header.err = nil
 	w.header.fields = slices.DeleteFunc(w.header.fields, func(f field) bool { return slices.ContainsFunc(bodyFields, f.is) })
@@ -92,10 +92,10 @@ func (w *Response) refuse(answer *StatusError) error {
 		w.header.Set("Retry-After", "1")
 	}
 	w.successor = nil
-	w.status, w.length = answer.Status, int64(len(text))
-	if err := w.commit(plainText, true); err != nil || !w.hasBody() {
+	w.status, w.length = answer.Status, int64(len(body))
+	if err := w.commit(contentType, true); err != nil || !w.hasBody() || len(body) == 0 {
 		return err
 	}
 	w.written = w.length
-	return w.request.transport.sendBody(bytesOf(text))
+	return w.request.transport.sendBody(body)
 }

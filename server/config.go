@@ -29,6 +29,9 @@ type Config struct {
 	Driver reactor.Driver
 	// Logger receives errors and panics. The default is [slog.Default].
 	Logger *slog.Logger
+	// Debug makes misuse panic with a clear message: a loop-only call from another goroutine, and a request or
+	// response that is used after its handler. It is for development, being many times slower. ROTA_DEBUG=on sets it too.
+	Debug bool
 	// OnStart runs as a task on each worker before anything is accepted. An error fails the start.
 	OnStart func(*scheduler.Task, *cluster.Worker) error
 	// OnStop runs as a task on each worker after its last handler has returned.
@@ -134,7 +137,7 @@ func (cfg *Config) cluster() cluster.Config {
 		Loop: reactor.Config{
 			Driver: cfg.Driver, Logger: withRequestAttrs(cfg.logger()), SliceBudget: cfg.SliceBudget, StallThreshold: cfg.StallThreshold,
 			Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout, LingerTimeout: cfg.LingerTimeout, DialTimeout: cfg.DialTimeout,
-			HandshakeTimeout: cfg.HandshakeTimeout, MaxHandshakes: cfg.MaxHandshakes, MaxPosted: cfg.MaxPosted,
+			HandshakeTimeout: cfg.HandshakeTimeout, MaxHandshakes: cfg.MaxHandshakes, MaxPosted: cfg.MaxPosted, Debug: cfg.Debug,
 		},
 	}
 }

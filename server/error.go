@@ -22,22 +22,32 @@ type StatusError struct {
 	Status int
 	// Message is the plain-text body. The default is the status's standard text.
 	Message string
+	// Err is the cause, if there is one. It is never sent. With a status from 500, it is logged.
+	Err error
 }
 
 // Error returns a [*StatusError].
-func Error(status int, message string) error { return &StatusError{status, message} }
+func Error(status int, message string) error { return &StatusError{Status: status, Message: message} }
 
-func (e *StatusError) Error() string { return fmt.Sprintf("%d %s", e.Status, e.text()) }
+func (e *StatusError) Error() string {
+	if e.Err != nil {
+		return fmt.Sprintf("%d %s: %v", e.Status, e.text(), e.Err)
+	}
+	return fmt.Sprintf("%d %s", e.Status, e.text())
+}
+
+// Unwrap returns Err.
+func (e *StatusError) Unwrap() error { return e.Err }
 
 func (e *StatusError) text() string { return cmp.Or(e.Message, http.StatusText(e.Status)) }
 
 var (
 	errInternal   = &StatusError{Status: http.StatusInternalServerError}
-	errDraining   = &StatusError{http.StatusServiceUnavailable, cluster.ErrDraining.Error()}
-	errHalfClosed = &StatusError{http.StatusBadRequest, "the client closed the connection"}
-	errBusy       = &StatusError{http.StatusTooManyRequests, "too many requests: try again shortly"}
-	errOverloaded = &StatusError{http.StatusServiceUnavailable, "the server is overloaded: try again shortly"}
-	errBodyCut    = &StatusError{http.StatusBadRequest, "the request's body ended early"}
+	errDraining   = &StatusError{Status: http.StatusServiceUnavailable, Message: cluster.ErrDraining.Error()}
+	errHalfClosed = &StatusError{Status: http.StatusBadRequest, Message: "the client closed the connection"}
+	errBusy       = &StatusError{Status: http.StatusTooManyRequests, Message: "too many requests: try again shortly"}
+	errOverloaded = &StatusError{Status: http.StatusServiceUnavailable, Message: "the server is overloaded: try again shortly"}
+	errBodyCut    = &StatusError{Status: http.StatusBadRequest, Message: "the request's body ended early"}
 )
 
 // classify returns what the client is told about a handler's error, and whether
@@ -50,7 +60,7 @@ func (r *Request) classify(err error) (answer *StatusError, unexpected bool) {
 		return errInternal, true
 	}
 	if answer, ok := errors.AsType[*StatusError](err); ok && answer.Status >= 400 && answer.Status <= 599 {
-		return answer, false
+		return answer, answer.Status >= 500 && answer.Err != nil
 	}
 	switch {
 	case errors.Is(err, cluster.ErrDraining):

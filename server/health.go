@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -18,7 +19,7 @@ const checkTimeout = 5 * time.Second
 // Readiness returns a handler that answers 200 while the server should get new clients, and otherwise 503:
 // before the start, from [Config.DrainDelay] before a stop drains, in a primary while no worker serves,
 // and when one of checks fails. Those run in order for each request, may block, and have 5 s together.
-// Their errors are logged, and not shown to the client.
+// Their errors and panics are logged, and not shown to the client.
 //
 // Mount it on any listener, of Rota or of net/http, and name its route in [Config.NeverShed].
 func (s *Server) Readiness(checks ...func(context.Context) error) http.Handler {
@@ -30,13 +31,22 @@ func (s *Server) Readiness(checks ...func(context.Context) error) http.Handler {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()
 		for i, check := range checks {
-			if err := check(ctx); err != nil {
+			if err := runCheck(ctx, check); err != nil {
 				failures.Do(func() { s.cfg.logger().Warn("a readiness check failed", "check", i+1, "error", err) })
 				return fmt.Errorf("check %d failed", i+1)
 			}
 		}
 		return nil
 	})
+}
+
+func runCheck(ctx context.Context, check func(context.Context) error) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
+		}
+	}()
+	return check(ctx)
 }
 
 // Liveness is [Server.Readiness] for whether the process needs a restart. It fails while one of its loops has

@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	errHeaderTimeout = &StatusError{http.StatusRequestTimeout, "the request's header took too long"}
-	errHeaderCut     = &StatusError{http.StatusBadRequest, "the request's header ended early"}
+	errHeaderTimeout = &StatusError{Status: http.StatusRequestTimeout, Message: "the request's header took too long"}
+	errHeaderCut     = &StatusError{Status: http.StatusBadRequest, Message: "the request's header ended early"}
 	errResponseCut   = errors.New("the handler failed in mid-response")
 )
 
@@ -223,7 +223,7 @@ func (s *http1Session) reject(answer *StatusError) {
 	}
 	s.framing = responseFraming{closeAfter: true}
 	s.request.beginMeasuring()
-	_ = s.response.refuse(answer) // the connection closes either way
+	_ = s.response.refuse(answer, nil) // the connection closes either way
 	s.request.endMeasuring(answer.Status)
 	s.conn.Close()
 	s.forgetExchange()
@@ -277,16 +277,16 @@ func (s *http1Session) retire() {
 	}
 	s.detach()
 	s.peer, s.headTimed, s.ended, s.closed, s.handedOver = nil, false, false, false, false
-	// One outsize request must not make a spare large for good.
+	// One outsize request must not make a spare large for good. In debug mode, one that was kept must fail its checks for good.
 	const keptHead = 4 << 10
-	if max(len(s.head), cap(s.ownHead), cap(s.scratch)) <= keptHead {
+	if max(len(s.head), cap(s.ownHead), cap(s.scratch)) <= keptHead && !seam.Open(s.loop.Loop).Debug() {
 		s.service.spares.put(s)
 	}
 }
 
 func asStatusError(err error) *StatusError {
 	if refusal, ok := errors.AsType[*http1.Error](err); ok {
-		return &StatusError{refusal.Status, refusal.Reason}
+		return &StatusError{Status: refusal.Status, Message: refusal.Reason}
 	}
 	return errInternal
 }

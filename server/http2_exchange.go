@@ -110,6 +110,7 @@ func (x *http2Exchange) conclude(result error) {
 	x.request.inHandler = false
 	x.request.closeBody(result)
 	x.whole = x.response.concludeMeasured(result)
+	x.request.lent = false
 }
 
 // Ended follows Run, outside the task.

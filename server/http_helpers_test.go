@@ -52,3 +52,20 @@ func TestRedirectEscapesItsLocationAndChecksItsStatus(t *testing.T) {
 		s.equal("status", c.reply().StatusCode, 500)
 	})
 }
+
+func TestStrictJSONRefusesUnknownFieldsAndASecondValue(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			var order struct{ Count int }
+			if err := r.ReadStrictJSON(&order); err != nil {
+				return err
+			}
+			return w.JSON(200, order.Count)
+		})
+		c := s.dial(httpPost("/", `{"count": 2}`))
+		c.want(200, "2")
+		c.send(httpPost("/", `{"cuont": 2}`)).want(400, "bad JSON: unknown field \"cuont\"\n")
+		c.send(httpPost("/", `{} {}`)).want(400, "bad JSON: invalid character '{' after top-level value at byte 4\n")
+		c.send(httpPost("/", "")).want(400, "bad JSON: unexpected end of JSON input at byte 0\n")
+	})
+}

@@ -7,7 +7,7 @@ import (
 )
 
 // Role returns the part that this process plays, which is known before the start.
-// In process mode all of the program runs in each, so open a database only outside a [cluster.Primary].
+// In process mode all of the program runs in each, so open a database only where [cluster.Role.Serves].
 func (s *Server) Role() cluster.Role { return s.cluster.Role() }
 
 // WorkerCount is [cluster.Cluster.WorkerCount]: the number of workers in all processes together.

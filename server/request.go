@@ -34,6 +34,7 @@ type Request struct {
 // requestState is the part that starts at zero for each request.
 type requestState struct {
 	outcome           route.Outcome
+	lent              bool // from its handler's start until its last line is logged
 	inHandler         bool
 	routed            bool
 	cancelOnDrain     bool
@@ -56,6 +57,7 @@ type requestState struct {
 
 // Method returns the method, such as "GET".
 func (r *Request) Method() string {
+	r.mustBeLent()
 	for _, common := range [...]string{http.MethodGet, http.MethodPost, http.MethodHead, http.MethodPut, http.MethodDelete} {
 		if string(r.method) == common {
 			return common
@@ -71,10 +73,14 @@ func (r *Request) Path() string {
 }
 
 // EscapedPath returns the path as it was sent.
-func (r *Request) EscapedPath() string { return string(r.path) }
+func (r *Request) EscapedPath() string {
+	r.mustBeLent()
+	return string(r.path)
+}
 
 // PathValue returns what a wildcard of the route's pattern matched, decoded, or "".
 func (r *Request) PathValue(name string) string {
+	r.mustBeLent()
 	if !r.routed {
 		return ""
 	}
@@ -91,10 +97,14 @@ func (r *Request) Pattern() string {
 }
 
 // RawQuery returns the query as it was sent, without the question mark.
-func (r *Request) RawQuery() string { return string(r.rawQuery) }
+func (r *Request) RawQuery() string {
+	r.mustBeLent()
+	return string(r.rawQuery)
+}
 
 // Query returns the query's parameters, leaving out malformed ones.
 func (r *Request) Query() url.Values {
+	r.mustBeLent()
 	if r.query == nil {
 		r.query, _ = url.ParseQuery(r.RawQuery())
 	}
@@ -102,19 +112,34 @@ func (r *Request) Query() url.Values {
 }
 
 // Host returns the host that the client asked for, with its port if it sent one.
-func (r *Request) Host() string { return string(r.host) }
+func (r *Request) Host() string {
+	r.mustBeLent()
+	return string(r.host)
+}
 
 // Proto returns the version of HTTP, such as "HTTP/1.1".
-func (r *Request) Proto() string { return r.transport.proto() }
+func (r *Request) Proto() string {
+	r.mustBeLent()
+	return r.transport.proto()
+}
 
 // Header returns the first value of the named field, in any letter case, or "".
-func (r *Request) Header(name string) string { return r.transport.header(name) }
+func (r *Request) Header(name string) string {
+	r.mustBeLent()
+	return r.transport.header(name)
+}
 
 // Headers returns a copy of all the header fields.
-func (r *Request) Headers() http.Header { return r.transport.headers() }
+func (r *Request) Headers() http.Header {
+	r.mustBeLent()
+	return r.transport.headers()
+}
 
 // Trailers returns the fields that followed the body, once that has been read to its end.
-func (r *Request) Trailers() http.Header { return r.transport.trailers() }
+func (r *Request) Trailers() http.Header {
+	r.mustBeLent()
+	return r.transport.trailers()
+}
 
 // Cookie returns the named cookie, or [http.ErrNoCookie].
 func (r *Request) Cookie(name string) (*http.Cookie, error) {
@@ -122,14 +147,21 @@ func (r *Request) Cookie(name string) (*http.Cookie, error) {
 }
 
 // ContentLength returns the body's length, or -1 if the client did not say.
-func (r *Request) ContentLength() int64 { return r.contentLength }
+func (r *Request) ContentLength() int64 {
+	r.mustBeLent()
+	return r.contentLength
+}
 
 // LocalAddr returns the address that the client connected to.
-func (r *Request) LocalAddr() net.Addr { return r.transport.localAddr() }
+func (r *Request) LocalAddr() net.Addr {
+	r.mustBeLent()
+	return r.transport.localAddr()
+}
 
 // RemoteAddr returns the client's address. Behind one of [Config.TrustedProxies] that
 // is taken from X-Forwarded-For, and has port 0 unless the proxy gave one.
 func (r *Request) RemoteAddr() net.Addr {
+	r.mustBeLent()
 	if client := r.forwardedClient(); client != nil {
 		return client
 	}
@@ -137,22 +169,32 @@ func (r *Request) RemoteAddr() net.Addr {
 }
 
 // TLS returns what the connection's handshake agreed, or nil without TLS. It must not be changed.
-func (r *Request) TLS() *tls.ConnectionState { return r.transport.tls() }
+func (r *Request) TLS() *tls.ConnectionState {
+	r.mustBeLent()
+	return r.transport.tls()
+}
 
 // Worker returns the worker that serves the request.
 func (r *Request) Worker() *cluster.Worker { return r.service.worker }
 
 // Task returns the handler's task, for awaiting. It is cancelled when the
 // connection is reset or a write fails.
-func (r *Request) Task() *scheduler.Task { return r.task }
+func (r *Request) Task() *scheduler.Task {
+	r.mustBeLent()
+	return r.task
+}
 
 // Context returns the task's context, which also ends when the handler returns.
 // Any goroutine may keep and use it.
-func (r *Request) Context() context.Context { return r.task.Context() }
+func (r *Request) Context() context.Context {
+	r.mustBeLent()
+	return r.task.Context()
+}
 
 // CancelOnDrain makes a graceful stop cancel this handler, with
 // [cluster.ErrDraining], and not wait for it. It suits a long poll.
 func (r *Request) CancelOnDrain() {
+	r.mustBeLent()
 	r.timeline.Stream()
 	if r.cancelOnDrain = true; r.warned() {
 		r.cancel(cluster.ErrDraining)
@@ -162,14 +204,22 @@ func (r *Request) CancelOnDrain() {
 // CancelOnHalfClose makes the client's FIN cancel this handler. That is how most
 // clients leave, but a few send it and still wait for the response.
 func (r *Request) CancelOnHalfClose() {
+	r.mustBeLent()
 	if r.cancelOnHalfClose = true; r.transport.peerFinished() {
 		r.cancel(errHalfClosed)
 	}
 }
 
 func (r *Request) begin() {
-	r.inHandler, r.maxBodyBytes, r.response.status = true, r.service.cfg.MaxBodyBytes, http.StatusOK
+	r.lent, r.inHandler, r.maxBodyBytes, r.response.status = true, true, r.service.cfg.MaxBodyBytes, http.StatusOK
 	r.beginMeasuring()
+}
+
+// mustBeLent cannot tell a request that has been lent again to another client, except in debug mode.
+func (r *Request) mustBeLent() {
+	if seam.Open(r.service.worker.Loop().Loop).MustBeOnLoop(); !r.lent {
+		panic(misuse)
+	}
 }
 
 // warned reports whether the request's connection has been told that its worker is draining.

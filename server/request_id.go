@@ -25,7 +25,7 @@ func AssignRequestID(next HandlerFunc) HandlerFunc {
 		}
 		w.Header().Set(requestIDField, scope.id)
 		r.identified = context.WithValue(r.Context(), logScopeKey{}, scope)
-		return r.task.With(r.identified, func() error { return next(w, r) })
+		return next.ServeContext(r.identified, w, r)
 	}
 }
 

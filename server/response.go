@@ -20,7 +20,7 @@ const (
 	// unknownLength is the length of a body that is streamed.
 	unknownLength = -1
 
-	misuse = "server: a request's body or response was used outside its handler: in a callback, on another goroutine, or after it returned"
+	misuse = "server: a request or its response was used outside its handler: in a callback, on another goroutine, or after it returned"
 )
 
 var errCommitted = errors.New("server: the response has already begun")
@@ -48,6 +48,7 @@ type responseState struct {
 	pipeErr         error // what its sink was ended with
 	events          *EventStream
 	accessLine      *accessLine
+	render          renderer
 }
 
 // Header returns the fields to send. Changes after the response has begun have no effect.
@@ -224,7 +225,7 @@ func (w *Response) mustBeInHandler() {
 // mustBeLent is for what does not await, which a handler's callbacks may do too.
 // A change to a pooled response would reach the next client.
 func (w *Response) mustBeLent() {
-	if !w.request.inHandler {
+	if w.request.mustBeLent(); !w.request.inHandler {
 		panic(misuse)
 	}
 }

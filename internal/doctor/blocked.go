@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	maxStackLines = 16
+	// A long stack keeps its innermost lines, which say what it is doing, and its outermost, which say for whom.
+	innerStackLines, outerStackLines = 4, 20
 
 	remedyComputing = "Slice the work with Task.Checkpoint or scheduler.Each, or move it to the CPU pool with scheduler.Compute."
 	remedyBlocking  = "Move a call that blocks to the blocking pool with scheduler.Offload, or serve the route with an http.Handler."
@@ -85,7 +86,10 @@ func (s stall) stackLines() []string {
 		return nil
 	}
 	lines := strings.Split(strings.ReplaceAll(strings.TrimSpace(s.Stack), "\t", "    "), "\n")
-	return lines[:min(len(lines), maxStackLines)]
+	if len(lines) <= innerStackLines+outerStackLines {
+		return lines
+	}
+	return slices.Concat(lines[:innerStackLines], []string{"..."}, lines[len(lines)-outerStackLines:])
 }
 
 func (c culprit) describe() string {

@@ -4,10 +4,10 @@ package resource
 // of tracked loops and of their tasks are kept by the number at the head of their stack trace.
 
 import (
-	"bytes"
-	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/rota/rota/internal/goroutine"
 )
 
 var bound struct {
@@ -26,17 +26,17 @@ func Here() *Tracker {
 }
 
 func lookUp() *Tracker {
-	goroutine := goroutineNumber()
+	number := goroutine.Number()
 	bound.mu.RLock()
 	defer bound.mu.RUnlock()
-	return bound.trackers[goroutine]
+	return bound.trackers[number]
 }
 
 // Bind has [Here] return t on the calling goroutine, until unbind is called.
 func (t *Tracker) Bind() (unbind func()) {
-	goroutine := goroutineNumber()
-	rebind(func() { bound.trackers[goroutine] = t })
-	return func() { rebind(func() { delete(bound.trackers, goroutine) }) }
+	number := goroutine.Number()
+	rebind(func() { bound.trackers[number] = t })
+	return func() { rebind(func() { delete(bound.trackers, number) }) }
 }
 
 // BindUntilClosed is Bind for as long as the loop lasts.
@@ -50,9 +50,4 @@ func rebind(change func()) {
 	}
 	change()
 	bound.count.Store(int64(len(bound.trackers)))
-}
-
-func goroutineNumber() string {
-	var head [40]byte // "goroutine 7 [running]:"
-	return string(bytes.Fields(head[:runtime.Stack(head[:], false)])[1])
 }

@@ -3,8 +3,8 @@
 //	site := servertest.HTTP(t, mux)
 //	response, err := site.Client.Get(site.URL + "/hello")
 //
-// The server logs to the test's output. When the test ends it is stopped gracefully,
-// and the test fails if something had to be cut off.
+// The server is in debug mode, and logs to the test's output. When the test ends it is
+// stopped gracefully, and the test fails if something had to be cut off.
 package servertest
 
 import (
@@ -37,6 +37,11 @@ func HTTP(t testing.TB, h server.Handler) *Site {
 	srv := newServer(t)
 	ln := srv.HTTP(AnyPort, h)
 	Start(t, srv)
+	return SiteOf(t, ln)
+}
+
+// SiteOf returns the site of a plain HTTP listener, after [Start].
+func SiteOf(t testing.TB, ln *cluster.Listener) *Site {
 	return newSite(t, "http://"+ln.Addr().String(), &http.Transport{})
 }
 
@@ -61,6 +66,9 @@ func TCP(t testing.TB, h server.TCPService) string {
 // Start runs a server that has its own settings or several listeners, each on [AnyPort].
 func Start(t testing.TB, srv *server.Server) {
 	t.Helper()
+	if srv.Role() != cluster.Standalone {
+		t.Fatalf("the server is in process mode, which would run the tests again in each worker: set its Mode to cluster.WorkerMode")
+	}
 	// Not the test's context, which ends before the clients' clean-up.
 	ctx, stop := context.WithCancel(context.Background())
 	if err := srv.Start(ctx); err != nil {
@@ -78,7 +86,8 @@ func Start(t testing.TB, srv *server.Server) {
 // newServer has two workers, so that the race detector sees state that they share.
 func newServer(t testing.TB) *server.Server {
 	return server.New(server.Config{
-		Mode: cluster.WorkerMode, Workers: 2, DrainTimeout: 10 * time.Second, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Mode: cluster.WorkerMode, Workers: 2, Debug: true, DrainTimeout: 10 * time.Second,
+		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 }
 

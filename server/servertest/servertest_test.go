@@ -162,3 +162,11 @@ func TestAConnectionThatIsCutOffFailsTheTest(t *testing.T) {
 		t.Errorf("the failures are %q", u.failures)
 	}
 }
+
+func TestServerInProcessModeIsRefusedBeforeItRunsTheTestsAgain(t *testing.T) {
+	t.Setenv("ROTA_MODE", "process")
+	u := runUserTest(t, func(t testing.TB) { servertest.Start(t, server.New(server.Config{})) })
+	if !strings.Contains(u.failures, "cluster.WorkerMode") {
+		t.Errorf("got %q", u.failures)
+	}
+}

@@ -1,0 +1,100 @@
+package server_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rota/rota/semaphore"
+	"github.com/rota/rota/server"
+)
+
+func renderAsJSON(r *server.Request, answer server.StatusError) (string, []byte) {
+	return "application/json", fmt.Appendf(nil, `{"error":%q,"path":%q}`, answer.Message, r.Path())
+}
+
+func TestRenderErrorsShapesEveryErrorAndKeepsItsLogAndFields(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.onLoop(func() { s.mux.Use(server.RenderErrors(renderAsJSON)) })
+		s.handle("/busy", httpFail(semaphore.ErrQueueFull))
+		s.handle("/secret", httpFail(errors.New("hunter2")))
+		s.handle("/panic", func(*server.Response, *server.Request) error { panic("bang") })
+		c := s.dial(httpHead("GET /missing"))
+		s.equal("type", c.want(404, `{"error":"Not Found","path":"/missing"}`).Header.Get("Content-Type"), "application/json")
+		s.equal("Retry-After", c.send(httpHead("GET /busy")).want(429, `{"error":"too many requests: try again shortly","path":"/busy"}`).Header.Get("Retry-After"), "1")
+		c.send(httpHead("GET /secret")).want(500, `{"error":"Internal Server Error","path":"/secret"}`)
+		c.send(httpHead("GET /panic")).want(500, `{"error":"Internal Server Error","path":"/panic"}`)
+		s.AwaitLog("hunter2")
+		s.AwaitLog("bang")
+	})
+}
+
+func TestRendererSeesTheCauseAndOneThatPanicsLeavesPlainText(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", server.RenderErrors(func(_ *server.Request, answer server.StatusError) (string, []byte) {
+			panic(fmt.Sprint("cannot render ", answer.Err))
+		})(httpFail(fmt.Errorf("order 7: %w", server.Error(http.StatusGone, "")))))
+		s.dial(httpHead("GET /")).want(410, "Gone\n")
+		s.AwaitLog("cannot render order 7: 410 Gone")
+	})
+}
+
+func TestCauseOfAStatusErrorIsNeverSentAndIsLoggedFrom500(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/mine", httpFail(&server.StatusError{Status: 404, Err: errors.New("no rows")}))
+		s.handle("/theirs", httpFail(&server.StatusError{Status: 502, Err: errors.New("the upstream hung up")}))
+		c := s.dial(httpHead("GET /mine"))
+		c.want(404, "Not Found\n")
+		s.wantNoFailureLogged()
+		c.send(httpHead("GET /theirs")).want(502, "Bad Gateway\n")
+		s.AwaitLog("the upstream hung up")
+	})
+}
+
+func TestTimeoutAnswers503AndSparesTheNextRequest(t *testing.T) {
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		limited := server.Timeout(time.Second)
+		s.handle("/sleep/{time}", limited(func(_ *server.Response, r *server.Request) error {
+			nap, _ := time.ParseDuration(r.PathValue("time"))
+			return r.Task().Sleep(nap)
+		}))
+		s.handle("/own", limited(httpFail(context.DeadlineExceeded)))
+		s.handle("/std", limited(server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			<-r.Context().Done()
+			http.Error(w, r.Context().Err().Error(), http.StatusGatewayTimeout)
+		}))))
+		c := s.dial(httpHead("GET /sleep/2s"))
+		c.want(503, "the request took too long\n")
+		s.AwaitLog("path=/sleep/2s")
+		c.send(httpHead("GET /sleep/900ms")).want(200, "")
+		c.send(httpHead("GET /own")).want(500, "Internal Server Error\n")
+		c.send(httpHead("GET /std")).want(504, "context deadline exceeded\n")
+	})
+}
+
+func TestMiddlewarePassesAValueToBothKindsOfHandlerForOneRequest(t *testing.T) {
+	type userKey struct{}
+	login := func(next server.HandlerFunc) server.HandlerFunc {
+		return func(w *server.Response, r *server.Request) error {
+			return next.ServeContext(context.WithValue(r.Context(), userKey{}, r.Header("User")), w, r)
+		}
+	}
+	whoAmI := func(w *server.Response, r *server.Request) error {
+		return w.Text(200, fmt.Sprint(r.Context().Value(userKey{})))
+	}
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/open", whoAmI)
+		s.handle("/loop", login(whoAmI))
+		s.handle("/std", login(server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, r.Context().Value(userKey{}))
+		}))))
+		c := s.dial(httpHead("GET /loop", "User: a") + httpHead("GET /open", "User: b") + httpHead("GET /std", "User: c"))
+		for _, user := range strings.Fields("a <nil> c") {
+			c.want(200, user)
+		}
+	})
+}
