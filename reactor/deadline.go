@@ -6,7 +6,7 @@ package reactor
 //
 // The peer is never blamed for the loop's delay: when a deadline has passed,
 // the I/O is first tried again, and the deadline counts only if it is still
-// past after the next poll.
+// past after a reprieve, which lasts as long as the loop was held up.
 
 import (
 	"math"
@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// retryGrace also gives the portable driver's goroutines time to run.
-	retryGrace = 5 * time.Millisecond
 	// progressChecks is how often in a write timeout the kernel is asked. A slow
 	// reader can take megabytes from it before the socket is writable again.
 	progressChecks = 4
@@ -82,13 +80,13 @@ func (t *connTimer) Run() {
 }
 
 func (c *Conn) checkRead(now time.Duration) {
-	switch {
+	switch reprieve := c.reprieve(readRetried); {
 	case now < c.readDue:
 		c.wakeBy(c.readDue)
-	case !c.is(readRetried):
+	case reprieve > 0:
 		c.state |= readRetried
 		c.stream.Retry()
-		c.readDue = now + retryGrace
+		c.readDue = now + reprieve
 		c.wakeBy(c.readDue)
 	default:
 		c.SetReadTimeout(0)
@@ -99,6 +97,10 @@ func (c *Conn) checkRead(now time.Duration) {
 		c.rareState().cause = ErrReadTimeout
 		c.Close()
 	}
+}
+
+func (c *Conn) reprieve(retried state) time.Duration {
+	return seam.Open(c.Loop().Loop).Reprieve(c.is(retried))
 }
 
 // watchProgress starts the write timeout, unless it is running and nothing has moved.
@@ -148,15 +150,15 @@ func (c *Conn) checkProgress(now time.Duration) {
 		rare.unsent = unsent
 		c.noteProgress()
 	}
-	switch {
+	switch reprieve := c.reprieve(writeRetried); {
 	case lingering && rare.unsent == 0:
 		c.finish()
 	case now-rare.progressAt < timeout:
 		c.checkAfter(min(timeout/progressChecks, c.Loop().cfg.LingerTimeout))
-	case !c.is(writeRetried):
+	case reprieve > 0:
 		c.state |= writeRetried
 		c.stream.Retry()
-		c.checkAfter(retryGrace)
+		c.checkAfter(reprieve)
 	default:
 		c.Abort(ErrWriteTimeout)
 	}

@@ -45,8 +45,8 @@ func (c *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			x.onLoop(func() { x.fail(errStreamClosed) })
 		case batch := <-x.batches:
 			err := batch.write(w, timeout)
-			x.onLoop(func() { x.written(batch, err) })
-			if batch.cut {
+			// A loop that has ended, as after the drain timeout, will send no last batch.
+			if heard := x.onLoop(func() { x.written(batch, err) }); batch.cut || !heard && !batch.last {
 				panic(http.ErrAbortHandler) // which resets the stream
 			}
 			if batch.last {

@@ -66,20 +66,19 @@ func (x *http2Exchange) awaitBodyBytes(t *scheduler.Task) error {
 		go x.read(budget.Piece(readAhead))
 	}
 	due := phases.After(u.credit)
-	// In the check phase, so that a read which ended during a stall of the loop still counts.
-	var verdict *scheduler.Immediate
-	timeout := x.loop.SetTimeout(u.credit, func() {
-		verdict = x.loop.SetImmediate(func() {
-			if !x.request.patient {
-				u.end(errBodyTimeout)
-				x.changed.Wake()
-			}
-		})
+	var timeout *scheduler.Timer
+	reprieved := false
+	timeout = x.loop.SetTimeout(u.credit, func() {
+		if reprieve := phases.Reprieve(reprieved); reprieve > 0 {
+			reprieved, due = true, phases.After(reprieve)
+			timeout.Reset(reprieve)
+		} else if !x.request.patient {
+			u.end(errBodyTimeout)
+			x.changed.Wake()
+		}
 	})
 	err := x.awaitClient(t, func() bool { return !u.reading || u.err != nil })
-	if timeout.Stop(); verdict != nil {
-		verdict.Stop()
-	}
+	timeout.Stop()
 	if !x.request.patient {
 		u.credit = max(due-phases.Clock(), 0)
 	}

@@ -63,6 +63,12 @@ var simulations atomic.Int64
 // Simulate runs test on a simulated network, and fails it if a socket is left open.
 func Simulate(t *testing.T, seed uint64, faults sim.Faults, test func(*Rig)) {
 	t.Helper()
+	returned := false // a goroutine that is left blocked makes synctest panic
+	defer func() {
+		if t.Failed() || !returned && !t.Skipped() {
+			t.Logf("the network's seed was %d; ROTA_SEED sets it", seed)
+		}
+	}()
 	synctest.Test(t, func(t *testing.T) {
 		r := &Rig{T: t, Driver: fmt.Sprint("sim", simulations.Add(1)), Logs: newLogs(t), sim: sim.New(seed, faults)}
 		t.Cleanup(driver.Register(r.Driver, r.sim))
@@ -70,12 +76,10 @@ func Simulate(t *testing.T, seed uint64, faults sim.Faults, test func(*Rig)) {
 			if open := r.sim.Open(); open > 0 {
 				t.Errorf("%d sockets were left open", open)
 			}
-			if t.Failed() {
-				t.Logf("the network's seed was %d; ROTA_SEED sets it", seed)
-			}
 		})
 		test(r)
 	})
+	returned = true
 }
 
 // Seed returns ROTA_SEED, or 1.

@@ -17,18 +17,14 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-const (
-	// retryGrace also gives the portable driver's goroutines time to run.
-	retryGrace = 5 * time.Millisecond
-	// pausedRecheck is how often a passed read deadline looks whether reading has resumed.
-	pausedRecheck = 100 * time.Millisecond
-)
+// pausedRecheck is how often a passed read deadline looks whether reading has resumed.
+const pausedRecheck = 100 * time.Millisecond
 
 type deadline struct {
 	at          atomic.Pointer[time.Time] // nil for none
 	checkQueued atomic.Bool
 	timer       *scheduler.Timer
-	retried     *time.Time // the value of at that has had its grace
+	retried     *time.Time // the value of at that has had its reprieve
 }
 
 func (c *conn) SetDeadline(t time.Time) error {
@@ -88,16 +84,17 @@ func (d *deadline) passed() bool {
 	return at != nil && !time.Now().Before(*at)
 }
 
-// expired reports whether d and its grace have passed. If they are yet to, it has check called then.
+// expired reports whether d and its reprieve have passed. If they are yet to, it has check called then.
 func (d *deadline) expired(l *eventLoop, check func()) bool {
 	d.stop()
-	switch now, at := time.Now(), d.at.Load(); { // the clock first: see setDeadline
+	now, at := time.Now(), d.at.Load() // the clock first: see setDeadline
+	switch reprieve := seam.Open(l.rota.Loop).Reprieve(d.retried == at); {
 	case at == nil:
 	case now.Before(*at):
 		d.wakeAfter(l, at.Sub(now), check)
-	case d.retried != at:
+	case reprieve > 0:
 		d.retried = at
-		d.wakeAfter(l, retryGrace, check)
+		d.wakeAfter(l, reprieve, check)
 	default:
 		return true
 	}
