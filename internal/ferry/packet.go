@@ -3,6 +3,7 @@ package ferry
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"net/netip"
 	"time"
 )
@@ -92,6 +93,11 @@ func (f *fields) number() int {
 	return int(n)
 }
 
+func (f *fields) milliseconds() time.Duration {
+	const most = math.MaxInt64/time.Millisecond - 1 // more would turn negative, which means no timeout
+	return min(time.Duration(f.number()), most) * time.Millisecond
+}
+
 // length reads the number of things that follow, each of a byte or more.
 func (f *fields) length() int {
 	n := f.number()
@@ -110,7 +116,7 @@ func (f *fields) string() (s []byte) {
 
 func parseParcel(b []byte) (Parcel, error) {
 	f := fields{rest: b}
-	p := Parcel{Kind: Kind(f.number()), Listener: f.number(), ReadTimeout: time.Duration(f.number()) * time.Millisecond}
+	p := Parcel{Kind: Kind(f.number()), Listener: f.number(), ReadTimeout: f.milliseconds()}
 	err := errors.Join(p.Remote.UnmarshalBinary(f.string()), p.Local.UnmarshalBinary(f.string()))
 	p.Unread = append(p.Unread, f.string()...)
 	return p, errors.Join(err, f.err)

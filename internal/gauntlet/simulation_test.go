@@ -62,7 +62,7 @@ func newPlan(seed uint64) plan {
 			Delay: pick(random, 0, 0.05, 0.5), MaxDelay: pick(random, 100*time.Microsecond, 2*time.Millisecond),
 		},
 		cfg: server.Config{
-			Mode: cluster.WorkerMode, Workers: 1 + random.IntN(3), Debug: oneIn(random, 10),
+			Workers: 1 + random.IntN(3), Debug: oneIn(random, 10),
 			Policy:         pick(random, cluster.RoundRobin, cluster.LeastConnections, cluster.SourceHash),
 			MaxConnections: pick(random, 0, 0, 0, 3), MaxGoroutines: pick(random, 0, 0, 2),
 			Watermarks:    pick(random, backpressure.Watermarks{}, backpressure.Watermarks{High: 1 << 10, Low: 1 << 8}),
@@ -80,13 +80,9 @@ func (p plan) play(r *rig.Rig) *world {
 		defer func() { r.Must(backpressure.SetMemoryBudget(ample)) }()
 	}
 	certificate := testcert.New(r, "localhost")
-	p.cfg.Driver, p.cfg.Logger = reactor.Driver(r.Driver), r.Logger
-	s, err := newSite(p.cfg, certificate.Server())
-	r.Must(err)
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	wait, err := s.start(ctx)
-	r.Must(err)
+	s, wait := launch(ctx, r, p.cfg, certificate)
 
 	hurried, stopped := p.cfg.DrainTimeout < timeout, func() bool { return ctx.Err() != nil }
 	w := &world{
@@ -115,6 +111,15 @@ func (p plan) play(r *rig.Rig) *world {
 		r.Logf("faults: %+v; stop at %v; budget: %d; %+v", p.faults, p.stopAt, p.budget, p.cfg)
 	}
 	return w
+}
+
+func launch(ctx context.Context, r *rig.Rig, cfg server.Config, certificate testcert.Cert) (s *site, wait func() error) {
+	cfg.Mode, cfg.Driver, cfg.Logger = cluster.WorkerMode, reactor.Driver(r.Driver), r.Logger
+	s, err := newSite(cfg, certificate.Server())
+	r.Must(err)
+	wait, err = s.start(ctx)
+	r.Must(err)
+	return s, wait
 }
 
 func (p plan) watchLimits(s *site) (stop func()) {

@@ -4,23 +4,33 @@ import (
 	"bufio"
 	"io"
 	"net/http"
+	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/rota/rota/internal/property"
 )
 
-// FuzzRequest looks for input that could smuggle a request between this
-// package and net/http: both accept it, but end it in different places.
+// FuzzRequest looks for input whose meaning depends on how it is cut, and for input that could smuggle
+// a request between this package and net/http: both accept it, but end it in different places.
 func FuzzRequest(f *testing.F) {
 	for _, input := range samples() {
-		f.Add(input + "hello" + plaintext)
+		f.Add(input+"hello"+plaintext, uint64(1))
 	}
 	for body := range chunked {
-		f.Add(post + "Transfer-Encoding: chunked\r\n\r\n" + body + plaintext)
+		f.Add(post+"Transfer-Encoding: chunked\r\n\r\n"+body+plaintext, uint64(1))
 	}
-	f.Fuzz(func(t *testing.T, input string) {
+	f.Fuzz(func(t *testing.T, input string, cuts uint64) {
 		lim := Limits{RequestLine: 256, HeaderBytes: 512, HeaderCount: 16}
 		h := parseBothWays(t, input, lim)
+		step := property.Steps(cuts)
+		if cut := parse(input, lim, step); !reflect.DeepEqual(cut, h) {
+			t.Fatalf("cut:   %+v\nwhole: %+v", cut, h)
+		}
 		rest := input[h.n:]
+		if cut, uncut := decode(rest, lim, step), decode(rest, lim, whole); !reflect.DeepEqual(cut, uncut) {
+			t.Fatalf("as chunks\ncut:   %+v\nwhole: %+v", cut, uncut)
+		}
 		if h.n == 0 || h.length > int64(len(rest)) {
 			return
 		}

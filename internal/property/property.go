@@ -3,6 +3,7 @@ package property
 
 import (
 	"flag"
+	"math/rand/v2"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -19,4 +20,10 @@ func init() {
 func Check(t *testing.T, holds func(*rapid.T)) {
 	t.Helper()
 	rapid.Check(t, holds)
+}
+
+// Steps returns the sizes of the pieces to cut input into, from 1 to 64 and mostly small.
+func Steps(seed uint64) func() int {
+	random := rand.New(rand.NewPCG(seed, 0))
+	return func() int { return 1 + random.IntN(1<<random.IntN(7)) }
 }
