@@ -29,6 +29,8 @@ const NoStallReports time.Duration = -1
 
 // Config tunes a loop and its connections. A zero field takes its default.
 type Config struct {
+	_ setting.Growable
+
 	// Driver is by default the best that the system has.
 	Driver Driver
 	// Logger receives panics and warnings. The default is [slog.Default].

@@ -6,7 +6,7 @@ package reactor
 //
 // The peer is never blamed for the loop's delay: when a deadline has passed,
 // the I/O is first tried again, and the deadline counts only if it is still
-// past after a reprieve, which lasts as long as the loop was held up.
+// past after a reprieve, which is longer if the loop has just stalled.
 
 import (
 	"math"

@@ -143,16 +143,23 @@ func TestQuietTimeBeforeAStallIsNotHeldAgainstThePeer(t *testing.T) {
 }
 
 func TestPeerThatWaitedForAStalledLoopHasTimeToAnswer(t *testing.T) {
-	onVirtualTime(t, reactor.Config{}, func(w *world) {
-		p, client := w.accept(echo)
-		timeouts := w.timeouts(p)
-		w.do(func() {
-			p.SetReadTimeout(time.Second)
-			put(p.Conn, []byte("go on")) // it leaves only after the stall
-			time.Sleep(2 * time.Second)
+	for _, inTimer := range []bool{false, true} {
+		onVirtualTime(t, reactor.Config{}, func(w *world) {
+			p, client := w.accept(echo)
+			timeouts := w.timeouts(p)
+			stall := func() {
+				p.SetReadTimeout(time.Second)
+				put(p.Conn, []byte("go on")) // it leaves only after the stall
+				time.Sleep(2 * time.Second)
+			}
+			if inTimer {
+				w.do(func() { p.Loop().SetTimeout(0, stall) })
+			} else {
+				w.do(stall)
+			}
+			w.wantBytes(client, []byte("go on"))
+			resumed := time.Now()
+			w.wantAbout(rig.Receive(w, timeouts).Sub(resumed), 2*time.Second)
 		})
-		w.wantBytes(client, []byte("go on"))
-		resumed := time.Now()
-		w.wantAbout(rig.Receive(w, timeouts).Sub(resumed), 2*time.Second)
-	})
+	}
 }

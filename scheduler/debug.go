@@ -1,26 +1,12 @@
 package scheduler
 
 import (
-	"fmt"
-	"os"
-	"strings"
 	"sync"
 
 	"github.com/rota/rota/internal/goroutine"
 )
 
 const debugVariable = "ROTA_DEBUG"
-
-func debugWanted() (bool, error) {
-	switch text := os.Getenv(debugVariable); strings.ToLower(strings.TrimSpace(text)) {
-	case "", "off", "0", "false", "no":
-		return false, nil
-	case "on", "1", "true", "yes":
-		return true, nil
-	default:
-		return false, fmt.Errorf("%s is %q: write on or off", debugVariable, text)
-	}
-}
 
 // insiders are the goroutines that may touch a running loop: its own, and those of its tasks.
 type insiders struct {

@@ -23,6 +23,8 @@ import (
 
 // Config tunes a loop. A zero field takes its default.
 type Config struct {
+	_ setting.Growable
+
 	// Logger receives panics, starvation reports and failures that nobody observed. The default is [slog.Default].
 	Logger *slog.Logger
 	// MaxPosted bounds the functions waiting in [Loop.Post]. The default is 65,536.
@@ -47,6 +49,7 @@ type Loop struct {
 	epoch           time.Time
 	now             time.Duration // the clock's last reading, since epoch
 	turns           uint64        // begun so far
+	lenientUntil    time.Duration // towards peers, after a stall
 	callsSinceClock int
 	untimed         bool // a callback has run since the phase began
 
@@ -93,7 +96,7 @@ func New(cfg Config) (*Loop, error) {
 	setting.Default(&problems, "SliceBudget", &cfg.SliceBudget, 500*time.Microsecond)
 	_, err := blockingPool()
 	problems.Add(err)
-	debug, err := debugWanted()
+	debug, err := setting.Switch(debugVariable, false)
 	problems.Add(err)
 	if err := problems.Err(); err != nil {
 		return nil, err

@@ -14,8 +14,9 @@ func (l *Loop) poll() {
 	// Announce the sleep before looking at the inbox: a poster then either is
 	// seen here or sees the flag and wakes the poller.
 	l.inbox.sleeping.Store(true)
-	l.busySince.Store(asleep)
+	busySince := time.Duration(l.busySince.Swap(asleep))
 	from := l.clock()
+	l.noteBusy(from-busySince, from)
 	timeout, due := l.outlook().pollTimeout(), vitals.Never
 	if timeout != seam.Forever {
 		due = from + timeout

@@ -24,6 +24,8 @@ const (
 
 // PoolConfig describes a pool. A zero field takes its default.
 type PoolConfig struct {
+	_ setting.Growable
+
 	// Name labels its metrics. The default is the file and line that made it.
 	Name string
 	// Size is how many calls run at once. The default is 64, or one for each core if CPU is set.

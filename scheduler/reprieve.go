@@ -5,15 +5,25 @@ import "time"
 const (
 	// shortestReprieve covers a poll, and gives the goroutines between a socket and its loop time to run.
 	shortestReprieve = 5 * time.Millisecond
+	// longestReprieve keeps a process that was suspended for hours from going as long without timeouts.
+	longestReprieve = 10 * time.Second
 	// A turn this long is a stall, and not a busy loop's usual pace, which must not put deadlines off for ever.
 	longStall = time.Second
 )
 
-// Reprieve returns how much longer a peer has whose deadline has just passed, or 0 if it has had its chance.
-// That is as long as the loop has gone without polling, since the peer may have been waiting for the loop.
-func (p *plumbing) Reprieve(hadOne bool) time.Duration {
-	if busy := p.Busy(); !hadOne || busy >= longStall {
-		return max(busy, shortestReprieve)
+// noteBusy is told how long the loop has gone without polling. After a stall, no deadline
+// counts for as long again, since its peer may have been waiting for the loop.
+func (l *Loop) noteBusy(busy, now time.Duration) {
+	if busy >= longStall {
+		l.lenientUntil = max(l.lenientUntil, now+min(busy, longestReprieve))
 	}
-	return 0
+}
+
+// Reprieve returns how much longer a peer has whose deadline has just passed, or 0 if it has had its chance.
+func (p *plumbing) Reprieve(hadOne bool) time.Duration {
+	l, busy, now := p.loop, p.Busy(), p.Clock()
+	if l.noteBusy(busy, now); hadOne {
+		return max(l.lenientUntil-now, 0)
+	}
+	return max(l.lenientUntil-now, min(busy, longestReprieve), shortestReprieve)
 }

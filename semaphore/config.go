@@ -12,6 +12,8 @@ const NoQueue = -1
 
 // Config describes a semaphore. A zero field takes its default.
 type Config struct {
+	_ setting.Growable
+
 	// Name labels its metrics, where those of one name add up. The default is the file and line that made it.
 	Name string
 	// Limit is the total weight that may be held at once. It has no default.

@@ -80,7 +80,7 @@ func TestRequestsThatNeitherServerGivesAHandlerGetTheSameStatus(t *testing.T) {
 			httpHead("POST /", httpLength(1), httpLength(2)): 400,
 			httpHead("POST /", httpChunked, "Trailer: content-length") + httpChunk(""): 400,
 			httpHead("GET /", "Expect: more"):                                          417,
-			httpHead("POST /", "Transfer-Encoding: gzip"):                              501,
+			httpHead("POST /", "Transfer-Encoding: gzip, chunked"):                     501,
 		} {
 			reference, rota := p.play(stdScript{handler: stdStatus(299), request: request})
 			if want := fmt.Sprint("status ", status); reference[0] != want || rota[0] != want {

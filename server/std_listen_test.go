@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testcert"
 	"github.com/rota/rota/server"
 )
 
@@ -52,5 +54,15 @@ func TestListenAndServeReturnsWhyItCannotListen(t *testing.T) {
 		if err := server.ListenAndServe(address, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("on %s: got %v, want an error with %q", address, err, want)
 		}
+	}
+}
+
+func TestListenAndServeTLSReturnsWhyItCannotServe(t *testing.T) {
+	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	for _, want := range []string{"cert.pem", "no-such-service"} {
+		if err := server.ListenAndServeTLS("127.0.0.1:no-such-service", certFile, keyFile, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+		testcert.New(t, "localhost").Write(t, certFile, keyFile)
 	}
 }

@@ -27,6 +27,8 @@ var (
 
 // TopicsConfig describes a [Topics]. A zero field takes its default.
 type TopicsConfig struct {
+	_ setting.Growable
+
 	// Name identifies these topics to the other processes in process mode, where
 	// a program that has more than one Topics must give each a name of its own.
 	Name string

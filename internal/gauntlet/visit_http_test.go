@@ -34,6 +34,9 @@ type request struct {
 
 func (v *visit) newRequest(path string, size int) *request {
 	r := &request{order: order{key: v.random.Uint64(), size: size}}
+	if path == "/stall" && v.stall > timeout {
+		v.stalled.Store(true)
+	}
 	method, body := http.MethodGet, io.Reader(nil)
 	if slices.Contains(bodyPaths, path) {
 		if method, body = http.MethodPost, bytes.NewReader(r.payload()); oneIn(v.random, 2) {
@@ -119,7 +122,7 @@ func (v *visit) volley(in *bufio.Reader, last bool) (err error) {
 	}
 	defer v.ask(text, last)()
 	for _, r := range requests {
-		response, failed := http.ReadResponse(in, r.Request) //nolint:bodyclose // judge does
+		response, failed := http.ReadResponse(in, r.Request)
 		v.answering = v.answering || failed == nil
 		if err = v.judge(r, response, failed); err == nil && response.Close {
 			err = errOver
@@ -147,7 +150,7 @@ func (v *visit) speakHTTP2() error {
 	for i := range results {
 		r := v.anyRequest(16 << 10) // more could block the client under a mutex
 		streams.Go(func() {
-			response, err := conn.RoundTrip(r.Request) //nolint:bodyclose // judge does
+			response, err := conn.RoundTrip(r.Request)
 			// A client may send these again, as the server says that it never began them.
 			refused := err != nil && v.draining() && (strings.Contains(err.Error(), "graceful shutdown GOAWAY") || conn.Err() != nil || strings.Contains(err.Error(), "not usable"))
 			if err = v.judge(r, response, err); !refused && !errors.Is(err, errOver) {
@@ -162,7 +165,7 @@ func (v *visit) speakHTTP2() error {
 func (v *visit) followEvents() error {
 	r := v.newRequest("/events", 1+v.random.IntN(50))
 	defer v.ask(r.text(), false)()
-	response, err := http.ReadResponse(bufio.NewReader(v.conn), r.Request) //nolint:bodyclose // that would wait for its end
+	response, err := http.ReadResponse(bufio.NewReader(v.conn), r.Request)
 	if err != nil || response.StatusCode != http.StatusOK {
 		return v.judge(r, response, err)
 	}
@@ -172,7 +175,7 @@ func (v *visit) followEvents() error {
 		line, err := lines.ReadString('\n')
 		data, isData := strings.CutPrefix(line, "data: ")
 		switch {
-		case err == io.EOF && v.draining(): //nolint:errorlint // a clean end
+		case err == io.EOF && v.draining():
 			return nil
 		case err != nil:
 			return err

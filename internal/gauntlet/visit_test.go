@@ -33,6 +33,7 @@ type world struct {
 	// draining reports whether a stop or a reload has begun, and stopped whether the listeners may have closed.
 	draining, stopped func() bool
 
+	stalled         atomic.Bool // some loop was asked to stall past the timeouts
 	served, excused atomic.Int64
 }
 
@@ -139,6 +140,8 @@ func (v *visit) excuses(err error) bool {
 		return v.stopped()
 	case v.lossy || v.wire.guilty():
 		return true
+	case v.door == relayDoor && v.stalled.Load(): // to the relay, that loop is a slow peer
+		return true
 	case v.door == netDoor && v.draining(): // net/http closes these, as it sees fit
 		return true
 	case (v.crowded || v.door == relayDoor) && v.stopped():
@@ -175,9 +178,9 @@ func expect(from io.Reader, want []byte, progress *atomic.Int64) error {
 		got += n
 		progress.Store(int64(got))
 		switch {
-		case err == io.EOF && got < len(want): //nolint:errorlint // as io.Reader promises
+		case err == io.EOF && got < len(want):
 			return wrong("%d bytes of %d were passed off as whole", got, len(want))
-		case err == io.EOF: //nolint:errorlint // as above
+		case err == io.EOF:
 			return nil
 		case err != nil:
 			return fmt.Errorf("after %d bytes of %d: %w", got, len(want), err)

@@ -133,13 +133,14 @@ var refused = map[int][]string{
 		post + "Transfer-Encoding: gzip\r\nContent-Length: 1\r\n\r\n",
 		post + "Transfer-Encoding:\r\n", post + "Transfer-Encoding: chunked,\r\n",
 		post + "Transfer-Encoding: chunked, gzip\r\n",
+		post + "Transfer-Encoding: identity\r\n\r\n",
+		post + "Transfer-Encoding: chun\u212aed\r\n\r\n",
 		post + "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n",
 		"POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n",
 	},
 	417: {post + "Expect: 200-ok\r\n\r\n", post + "Expect: 100-continue, more\r\n\r\n"},
 	501: {
-		post + "Transfer-Encoding: gzip, chunked\r\n\r\n", post + "Transfer-Encoding: identity\r\n\r\n",
-		post + "Transfer-Encoding: chun\u212aed\r\n\r\n",
+		post + "Transfer-Encoding: gzip, chunked\r\n\r\n",
 	},
 	505: {"PRI * HTTP/2.0\r\n", "GET / HTTP/0.9\n"},
 }

@@ -152,6 +152,8 @@ func (p *Parser) conclude() error {
 			return errCodingVersion
 		case p.seen&sawLength != 0:
 			return errLengthAndCoded
+		case p.seen&sawChunked == 0: // so the body has no end (RFC 9112, section 6.3)
+			return errCodingOrder
 		case p.seen&sawOtherCoding != 0:
 			return errCodingUnknown
 		}

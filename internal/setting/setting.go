@@ -5,6 +5,8 @@ package setting
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 )
 
 // Problems collects what is wrong with a config, so that all of it is reported at once.
@@ -36,3 +38,20 @@ func AtMost(p *Problems, name string, value, limit int) {
 		p.Add(fmt.Errorf("%s is %d: it must be at most %d", name, value, limit))
 	}
 }
+
+// Switch reads an environment variable that is on or off, or fallback if it is empty.
+func Switch(variable string, fallback bool) (bool, error) {
+	switch text := os.Getenv(variable); strings.ToLower(strings.TrimSpace(text)) {
+	case "":
+		return fallback, nil
+	case "on", "1", "true", "yes":
+		return true, nil
+	case "off", "0", "false", "no":
+		return false, nil
+	default:
+		return false, fmt.Errorf("%s is %q: it must be on or off", variable, text)
+	}
+}
+
+// Growable is a blank first field that makes a config incomparable, so that a later release can add fields of any type.
+type Growable [0]func()

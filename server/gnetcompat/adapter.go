@@ -20,6 +20,8 @@ var errNotRunning = errors.New("gnetcompat: start the server with Adapter.Run, w
 
 // Config tunes an [Adapter]. A zero field takes its default.
 type Config struct {
+	_ setting.Growable
+
 	// Ticker turns OnTick on, like [gnet.WithTicker].
 	Ticker bool
 	// MaxInbound bounds the input that OnTraffic may leave unconsumed. More closes

@@ -38,7 +38,7 @@ func FuzzFrames(f *testing.F) {
 			t.Fatalf("cut:   %q\nwhole: %q", cut, whole)
 		}
 		for in := bytes.NewReader(whole); in.Len() > 0; {
-			sent, err := ws.ReadFrame(in)
+			sent, err := ws.ReadFrame(in) //nolint:staticcheck // it is all in memory
 			op := sent.Header.OpCode
 			if err != nil || ws.CheckHeader(sent.Header, ws.StateClientSide) != nil || op == ws.OpText && !utf8.Valid(sent.Payload) || op == ws.OpClose && in.Len() > 0 {
 				t.Fatalf("it sent %q", whole)

@@ -40,7 +40,8 @@ func (p *port) Accept() (driver.Socket, error) {
 	case unix.EAGAIN:
 		p.untuned = false
 		return nil, nil
-	case unix.ECONNABORTED, unix.EINTR:
+	// Linux reports here what has already gone wrong with one connection, which must not delay the next.
+	case unix.ECONNABORTED, unix.EINTR, unix.EPROTO, unix.ENETDOWN, unix.ENETUNREACH, unix.EHOSTDOWN, unix.EHOSTUNREACH, unix.ENONET:
 		return p.Accept()
 	default:
 		return nil, os.NewSyscallError("accept", errno)

@@ -5,15 +5,13 @@ package epoll
 // and has started no thread. The layouts are those of linux/io_uring.h.
 
 import (
-	"fmt"
-	"os"
-	"strings"
 	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/setting"
 )
 
 const ringVariable = "ROTA_IO_URING"
@@ -68,12 +66,8 @@ type ring struct {
 
 // newRing returns nil if rings are turned off, or the system has none to give, as in most containers.
 func newRing() (*ring, error) {
-	switch text := os.Getenv(ringVariable); strings.ToLower(strings.TrimSpace(text)) {
-	case "", "on", "1", "true", "yes":
-	case "off", "0", "false", "no":
-		return nil, nil
-	default:
-		return nil, fmt.Errorf("%s is %q: it must be on or off", ringVariable, text)
+	if wanted, err := setting.Switch(ringVariable, true); !wanted {
+		return nil, err
 	}
 	params := ringParams{flags: setupSubmitAll}
 	fd, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, driver.Batch, uintptr(unsafe.Pointer(&params)), 0)

@@ -1,0 +1,91 @@
+package scheduler
+
+// This file is the loop's side of a task: starting it, resuming it and ending it.
+
+import (
+	"context"
+
+	"github.com/rota/rota/internal/resource"
+	"github.com/rota/rota/internal/seam"
+)
+
+func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
+	l.mustBeOnLoop()
+	t.loop, t.body, t.node.Value = l, body, t
+	t.err, t.crash, t.values, t.untimed, t.deserted, t.route = nil, nil, nil, 0, false, nil
+	if t.ctx != nil {
+		t.endContext()
+	}
+	l.tasks.PushBack(&t.node)
+	l.liveTasks++
+	if l.stopped != nil {
+		t.err = matching(context.Canceled, l.stopped)
+	}
+	t.record = l.resources.Begin(resource.Task, "")
+}
+
+func (t *Task) resume() {
+	l := t.loop
+	if t.record != nil {
+		defer t.record.Enter().Leave()
+	}
+	if t.coro == nil {
+		t.coro = l.coros.Get((*taskMain)(t))
+	}
+	outer := l.values
+	l.current, l.values = t, t.values
+	if t.route != nil {
+		l.meter.SetRoute(t.route)
+	}
+	ended := l.coros.Resume(t.coro)
+	if t.route != nil {
+		l.meter.SetRoute(nil)
+	}
+	l.current, l.values = nil, outer
+	if !ended {
+		return
+	}
+	t.coro = nil
+	l.tasks.Remove(&t.node)
+	l.liveTasks--
+	t.record.End()
+	t.endContext()
+	if t.crash != nil {
+		t.body.Ended(t.crash)
+	} else {
+		t.body.Ended(nil)
+	}
+}
+
+// A task plays three parts as a callback; these names keep them out of its API.
+type (
+	taskMain   Task
+	taskResume Task
+	taskWake   Task
+)
+
+// Run recovers on the task's own stack, which would be lost any later.
+func (t *taskMain) Run() {
+	returned := false
+	defer func() {
+		if !returned {
+			t.crash = newPanicError(recover())
+		}
+	}()
+	if t.record != nil {
+		defer t.loop.resources.Bind()()
+	}
+	if in := t.loop.insiders; in != nil {
+		defer in.admit()()
+	}
+	t.body.Run()
+	returned = true
+}
+
+func (t *taskResume) Run() {
+	if t.woken = false; t.node.Linked() {
+		(*Task)(t).resume()
+	}
+}
+
+func (t *taskWake) Run() { (*Task)(t).wake() }

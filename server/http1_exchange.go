@@ -1,0 +1,91 @@
+package server
+
+// This file begins and ends one request of a session.
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+
+	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/seam"
+)
+
+func (s *http1Session) beginExchange(head []byte) {
+	p, r := &s.parser, &s.request
+	if p.ContentLength != 0 {
+		s.ownHead = append(s.ownHead[:0], head...)
+		head = s.ownHead
+	}
+	s.head, s.headTimed = head, false
+	r.method, r.path, r.rawQuery, r.host = p.Method.Of(head), p.Path.Of(head), p.Query.Of(head), p.Host.Of(head)
+	if len(r.path) == 0 && string(r.method) != http.MethodConnect {
+		r.path = bytesOf("/")
+	}
+	r.contentLength = p.ContentLength
+	r.begin()
+	s.beginUpload()
+	// What follows a CONNECT is not HTTP.
+	s.framing = responseFraming{closeAfter: p.Close || string(r.method) == http.MethodConnect}
+}
+
+// endExchange reports whether the connection can carry another request. It awaits only if so far it can.
+func (s *http1Session) endExchange(result error) (keepAlive bool) {
+	s.request.inHandler = false
+	if s.request.closeBody(result) {
+		s.spoiled, s.framing.closeAfter = true, true
+	}
+	defer s.forgetExchange()
+	if s.handedOver {
+		s.request.endMeasuring(s.response.StatusFor(result))
+		if result != nil && !errors.Is(result, http.ErrAbortHandler) {
+			_, _ = s.request.report(result) // there is no response left to put it in
+		}
+		return false
+	}
+	w := &s.response
+	whole := w.concludeMeasured(result) && s.endBody() == nil
+	if w.successor != nil && result == nil && s.handOver(w.successor) == nil {
+		return false
+	}
+	if !whole && w.committed && !s.framing.showsLoss {
+		s.conn.Abort(errResponseCut) // a FIN would pass for the end of this body
+	}
+	if !s.closed {
+		seam.Open(s.loop.Loop).Renew(&s.task)
+	}
+	if keepAlive = whole && !s.framing.closeAfter && s.discardBody(); !keepAlive {
+		s.conn.Close()
+	}
+	return keepAlive
+}
+
+func (s *http1Session) forgetExchange() {
+	s.parser.Reset()
+	s.endMessage()
+	s.request.requestState = requestState{}
+	s.response.responseState = responseState{}
+	s.response.header.reset()
+	s.response.trailer.reset()
+}
+
+// reject answers a request that no handler will see, and closes.
+func (s *http1Session) reject(answer *StatusError) {
+	s.request.method = nil
+	if bytes.HasPrefix(bytes.TrimLeft(s.input.Bytes(), "\r\n"), []byte("HEAD ")) {
+		s.request.method = bytesOf(http.MethodHead)
+	}
+	s.framing = responseFraming{closeAfter: true}
+	s.request.beginMeasuring()
+	_ = s.response.refuse(answer, nil) // the connection closes either way
+	s.request.endMeasuring(answer.Status)
+	s.conn.Close()
+	s.forgetExchange()
+}
+
+func asStatusError(err error) *StatusError {
+	if refusal, ok := errors.AsType[*http1.Error](err); ok {
+		return &StatusError{Status: refusal.Status, Message: refusal.Reason}
+	}
+	return errInternal
+}
