@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
@@ -48,7 +49,7 @@ func TestEchoServersOfEveryKind(t *testing.T) {
 			"fixed rate":      {Body: make([]byte, 200), Rate: 2000},
 			"new connections": {NewConnections: true},
 		} {
-			cfg.URL, cfg.TLS, cfg.Connections, cfg.Requests = url, cert.Client(), 2, 10
+			cfg.URL, cfg.TLS, cfg.Connections, cfg.Requests, cfg.Timeout = url, cert.Client(), 2, 10, time.Minute
 			if r := run(t, cfg); r.Counts != (bench.Counts{Successes: 10}) || r.Statuses != nil {
 				t.Errorf("%s, %s: %+v, errors %v, statuses %v", url, name, r.Counts, r.Errors, r.Statuses)
 			}

@@ -16,13 +16,20 @@ import (
 
 var briefSteps = bench.Config{Connections: 64, Loops: 1, Duration: 400 * time.Millisecond}
 
-func sweep(ctx context.Context, t *testing.T, url string, first float64, cfg bench.SweepConfig) (r bench.Result, rates []float64) {
+// sweep begins afresh if the machine held the generator up at the end of a step, which fails any rate.
+func sweep(t *testing.T, first float64, setUp func(interrupt func()) (url string, cfg bench.SweepConfig)) (r bench.Result, rates []float64) {
 	t.Helper()
-	load := briefSteps
-	load.URL, load.Rate = url, first
-	r, err := bench.Sweep(ctx, load, cfg)
-	if err != nil {
-		t.Fatal(err)
+	heldUp := func(step bench.Step) bool { return strings.HasSuffix(step.Reason, "never sent") }
+	for try := 0; try == 0 || try < 10 && slices.ContainsFunc(r.Sweep.Steps, heldUp); try++ {
+		ctx, interrupt := context.WithCancel(t.Context())
+		url, cfg := setUp(interrupt)
+		load := briefSteps
+		load.URL, load.Rate = url, first
+		var err error
+		r, err = bench.Sweep(ctx, load, cfg)
+		if interrupt(); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for _, step := range r.Sweep.Steps {
 		rates = append(rates, step.Rate)
@@ -40,10 +47,13 @@ func TestASweepFindsWhereRefusalsBegin(t *testing.T) {
 		}
 	})
 	var told []bench.Step
-	r, rates := sweep(t.Context(), t, url, 100, bench.SweepConfig{P99: time.Minute, MaxSteps: 3, OnStep: func(s bench.Step) {
-		told = append(told, s)
-		requests.Store(0)
-	}})
+	r, rates := sweep(t, 100, func(func()) (string, bench.SweepConfig) {
+		told = nil
+		return url, bench.SweepConfig{P99: time.Minute, MaxSteps: 3, OnStep: func(s bench.Step) {
+			told = append(told, s)
+			requests.Store(0)
+		}}
+	})
 	if !slices.Equal(rates, []float64{100, 400, 200}) || r.Sweep.HighestRate != 100 || !reflect.DeepEqual(told, r.Sweep.Steps) {
 		t.Fatalf("it tried %v and found %v", rates, r.Sweep.HighestRate)
 	}
@@ -55,7 +65,7 @@ func TestASweepFindsWhereRefusalsBegin(t *testing.T) {
 func TestASweepGoesDownForAServerThatIsTooSlow(t *testing.T) {
 	t.Parallel()
 	url := serveHTTP(t, func(http.ResponseWriter, *http.Request) { time.Sleep(5 * time.Millisecond) })
-	r, rates := sweep(t.Context(), t, url, 200, bench.SweepConfig{P99: 4 * time.Millisecond})
+	r, rates := sweep(t, 200, func(func()) (string, bench.SweepConfig) { return url, bench.SweepConfig{P99: 4 * time.Millisecond} })
 	if !slices.Equal(rates, []float64{200, 50}) || r.Sweep.HighestRate != 0 || r.Settings.Rate != 50 || r.Sweep.P99 != 4 {
 		t.Fatalf("it tried %v and found %v, with the result of %v", rates, r.Sweep.HighestRate, r.Settings.Rate)
 	}
@@ -66,7 +76,9 @@ func TestASweepGoesDownForAServerThatIsTooSlow(t *testing.T) {
 
 func TestASweepStopsAtItsHighestRate(t *testing.T) {
 	t.Parallel()
-	r, rates := sweep(t.Context(), t, serveHTTP(t, hello), 30, bench.SweepConfig{P99: time.Minute, MaxRate: 100})
+	r, rates := sweep(t, 30, func(func()) (string, bench.SweepConfig) {
+		return serveHTTP(t, hello), bench.SweepConfig{P99: time.Minute, MaxRate: 100}
+	})
 	if !slices.Equal(rates, []float64{30, 100}) || r.Sweep.HighestRate != 100 || r.Settings.Rate != 100 {
 		t.Errorf("it tried %v and found %v", rates, r.Sweep.HighestRate)
 	}
@@ -74,9 +86,9 @@ func TestASweepStopsAtItsHighestRate(t *testing.T) {
 
 func TestAnInterruptedSweepKeepsItsSteps(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	r, rates := sweep(ctx, t, serveHTTP(t, hello), 50, bench.SweepConfig{P99: time.Minute, OnStep: func(bench.Step) { cancel() }})
+	r, rates := sweep(t, 50, func(interrupt func()) (string, bench.SweepConfig) {
+		return serveHTTP(t, hello), bench.SweepConfig{P99: time.Minute, OnStep: func(bench.Step) { interrupt() }}
+	})
 	if !slices.Equal(rates, []float64{50}) || !r.Interrupted || r.Sweep.HighestRate != 50 || r.Counts.Successes == 0 {
 		t.Errorf("it tried %v, with the result %+v", rates, r)
 	}
@@ -84,9 +96,11 @@ func TestAnInterruptedSweepKeepsItsSteps(t *testing.T) {
 
 func TestASweepOutlivesItsServer(t *testing.T) {
 	t.Parallel()
-	ln := listen(t)
-	address := serve(t, ln, answer(func(conn net.Conn, _ int) bool { return say(conn, ok) }))
-	r, rates := sweep(t.Context(), t, address, 50, bench.SweepConfig{P99: time.Minute, OnStep: func(bench.Step) { ln.Close() }})
+	r, rates := sweep(t, 50, func(func()) (string, bench.SweepConfig) {
+		ln := listen(t)
+		address := serve(t, ln, answer(func(conn net.Conn, _ int) bool { return say(conn, ok) }))
+		return address, bench.SweepConfig{P99: time.Minute, OnStep: func(bench.Step) { ln.Close() }}
+	})
 	if !slices.Equal(rates, []float64{50, 200}) || r.Settings.Rate != 50 || !strings.Contains(r.Sweep.Steps[1].Reason, "no longer be reached") {
 		t.Errorf("it tried %v, with the result %+v", rates, r)
 	}

@@ -110,7 +110,7 @@ func TestTheMemoryBudgetAndItsEvictions(t *testing.T) {
 		s.start()
 		before := s.await(`rota_memory_budget_bytes{process="main"}`, budget).sum("rota_memory_evictions_total")
 		var stalled []*wire
-		for range 80 {
+		for range 300 { // each holds only a few KiB once memory is tight
 			stalled = append(stalled, s.dial(getOf("/")))
 		}
 		s.awaitAtLeast("rota_memory_evictions_total", before+1)

@@ -74,7 +74,7 @@ func startSoak(t *testing.T, mode cluster.Mode) *soak {
 	}}
 	cmd := exec.Command(rig.Self(t))
 	cmd.Env = []string{programVariable + "=" + folder, "ROTA_MODE=" + string(mode), control.Variable + "=" + s.control}
-	s.process = rig.Start(t, cmd)
+	s.process = rig.StartFor(t, cmd, *soakFor+2*rig.Patience)
 	r.Must(json.Unmarshal([]byte(s.process.AwaitLog(`serving (\S+)\n`)[1]), &s.addresses))
 	return s
 }

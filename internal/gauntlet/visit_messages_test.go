@@ -66,7 +66,7 @@ func (v *visit) speakWebSocket() error {
 	for range 1 + v.random.IntN(5) {
 		message := v.command()
 		wait := v.ask(v.fragment(message), false)
-		v.answering = true // even an idle WebSocket is owed a Close frame
+		v.answering = true                // even an idle WebSocket is owed a Close frame
 		frame, err := ws.ReadFrame(early) //nolint:staticcheck // the peer is the test's own
 		if err == nil {
 			err = v.judgeFrame(frame, message)

@@ -40,10 +40,11 @@ type world struct {
 // visit is one client on one connection.
 type visit struct {
 	*world
-	random *rand.Rand
-	door   door
-	wire   *wire
-	conn   rig.Client // the wire, or TLS on it
+	random   *rand.Rand
+	protocol string
+	door     door
+	wire     *wire
+	conn     rig.Client // the wire, or TLS on it
 
 	// These are for the excuse of a drain, which may close a connection that has been quiet for a second.
 	asked, askedBefore time.Time
@@ -90,7 +91,8 @@ func (w *world) visit(seed uint64) {
 	if v.door = pick(v.random, p.doors...); v.door == relayDoor && w.crowded {
 		v.door = framesDoor
 	}
-	err := v.connect(p.name)
+	v.protocol = p.name
+	err := v.connect()
 	if err == nil {
 		err = p.speak(v)
 	}
@@ -104,13 +106,13 @@ func (w *world) visit(seed uint64) {
 	}
 }
 
-func (v *visit) connect(protocol string) error {
+func (v *visit) connect() error {
 	client, err := v.Connect(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(v.addresses[v.door])))
 	if err != nil {
 		return err
 	}
 	v.wire = &wire{Client: client, freeze: v.freeze, vice: pick(v.random, virtuous, virtuous, virtuous, dawdles, dawdles, freezes, hangsUp, resets)}
-	if protocol == "h2" && v.wire.vice < hangsUp {
+	if v.protocol == "h2" && v.wire.vice < hangsUp {
 		v.wire.vice = virtuous // its client would sleep under a mutex, which stops a virtual clock
 	}
 	if v.wire.left.Store(int64(upTo(v.random, largestPayload))); oneIn(v.random, 2) {
@@ -122,8 +124,8 @@ func (v *visit) connect(protocol string) error {
 	}
 	if err == nil && (v.door == secureDoor || v.door == sealedDoor) {
 		cfg := v.tls.Clone()
-		if protocol == "h2" {
-			cfg.NextProtos = []string{protocol}
+		if v.protocol == "h2" {
+			cfg.NextProtos = []string{v.protocol}
 		}
 		sealed := tls.Client(v.wire, cfg)
 		v.conn, err = sealed, sealed.Handshake()
@@ -141,6 +143,8 @@ func (v *visit) excuses(err error) bool {
 	case v.lossy || v.wire.guilty():
 		return true
 	case v.door == relayDoor && v.stalled.Load(): // to the relay, that loop is a slow peer
+		return true
+	case v.protocol == "h2" && v.stalled.Load(): // net/http's own timers know of no stall
 		return true
 	case v.door == netDoor && v.draining(): // net/http closes these, as it sees fit
 		return true

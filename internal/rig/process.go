@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Process is a program that a test has started. It is killed when the test ends, or after Patience.
@@ -29,7 +30,14 @@ func Self(t testing.TB) string {
 }
 
 // Start runs cmd, with its Env added to the test's own environment, and collects what it and its children write.
+// It is killed after Patience.
 func Start(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	return StartFor(t, cmd, Patience)
+}
+
+// StartFor is Start for a process that may live this long.
+func StartFor(t testing.TB, cmd *exec.Cmd, lifetime time.Duration) *Process {
 	t.Helper()
 	p := &Process{Cmd: cmd, t: t, exited: make(chan struct{}), stderr: newTranscript()}
 	// The race detector would otherwise sleep for a second at exit.
@@ -38,7 +46,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	ctx, kill := context.WithTimeout(context.Background(), Patience)
+	ctx, kill := context.WithTimeout(context.Background(), lifetime)
 	context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() }) // it has usually exited
 	go func() {
 		defer close(p.exited)

@@ -44,7 +44,7 @@ type ration struct {
 
 type entry struct {
 	vitals.Stall
-	logged bool
+	logged, stackLogged bool
 }
 
 func (r *Record) init(meter *vitals.LoopMeter, log *slog.Logger) {
@@ -99,7 +99,7 @@ func (r *Record) update(e *entry, s *suspect, ongoing bool) {
 	r.starvedUntil = s.seenAt
 	switch {
 	case e.logged && !ongoing:
-		r.log.LogAttrs(context.Background(), slog.LevelWarn, "a stalled loop is turning again", r.describe(e)...)
+		r.write(e, "a stalled loop is turning again", r.describe(e))
 	case !e.logged && (!ongoing || e.Duration >= patience && r.rations[e.Cause].limiter.Tokens() >= 1):
 		r.report(e, "a callback stalled a loop")
 	}
@@ -127,8 +127,13 @@ func (r *Record) report(e *entry, message string) {
 	if ration.suppressed > 0 {
 		attrs, ration.suppressed = append(attrs, slog.Int("suppressed", ration.suppressed)), 0
 	}
-	if e.Stack != "" {
-		attrs = append(attrs, slog.String("stack", e.Stack))
+	r.write(e, message, attrs)
+}
+
+// write adds the stack once. It may be captured only after the first line.
+func (r *Record) write(e *entry, message string, attrs []slog.Attr) {
+	if e.Stack != "" && !e.stackLogged {
+		attrs, e.stackLogged = append(attrs, slog.String("stack", e.Stack)), true
 	}
 	r.log.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 }
