@@ -36,6 +36,7 @@ type Config struct {
 	// Loop configures each worker's loop and its connections.
 	Loop reactor.Config
 	// OnStart runs as a task on each worker before anything is accepted. An error fails the start.
+	// Work that is to outlive it belongs in [Worker.Go].
 	OnStart func(*scheduler.Task, *Worker) error
 	// OnStop runs as a task on each worker whose OnStart succeeded, after its last
 	// accepted connection and that connection's handler have ended.

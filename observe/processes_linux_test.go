@@ -67,8 +67,9 @@ func (s *service) keepAsking() (stop func() float64) {
 
 func (s *service) wantHellos(n float64) {
 	s.Helper()
-	s.scrape().want(s, map[string]float64{
-		helloCount: n, `rota_http_request_duration_seconds_count{route="/hello"}`: n, `rota_semaphore_granted_total{semaphore="hellos"}`: n,
+	// One scrape would not do: it can join a reading that a watcher began before the last request.
+	s.await(helloCount, n).want(s, map[string]float64{
+		`rota_http_request_duration_seconds_count{route="/hello"}`: n, `rota_semaphore_granted_total{semaphore="hellos"}`: n,
 	})
 }
 

@@ -33,6 +33,7 @@ type Config struct {
 	// response that is used after its handler. It is for development, being many times slower. ROTA_DEBUG=on sets it too.
 	Debug bool
 	// OnStart runs as a task on each worker before anything is accepted. An error fails the start.
+	// Work that is to outlive it belongs in [cluster.Worker.Go].
 	OnStart func(*scheduler.Task, *cluster.Worker) error
 	// OnStop runs as a task on each worker after its last handler has returned.
 	OnStop func(*scheduler.Task, *cluster.Worker) error

@@ -44,8 +44,10 @@ type http2Conn struct {
 	wire          *noticeConn
 
 	exchanges list.List[*http2Exchange]
-	goAway    *scheduler.Timer
-	closed    bool
+	// goAway runs while the connection is idle or draining. It repeats, as net/http misses a GOAWAY that precedes the client's
+	// preface. net/http's own idle timer restarts when a connection dies with a stream open, and keeps all of it in memory.
+	goAway           *scheduler.Timer
+	draining, closed bool
 }
 
 func (s *httpService) openHTTP2(raw *reactor.Conn) reactor.Handler {
@@ -54,39 +56,39 @@ func (s *httpService) openHTTP2(raw *reactor.Conn) reactor.Handler {
 	c.Closed, c.wire = c.onClosed, &noticeConn{Conn: blocking, turn: make(chan struct{}, 1)}
 	c.server = &http.Server{
 		Handler: c, Protocols: new(http.Protocols),
-		ReadHeaderTimeout: s.cfg.HeaderTimeout, IdleTimeout: s.cfg.IdleTimeout,
-		MaxHeaderBytes: s.cfg.MaxHeaderBytes + s.cfg.MaxRequestLine,
+		ReadHeaderTimeout: s.cfg.HeaderTimeout,
+		MaxHeaderBytes:    s.cfg.MaxHeaderBytes + s.cfg.MaxRequestLine,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: http2Streams, MaxReceiveBufferPerStream: http2Window, MaxReceiveBufferPerConnection: (http2Streams + 1) * http2Window,
 		},
 		ErrorLog: slog.NewLogLogger(raw.Loop().Logger().Handler(), slog.LevelDebug), // a client's mistakes
 	}
 	c.server.Protocols.SetUnencryptedHTTP2(true)
+	c.goAway = raw.Loop().SetInterval(s.cfg.IdleTimeout, func() {
+		atOnce, cancel := context.WithCancel(context.Background())
+		cancel()
+		_ = c.server.Shutdown(atOnce) // it goes on without being waited for
+	})
 	_ = c.server.Serve(&loneListener{c.wire, c.local}) // it starts a goroutine, and returns the listener's error at once
 	return c
 }
 
 // OnDraining tells the client to open no more streams, and serves those that come within a grace.
-// The final GOAWAY repeats, as net/http misses one that precedes the client's preface.
 func (c *http2Conn) OnDraining(raw *reactor.Conn) {
-	if c.goAway != nil {
+	if c.draining || c.closed {
 		return
 	}
+	c.draining = true
 	go c.wire.giveNotice()
-	c.goAway = raw.Loop().SetInterval(seam.Open(c.service.worker).Grace(raw), func() {
-		atOnce, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = c.server.Shutdown(atOnce) // the worker does the waiting
-	})
+	c.goAway.Reset(seam.Open(c.service.worker).Grace(raw))
 	for _, x := range c.exchanges.Values() {
 		x.request.draining()
 	}
 }
 
 func (c *http2Conn) onClosed(cause error) {
-	if c.closed = true; c.goAway != nil {
-		c.goAway.Stop()
-	}
+	c.closed = true
+	c.goAway.Stop()
 	for _, x := range c.exchanges.Values() {
 		seam.Open(c.raw.Loop()).Retain(c.raw)
 		x.fail(cause)
@@ -96,16 +98,21 @@ func (c *http2Conn) onClosed(cause error) {
 // admit reports whether there is room for x, as there always is for a connection's only stream.
 func (c *http2Conn) admit(x *http2Exchange) bool {
 	alone, limits := c.exchanges.Front() == nil, c.service.shared()
-	c.exchanges.PushBack(&x.node)
+	if c.exchanges.PushBack(&x.node); !c.draining {
+		c.goAway.Stop()
+	}
 	return alone || limits.furtherStreams.Add(1) <= limits.maxFurtherStreams
 }
 
 func (c *http2Conn) forget(x *http2Exchange) {
-	if c.exchanges.Remove(&x.node); c.exchanges.Front() == nil {
-		seam.Open(c.raw.Loop()).Release(c.raw)
-	} else {
+	if c.exchanges.Remove(&x.node); c.exchanges.Front() != nil {
 		c.service.shared().furtherStreams.Add(-1)
+		return
 	}
+	if !c.draining && !c.closed {
+		c.goAway.Reset(c.service.cfg.IdleTimeout)
+	}
+	seam.Open(c.raw.Loop()).Release(c.raw)
 }
 
 // loneListener accepts one connection.

@@ -1,15 +1,19 @@
 package server_test
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/budget"
@@ -280,5 +284,33 @@ func TestStopWaitsForAnHTTP2HandlerWhoseConnectionHasGone(t *testing.T) {
 		s.drain()
 		s.Must(s.wait())
 		s.equal("returned", returned.Load(), true)
+	})
+}
+
+func TestHTTP2ConnectionThatDiesWithAStreamOpenIsLetGo(t *testing.T) {
+	const clients = 40
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		var states []weak.Pointer[tls.ConnectionState]
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			states = append(states, weak.Make(r.TLS()))
+			return errors.Join(w.Flush(), r.Task().Sleep(time.Hour))
+		})
+		for range clients {
+			conn, err := s.client.Transport.(*http.Transport).NewClientConn(s.Context(), "https", "test:443")
+			s.Must(err)
+			response, err := conn.RoundTrip(s.request("GET", "/", nil))
+			s.Must(err)
+			conn.Close()
+			response.Body.Close()
+		}
+		time.Sleep(10 * time.Second)
+		runtime.GC()
+		runtime.GC() // the second empties the pools
+		s.onLoop(func() {
+			// The runtime drops stopped timers only now and then.
+			if kept := slices.DeleteFunc(states, func(p weak.Pointer[tls.ConnectionState]) bool { return p.Value() == nil }); len(kept) > clients/2 {
+				s.Errorf("%d of %d are still in memory", len(kept), clients)
+			}
+		})
 	})
 }

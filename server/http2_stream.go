@@ -38,6 +38,11 @@ func (c *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	timeout := seam.Open(x.loop).Config().WriteTimeout
+	defer func() {
+		if r.Context().Err() != nil { // a deadline that was set after the stream's end would keep the connection in memory
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // HTTP/2's cannot fail
+		}
+	}()
 	for gone := r.Context().Done(); ; {
 		select {
 		case <-gone:
