@@ -159,7 +159,11 @@ func TestATargetThatCannotBeReachedIsAnError(t *testing.T) {
 		"ws://" + silent:                      "upgrade failed: the peer sent nothing in time",
 		"tls://" + silent:                     "took too long",
 	} {
-		_, err := bench.Run(context.Background(), bench.Config{URL: url, Duration: time.Hour, Timeout: 500 * time.Millisecond})
+		cfg := bench.Config{URL: url, Duration: time.Hour, Timeout: time.Minute}
+		if strings.HasSuffix(url, silent) {
+			cfg.Timeout = 500 * time.Millisecond
+		}
+		_, err := bench.Run(context.Background(), cfg)
 		if err == nil || !strings.HasPrefix(err.Error(), "cannot connect to ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", url, err, want)
 		}

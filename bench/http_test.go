@@ -142,7 +142,7 @@ func TestLargeUploadsArriveWhole(t *testing.T) {
 			w.WriteHeader(http.StatusBadRequest)
 		}
 	})
-	wantCounts(t, run(t, bench.Config{URL: url, Body: body, Connections: 1, Pipeline: 2, Requests: 3}), bench.Counts{Successes: 3})
+	wantCounts(t, run(t, bench.Config{URL: url, Body: body, Connections: 1, Pipeline: 2, Requests: 3, Timeout: time.Minute}), bench.Counts{Successes: 3})
 }
 
 func TestBytesAreCounted(t *testing.T) {

@@ -56,7 +56,7 @@ func TestLabelsAreBoundedAcrossWorkersAndReloads(t *testing.T) {
 				c.flood("/pattern?is=%d", rounds*names, names)
 			}
 		}
-		all := s.scrape()
+		all := s.awaitAtLeast("rota_pool_calls_total", float64(rounds*names)) // a scrape goes on without a worker that is slow to report
 		for _, bound := range []struct {
 			selector, label string
 			most            int
