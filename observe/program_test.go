@@ -55,8 +55,7 @@ func runProgram(folder string) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
+	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM) // for good, as a second signal may be on its way at the exit
 	if err := srv.Start(ctx); err != nil {
 		return err
 	}
