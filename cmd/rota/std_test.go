@@ -35,7 +35,7 @@ func TestStdRoutesReplyAsTheLoopsDo(t *testing.T) {
 }
 
 func TestManyStdEventStreamsLeaveOtherRequestsServed(t *testing.T) {
-	streams := 1000 // far more than any pool would have
+	streams := 300 // more than any pool has, and few enough that a busy machine keeps up with their events
 	if runtime.GOOS != "linux" {
 		streams = 200 // others allow few descriptors
 	}

@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	stalledMessage = "a callback stalled a loop"
+
 	keptStalls = 16
 	// patience is how long a stall may go on before it is logged without waiting for its end.
 	patience = time.Second
@@ -101,7 +103,9 @@ func (r *Record) update(e *entry, s *suspect, ongoing bool) {
 	case e.logged && !ongoing:
 		r.write(e, "a stalled loop is turning again", r.describe(e))
 	case !e.logged && (!ongoing || e.Duration >= patience && r.rations[e.Cause].limiter.Tokens() >= 1):
-		r.report(e, "a callback stalled a loop")
+		r.report(e, stalledMessage)
+	case e.logged && e.Stack != "" && !e.stackLogged: // it may never end
+		r.write(e, stalledMessage, r.describe(e))
 	}
 }
 

@@ -26,6 +26,8 @@ type suspect struct {
 	round   time.Duration // the watchdog's longest wait for a processor
 	delays  procs.Delays  // the kernel's, when it first outlasted a look
 
+	looks int // that it has outlasted
+
 	stall *entry // once it has been blamed
 }
 
@@ -50,7 +52,8 @@ func (s *suspect) cause(lasted, threshold time.Duration) vitals.Cause {
 		unhindered -= procs.ReadDelays().LongestSince(s.delays)
 	}
 	if s.stack.text == "" && s.cpu < lasted/10 {
-		return blameIf(min(waited, unhindered) >= threshold/2, vitals.Blocked)
+		// A process that was stopped in the middle of a look leaves the watchdog no sign but the looks that it missed.
+		return blameIf(s.looks >= 2 && min(waited, unhindered) >= threshold/2, vitals.Blocked)
 	}
 	// In a crowd it gets a slice in each round, and even one with next to nothing to do can miss two.
 	share, missed := float64(timeSlice)/float64(max(s.round, timeSlice)), 2*max(s.round-2*timeSlice, 0)
@@ -76,7 +79,7 @@ func (w *Watchdog) follow(s *suspect, since interval) {
 	now := w.meter.Clock()
 	ongoing := w.meter.Pulse() == s.pulse
 	if ongoing {
-		s.seenAt = now
+		s.seenAt, s.looks = now, s.looks+1
 	} else {
 		w.suspect = nil
 		s.seenAt = max(s.seenAt, time.Duration(w.passedAt.Load()))
