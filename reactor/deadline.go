@@ -80,27 +80,30 @@ func (t *connTimer) Run() {
 }
 
 func (c *Conn) checkRead(now time.Duration) {
-	switch reprieve := c.reprieve(readRetried); {
-	case now < c.readDue:
-		c.wakeBy(c.readDue)
-	case reprieve > 0:
-		c.state |= readRetried
-		c.stream.Retry()
-		c.readDue = now + reprieve
-		c.wakeBy(c.readDue)
-	default:
-		c.SetReadTimeout(0)
-		if h, ok := c.handler.(TimeoutHandler); ok {
-			c.guarded(func() { h.OnTimeout(c) })
-			return
-		}
-		c.rareState().cause = ErrReadTimeout
-		c.Close()
+	if now >= c.readDue {
+		c.readDue = now + c.retryIfReprieved(readRetried)
 	}
+	if now < c.readDue {
+		c.wakeBy(c.readDue)
+		return
+	}
+	c.SetReadTimeout(0)
+	if h, ok := c.handler.(TimeoutHandler); ok {
+		c.guarded(func() { h.OnTimeout(c) })
+		return
+	}
+	c.rareState().cause = ErrReadTimeout
+	c.Close()
 }
 
-func (c *Conn) reprieve(retried state) time.Duration {
-	return seam.Open(c.Loop().Loop).Reprieve(c.is(retried))
+// retryIfReprieved is for a deadline that has passed. It returns how much longer the peer has.
+func (c *Conn) retryIfReprieved(retried state) time.Duration {
+	reprieve := seam.Open(c.Loop().Loop).Reprieve(c.is(retried))
+	if reprieve > 0 {
+		c.state |= retried
+		c.stream.Retry()
+	}
+	return reprieve
 }
 
 // watchProgress starts the write timeout, unless it is running and nothing has moved.
@@ -150,16 +153,13 @@ func (c *Conn) checkProgress(now time.Duration) {
 		rare.unsent = unsent
 		c.noteProgress()
 	}
-	switch reprieve := c.reprieve(writeRetried); {
-	case lingering && rare.unsent == 0:
+	if lingering && rare.unsent == 0 {
 		c.finish()
-	case now-rare.progressAt < timeout:
+	} else if now-rare.progressAt < timeout {
 		c.checkAfter(min(timeout/progressChecks, c.Loop().cfg.LingerTimeout))
-	case reprieve > 0:
-		c.state |= writeRetried
-		c.stream.Retry()
+	} else if reprieve := c.retryIfReprieved(writeRetried); reprieve > 0 {
 		c.checkAfter(reprieve)
-	default:
+	} else {
 		c.Abort(ErrWriteTimeout)
 	}
 }

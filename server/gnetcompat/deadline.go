@@ -88,17 +88,17 @@ func (d *deadline) passed() bool {
 func (d *deadline) expired(l *eventLoop, check func()) bool {
 	d.stop()
 	now, at := time.Now(), d.at.Load() // the clock first: see setDeadline
-	switch reprieve := seam.Open(l.rota.Loop).Reprieve(d.retried == at); {
-	case at == nil:
-	case now.Before(*at):
-		d.wakeAfter(l, at.Sub(now), check)
-	case reprieve > 0:
-		d.retried = at
-		d.wakeAfter(l, reprieve, check)
-	default:
-		return true
+	if at == nil {
+		return false
 	}
-	return false
+	left := at.Sub(now)
+	if left <= 0 {
+		left, d.retried = seam.Open(l.rota.Loop).Reprieve(d.retried == at), at
+	}
+	if left > 0 {
+		d.wakeAfter(l, left, check)
+	}
+	return left <= 0
 }
 
 func (d *deadline) wakeAfter(l *eventLoop, delay time.Duration, check func()) {
