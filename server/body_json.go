@@ -22,10 +22,14 @@ func (r *Request) ReadJSON(v any) error {
 
 // ReadStrictJSON is ReadJSON that also refuses a field which v does not have.
 func (r *Request) ReadStrictJSON(v any) error {
-	if err := r.ReadJSON(new(json.RawMessage)); err != nil { // a decoder would let more follow the value
+	data, err := r.BorrowBody()
+	if err != nil {
 		return err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(r.wholeBody))
+	if !json.Valid(data) { // a decoder would let more follow the value, and not say where one ends early
+		return explainJSON(json.Unmarshal(data, v))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	return explainJSON(decoder.Decode(v))
 }

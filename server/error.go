@@ -20,7 +20,7 @@ import (
 type StatusError struct {
 	// Status is from 400 to 599; anything else is answered as 500.
 	Status int
-	// Message is the plain-text body. The default is the status's standard text.
+	// Message is the plain-text body. The default is the status's standard text, or "Error" if it has none.
 	Message string
 	// Err is the cause, if there is one. It is never sent. With a status from 500, it is logged.
 	Err error
@@ -39,7 +39,7 @@ func (e *StatusError) Error() string {
 // Unwrap returns Err.
 func (e *StatusError) Unwrap() error { return e.Err }
 
-func (e *StatusError) text() string { return cmp.Or(e.Message, http.StatusText(e.Status)) }
+func (e *StatusError) text() string { return cmp.Or(e.Message, http.StatusText(e.Status), "Error") }
 
 var (
 	errInternal   = &StatusError{Status: http.StatusInternalServerError}

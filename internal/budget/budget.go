@@ -18,7 +18,7 @@ import (
 // Evicting one so small would free nothing, and most requests stay within it.
 const Allowance = 4 << 10
 
-// ErrExhausted is the cause for an eviction.
+// ErrExhausted is the cause of an eviction.
 var ErrExhausted = errors.New("the memory budget is exhausted")
 
 var (
