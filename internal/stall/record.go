@@ -83,6 +83,20 @@ func (r *Record) open(cause vitals.Cause, began time.Duration) *entry {
 	return e
 }
 
+// blame opens the stall of s, or corrects its cause. The counts keep the first cause, as a counter cannot fall.
+func (r *Record) blame(s *suspect, cause vitals.Cause) {
+	if cause == vitals.Starved {
+		return
+	}
+	if s.stall == nil {
+		s.stall = r.open(cause, s.began)
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.stall.Cause = cause
+}
+
 // forgetOne lets starvation have half of the room at most, as it would soon push out every stack.
 func (r *Record) forgetOne() {
 	isStarved := func(e *entry) bool { return e.Cause == vitals.Starved }

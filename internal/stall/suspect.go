@@ -88,11 +88,10 @@ func (w *Watchdog) follow(s *suspect, since interval) {
 	if lasted < w.threshold {
 		return
 	}
-	// Without a stack the cause is a guess, since other loops use the process's CPU time too.
-	if s.stall == nil && (s.stack.text != "" || !ongoing || lasted >= patience) {
-		if cause := s.cause(lasted, w.threshold); cause != vitals.Starved {
-			s.stall = w.open(cause, s.began)
-		}
+	// Without a stack the cause is a guess, since other loops use the process's CPU time too. The first stack settles it.
+	firstStack := s.stack.text != "" && (s.stall == nil || s.stall.Stack == "")
+	if firstStack || s.stall == nil && (!ongoing || lasted >= patience) {
+		w.blame(s, s.cause(lasted, w.threshold))
 	}
 	if s.stall != nil {
 		w.update(s.stall, s, ongoing)

@@ -1,6 +1,8 @@
 package stall
 
 import (
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +15,26 @@ func TestASuspensionWithinOneLookIsNoBlockedCallback(t *testing.T) {
 		s := suspect{looks: looks}
 		if got := s.cause(time.Second, 100*time.Millisecond); got != want {
 			t.Errorf("a second that %d looks saw was put down as %q, want %q", looks, got, want)
+		}
+	}
+}
+
+func TestALateStackCorrectsAGuessedCause(t *testing.T) {
+	for guess, shown := range map[vitals.Cause]vitals.Cause{vitals.Computing: vitals.Blocked, vitals.Blocked: vitals.Computing} {
+		var log strings.Builder
+		var meter vitals.LoopMeter
+		meter.Init(time.Now().Add(-time.Minute))
+		w := New(&meter, func() {}, 100*time.Millisecond, slog.New(slog.NewTextHandler(&log, nil)))
+		s := &suspect{pulse: meter.Pulse(), cpu: time.Second}
+		w.blame(s, guess)
+		s.stack = stack{text: "main.hang", waiting: shown == vitals.Blocked}
+		w.follow(s, interval{})
+		counts, recent := w.Read()
+		if len(recent) != 1 || recent[0].Cause != shown || !strings.Contains(log.String(), "cause="+string(shown)) {
+			t.Errorf("guessed %s, and the stack shows %s: got %+v, and the log %s", guess, shown, recent, &log)
+		}
+		if counts[guess] != 1 || counts[shown] != 0 {
+			t.Errorf("the counts are %v, want only the guess of %s", counts, guess)
 		}
 	}
 }
