@@ -10,7 +10,9 @@ import (
 
 const (
 	// timeSlice is about how long Go lets a goroutine compute while others wait.
-	timeSlice   = 20 * time.Millisecond
+	timeSlice = 20 * time.Millisecond
+	// crowded is a wait for a processor that the kernel alone seldom causes.
+	crowded     = 4 * timeSlice
 	roundsTried = 3
 )
 
@@ -32,7 +34,7 @@ type suspect struct {
 }
 
 func (s *suspect) note(since interval) {
-	lasted := since.to - max(s.began, since.from)
+	lasted := max(since.to-max(s.began, since.from), 0) // it may have begun during the look
 	s.cpu += min(since.cpu, lasted)
 	s.stopped += min(since.late, lasted)
 	if since.cpu > since.late/2 { // so it was late for other goroutines, and not because the process stood still
@@ -57,6 +59,9 @@ func (s *suspect) cause(lasted, threshold time.Duration) vitals.Cause {
 	}
 	// In a crowd it gets a slice in each round, and even one with next to nothing to do can miss two.
 	share, missed := float64(timeSlice)/float64(max(s.round, timeSlice)), 2*max(s.round-2*timeSlice, 0)
+	if s.round >= crowded && s.cpu < lasted { // slices go by the clock, so they hold less when the process lacks a processor too
+		share *= float64(s.cpu) / float64(lasted)
+	}
 	return blameIf(min(s.cpu, unhindered, time.Duration(share*float64(lasted-missed))) >= threshold/2, vitals.Computing)
 }
 
@@ -112,9 +117,15 @@ func (w *Watchdog) investigate(s *suspect) {
 		}
 	}
 	// Go now and then serves its global queue out of turn, so one short wait there proves nothing.
-	for try := 0; try < roundsTried && s.stall == nil && s.round < 4*timeSlice; try++ {
+	for try := 0; try < roundsTried && s.needsRound(w.meter.Clock()-s.began, w.threshold); try++ {
 		began := w.meter.Clock()
 		runtime.Gosched()
 		s.round = max(s.round, w.meter.Clock()-began)
 	}
+}
+
+// needsRound reports whether to measure the crowd again. A wait that shows a crowd may still be
+// only part of a round, which is no ground for blame.
+func (s *suspect) needsRound(lasted, threshold time.Duration) bool {
+	return s.stall == nil && (s.round < crowded || s.cause(lasted, threshold) == vitals.Computing)
 }

@@ -38,3 +38,30 @@ func TestALateStackCorrectsAGuessedCause(t *testing.T) {
 		}
 	}
 }
+
+func TestACrowdIsMeasuredAgainBeforeACallbackInItIsBlamed(t *testing.T) {
+	const lasted = 300 * time.Millisecond
+	for round, want := range map[time.Duration]bool{80 * time.Millisecond: true, 240 * time.Millisecond: false} {
+		s := suspect{cpu: lasted, round: round}
+		if got := s.needsRound(lasted, 100*time.Millisecond); got != want {
+			t.Errorf("after a wait of %v it is measured again: %v, want %v", round, got, want)
+		}
+	}
+}
+
+func TestSlicesInACrowdCountOnlyForTheProcessorTimeThatTheyHeld(t *testing.T) {
+	const lasted = 500 * time.Millisecond
+	for cpu, want := range map[time.Duration]vitals.Cause{lasted: vitals.Computing, lasted / 3: vitals.Starved} {
+		s := suspect{cpu: cpu, round: 100 * time.Millisecond}
+		if got := s.cause(lasted, 100*time.Millisecond); got != want {
+			t.Errorf("with %v of processor time it was put down as %q, want %q", cpu, got, want)
+		}
+	}
+}
+
+func TestTimeBeforeACallbackBeganIsNoEvidence(t *testing.T) {
+	s := suspect{began: 2 * time.Second}
+	if s.note(interval{span{0, time.Second}, time.Second, time.Second}); s.cpu != 0 || s.stopped != 0 || s.round != 0 {
+		t.Errorf("got %+v", s)
+	}
+}
