@@ -72,6 +72,14 @@ func (p *Passage) move(next *Occupancy) {
 	}
 }
 
+// timeQueued includes a wait that is under way.
+func (p *Passage) timeQueued() time.Duration {
+	if d := p.queued.Load(); d > 0 {
+		return time.Duration(d)
+	}
+	return Uptime() - p.since
+}
+
 // Pools returns the process's, by name.
 func Pools() map[string]Pool {
 	return readAll(&pools, func(m *PoolMeter) Pool {

@@ -8,7 +8,7 @@ import (
 )
 
 // Timeline follows one request after another, and sorts their time into activities. It is loop-only.
-// End, Wait and Resume need it to be open.
+// End and Wait need it to be open.
 type Timeline struct {
 	meter *RequestMeter // nil between requests
 	loop  *LoopMeter
@@ -51,9 +51,13 @@ func (t *Timeline) Begin(meter *RequestMeter, loop *LoopMeter, now time.Duration
 // Open reports whether a request is being followed.
 func (t *Timeline) Open() bool { return t != nil && t.meter != nil }
 
-// End records the request.
+// End records the request. Its task may still be waiting, as when a timeout answers for it.
 func (t *Timeline) End(route string, status int, now time.Duration) {
+	t.Resume(Running, now)
 	t.turnTo(Running, now)
+	if t.passage != nil {
+		t.Offload(nil)
+	}
 	t.Delegate(nil)
 	t.meter.record(route, status, &t.spent)
 	t.meter = nil
@@ -82,7 +86,14 @@ func (t *Timeline) Wait(route string, awaited Activity, now time.Duration) {
 
 // Resume follows it. Nobody knows just when the wait was over, so all the time for which
 // the loop could not have noticed counts as lag. Otherwise a stall would look like a slow dependency.
+// It does nothing if the request ended during the wait.
 func (t *Timeline) Resume(next Activity, now time.Duration) {
+	if t.node.Linked() {
+		t.endWait(next, now)
+	}
+}
+
+func (t *Timeline) endWait(next Activity, now time.Duration) {
 	t.meter.mu.Lock()
 	t.meter.waiting.Remove(&t.node)
 	t.meter.mu.Unlock()
@@ -109,7 +120,7 @@ func (t *Timeline) Offload(p *Passage) {
 		return
 	}
 	if t.passage != nil {
-		t.move(t.waitKind(), Queue, time.Duration(t.passage.queued.Load()))
+		t.move(t.waitKind(), Queue, t.passage.timeQueued())
 	}
 	t.passage = p
 }
