@@ -12,7 +12,6 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
@@ -20,8 +19,6 @@ import (
 const (
 	// answerTime is how long the client has to answer a Close frame.
 	answerTime = 2 * time.Second
-	// handlerGrace is how long a stop lets a running handler finish its reply.
-	handlerGrace = 5 * time.Second
 	// longestReason is what a control frame holds after the code.
 	longestReason = ws.MaxControlFramePayloadSize - 2
 )
@@ -47,7 +44,7 @@ func (c *Conn[S]) Close(code int, reason string) {
 }
 
 func (c *Conn[S]) beginClosing(e *CloseError, cause error) {
-	if !c.closeSent {
+	if !c.discarding {
 		c.noteAndSend(e, cause)
 		c.after(answerTime, c.dismiss)
 	}
@@ -59,10 +56,12 @@ func validCode(code int) bool {
 }
 
 func (c *Conn[S]) noteAndSend(e *CloseError, cause error) {
-	if !c.closeSent && e.Code != int(ws.StatusNormalClosure) && e.Code != int(ws.StatusGoingAway) {
+	if !c.discarding && e.Code != int(ws.StatusNormalClosure) && e.Code != int(ws.StatusGoingAway) {
 		c.cause = cause
 	}
 	c.sendClose(e)
+	c.discarding = true
+	c.tcp.CloseWrite()
 }
 
 func (c *Conn[S]) sendClose(e *CloseError) {
@@ -73,12 +72,12 @@ func (c *Conn[S]) sendClose(e *CloseError) {
 	c.sendLast(ws.NewCloseFrameBody(ws.StatusCode(e.Code), reason))
 }
 
-// sendLast half-closes, so that nothing can follow the Close frame.
+// sendLast sends the Close frame, which nothing may follow.
 func (c *Conn[S]) sendLast(body []byte) {
 	if !c.closeSent {
-		c.closeSent = true
 		_, _ = c.send(ws.OpClose, body) // the handler's Close hears of a failure
-		c.tcp.CloseWrite()
+		c.closeSent = true
+		seam.Open(c.tcp).UnsubscribeAll()
 	}
 }
 
@@ -93,11 +92,15 @@ func (c *Conn[S]) receiveClose(body []byte) {
 	switch {
 	case len(body) == 0:
 		c.sendLast(nil)
+		c.discarding = true
 		c.tcp.Close()
 	case !validCode(int(code)):
 		c.fail(&CloseError{int(ws.StatusProtocolError), "the close code is not valid"})
 	case !utf8.ValidString(reason):
 		c.fail(&CloseError{int(ws.StatusInvalidFramePayloadData), "the close reason is not valid UTF-8"})
+	case c.closeSent: // the answer, whose code says nothing new
+		c.discarding = true
+		c.tcp.Close()
 	default:
 		c.fail(&CloseError{int(code), reason})
 	}
@@ -122,16 +125,6 @@ func (c *Conn[S]) isAftermath(err error) bool {
 	return over && (errors.Is(err, reactor.ErrClosed) || errors.Is(err, context.Canceled))
 }
 
-func (c *Conn[S]) drain() {
-	if c.draining = true; c.handling && !c.closeSent {
-		c.after(handlerGrace, c.goAway)
-	} else {
-		c.goAway()
-	}
-}
-
-func (c *Conn[S]) goAway() { c.Close(int(ws.StatusGoingAway), cluster.ErrDraining.Error()) }
-
 // dismiss does not wait long for the FIN of a client that has not answered.
 func (c *Conn[S]) dismiss() {
 	seam.Open(c.raw().Loop()).Dismiss(c.raw())
@@ -152,8 +145,9 @@ func (c *Conn[S]) closed(cause error) {
 	if cause == nil && !c.closeSent {
 		cause = io.ErrUnexpectedEOF
 	}
-	c.closeSent = true
-	if c.dropPartial(); c.endpoint.Close != nil {
+	c.closeSent, c.discarding = true, true
+	c.dropPartial()
+	if c.endpoint.Close != nil {
 		c.endpoint.Close(c, cmp.Or(c.cause, cause))
 	}
 }

@@ -167,7 +167,7 @@ func TestGracefulStopSends1001(t *testing.T) {
 			setup{secure: secure}.each(t, func(s *site) {
 				c := s.open()
 				s.drain()
-				c.answerClose(1001)
+				c.answerGoingAway()
 				s.wantReason(nil)
 				s.Must(s.wait())
 			})
@@ -185,8 +185,8 @@ func TestGracefulStopLetsAHandlerReplyButNotForEver(t *testing.T) {
 		s.drain()
 		s.wantTakes(5*time.Second, func() {
 			brief.want(ws.OpText, "awake")
-			brief.answerClose(1001)
-			endless.answerClose(1001)
+			brief.answerGoingAway()
+			endless.answerGoingAway()
 		})
 		s.wantReason(nil)
 		s.wantReason(nil)
@@ -201,7 +201,7 @@ func TestUpgradeDuringAStopIsFollowedBy1001(t *testing.T) {
 		s.drain()
 		time.Sleep(time.Second)
 		c.ask(request()[10:], 101)
-		c.answerClose(1001)
+		c.answerGoingAway()
 		s.wantReason(nil)
 	})
 }

@@ -27,7 +27,10 @@ type Conn[S any] struct {
 	cause       error
 	timer       *scheduler.Timer // for the next step in closing
 
-	handling, draining, closeSent bool
+	handling   bool // Open or Message is running
+	draining   bool
+	closeSent  bool // nothing more may be sent
+	discarding bool // nor is any further message handled
 }
 
 func connOf[S any](tcp *server.Conn[Conn[S]]) *Conn[S] {
@@ -39,7 +42,8 @@ func (c *Conn[S]) raw() *reactor.Conn { return seam.Open(c.tcp).Raw }
 
 // Send queues a copy of m. It never awaits. more is false once the output has passed the
 // high watermark: m was still accepted, but the caller should wait for drain. Text that is
-// not UTF-8 is refused with [server.ErrBadFrame], and the connection stays open.
+// not UTF-8 is refused with [server.ErrBadFrame], and the connection stays open. Once a
+// Close frame has been sent, the error is [reactor.ErrClosed].
 func (c *Conn[S]) Send(m Message) (more bool, err error) {
 	op, err := m.opCode()
 	if err != nil {
@@ -49,6 +53,9 @@ func (c *Conn[S]) Send(m Message) (more bool, err error) {
 }
 
 func (c *Conn[S]) send(op ws.OpCode, payload []byte) (more bool, err error) {
+	if c.closeSent {
+		return false, reactor.ErrClosed
+	}
 	if err := writeHeader((*output[S])(c), op, len(payload)); err != nil {
 		return false, err
 	}
@@ -63,11 +70,19 @@ func (o *output[S]) Write(p []byte) (int, error) {
 }
 
 // WaitDrain is [server.Conn.WaitDrain].
-func (c *Conn[S]) WaitDrain(t *scheduler.Task) error { return c.tcp.WaitDrain(t) }
+func (c *Conn[S]) WaitDrain(t *scheduler.Task) error {
+	if c.closeSent {
+		return reactor.ErrClosed
+	}
+	return c.tcp.WaitDrain(t)
+}
 
 // Subscribe has each message that is published to topic sent as text, or as
 // [Handler.BinaryTopics] says, until Unsubscribe or the start of closing.
 func (c *Conn[S]) Subscribe(topics *server.Topics, topic string) error {
+	if c.closeSent {
+		return reactor.ErrClosed
+	}
 	return c.tcp.Subscribe(topics, topic)
 }
 

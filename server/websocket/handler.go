@@ -44,7 +44,8 @@ type Handler[S any] struct {
 	// Open is called first.
 	Open func(c *Conn[S]) error
 	// Message is called for each message, whose data is borrowed until it returns.
-	// Without it, a message closes the connection with 1003.
+	// Without it, a message closes the connection with 1003. At a stop or a reload it
+	// gets all that the client sent before it saw the Close frame, though Send then fails.
 	Message func(c *Conn[S], m Message) error
 	// Close is called last, exactly once for each connection that was upgraded. cause is
 	// nil if either side closed with 1000, 1001 or no code. A client that just hangs up

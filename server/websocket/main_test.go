@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -26,7 +28,14 @@ import (
 	"github.com/rota/rota/server/websocket"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	socket := os.Getenv(controlVariable)
+	if socket == "" {
+		goleak.VerifyTestMain(m)
+	} else if err := countMessages(socket); err != nil {
+		log.Fatal(err)
+	}
+}
 
 type (
 	handler = websocket.Handler[string]
@@ -232,6 +241,20 @@ func (c *client) wantClose(wantCode int) string {
 	code, reason := ws.ParseCloseFrameData(rest)
 	equal(c.site, "the close code", int(code), wantCode)
 	return reason
+}
+
+// wantGoingAway expects the Close frame of a stop, after which the connection stays open.
+func (c *client) wantGoingAway() {
+	c.site.Helper()
+	c.want(ws.OpClose, closeBody(1001, cluster.ErrDraining.Error()))
+}
+
+// answerGoingAway completes the closing handshake of a stop.
+func (c *client) answerGoingAway() {
+	c.site.Helper()
+	c.wantGoingAway()
+	c.send(frame(ws.OpClose, closeBody(1001, "")))
+	c.Close()
 }
 
 // answerClose is wantClose, and then completes the closing handshake.

@@ -45,6 +45,9 @@ func (c *Conn[S]) receive(frame []byte) error {
 		c.receiveClose(payload)
 	default:
 		c.receiveData(header, payload)
+		if c.awaitingAnswer() {
+			c.awaitAnswer(answerTime, c.backlog(), false)
+		}
 	}
 	return nil
 }
@@ -90,7 +93,7 @@ func (c *Conn[S]) dropPartial() {
 
 func (c *Conn[S]) deliver(m Message) {
 	switch {
-	case c.closeSent:
+	case c.discarding:
 	case !m.Binary && !utf8.Valid(m.Data):
 		c.fail(&CloseError{int(ws.StatusInvalidFramePayloadData), "the text is not valid UTF-8"})
 	case c.endpoint.Message == nil:
@@ -103,6 +106,9 @@ func (c *Conn[S]) deliver(m Message) {
 // handle runs one of the user's functions. A panic goes on to the server, which logs it and closes.
 func (c *Conn[S]) handle(call func() error) {
 	c.handling = true
+	if c.awaitingAnswer() {
+		c.awaitAnswer(handlerGrace, c.backlog(), false)
+	}
 	defer func() {
 		if c.handling {
 			c.handling = false
@@ -110,9 +116,11 @@ func (c *Conn[S]) handle(call func() error) {
 		}
 	}()
 	err := call()
-	if c.handling = false; err != nil {
+	c.handling = false
+	if err != nil {
 		c.handlerFailed(err)
-	} else if c.draining {
+	}
+	if c.draining {
 		c.goAway()
 	}
 }

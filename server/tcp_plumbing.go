@@ -1,0 +1,31 @@
+package server
+
+// served is a [Conn] with any type of state, as its socket's handler.
+type served interface {
+	unhandled() []byte
+	unsubscribeAll()
+}
+
+// Unhandled lends the input that has arrived, and that the handler has not been given yet.
+func (p *connPlumbing) Unhandled() []byte {
+	if c, ok := p.Raw.Handler().(served); ok {
+		return c.unhandled()
+	}
+	return nil
+}
+
+// UnsubscribeAll is for a protocol that may write nothing more, though its socket stays open.
+func (p *connPlumbing) UnsubscribeAll() {
+	if c, ok := p.Raw.Handler().(served); ok {
+		c.unsubscribeAll()
+	}
+}
+
+func (e *connEvents[S]) unhandled() []byte {
+	if e.session == nil {
+		return nil
+	}
+	return e.session.input.Bytes()
+}
+
+func (e *connEvents[S]) unsubscribeAll() { e.subscriptions.clear() }
