@@ -90,6 +90,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 		fail(nil)
 		c.startDraining(ErrDraining)
 		mainCluster.CompareAndSwap(c, nil)
+		c.flushLogs()
 		close(c.ended)
 	}
 	if err != nil {

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
+
+	"github.com/rota/rota/internal/logqueue"
 )
 
 // stopper undoes as much as a start got done, even one that failed.
@@ -17,6 +20,8 @@ func interrupted(ctx context.Context) error {
 }
 
 func (c *Cluster) start(ctx context.Context, failed func(error)) (_ stopper, err error) {
+	c.cfg.Loop.Logger, _ = logqueue.Wrap(c.cfg.Loop.Logger) // one queue for all loops, which Start flushes
+	logqueue.CatchBrokenPipe()
 	if c.cfg, err = c.cfg.withDefaults(c.role); err != nil {
 		return nothing, err
 	}
@@ -59,6 +64,17 @@ func (c *Cluster) startInCharge(ctx context.Context, failed func(error)) (stoppe
 		c.startDraining(ErrDraining)
 		return errors.Join(stopServing(), closeDesk())
 	}, err
+}
+
+// workerStderr carries what a primary copies from its workers' standard error to its own.
+var workerStderr = logqueue.NewOutput(os.Stderr)
+
+func (c *Cluster) flushLogs() {
+	if c.role == Primary {
+		logqueue.Flush(c.cfg.logger(), workerStderr.Logger)
+	} else {
+		logqueue.Flush(c.cfg.logger())
+	}
 }
 
 func (c *Cluster) announceStop() {

@@ -176,7 +176,7 @@ func (d *dealer) takePorts(ctx context.Context) (err error) {
 	return err
 }
 
-// halt returns once nothing more will be dealt, or reports that the dealer is stuck, as in a logger.
+// halt returns once nothing more will be dealt, or reports that the dealer is stuck.
 func (d *dealer) halt(giveUp context.Context) (stuck bool) {
 	stopped := make(chan struct{})
 	queued := d.started && d.post(func() {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/logqueue"
 	"github.com/rota/rota/internal/procs"
 )
 
@@ -83,7 +84,8 @@ func workerEnvironment(size int) []string {
 func (p *process) overhear(r *os.File) {
 	defer close(p.quiet)
 	defer r.Close()
-	_, _ = io.Copy(io.MultiWriter(&p.stderr, os.Stderr), r) // the worker would have had the same error
+	_, _ = io.Copy(io.MultiWriter(&p.stderr, workerStderr), r) // neither writer fails
+	logqueue.FlushWithin(lastWordsTime, workerStderr.Logger)   // so that they precede the report of its exit
 }
 
 func (p *process) signal(s os.Signal) {

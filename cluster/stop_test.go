@@ -191,16 +191,20 @@ func TestStuckLoopDoesNotHangWait(t *testing.T) {
 	})
 }
 
-func TestAcceptorStuckInTheLoggerDoesNotHangWait(t *testing.T) {
+func TestStuckLoggerHoldsUpNeitherTheAcceptorNorWait(t *testing.T) {
 	simulated(t, func(r *rig.Rig) {
 		unread, log := io.Pipe()
 		defer unread.Close()
 		cfg := Config{Workers: 2, MaxConnections: 1, Loop: reactor.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}}
-		cfg.Loop.StallThreshold = reactor.NoStallReports // a report would wait for the logger's mutex, which stops the virtual clock
 		f, ln := serve(r, cfg, identify)
-		answer(r, call(r, ln))
-		settle(r)
-		expectMention(r, f.shutDown(), "acceptor")
+		client := call(r, ln)
+		answer(r, client)
+		settle(r) // it has logged that it is at the limit
+		client.Close()
+		client = call(r, ln)
+		answer(r, client)
+		client.Close()
+		r.Must(f.shutDown())
 		unread.Close()
 		settle(r)
 	})

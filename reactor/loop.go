@@ -14,6 +14,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/driver/secure"
 	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/logqueue"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/stall"
 	"github.com/rota/rota/internal/vitals"
@@ -54,6 +55,7 @@ type Loop struct {
 
 	started  atomic.Bool
 	watchdog *stall.Watchdog
+	flushLog func()
 	census   census
 	requests vitals.RequestMeter
 }
@@ -61,12 +63,13 @@ type Loop struct {
 // New returns a loop, which holds descriptors until it has run. It is safe from any goroutine.
 func New(cfg Config) (*Loop, error) {
 	cfg, network, cfgErr := cfg.withDefaults()
-	phases, err := scheduler.New(scheduler.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted, SliceBudget: cfg.SliceBudget, Debug: cfg.Debug})
+	log, flushLog := logqueue.Wrap(cfg.Logger)
+	phases, err := scheduler.New(scheduler.Config{Logger: log, MaxPosted: cfg.MaxPosted, SliceBudget: cfg.SliceBudget, Debug: cfg.Debug})
 	if err := errors.Join(cfgErr, err); err != nil {
 		return nil, err
 	}
 	l := &Loop{
-		Loop: phases, cfg: cfg, network: network,
+		Loop: phases, cfg: cfg, network: network, flushLog: flushLog,
 		vectors: make([][]byte, 0, maxVectors+1), dialSlots: semaphore.NewWeighted(maxActiveDials),
 		tlsHost: secure.NewHost(phases, cfg.MaxHandshakes), refusals: rate.Sometimes{Interval: 10 * time.Second},
 	}
@@ -87,6 +90,7 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 	if l.started.Swap(true) {
 		return errors.New("reactor: Run was already called on this loop")
 	}
+	defer l.flushLog() // after the watchdog's last report
 	l.watchdog.Run(ctx, func() { err = l.Loop.Run(ctx) })
 	return err
 }

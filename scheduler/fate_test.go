@@ -46,8 +46,8 @@ func TestFailureIsReportedOnceItsFutureIsGarbage(t *testing.T) {
 		r.Track(Hooks{})
 		kept := Go(labelled(context.Background(), "job"), r.Loop, func(*Task) (int, error) { return 0, errBoom })
 		r.SetTimeout(time.Minute, func() {
-			if runtime.GC(); kept == nil || len(r.logs.lines) > 0 {
-				t.Errorf("logged %v while the future could be awaited", r.logs.lines)
+			if runtime.GC(); kept == nil || len(r.logged()) > 0 {
+				t.Errorf("logged %v while the future could be awaited", r.logged())
 			}
 			kept = nil
 			runtime.GC()

@@ -13,6 +13,7 @@ import (
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/coro"
 	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/logqueue"
 	"github.com/rota/rota/internal/procs"
 	"github.com/rota/rota/internal/resource"
 	"github.com/rota/rota/internal/seam"
@@ -45,6 +46,7 @@ type Loop struct {
 	door //nolint:unused // reached through seam.Open
 
 	log             *slog.Logger
+	flushLog        func()
 	poller          seam.Poller
 	epoch           time.Time
 	now             time.Duration // the clock's last reading, since epoch
@@ -101,7 +103,8 @@ func New(cfg Config) (*Loop, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	l := &Loop{log: cmp.Or(cfg.Logger, slog.Default()), poller: newSleeper(), epoch: time.Now()}
+	l := &Loop{poller: newSleeper(), epoch: time.Now()}
+	l.log, l.flushLog = logqueue.Wrap(cfg.Logger)
 	if cfg.Debug || debug {
 		l.insiders = &insiders{numbers: map[string]bool{}}
 	}
@@ -175,7 +178,8 @@ func (l *Loop) beginTurn() {
 	l.resumeCarried()
 }
 
-// Logger returns the loop's logger. It is safe from any goroutine.
+// Logger returns [Config.Logger] behind a bounded queue, so that a writer that is stuck costs
+// lines and does not hold the loop. Run flushes the queue as it ends. It is safe from any goroutine.
 func (l *Loop) Logger() *slog.Logger { return l.log }
 
 // Context returns the context values of the running callback or task, which
@@ -228,6 +232,7 @@ func (l *Loop) release() {
 	procs.AddLoops(-1)
 	l.reportLastLosses()
 	l.closeTracking()
+	l.flushLog()
 }
 
 // clock reads the time since the loop was made.

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/rota/rota/internal/logqueue"
 	"github.com/rota/rota/internal/seam"
 )
 
@@ -46,7 +47,7 @@ func onLoopWith(t *testing.T, cfg Config, scenario func(r *rig)) {
 		r.inside = seam.Open(r.Loop)
 		scenario(r)
 		// A loop contains panics, so one in a test's own callback shows only here.
-		for _, line := range r.logs.lines {
+		for _, line := range r.logged() {
 			t.Errorf("unexpected log: %s", line)
 		}
 	})
@@ -101,10 +102,16 @@ func (r *rig) expectTrace(want string) {
 	}
 }
 
+// logged returns the lines that no test has consumed, with those that were still queued.
+func (r *rig) logged() []string {
+	logqueue.Flush(r.Logger())
+	return r.logs.lines
+}
+
 // expectLog consumes the oldest log line, which must contain every part.
 func (r *rig) expectLog(parts ...string) {
 	r.t.Helper()
-	if len(r.logs.lines) == 0 {
+	if len(r.logged()) == 0 {
 		r.t.Errorf("nothing was logged, want %q", parts)
 		return
 	}

@@ -3,6 +3,8 @@ package server
 import (
 	"log/slog"
 	"time"
+
+	"github.com/rota/rota/internal/logqueue"
 )
 
 // AccessLog returns a [Middleware] that logs "request" at the info level when each response has
@@ -11,16 +13,13 @@ import (
 // as it may hold secrets. A nil log is [Config.Logger].
 //
 // The status is as for [Response.StatusFor], once all middleware has returned. A response
-// that was broken off has cut=true. Lines are written on the loop, so log must not block for long.
+// that was broken off has cut=true. Lines wait in a bounded queue, so a log that blocks holds up no request.
 func AccessLog(log *slog.Logger) Middleware {
-	if log != nil {
-		log = withRequestAttrs(log)
-	}
 	return func(next HandlerFunc) HandlerFunc {
 		return func(w *Response, r *Request) error {
-			line := &accessLine{log: log, began: time.Now(), outer: w.accessLine}
-			if log == nil {
-				line.log = r.task.Loop().Logger()
+			line := &accessLine{log: r.task.Loop().Logger(), began: time.Now(), outer: w.accessLine}
+			if log != nil {
+				line.log = logqueue.Branch(line.log, log, NewLogHandler)
 			}
 			w.accessLine = line
 			defer func() {

@@ -13,10 +13,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rota/rota/internal/logqueue"
 )
 
 // rereadAfter is how long a certificate is served before its files are looked at again.
 const rereadAfter = time.Second
+
+// logWait is how long a handshake, which is off the loop, waits for its line. No server's stop knows of that queue.
+const logWait = 100 * time.Millisecond
 
 // KeyPair names the PEM files of a certificate chain and its key. One file may hold both.
 type KeyPair struct{ CertFile, KeyFile string }
@@ -30,13 +35,14 @@ func TLSFromFiles(log *slog.Logger, pairs ...KeyPair) (*tls.Config, error) {
 	if len(pairs) == 0 {
 		return nil, errors.New("TLSFromFiles needs a certificate and its key")
 	}
+	log, _ = logqueue.Wrap(log)
 	watched := make([]*watchedPair, len(pairs))
 	for i, pair := range pairs {
 		cert, err := pair.load()
 		if err != nil {
 			return nil, err
 		}
-		watched[i] = &watchedPair{KeyPair: pair, log: cmp.Or(log, slog.Default()), readAt: time.Now()}
+		watched[i] = &watchedPair{KeyPair: pair, log: log, readAt: time.Now()}
 		watched[i].cert.Store(cert)
 	}
 	return &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -97,11 +103,13 @@ func (p *watchedPair) reread() {
 		if p.problem != err.Error() {
 			p.problem = err.Error()
 			p.log.Error("keeping the old certificate", "error", err)
+			logqueue.FlushWithin(logWait, p.log)
 		}
 		return
 	}
 	p.problem = ""
 	if !slices.EqualFunc(cert.Certificate, p.cert.Swap(cert).Certificate, slices.Equal) {
 		p.log.Info("reloaded a certificate", "file", p.CertFile)
+		logqueue.FlushWithin(logWait, p.log)
 	}
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 	"time"
@@ -27,7 +26,7 @@ type Config struct {
 	Supervision cluster.Supervision
 	// Driver is by default the best that the system has.
 	Driver reactor.Driver
-	// Logger receives errors and panics. The default is [slog.Default].
+	// Logger receives errors and panics, through a bounded queue that a stop flushes. The default is [slog.Default].
 	Logger *slog.Logger
 	// Debug makes misuse panic with a clear message: a loop-only call from another goroutine, and a request or
 	// response that is used after its handler. It is for development, being many times slower. ROTA_DEBUG=on sets it too.
@@ -136,14 +135,15 @@ func (cfg *Config) cluster() cluster.Config {
 		DrainDelay: cfg.DrainDelay, DrainTimeout: cfg.DrainTimeout, DrainSpread: cfg.DrainSpread,
 		OnStart: cfg.OnStart, OnStop: cfg.OnStop,
 		Loop: reactor.Config{
-			Driver: cfg.Driver, Logger: withRequestAttrs(cfg.logger()), SliceBudget: cfg.SliceBudget, StallThreshold: cfg.StallThreshold,
+			Driver: cfg.Driver, Logger: cfg.Logger, SliceBudget: cfg.SliceBudget, StallThreshold: cfg.StallThreshold,
 			Watermarks: cfg.Watermarks, WriteTimeout: cfg.WriteTimeout, LingerTimeout: cfg.LingerTimeout, DialTimeout: cfg.DialTimeout,
 			HandshakeTimeout: cfg.HandshakeTimeout, MaxHandshakes: cfg.MaxHandshakes, MaxPosted: cfg.MaxPosted, Debug: cfg.Debug,
 		},
 	}
 }
 
-func (cfg *Config) logger() *slog.Logger { return cmp.Or(cfg.Logger, slog.Default()) }
+// logger returns the one that [New] has put behind a queue.
+func (cfg *Config) logger() *slog.Logger { return cfg.Logger }
 
 // earnCredit returns how long a client may keep a body's reader waiting, now that it has sent more bytes.
 func (cfg *Config) earnCredit(credit time.Duration, bytes int) time.Duration {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+
+	"github.com/rota/rota/internal/logqueue"
 )
 
 // NewLogHandler wraps next so that a record logged with a request's context, as by
@@ -15,10 +17,8 @@ func NewLogHandler(next slog.Handler) slog.Handler {
 	if wrapped, ok := next.(*logHandler); ok {
 		return wrapped
 	}
-	return &logHandler{next: next}
+	return &logHandler{next: logqueue.GuardBuiltin(next)}
 }
-
-func withRequestAttrs(log *slog.Logger) *slog.Logger { return slog.New(NewLogHandler(log.Handler())) }
 
 type logHandler struct {
 	next slog.Handler
@@ -30,6 +30,9 @@ type logHandler struct {
 
 // addedKey tells a logHandler further in which scope's attributes a record has already.
 type addedKey struct{}
+
+// Unwrap lets the log queue see what kind of handler writes the lines.
+func (h *logHandler) Unwrap() slog.Handler { return h.next }
 
 func (h *logHandler) Enabled(ctx context.Context, level slog.Level) bool {
 	return h.next.Enabled(ctx, level)

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+
+	"github.com/rota/rota/internal/logqueue"
 )
 
 // logScope is what one request adds to log lines. Its goroutines share it and may outlive
@@ -16,7 +18,7 @@ type logScope struct {
 	attrs []slog.Attr // replaced and never changed, so readers may keep it
 }
 
-type logScopeKey struct{}
+type logScopeKey = logqueue.ScopeKey
 
 func newLogScope(id string) *logScope {
 	return &logScope{id: id, attrs: []slog.Attr{slog.String(requestIDKey, id)}}
@@ -48,6 +50,14 @@ func AddLogAttrs(ctx context.Context, attrs ...slog.Attr) {
 		}
 	}
 	scope.attrs = all
+}
+
+// Snapshot keeps what is added later out of a line that waits in a queue.
+func (s *logScope) Snapshot(ctx context.Context, copyAttrs func([]slog.Attr) []slog.Attr) context.Context {
+	if ctx.Value(addedKey{}) == s { // the record has them already
+		return ctx
+	}
+	return context.WithValue(ctx, logScopeKey{}, &logScope{id: s.id, attrs: copyAttrs(s.current())})
 }
 
 func (s *logScope) current() []slog.Attr {

@@ -50,6 +50,9 @@ type release struct {
 	Watermarks                            backpressure.Watermarks
 	Listeners                             []releaseListener
 	NeverReady                            bool
+	DefaultLogger                         bool
+	Quiet                                 bool // it does not say where it listens
+	Banner                                int  // bytes that it writes to standard error as it starts
 }
 
 // releaseListener has a Name that begins with its kind, such as "https 2".
@@ -66,12 +69,18 @@ func runRelease(folder string) error {
 	if err := cmp.Or(err, json.Unmarshal(text, &r), os.Chdir(folder)); err != nil {
 		return err
 	}
+	if r.Banner > 0 {
+		fmt.Fprintln(os.Stderr, strings.Repeat("#", r.Banner))
+	}
 	if r.NeverReady {
 		fmt.Fprintln(os.Stderr, "waiting for the database")
 		<-ctx.Done()
 		return nil
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	if r.DefaultLogger {
+		log = nil
+	}
 	srv := server.New(server.Config{
 		Mode: r.Mode, Driver: r.Driver, Workers: r.Workers, MaxConnections: r.MaxConnections, Watermarks: r.Watermarks, Logger: log,
 		HeaderTimeout: r.HeaderTimeout, IdleTimeout: r.IdleTimeout, MaxLag: time.Hour, // a busy machine must shed nothing
@@ -92,7 +101,9 @@ func runRelease(folder string) error {
 		return err
 	}
 	for name, ln := range listeners {
-		fmt.Fprintf(os.Stderr, "%v: %s is at %s %s\n", srv.Role(), name, ln.Addr().Network(), ln.Addr())
+		if !r.Quiet {
+			fmt.Fprintf(os.Stderr, "%v: %s is at %s %s\n", srv.Role(), name, ln.Addr().Network(), ln.Addr())
+		}
 	}
 	return srv.Wait()
 }
@@ -161,6 +172,7 @@ func releaseRoutes(srv *server.Server, listener string) (*server.Mux, error) {
 		}
 		return httpHello(w, r)
 	})
+	mux.With(server.AccessLog(slog.New(slog.NewTextHandler(os.Stderr, nil)))).Handle("/fail", httpFail(errors.New(strings.Repeat("broken ", 100))))
 	mux.Mount("/std/", http.StripPrefix("/std", stdRoutes(listener)))
 	mux.Mount("/livez", srv.Liveness())
 	mux.Mount("/readyz", srv.Readiness(func(context.Context) error {

@@ -41,6 +41,15 @@ func named(names ...string) (listeners []releaseListener) {
 // processStart has by default one worker process and a listener "http". It makes the test parallel.
 func processStart(t *testing.T, r release) *processSite {
 	t.Helper()
+	s, cmd := processPrepare(t, r)
+	s.primary = rig.Start(t, cmd)
+	s.primary.AwaitLog(`(primary|standalone): .* is at`)
+	return s
+}
+
+// processPrepare is processStart for a test that starts the command itself.
+func processPrepare(t *testing.T, r release) (*processSite, *exec.Cmd) {
+	t.Helper()
 	t.Parallel()
 	folder, err := os.MkdirTemp("", "rota") // a test's own has too long a name for a socket
 	s := &processSite{httpSite: &httpSite{Rig: &rig.Rig{T: t}}, release: r, folder: folder, cert: testcert.New(t, "test")}
@@ -54,9 +63,7 @@ func processStart(t *testing.T, r release) *processSite {
 	})
 	cmd := exec.Command(rig.Self(t))
 	cmd.Env = []string{releaseVariable + "=" + folder}
-	s.primary = rig.Start(t, cmd)
-	s.primary.AwaitLog(`(primary|standalone): .* is at`)
-	return s
+	return s, cmd
 }
 
 func processRun(t *testing.T, name string, r release, test func(*processSite)) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/logqueue"
 	"github.com/rota/rota/internal/route"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/setting"
@@ -29,6 +30,7 @@ type Server struct {
 
 // New returns a server with no listeners. Start reports what is wrong with cfg.
 func New(cfg Config) *Server {
+	cfg.Logger = logqueue.WrapWith(cfg.Logger, NewLogHandler)
 	s := &Server{cluster: cluster.New(cfg.cluster())}
 	*seam.Open(s) = plumbing{s}
 	var err error

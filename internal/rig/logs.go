@@ -5,11 +5,13 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rota/rota/internal/logqueue"
 )
 
 // Logs is a log that tests can read and wait on. It is printed if the test fails.
 type Logs struct {
-	// Logger writes here.
+	// Logger writes here. It has its queue already, so that Logged can wait for that.
 	Logger *slog.Logger
 
 	t    testing.TB
@@ -18,7 +20,7 @@ type Logs struct {
 
 func newLogs(t testing.TB) *Logs {
 	l := &Logs{t: t, text: newTranscript()}
-	l.Logger = slog.New(slog.NewTextHandler(l.text, nil))
+	l.Logger, _ = logqueue.Wrap(slog.New(slog.NewTextHandler(l.text, nil)))
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("log:\n" + l.Logged())
@@ -27,8 +29,9 @@ func newLogs(t testing.TB) *Logs {
 	return l
 }
 
-// Logged returns everything so far.
+// Logged returns everything so far, with the lines that were still queued.
 func (l *Logs) Logged() string {
+	logqueue.Flush(l.Logger)
 	text, _ := l.text.snapshot()
 	return text
 }
