@@ -13,21 +13,28 @@ import (
 
 // HTTPS is [Server.HTTP] over TLS; [TLSFromFiles] makes a cfg that follows renewals.
 // Clients that ask for HTTP/2 get it, unless cfg.NextProtos is set and lacks "h2".
+// cfg is copied, but its SetSessionTicketKeys works at any time.
 func (s *Server) HTTPS(address string, h Handler, cfg *tls.Config) *cluster.Listener {
-	return s.listenTLS(address, s.httpOpener(address, h), offeringHTTP(cfg))
+	return s.listenTLS(address, s.httpOpener(address, h), cfg, offeringHTTP(cfg))
 }
 
 // TLS is [Server.TCP] over TLS. The handler's Open follows the handshake.
 func (s *Server) TLS(address string, h TCPService, cfg *tls.Config) *cluster.Listener {
-	return s.listenTLS(address, s.tcpOpener(address, h), cfg.Clone())
+	return s.listenTLS(address, s.tcpOpener(address, h), cfg, cfg.Clone())
 }
 
-func (s *Server) listenTLS(address string, open opener, cfg *tls.Config) *cluster.Listener {
+// listenTLS serves with cfg, which is the listener's own copy of given.
+func (s *Server) listenTLS(address string, open opener, given, cfg *tls.Config) *cluster.Listener {
 	if cfg == nil || len(cfg.Certificates) == 0 && cfg.GetCertificate == nil && cfg.GetConfigForClient == nil {
 		s.problems.Add(fmt.Errorf("the TLS listener on %q: %w", address, errNoCertificate))
 	}
+	withGivenKeys := followingTicketKeys(cfg, given)
 	ln := s.listen(address, func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
-		return c.AcceptTLS(cfg, func(c *reactor.Conn) reactor.Handler {
+		current := cfg
+		if hasTicketKeys(given) {
+			current = withGivenKeys
+		}
+		return c.AcceptTLS(current, func(c *reactor.Conn) reactor.Handler {
 			return seam.Open(w).TakeOver(c, func(c *reactor.Conn) reactor.Handler { return open(w, c) })
 		})
 	})
