@@ -62,7 +62,7 @@ type Progress struct {
 	Rate float64
 	// Counts is the outcomes so far.
 	Counts Counts
-	// Last is the interval that has just ended.
+	// Last is the newest interval of the timeline. It ended at Elapsed, up to half a step ago.
 	Last Interval
 }
 

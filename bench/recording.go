@@ -14,7 +14,8 @@ type recording struct {
 	length    time.Duration // forever, if only a count of requests ends it
 	finished  chan time.Duration
 
-	elapsed       time.Duration
+	elapsed       time.Duration // at the last harvest
+	published     time.Duration // the end of the timeline
 	latest, total *tally
 	timeline      []Interval
 	interrupted   bool
@@ -37,31 +38,49 @@ func newRecording(c *crew, warmingUp bool) *recording {
 	return r
 }
 
+// follow publishes an interval only once half of the next has passed. If the stage ends before
+// that, the rest joins the interval, since the rate of a short one would be mostly chance.
 func (r *recording) follow(ctx context.Context) {
 	var lastFinish time.Duration
 	for working := len(r.crew.workers); r.elapsed < r.length; {
+		due, act := r.nextStep()
 		select {
-		case <-time.After(r.stage.from + r.nextHarvest() - r.crew.now()):
-			r.harvest()
+		case <-time.After(r.stage.from + due - r.crew.now()):
+			if len(r.finished) == 0 { // or the stage may be over already
+				act()
+			}
 		case at := <-r.finished:
 			lastFinish = max(lastFinish, at)
 			if working--; working == 0 {
+				scheduled := r.scheduledLength()
 				r.endAt(func() time.Duration { return max(lastFinish, r.stage.from+r.elapsed) })
+				r.elapsed = max(r.elapsed, scheduled)
 			}
 		case <-ctx.Done():
 			r.interrupted = r.crew.now() < r.stage.until
 			r.endAt(r.crew.now)
 		}
 	}
+	r.publish()
 }
 
-// nextHarvest leaves no sliver of an interval at the end, whose rate would be mostly chance.
-func (r *recording) nextHarvest() time.Duration {
+// nextStep returns what to do next, and at what time since the stage began.
+func (r *recording) nextStep() (due time.Duration, act func()) {
 	step := r.crew.plan.Interval
-	if next := r.elapsed.Truncate(step) + step; next+step/2 <= r.length {
-		return next
+	halfway := r.elapsed + step/2
+	if r.published < r.elapsed && halfway <= r.length {
+		return halfway, r.publish
 	}
-	return r.length
+	return min(halfway.Truncate(step)+step, r.length), r.harvest
+}
+
+// scheduledLength is the time that a count of requests takes at a fixed rate. It includes the
+// gap after the last request, or three requests at two a second would measure as three a second.
+func (r *recording) scheduledLength() time.Duration {
+	if r.crew.plan.Rate == 0 {
+		return 0
+	}
+	return time.Duration(min(float64(r.stage.requests)*float64(time.Second)/r.crew.plan.Rate, float64(r.length)))
 }
 
 // endAt asks for the time on each loop, so that a busy one counts nothing after its end.
@@ -71,15 +90,16 @@ func (r *recording) endAt(when func() time.Duration) {
 	r.length = r.elapsed
 }
 
-func (r *recording) harvest() {
-	p, before := r.crew.plan, r.elapsed
-	r.elapsed = r.crew.harvest(r.latest) - r.stage.from
-	if r.elapsed == before && r.latest.Total() == 0 {
+func (r *recording) harvest() { r.elapsed = r.crew.harvest(r.latest) - r.stage.from }
+
+// publish makes an interval of what has been harvested.
+func (r *recording) publish() {
+	if r.elapsed == r.published && r.latest.Total() == 0 {
 		return
 	}
-	last := r.latest.interval(before, r.elapsed)
+	p, last := r.crew.plan, r.latest.interval(r.published, r.elapsed)
 	r.total.take(r.latest)
-	r.timeline = append(r.timeline, last)
+	r.timeline, r.published = append(r.timeline, last), r.elapsed
 	if p.OnProgress == nil {
 		return
 	}

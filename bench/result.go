@@ -14,6 +14,7 @@ type Result struct {
 	// Interrupted is true if the context ended the run early.
 	Interrupted bool `json:"interrupted"`
 	// DurationSeconds is the time measured, without connecting and the warm-up.
+	// At a fixed rate, a count of requests takes at least that count divided by the rate.
 	DurationSeconds float64 `json:"duration_seconds"`
 	// RequestsPerSecond counts successes only.
 	RequestsPerSecond float64 `json:"requests_per_second"`
@@ -132,6 +133,7 @@ type Percentile struct {
 }
 
 // Interval is the outcomes that came in one step of the timeline. Its latencies are zero without a success.
+// If less than half a step is left at the end of a run, it is part of the last interval.
 type Interval struct {
 	// EndSeconds counts from the start of the measurement. An interval begins where the one before it ended.
 	EndSeconds        float64      `json:"end_seconds"`
