@@ -31,6 +31,15 @@ func (p *clusterPlumbing) MustNotHaveStarted(what string) { p.cluster.mustNotHav
 // OnLastWords has fn called in a worker process that has stopped, while its letters still reach the primary.
 func (p *clusterPlumbing) OnLastWords(fn func()) { p.cluster.lastWords = fn }
 
+// workerProcessRuns needs no cluster, as a worker process has only one in process mode.
+var workerProcessRuns = make(chan struct{})
+
+// WorkerProcessRuns returns a channel that is closed once this process has started as a worker.
+func (*clusterPlumbing) WorkerProcessRuns() <-chan struct{} { return workerProcessRuns }
+
+// Started reports whether the start has succeeded.
+func (p *clusterPlumbing) Started() bool { return p.cluster.running.Load() }
+
 // Vitals returns those of this process's workers, which has none before the start.
 func (p *clusterPlumbing) Vitals() (all []vitals.Worker) {
 	if !p.cluster.dealing.Load() {

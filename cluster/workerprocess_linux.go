@@ -88,6 +88,7 @@ func (p *workerProcess) start(ctx context.Context) (stopper, error) {
 		return p.stopLoops, interrupted(ctx)
 	}
 	p.running.Store(true)
+	close(workerProcessRuns)
 	go p.beat(welcome.BeatEvery)
 	return p.stop, nil
 }

@@ -70,7 +70,6 @@ func New(srv *server.Server, cfg Config) *Admin {
 		ReadHeaderTimeout: 10 * time.Second, WriteTimeout: longestProfile + time.Minute, IdleTimeout: 2 * time.Minute,
 	}
 
-	a.routes.Handle("GET /", dashboard.Handler())
 	a.routes.Handle("GET /livez", srv.Liveness())
 	a.routes.Handle("GET /readyz", a.readiness())
 	a.routes.HandleFunc("GET /debug/pprof", func(w http.ResponseWriter, _ *http.Request) {
@@ -78,6 +77,7 @@ func New(srv *server.Server, cfg Config) *Admin {
 		w.WriteHeader(http.StatusTemporaryRedirect)
 	})
 	for pattern, h := range map[string]http.Handler{
+		"GET /":                   dashboard.Handler(), // the primary's, so that the page is of the same release as its data
 		"GET /metrics":            promhttp.HandlerFor(prometheus.GathererFunc(a.gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog}),
 		"GET /debug/vitals":       http.HandlerFunc(a.serveVitals),
 		"GET /debug/pprof/{$}":    http.HandlerFunc(a.listProfiles),

@@ -24,15 +24,24 @@ func (l *labels) name(in scope, name string) string {
 	return l.admit(in, name, vitals.MostNames)
 }
 
-func (l *labels) status(route string, code int) string {
-	switch {
-	case code == 0:
-		return vitals.Other
-	case vitals.StandsApart(code):
-		return strconv.Itoa(code)
-	default:
-		return l.admit(scope{"status", route}, strconv.Itoa(code), vitals.MostStatuses)
+// status returns code, or 0 for one beyond the bound.
+func (l *labels) status(route string, code int) int {
+	if code == 0 || vitals.StandsApart(code) || l.admit(scope{"status", route}, strconv.Itoa(code), vitals.MostStatuses) != vitals.Other {
+		return code
 	}
+	return 0
+}
+
+// route returns r with the name and the statuses that it counts under.
+func (l *labels) route(pattern string, r vitals.Route) (string, vitals.Route) {
+	name, byStatus := l.name(scope{label: "route"}, pattern), map[int]vitals.Histogram{}
+	for code, h := range r.Latency {
+		status := l.status(name, code)
+		h.Add(byStatus[status], 1)
+		byStatus[status] = h
+	}
+	r.Latency = byStatus
+	return name, r
 }
 
 func (l *labels) admit(in scope, value string, most int) string {

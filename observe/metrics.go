@@ -78,7 +78,8 @@ func (t table) addProcess(p vitals.Process, l *labels) {
 		worker := strconv.Itoa(w.ID)
 		t.addWorker(w, worker)
 		for pattern, route := range w.Routes {
-			t.addRoute(route, l.name(scope{label: "route"}, pattern), worker, l)
+			name, bounded := l.route(pattern, route)
+			t.addRoute(bounded, name, worker)
 		}
 	}
 }
@@ -103,9 +104,12 @@ func (t table) addWorker(w vitals.Worker, worker string) {
 	}
 }
 
-func (t table) addRoute(r vitals.Route, route, worker string, l *labels) {
+func (t table) addRoute(r vitals.Route, route, worker string) {
 	for code, h := range r.Latency {
-		status := l.status(route, code)
+		status := vitals.Other
+		if code != 0 {
+			status = strconv.Itoa(code)
+		}
 		t.addHistogram(latency, h, route, status)
 		t.add(requests, float64(h.Count()), route, status)
 		t.add(served, float64(h.Count()), worker)

@@ -1,8 +1,12 @@
 package observe_test
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"net/http"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -11,6 +15,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/control"
+	"github.com/rota/rota/internal/vitals"
 )
 
 var counterSeries = regexp.MustCompile(`^rota_\w+_(total|count|sum|bucket)\{`)
@@ -116,6 +121,49 @@ func TestAKilledWorkerKeepsWhatWasScrapedAndCountsARestart(t *testing.T) {
 	s.kill(1)
 	s.await(`rota_worker_restarts_total{worker="1"}`, 2)
 	s.wantHellos(before + after)
+}
+
+// Nothing but a scrape shows that a worker has reported, and a scrape makes it report. So each try waits longer before the kill.
+func TestAKilledWorkerKeepsWhatNobodyScraped(t *testing.T) {
+	s, pause := startService(t, cluster.ProcessMode), 100*time.Millisecond
+	s.Eventually("a killed worker's requests are counted", func() bool {
+		pause *= 2
+		route := "/" + pause.String()
+		workers, _ := s.dialBoth()
+		for range 5 {
+			workers[1].send(getOf("/pattern?is=" + route)).want(http.StatusOK)
+		}
+		time.Sleep(pause)
+		s.kill(1)
+		return s.scrape()[`rota_http_requests_total{route="`+route+`",status="200"}`] == 5
+	})
+}
+
+func TestNoWorkerIsDownDuringReloadsAndScaling(t *testing.T) {
+	s := startService(t, cluster.ProcessMode)
+	ctx, stop := context.WithCancel(t.Context())
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop()
+	watcher.Go(func() {
+		for ctx.Err() == nil {
+			var now vitals.Snapshot
+			began := time.Now()
+			_, text, err := download(oneShot, s.adminURL+"/debug/vitals")
+			if err = errors.Join(err, json.Unmarshal([]byte(text), &now)); err != nil {
+				t.Error(err)
+				return
+			}
+			// On a busy machine a worker can truly be too late with its answer.
+			if time.Since(began) < time.Second/2 && slices.ContainsFunc(now.Slots, func(slot vitals.Slot) bool { return !slot.Up }) {
+				t.Errorf("the slots are %+v", now.Slots)
+			}
+		}
+	})
+	for _, workers := range []int{3, 1} {
+		s.order(control.Reload, 0)
+		s.order(control.Scale, workers)
+	}
 }
 
 func TestAFrozenWorkerIsDownAndTheOtherIsStillShown(t *testing.T) {

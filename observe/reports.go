@@ -1,13 +1,14 @@
 package observe
 
 // A primary asks its workers for reports, and each sends its own as a letter. So one that is frozen
-// delays the others' by a second at most. A worker also reports as it ends, and its counts then
-// stay in the totals, so that no counter falls at a reload.
+// delays the others' by a second at most. The counts in the last report of a worker that has ended
+// stay in the totals, so that no counter falls at a reload or a crash.
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/vitals"
 	"github.com/rota/rota/server"
 )
@@ -47,17 +49,24 @@ type reports struct {
 	flight singleflight.Group
 	labels labels
 
-	mu      sync.Mutex
-	latest  map[int]vitals.Process // by PID
-	endedAt map[int]time.Time
-	ended   table         // their counters
-	slots   []vitals.Slot // as last read
+	settling sync.Mutex // so that statuses take effect in the order that they were read
 
-	sending sync.Mutex // in a worker process, so that a later report never has lower counts
+	mu       sync.Mutex
+	latest   map[int]vitals.Process // by PID
+	endedAt  map[int]time.Time
+	ended    table                // their counters, for metrics
+	past     vitals.Totals        // and for snapshots
+	restarts map[int]restartCount // by worker ID
 }
 
+// restartCount outlasts the cluster's own, which begins again when an ID is scaled away and back.
+type restartCount struct{ total, inStatus int }
+
 func newReports(srv *server.Server) *reports {
-	return &reports{srv: srv, labels: labels{taken: map[scope]map[string]bool{}}, latest: map[int]vitals.Process{}, endedAt: map[int]time.Time{}, ended: table{}}
+	return &reports{
+		srv: srv, labels: labels{taken: map[scope]map[string]bool{}},
+		latest: map[int]vitals.Process{}, endedAt: map[int]time.Time{}, ended: table{}, restarts: map[int]restartCount{},
+	}
 }
 
 func (r *reports) read() reading {
@@ -65,55 +74,101 @@ func (r *reports) read() reading {
 	return result.(reading)
 }
 
-func (r *reports) readNow() reading {
-	own := readProcess(r.srv)
-	now := reading{snapshot: vitals.Snapshot{Version: vitals.Version, Mode: string(cluster.WorkerMode), Bounds: vitals.Bounds[:], Processes: []vitals.Process{own}}}
+func (r *reports) readNow() (now reading) {
+	inner := seam.Open(seam.Open(r.srv).Cluster())
+	starting := !inner.Started()
 	if r.srv.Role() == cluster.Standalone {
-		now.snapshot.Slots = slices.Repeat([]vitals.Slot{{Up: !own.Draining}}, len(own.Workers))
-		return now
+		own := readProcess(r.srv)
+		now.snapshot = vitals.Snapshot{
+			Mode: string(cluster.WorkerMode), Processes: []vitals.Process{own},
+			Slots: slices.Repeat([]vitals.Slot{{Up: !own.Draining}}, len(own.Workers)), Totals: new(vitals.Totals),
+		}
+	} else {
+		now = r.readProcesses()
 	}
-	known := r.ask()
+	s := &now.snapshot
+	s.Version, s.Bounds = vitals.Version, vitals.Bounds[:]
+	s.Starting, s.Stopping = starting, errors.Is(inner.Ready(), cluster.ErrDraining)
+	for _, p := range s.Processes {
+		r.addCounts(s.Totals, p)
+	}
+	return now
+}
+
+// readProcesses gives totals of only those that have ended.
+func (r *reports) readProcesses() reading {
+	size := r.srv.WorkerCount()
+	allAnswered := r.ask()
+	status := r.settle()
+	if allAnswered && r.missesAny(status) { // one began to serve after the question
+		r.ask()
+		status = r.settle()
+	}
+	size = min(size, r.srv.WorkerCount()) // the status may be from before or after a scaling
+	own := readProcess(r.srv)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	workers := slices.SortedFunc(maps.Values(r.latest), func(a, b vitals.Process) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Uptime, a.Uptime))
+	})
+	return reading{ended: maps.Clone(r.ended), snapshot: vitals.Snapshot{
+		Mode: string(cluster.ProcessMode), Processes: append([]vitals.Process{own}, workers...),
+		Slots: r.slots(status, size), Totals: new(r.past.Clone()),
+	}}
+}
+
+// ask reports whether all answered in time. Whoever has not stays silent.
+func (r *reports) ask() bool {
+	r.mu.Lock()
+	for pid, p := range r.latest {
+		p.Silent = true
+		r.latest[pid] = p
+	}
+	r.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
 	defer cancel()
+	_, err := send(ctx, bus.Letter{Channel: askChannel, To: bus.Everyone})
+	return err == nil
+}
+
+// settle buries the processes that have ended, counts restarts, and returns the status that it went by.
+func (r *reports) settle() cluster.Status {
+	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
+	defer cancel()
+	r.settling.Lock()
+	defer r.settling.Unlock()
+	r.mu.Lock()
+	known := slices.Collect(maps.Keys(r.latest)) // a newer one may be missing from the status without having ended
+	r.mu.Unlock()
 	status, err := r.srv.Status(ctx)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
-		status = r.presumedStatus()
+		return r.presumedStatus()
 	}
 	for _, pid := range known {
 		if !slices.ContainsFunc(status.Workers, func(w cluster.WorkerStatus) bool { return w.PID == pid }) {
 			r.bury(pid)
 		}
 	}
-	r.updateSlots(status)
-	now.snapshot.Mode, now.snapshot.Slots, now.ended = string(cluster.ProcessMode), r.slots, maps.Clone(r.ended)
-	now.snapshot.Processes = append(now.snapshot.Processes, slices.SortedFunc(maps.Values(r.latest), func(a, b vitals.Process) int {
-		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Uptime, a.Uptime))
-	})...)
-	return now
+	r.countRestarts(status)
+	return status
 }
 
-// ask returns the PIDs that had reported before. A newer one may be missing from a status without having ended.
-func (r *reports) ask() (known []int) {
+// missesAny reports whether a worker serves that has never reported.
+func (r *reports) missesAny(status cluster.Status) bool {
 	r.mu.Lock()
-	for pid, p := range r.latest {
-		p.Silent = true
-		r.latest[pid], known = p, append(known, pid)
-	}
-	r.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
-	defer cancel()
-	_, _ = send(ctx, bus.Letter{Channel: askChannel, To: bus.Everyone}) // whoever has not answered stays silent
-	return known
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(status.Workers, func(w cluster.WorkerStatus) bool {
+		_, reported := r.latest[w.PID]
+		return w.State == cluster.WorkerServing && !reported
+	})
 }
 
 // presumedStatus stands in while the primary's own loop is blocked, and its workers serve on.
 func (r *reports) presumedStatus() (status cluster.Status) {
-	for id, slot := range r.slots {
-		status.Workers = append(status.Workers, cluster.WorkerStatus{ID: id, Restarts: slot.Restarts})
-	}
 	for pid, p := range r.latest {
 		for _, w := range p.Workers {
 			state := cluster.WorkerServing
@@ -126,22 +181,39 @@ func (r *reports) presumedStatus() (status cluster.Status) {
 	return status
 }
 
-func (r *reports) updateSlots(status cluster.Status) {
-	slots := make([]vitals.Slot, r.srv.WorkerCount())
+func (r *reports) slots(status cluster.Status, size int) []vitals.Slot {
+	slots := make([]vitals.Slot, size)
+	for id := range slots {
+		slots[id].Restarts = r.restarts[id].total
+	}
 	for _, w := range status.Workers {
-		if p, reported := r.latest[w.PID]; w.ID < len(slots) {
-			slot := &slots[w.ID]
-			slot.Up, slot.Restarts = slot.Up || w.State == cluster.WorkerServing && reported && !p.Silent, max(slot.Restarts, w.Restarts)
+		if p, reported := r.latest[w.PID]; w.ID < size && w.State == cluster.WorkerServing && reported && !p.Silent {
+			slots[w.ID].Up = true
 		}
 	}
-	for id, slot := range slots {
-		// An ID that was scaled away and back counts from 0 again.
-		if id < len(r.slots) && r.slots[id].Restarts <= slot.Restarts {
-			slot.Restarts -= r.slots[id].Restarts
+	return slots
+}
+
+func (r *reports) countRestarts(status cluster.Status) {
+	for _, w := range status.Workers {
+		count, added := r.restarts[w.ID], w.Restarts
+		if w.Restarts >= count.inStatus {
+			added -= count.inStatus
 		}
-		r.ended.add(restarts, float64(slot.Restarts), strconv.Itoa(id))
+		r.restarts[w.ID] = restartCount{total: count.total + added, inStatus: w.Restarts}
+		r.ended.add(restarts, float64(added), strconv.Itoa(w.ID))
 	}
-	r.slots = slots
+}
+
+func (r *reports) addCounts(totals *vitals.Totals, p vitals.Process) {
+	for _, w := range p.Workers {
+		for pattern, route := range w.Routes {
+			totals.AddRoute(r.labels.route(pattern, route))
+		}
+		for _, n := range w.Stalls {
+			totals.CountStalls(w.ID, n)
+		}
+	}
 }
 
 func (r *reports) bury(pid int) {
@@ -149,6 +221,8 @@ func (r *reports) bury(pid int) {
 		last := table{}
 		last.addProcess(p, &r.labels)
 		r.ended.addCounters(last)
+		r.addCounts(&r.past, p)
+		r.past.KeepStalls(p)
 	}
 	delete(r.latest, pid)
 	maps.DeleteFunc(r.endedAt, func(_ int, at time.Time) bool { return time.Since(at) > mourning })
@@ -166,22 +240,17 @@ func (r *reports) receive(letter bus.Letter, done func(bus.Answer)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pid := got.Process.PID
-	if time.Since(r.endedAt[pid]) < mourning || got.Process.Uptime < r.latest[pid].Uptime && !got.Last {
+	if time.Since(r.endedAt[pid]) < mourning {
 		return
 	}
-	if r.latest[pid] = got.Process; got.Last {
-		r.bury(pid)
+	before, known := r.latest[pid]
+	if got.Process.Uptime >= before.Uptime { // reports can overtake each other
+		r.latest[pid] = got.Process
 	}
-}
-
-// send is called in a worker process.
-func (r *reports) send(last bool) {
-	r.sending.Lock()
-	defer r.sending.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
-	defer cancel()
-	if own := readProcess(r.srv); len(own.Workers) > 0 { // or it is still starting
-		body, _ := json.Marshal(report{own, last})                                        // these types always encode
-		_, _ = send(ctx, bus.Letter{Channel: reportChannel, To: bus.Primary, Body: body}) // without a primary there is nobody to tell
+	if got.Last {
+		r.bury(pid)
+	} else if !known {
+		// It may replace one that died. Those would pile up in a service that nobody reads.
+		go r.settle()
 	}
 }

@@ -56,6 +56,7 @@ func (t *tunnelResponse) Write(p []byte) (int, error) {
 // joinProcesses has this process answer the others.
 func (a *Admin) joinProcesses() (leave func()) {
 	inner, residents := http.NewServeMux(), map[string]bus.Carrier{}
+	stopReporting := func() {}
 	switch a.srv.Role() {
 	case cluster.Primary:
 		inner.Handle("/", a.routes)
@@ -65,17 +66,23 @@ func (a *Admin) joinProcesses() (leave func()) {
 		inner.HandleFunc("/debug/pprof/{name}", func(w http.ResponseWriter, r *http.Request) { serveProfile(w, r, "") })
 		inner.Handle(checksPath, a.readiness())
 		inner.HandleFunc(programPath, a.serveProgram)
+		reporter := &reporter{srv: a.srv}
+		stopReporting = reporter.start()
 		residents[askChannel] = aside(func(bus.Letter) bus.Answer {
-			a.reports.send(false)
+			reporter.sendPromptly(false)
 			return bus.Answer{}
 		})
-		seam.Open(seam.Open(a.srv).Cluster()).OnLastWords(func() { a.reports.send(true) })
+		seam.Open(seam.Open(a.srv).Cluster()).OnLastWords(func() {
+			stopReporting()
+			reporter.sendPromptly(true)
+		})
 	default:
 		return func() {}
 	}
 	residents[tunnelChannel] = aside(func(letter bus.Letter) bus.Answer { return answerRequest(inner, letter) })
 	maps.DeleteFunc(residents, func(channel string, c bus.Carrier) bool { return !bus.Reside(channel, c) })
 	return sync.OnceFunc(func() {
+		stopReporting()
 		for channel := range residents {
 			bus.Evict(channel)
 		}

@@ -34,6 +34,12 @@ func (p *plumbing) SetWorker(id int) { p.loop.watchdog.SetWorker(id) }
 // Requests returns the meter for the loop's requests.
 func (p *plumbing) Requests() *vitals.RequestMeter { return &p.loop.requests }
 
+// RecentStalls returns that part of Vitals, for much less work. It is safe from any goroutine.
+func (p *plumbing) RecentStalls() []vitals.Stall {
+	_, recent := p.loop.watchdog.Read()
+	return recent
+}
+
 // Vitals returns all that the loop knows of itself. It is safe from any goroutine.
 func (p *plumbing) Vitals() vitals.Worker {
 	l, meter := p.loop, seam.Open(p.loop.Loop).Meter()

@@ -19,7 +19,7 @@ type Health struct {
 
 // Lag is how long input that arrives at a random moment waits for the loop to poll. It is
 // weighted by time, so a stall of one second in ten gives a P99 of 0.9 s however many quick turns
-// surround it. The percentiles are within 7%.
+// surround it. The percentiles are up to 3.1% short, and never above Max.
 type Lag struct{ Mean, P50, P90, P99, Max time.Duration }
 
 // Phases is the time spent in each part of a turn. Prepare includes the idle watchers,

@@ -29,6 +29,11 @@ type host struct {
 func newHost(t *testing.T) *host {
 	t.Helper()
 	t.Parallel()
+	return newSerialHost(t)
+}
+
+func newSerialHost(t *testing.T) *host {
+	t.Helper()
 	folder, err := os.MkdirTemp("", "rota") // a test's own has too long a name for a socket
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(folder) })

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -69,13 +70,27 @@ func (p *page) answer(handler http.HandlerFunc) {
 func (p *page) show(snapshots ...vitals.Snapshot) {
 	p.t.Helper()
 	for _, snapshot := range snapshots {
-		body, err := json.Marshal(snapshot)
+		body, err := json.Marshal(withTotals(snapshot))
 		if err != nil {
 			p.t.Fatal(err)
 		}
 		p.answer(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) })
 	}
 	p.AwaitText("#lost", "")
+}
+
+// withTotals adds the workers' counts to the totals that a test has given for those that have ended.
+func withTotals(s vitals.Snapshot) vitals.Snapshot {
+	s.Totals = new(cmp.Or(s.Totals, new(vitals.Totals)).Clone())
+	for _, p := range s.Processes {
+		for _, w := range p.Workers {
+			for name, r := range w.Routes {
+				s.Totals.AddRoute(name, r)
+			}
+			s.Totals.CountStalls(w.ID, w.Stalls[vitals.Blocked])
+		}
+	}
+	return s
 }
 
 // awaitPlotted reads a chart as a person would, against the labels of its linear axis. Lines
@@ -125,7 +140,11 @@ func route(status, requests int, each time.Duration, on vitals.Activity) vitals.
 	var one, all vitals.Histogram
 	one.Record(each)
 	all.Add(one, int64(requests))
-	return vitals.Route{Latency: map[int]vitals.Histogram{status: all}, Spent: map[string]float64{on.String(): all.Sum}}
+	r := vitals.Route{Latency: map[int]vitals.Histogram{status: all}, Spent: map[string]float64{on.String(): all.Sum}}
+	for range requests {
+		r.Distribution.Record(each)
+	}
+	return r
 }
 
 // firstWorker is that of a snapshot from service.

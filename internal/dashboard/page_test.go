@@ -20,6 +20,9 @@ func TestPageInChromium(t *testing.T) {
 		"replaced workers make no spike":        replacedWorkersMakeNoSpike,
 		"a long stall stays within its phase":   longStallStaysWithinItsPhase,
 		"verdicts tell the causes apart":        verdictsTellTheCausesApart,
+		"percentiles are true":                  percentilesAreTrue,
+		"ended workers stay in the figures":     endedWorkersStayInTheFigures,
+		"a start or a stop is no fault":         startOrStopIsNoFault,
 		"markup stays text":                     markupStaysText,
 		"an open stack outlasts refreshes":      openStackOutlastsRefreshes,
 		"an empty service says so":              emptyServiceSaysSo,
@@ -52,7 +55,7 @@ func chartsAreDrawnFromTheData(p *page) {
 	p.awaitPlotted("resident", "8 8 8|32 32 32|32 32 32")
 	p.awaitPlotted("buffered", "0 0 0|16 16 16|16 16 16")
 	p.AwaitText(".mark", "100 ms|budget 64 MiB")
-	p.AwaitText("#routes td", "GET /a|30/s|0|0|1.75 ms|2.49 ms|running 100%|–")
+	p.AwaitText("#routes td", "GET /a|30/s|390|0|0|1.99 ms|1.99 ms|running 100%|–")
 	p.Await(`[...document.querySelectorAll("#workers tr:last-child a")].map((a) => a.getAttribute("href")).join(" ")`,
 		"debug/pprof/profile?worker=1&seconds=5 debug/pprof/heap?worker=1 debug/pprof/goroutine?worker=1&debug=1")
 
@@ -68,8 +71,64 @@ func latencyIsThatOfTheLastSecond(p *page) {
 	firstWorker(after).Routes["GET /new"] = route(http.StatusBadGateway, 2, 400*time.Millisecond, vitals.Dependency)
 	p.show(service(1000, 1), after)
 	p.Hover("#latency .plot")
-	p.AwaitText(".tooltip b", "485 ms|1.9 ms")
+	p.AwaitText(".tooltip b", "394 ms|1.99 ms")
 	p.awaitPlotted("errors", "2|0")
+}
+
+func percentilesAreTrue(p *page) {
+	// Two slow requests in a step of one second are under 1% of all, however long the other step is.
+	const name = "GET /a"
+	first, second, third := service(10, 1), service(11, 1), service(15, 1)
+	var totals vitals.Totals
+	add := func(s vitals.Snapshot, requests int, each time.Duration) {
+		totals.AddRoute(name, route(http.StatusOK, requests, each, vitals.Running))
+		firstWorker(s).Routes[name] = totals.Clone().Routes[name]
+	}
+	add(first, 1000, time.Hour)
+	add(second, 2, 45*time.Second)
+	add(third, 198, 101*time.Millisecond)
+	p.show(first, second)
+	p.AwaitText("#totals div:is(:nth-child(2), :nth-child(3)) dd", "44 s|44 s")
+	p.show(third)
+	p.AwaitText("#totals div:is(:nth-child(2), :nth-child(3)) dd", "100 ms|100 ms")
+	p.AwaitText("#workers tr:last-child td:nth-child(6), #routes td:is(:nth-child(6), :nth-child(7))", "100 ms|100 ms|100 ms")
+
+	// A worker of an older release sends no distribution.
+	fourth := service(16, 1)
+	firstWorker(fourth).Routes = map[string]vitals.Route{name: firstWorker(third).Routes[name], "GET /old": {Latency: route(http.StatusOK, 9, time.Second, vitals.Running).Latency}}
+	p.show(fourth)
+	p.AwaitText("#totals div:nth-child(3) dd, #routes td:nth-child(7)", "–|100 ms|–")
+}
+
+func endedWorkersStayInTheFigures(p *page) {
+	before, after := service(10, 1), service(11, 1)
+	hung := workerProcess(0, 100, 11)
+	hung.Workers[0].RecentStalls = []vitals.Stall{stall(1)}
+	hung.Workers[0].RecentStalls[0].Ongoing = true
+	after.Totals = new(vitals.Totals)
+	after.Totals.AddRoute("GET /a", hung.Workers[0].Routes["GET /a"])
+	after.Totals.CountStalls(0, 1)
+	after.Totals.KeepStalls(hung)
+	after.Processes[1] = workerProcess(0, 200, 0)
+	successor := firstWorker(after)
+	successor.Routes, successor.Stalls = nil, map[vitals.Cause]int64{vitals.Blocked: 30}
+	for number := range 30 {
+		successor.RecentStalls = append(successor.RecentStalls, stall(2+number))
+	}
+	p.show(before, after)
+	p.AwaitText("#routes td:nth-child(-n+3)", "GET /a|10/s|110")
+	p.AwaitText("#workers tr:last-child td:nth-child(8)", "31")
+	p.AwaitText("details:last-child :is(.badge, pre)", "its process ended|stack 1")
+}
+
+func startOrStopIsNoFault(p *page) {
+	s := service(10, 2)
+	s.Processes, s.Slots, s.Starting = s.Processes[:2], make([]vitals.Slot, 2), true
+	p.show(s)
+	p.AwaitText("#verdict-loops.plain strong, #workers .badge", "Starting|primary|starting|starting")
+	s.Starting, s.Stopping, s.Processes[1].Draining = false, true, true
+	p.show(s)
+	p.AwaitText("#verdict-loops.plain :is(strong, p), #workers .badge", "Stopping|It still has 30 connections.|primary|draining|stopped")
 }
 
 func replacedWorkersMakeNoSpike(p *page) {

@@ -42,7 +42,7 @@ func (l *loop) stuck(r route, kind vitals.Activity) bool {
 	// A stream's brief waits add up over the hours, but it is seldom seen in one.
 	wait := r.on[kind].longest - l.inflation()
 	return wait >= stuckWait && r.on[kind].waiting >= 0.1 && !slices.ContainsFunc(l.process.routes, func(inner route) bool {
-		return r.mounts(inner) && inner.share(kind) >= tail && wait < 2*quantile(inner.latency, 1)
+		return r.mounts(inner) && inner.share(kind) >= tail && wait < 2*ceiling(inner.latency, 1)
 	})
 }
 

@@ -19,7 +19,7 @@ type exam struct {
 }
 
 func diagnose(w watch) Report {
-	e := &exam{watch: w, all: processesOf(w.snapshots), faulty: map[*process][]Fault{}, queueing: map[*process][]string{}}
+	e := &exam{watch: w, all: processesOf(w.snapshots, w.elapsed), faulty: map[*process][]Fault{}, queueing: map[*process][]string{}}
 	e.processes = where(e.all, (*process).answered)
 	e.loops = slices.Concat(each(e.processes, func(p *process) []*loop { return p.loops })...)
 
@@ -40,7 +40,7 @@ func diagnose(w watch) Report {
 		Summary:  printable(e.health()),
 		Findings: append([]Finding{}, preferring(e.findings, func(f Finding) bool { return !f.mild })...), // never null in JSON
 		Seconds:  w.elapsed.Seconds(),
-		Requests: sum(routesOn(e.loops), route.count),
+		Requests: sum(e.allRoutes(), route.count),
 		Notes:    each(e.notes(), printable),
 	}
 	if len(report.Findings) > 0 {

@@ -121,7 +121,7 @@ func TestSlowDependency(t *testing.T) {
 	expect(t, []Fault{slowDependency},
 		when("among light requests", lightLoad, slowQuery).saying("GET /user waits 900ms"),
 		when("never returns", awaits("/api/", vitals.Dependency, 4, time.Minute)).saying("/api/ waits 1m0s"),
-		when("only in the tail", serves("GET /user", 97, spent{vitals.Dependency: ms}), serves("GET /user", 3, spent{vitals.Dependency: 800 * ms})).saying("p99 within 1s"),
+		when("only in the tail", serves("GET /user", 97, spent{vitals.Dependency: ms}), serves("GET /user", 3, spent{vitals.Dependency: 800 * ms})).saying("p99 788ms"),
 		when("slower than before", during(0, 0, serves("GET /user", 5000, spent{vitals.Dependency: 2 * ms})),
 			during(1, steps, serves("GET /user", 10, spent{vitals.Dependency: 40 * ms}))).saying("before the watch that was 2ms"),
 		when("offloaded call", offloads("blocking", 250*ms, 0), serves("GET /user", 2, spent{vitals.Dependency: 250 * ms})).saying("main.load"),

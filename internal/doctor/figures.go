@@ -74,8 +74,8 @@ func above(h vitals.Histogram, bound time.Duration) int64 {
 	return sum(h.Counts[slices.Index(vitals.Bounds[:], bound)+1:], func(n int64) int64 { return n })
 }
 
-// quantile returns the upper end of the bucket that has it, or the last bound.
-func quantile(h vitals.Histogram, q float64) time.Duration {
+// ceiling returns the upper end of the bucket that has a quantile, or the last bound.
+func ceiling(h vitals.Histogram, q float64) time.Duration {
 	for _, bound := range vitals.Bounds {
 		if ratio(above(h, bound), h.Count()) <= 1-q {
 			return bound

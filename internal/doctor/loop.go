@@ -40,11 +40,19 @@ type stall struct {
 	watched time.Duration
 }
 
-func (l *loop) measure() {
+// measure is given the service's totals from the start and the end of the watch.
+func (l *loop) measure(before, after vitals.Totals) {
 	l.span = growth(l.readings, func(w workerAt) time.Duration { return w.uptime })
 	l.busy = growth(l.readings, func(w workerAt) time.Duration { return w.Loop.Busy })
 	l.starved = growth(l.readings, func(w workerAt) time.Duration { return w.Loop.Starved })
-	l.stalls, l.routes = stallsOf(l.readings), routesOf(l.readings)
+	counts := l.readings
+	if l.process.born { // so it did all that it has counted during the watch
+		counts = slices.Concat([]workerAt{{}}, counts)
+	}
+	l.stalls, l.routes = stallsOf(counts, l.lastStalls(after)), routesOf(counts, l.span)
+	for i := range l.routes {
+		l.routes[i].recallUsual(before)
+	}
 
 	// The histogram learns of a hold only when it ends.
 	now := last(l.readings).Loop
@@ -53,19 +61,26 @@ func (l *loop) measure() {
 	lag.Add(l.readings[0].Loop.Lag, -1)
 	l.late = min(time.Duration(above(lag, lateLag))*lagPeriod+max(now.Held-lateLag, 0), l.span)
 	l.meanLag = max(seconds(ratio(lag.Sum, float64(lag.Count()))), time.Duration(mean(l.readings, held)))
-	l.worstLag = max(min(quantile(lag, 1), now.MinuteMax), peak(l.readings, held))
+	longestHold := now.Holds.Since(l.readings[0].Loop.Holds).Quantile(1)
+	if now.Holds.Count() == 0 { // an older release gives only a bound
+		longestHold = min(ceiling(lag, 1), now.MinuteMax)
+	}
+	l.worstLag = max(longestHold, peak(l.readings, held))
 
 	// Nor does it learn of a process that was stopped while its loop slept with no timer.
 	l.late = max(l.late, min(sum(l.stalls, func(s stall) time.Duration { return max(s.watched-lateLag, 0) }), l.span))
 	l.worstLag = max(l.worstLag, peak(l.stalls, func(s stall) time.Duration { return s.Duration }))
 }
 
-func stallsOf(readings []workerAt) []stall {
+func stallsOf(readings []workerAt, final []vitals.Stall) []stall {
 	latest := map[int64]stall{}
 	for _, w := range readings {
 		for _, s := range w.RecentStalls {
 			latest[s.Number] = stall{s, s.Duration}
 		}
+	}
+	for _, s := range final {
+		latest[s.Number] = stall{s, s.Duration}
 	}
 	for _, old := range readings[0].RecentStalls {
 		if s := latest[old.Number]; old.Ongoing {

@@ -18,6 +18,7 @@ type process struct {
 	readings       []vitals.Process
 	silences       int
 	joined, exited bool
+	born           bool // it began during the watch, and was not only heard for the first time
 
 	span                 time.Duration
 	cpu, runDelay, gcCPU time.Duration
@@ -26,7 +27,7 @@ type process struct {
 }
 
 // processesOf follows each process through the snapshots.
-func processesOf(snapshots []vitals.Snapshot) (all []*process) {
+func processesOf(snapshots []vitals.Snapshot, elapsed time.Duration) (all []*process) {
 	byPID := map[int]*process{}
 	for i, snapshot := range snapshots {
 		for _, p := range all {
@@ -35,7 +36,7 @@ func processesOf(snapshots []vitals.Snapshot) (all []*process) {
 		for _, reading := range snapshot.Processes {
 			p := byPID[reading.PID]
 			if p == nil || p.gaveWayTo(reading) {
-				p = &process{name: reading.Name, pid: reading.PID, joined: i > 0}
+				p = &process{name: reading.Name, pid: reading.PID, joined: i > 0, born: i > 0 && reading.Uptime < elapsed}
 				byPID[p.pid], all = p, append(all, p)
 			}
 			if p.exited = false; reading.Silent {
@@ -46,7 +47,7 @@ func processesOf(snapshots []vitals.Snapshot) (all []*process) {
 		}
 	}
 	for _, p := range where(all, (*process).answered) {
-		p.measure()
+		p.measure(totalsOf(snapshots[0]), totalsOf(last(snapshots)))
 	}
 	return all
 }
@@ -58,7 +59,7 @@ func (p *process) gaveWayTo(next vitals.Process) bool {
 
 func (p *process) answered() bool { return len(p.readings) > 0 }
 
-func (p *process) measure() {
+func (p *process) measure(before, after vitals.Totals) {
 	p.span = growth(p.readings, func(r vitals.Process) time.Duration { return r.Uptime })
 	p.cpu = growth(p.readings, func(r vitals.Process) time.Duration { return r.Runtime.CPU })
 	p.runDelay = growth(p.readings, func(r vitals.Process) time.Duration { return r.Runtime.RunDelay })
@@ -73,7 +74,7 @@ func (p *process) measure() {
 		}
 	}
 	for _, l := range p.loops {
-		l.measure()
+		l.measure(before, after)
 	}
 	p.routes = routesOn(p.loops)
 }

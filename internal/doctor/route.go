@@ -17,10 +17,11 @@ const activities = vitals.Running + 1
 type route struct {
 	name string
 	// latency is of the requests that ended, and refused counts the 429s and 503s among them.
-	latency vitals.Histogram
-	refused int64
-	earlier int64 // requests that ended before the watch
-	on      [activities]activity
+	latency      vitals.Histogram
+	distribution vitals.Distribution
+	refused      int64
+	earlier      int64 // requests that ended before the watch
+	on           [activities]activity
 }
 
 // activity is a route's time on one kind of thing.
@@ -33,8 +34,7 @@ type activity struct {
 	longest        time.Duration // of those under way
 }
 
-func routesOf(readings []workerAt) []route {
-	span := growth(readings, func(w workerAt) time.Duration { return w.uptime })
+func routesOf(readings []workerAt, span time.Duration) []route {
 	routes := each(slices.Sorted(maps.Keys(last(readings).Routes)), func(name string) route {
 		return routeOf(name, each(readings, func(w workerAt) vitals.Route { return w.Routes[name] }), span)
 	})
@@ -42,7 +42,7 @@ func routesOf(readings []workerAt) []route {
 }
 
 func routeOf(name string, readings []vitals.Route, span time.Duration) route {
-	r := route{name: name}
+	r := route{name: name, distribution: last(readings).Distribution.Since(readings[0].Distribution)}
 	for status, latency := range last(readings).Latency {
 		before := readings[0].Latency[status]
 		latency.Add(before, -1)
@@ -70,6 +70,8 @@ func merged(routes []route) []route {
 	for _, r := range routes {
 		other := byName[r.name]
 		r.latency.Add(other.latency, 1)
+		other.distribution.Add(r.distribution, 1)
+		r.distribution = other.distribution
 		r.refused += other.refused
 		r.earlier += other.earlier
 		for kind, b := range other.on {
@@ -110,6 +112,14 @@ func (r route) meanEarlier(kind vitals.Activity) time.Duration {
 
 func (r route) share(kind vitals.Activity) float64 { return ratio(r.on[kind].spent, r.latency.Sum) }
 
+// p99 gives only a bound if a worker of an older release has counted requests in no distribution.
+func (r route) p99() string {
+	if r.distribution.Count() != r.count() {
+		return fmt.Sprint("within ", ceiling(r.latency, 0.99))
+	}
+	return threeDigits(r.distribution.Quantile(0.99))
+}
+
 // mounts reports whether other's requests may have r's pattern while they are under way.
 func (r route) mounts(other route) bool {
 	_, path, _ := strings.Cut(r.name, "/")
@@ -123,8 +133,8 @@ func describing(kind vitals.Activity, doing string) func(route) string {
 		var facts []string
 		on := r.on[kind]
 		if on.spent > 0 {
-			facts = append(facts, fmt.Sprintf("%s spent a mean of %s %s, %s of the latency (p99 within %v)",
-				counted(r.count(), "request"), brief(r.mean(kind)), doing, percent(r.share(kind)), quantile(r.latency, 0.99)))
+			facts = append(facts, fmt.Sprintf("%s spent a mean of %s %s, %s of the latency (p99 %s)",
+				counted(r.count(), "request"), brief(r.mean(kind)), doing, percent(r.share(kind)), r.p99()))
 		}
 		if on.spent > 0 && r.earlier >= usualCount && r.mean(kind) >= 2*r.meanEarlier(kind) {
 			facts = append(facts, "before the watch that was "+brief(r.meanEarlier(kind)))

@@ -56,7 +56,7 @@ func watchOf(behaviours ...behaviour) watch {
 		var copied vitals.Snapshot
 		data, _ := json.Marshal(s.Snapshot)
 		_ = json.Unmarshal(data, &copied) // a failure leaves it empty, which no test expects
-		w.snapshots = append(w.snapshots, copied)
+		w.record(copied, nil)
 	}
 	return w
 }
@@ -98,6 +98,10 @@ func answers(status int, name string, n int, each spent) behaviour {
 		latency := route.Latency[status]
 		latency.Add(one, int64(n))
 		route.Latency[status] = latency
+		for range n {
+			route.Distribution.Record(total)
+		}
+		s.worker().Routes[name] = route
 	}
 }
 
@@ -110,6 +114,7 @@ func lags(n int, d time.Duration) behaviour {
 	return func(s *service) {
 		l := &s.worker().Loop
 		for range n {
+			l.Holds.Record(d)
 			for left := d; left > 0; left -= ms {
 				l.Lag.Record(left)
 			}

@@ -29,7 +29,7 @@ func (e *exam) unheard() (ids []int) {
 	for id := range last(e.snapshots).Slots {
 		heard := slices.ContainsFunc(e.loops, func(l *loop) bool { return l.id == id })
 		// One that has failed may be waiting for its replacement.
-		if !heard && !slices.ContainsFunc(e.snapshots, func(s vitals.Snapshot) bool {
+		if !heard && e.shouldServe() && !slices.ContainsFunc(e.snapshots, func(s vitals.Snapshot) bool {
 			return id >= len(s.Slots) || s.Slots[id].Up || s.Slots[id].Restarts > 0
 		}) {
 			ids = append(ids, id)

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rota/rota/internal/vitals"
@@ -81,4 +82,26 @@ func (w *watch) record(snapshot vitals.Snapshot, err error) {
 		return
 	}
 	w.snapshots = append(w.snapshots, snapshot)
+	if n := len(w.snapshots); n >= 3 {
+		thin(w.snapshots[n-3], &w.snapshots[n-2], snapshot)
+	}
+}
+
+// thin saves most of a snapshot's memory. Totals and distributions are needed only from a process's first answer and its last.
+func thin(before vitals.Snapshot, middle *vitals.Snapshot, after vitals.Snapshot) {
+	middle.Totals = nil
+	for _, p := range middle.Processes {
+		answeredBefore := slices.ContainsFunc(before.Processes, func(q vitals.Process) bool { return q.PID == p.PID && !q.Silent && q.Uptime < p.Uptime })
+		answeredAfter := slices.ContainsFunc(after.Processes, func(q vitals.Process) bool { return q.PID == p.PID && !q.Silent && q.Uptime > p.Uptime })
+		if !answeredBefore || !answeredAfter {
+			continue
+		}
+		for i, worker := range p.Workers {
+			p.Workers[i].Loop.Holds = vitals.Distribution{}
+			for name, r := range worker.Routes {
+				r.Distribution = vitals.Distribution{}
+				worker.Routes[name] = r
+			}
+		}
+	}
 }

@@ -38,6 +38,15 @@ func brief(d time.Duration) string {
 	return d.Round(unit).String()
 }
 
+// threeDigits rounds down, so that a percentile is never more than the slowest request took.
+func threeDigits(d time.Duration) string {
+	unit := time.Nanosecond
+	for d/unit >= 1000 {
+		unit *= 10
+	}
+	return d.Truncate(unit).String()
+}
+
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*min(share, 1)) }
 
 func mebibytes[N number](bytes N) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20)) }

@@ -32,7 +32,9 @@ type LoopMeter struct {
 	busyShown time.Duration
 	starved   time.Duration
 	lag       lagTotal
+	holds     Distribution
 	recent    window
+	onWake    chan struct{} // nil unless somebody waits for that
 }
 
 type phaseTimes [Asleep]time.Duration
@@ -85,12 +87,47 @@ func (m *LoopMeter) Wake(now time.Duration) {
 		m.heldFrom = now
 	}
 	m.awake, m.wokeAt = true, now
+	if m.onWake != nil {
+		close(m.onWake)
+		m.onWake = nil
+	}
 	m.mu.Unlock()
 	if late && m.watcher != nil {
 		m.watcher.Overslept(due, now)
 	}
 	m.phase, m.enteredAt = Poll, now
 	m.beat(now)
+}
+
+// Awake returns a channel that is closed once the loop is awake, which it may be already.
+func (m *LoopMeter) Awake() <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.awake {
+		already := make(chan struct{})
+		close(already)
+		return already
+	}
+	if m.onWake == nil {
+		m.onWake = make(chan struct{})
+	}
+	return m.onWake
+}
+
+// Busy returns [Loop.Busy].
+func (m *LoopMeter) Busy() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.busy(m.Clock())
+}
+
+func (m *LoopMeter) busy(now time.Duration) time.Duration {
+	busy := m.phases.sum()
+	if m.awake {
+		busy += now - m.wokeAt
+	}
+	m.busyShown = max(m.busyShown, busy) // the loop reads its clock outside the lock, and a counter must not fall
+	return m.busyShown
 }
 
 // WokeAt returns when the loop last found input. It is loop-only.
@@ -113,6 +150,7 @@ func (m *LoopMeter) Overdue() bool {
 // hold records a time in which the loop took no input.
 func (m *LoopMeter) hold(from, to time.Duration, phases *phaseTimes) {
 	m.lag.hold(from, to)
+	m.holds.Record(to - from)
 	m.recent.hold(from, to, phases)
 }
 
@@ -148,13 +186,9 @@ func (m *LoopMeter) Read() Loop {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now, q := m.Clock(), m.queues
-	held, busy := now-m.heldSince(now), m.phases.sum()
-	if m.awake {
-		busy += held
-	}
-	m.busyShown = max(m.busyShown, busy) // the loop reads its clock outside the lock, and a counter must not fall
+	held := now - m.heldSince(now)
 	loop := Loop{
-		Busy: m.busyShown, Phases: map[string]time.Duration{}, Starved: m.starved, Lag: m.lag.read(now - held), Held: held,
+		Busy: m.busy(now), Phases: map[string]time.Duration{}, Starved: m.starved, Lag: m.lag.read(now - held), Holds: m.holds.Clone(), Held: held,
 		SecondMax: max(held, m.recent.longest(time.Second, now)), MinuteMax: max(held, m.recent.longest(LongestWindow, now)),
 		Queues: map[string]int64{
 			"timers": int64(q.Timers), "pending": int64(q.Pending), "posted": int64(q.Posted), "immediates": int64(q.Immediates),

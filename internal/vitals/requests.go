@@ -28,6 +28,7 @@ type RequestMeter struct {
 
 type routeMeter struct {
 	statuses []statusMeter
+	all      Distribution
 	spent    [activities]float64 // nanoseconds
 }
 
@@ -47,6 +48,7 @@ func (m *RequestMeter) record(route string, status int, spent *[activities]time.
 		m.last.spent[activity] += float64(d)
 	}
 	m.last.latency(status).Record(latency)
+	m.last.all.Record(latency)
 	m.mu.Unlock()
 }
 
@@ -61,6 +63,18 @@ func (r *routeMeter) latency(status int) *Histogram {
 	}
 	r.statuses = append(r.statuses, statusMeter{status: status})
 	return &r.statuses[len(r.statuses)-1].latency
+}
+
+// Answered counts the requests of all routes. It is safe from any goroutine.
+func (m *RequestMeter) Answered() (total int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, route := range m.routes {
+		for i := range route.statuses {
+			total += route.statuses[i].latency.Count()
+		}
+	}
+	return total
 }
 
 // Read returns the routes, as at now on the loop's clock. It is safe from any goroutine.
@@ -84,7 +98,7 @@ func (m *RequestMeter) Read(now time.Duration) map[string]Route {
 }
 
 func (r *routeMeter) read(waits *[activities]Waiting) Route {
-	route := Route{Latency: map[int]Histogram{}, Spent: map[string]float64{}, Waiting: map[string]Waiting{}}
+	route := Route{Latency: map[int]Histogram{}, Distribution: r.all.Clone(), Spent: map[string]float64{}, Waiting: map[string]Waiting{}}
 	for _, s := range r.statuses {
 		route.Latency[s.status] = s.latency
 	}

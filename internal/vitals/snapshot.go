@@ -17,6 +17,11 @@ type Snapshot struct {
 	Processes []Process `json:"processes"`
 	// Slots has one entry for each worker ID.
 	Slots []Slot `json:"slots"`
+	// While the service is starting or stopping, a slot that is not up is no fault.
+	Starting bool `json:"starting,omitempty"`
+	Stopping bool `json:"stopping,omitempty"`
+	// Totals outlast the workers. An older release sends none, nor any [Distribution].
+	Totals *Totals `json:"totals,omitempty"`
 }
 
 // Slot is a worker ID, which one process after another may serve.
@@ -123,6 +128,8 @@ type Loop struct {
 	Starved time.Duration `json:"starved"`
 	// Lag has, for about every millisecond, how long input that arrived then would have waited.
 	Lag Histogram `json:"lag"`
+	// Holds has the length of each time that it took no input: a turn, or a sleep beyond its end.
+	Holds Distribution `json:"holds,omitzero"`
 
 	// The rest are gauges. Held is how long input has been waiting by now. The two maxima
 	// include it, and are those of the last second or two, and of the last minute.
@@ -162,6 +169,8 @@ type Route struct {
 	// Latency is by status, with 0 for the statuses beyond the first few. It runs from the
 	// poll that found a request until its handler returned.
 	Latency map[int]Histogram `json:"latency"`
+	// Distribution has the same requests, of all statuses together.
+	Distribution Distribution `json:"distribution,omitzero"`
 	// Spent splits the latencies' sum, in seconds, by the name of each [Activity].
 	Spent map[string]float64 `json:"spent"`
 	// Waiting is a gauge of the requests under way, by the same names. Until an

@@ -1,18 +1,9 @@
 package vitals
 
-import (
-	"time"
+import "time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
-)
-
-const (
-	// LongestWindow is how far back a loop remembers.
-	LongestWindow = time.Minute
-	// A histogram counts in delayUnits, to a sixteenth of the value, in 3 KB.
-	delayUnit    = 10 * time.Microsecond
-	longestDelay = time.Hour
-)
+// LongestWindow is how far back a loop remembers.
+const LongestWindow = time.Minute
 
 // Recent is a loop's health over a window.
 type Recent struct {
@@ -29,8 +20,8 @@ type tally struct {
 	second  time.Duration // its start
 	phases  phaseTimes
 	longest time.Duration
-	waited  float64                 // by all its probes together
-	delays  *hdrhistogram.Histogram // of the probes that waited; nil until one does
+	waited  float64      // by all its probes together
+	delays  Distribution // of the probes that waited
 }
 
 func (w *window) at(second time.Duration) *tally { return &w[int(second/time.Second)%len(w)] }
@@ -44,9 +35,8 @@ func (w *window) hold(from, to time.Duration, phases *phaseTimes) {
 	for second := windowStart(to-from, to); second < to; second += time.Second {
 		t := w.at(second)
 		if t.second != second {
-			if *t = (tally{second: second, delays: t.delays}); t.delays != nil {
-				t.delays.Reset()
-			}
+			*t = tally{second: second, delays: t.delays}
+			clear(t.delays.Counts)
 		}
 		t.add(from, to, second, second+time.Second, phases)
 	}
@@ -64,15 +54,8 @@ func (t *tally) add(from, to, start, end time.Duration, phases *phaseTimes) {
 	}
 	for at := range probes(start, end) {
 		t.waited += float64(to - at)
-		_ = t.histogram().RecordValue(int64(min(to-at, longestDelay) / delayUnit)) // it is in range
+		t.delays.Record(to - at)
 	}
-}
-
-func (t *tally) histogram() *hdrhistogram.Histogram {
-	if t.delays == nil {
-		t.delays = hdrhistogram.New(1, int64(longestDelay/delayUnit), 1)
-	}
-	return t.delays
 }
 
 func (w *window) longest(span, now time.Duration) (longest time.Duration) {
@@ -88,7 +71,7 @@ func (w *window) longest(span, now time.Duration) (longest time.Duration) {
 // read includes a hold that is under way.
 func (w *window) read(span, heldSince, now time.Duration, underWay *phaseTimes) Recent {
 	var all tally
-	start, delays := windowStart(span, now), all.histogram()
+	start := windowStart(span, now)
 	all.add(heldSince, now, start, now, underWay)
 	for i := range w {
 		t := &w[i]
@@ -99,17 +82,14 @@ func (w *window) read(span, heldSince, now time.Duration, underWay *phaseTimes) 
 		for phase, d := range t.phases {
 			all.phases[phase] += d
 		}
-		if t.delays != nil {
-			delays.Merge(t.delays)
-		}
+		all.delays.Add(t.delays, 1)
 	}
 	arrivals := max(probesBefore(now)-probesBefore(start), 1)
-	_ = delays.RecordValues(0, max(arrivals-delays.TotalCount(), 0)) // those that met a sleeping loop
-	percentile := func(p float64) time.Duration {
-		return min(time.Duration(delays.ValueAtPercentile(p))*delayUnit, all.longest)
-	}
+	delayed := all.delays.Count()
+	prompt := max(arrivals-delayed, 0) // those that met a sleeping loop
+	quantile := func(q float64) time.Duration { return all.delays.at(rank(q, prompt+delayed) - prompt) }
 	return Recent{
 		Window: now - start, Phases: all.phases,
-		Mean: time.Duration(all.waited / float64(arrivals)), P50: percentile(50), P90: percentile(90), P99: percentile(99), Max: all.longest,
+		Mean: time.Duration(all.waited / float64(arrivals)), P50: quantile(0.5), P90: quantile(0.9), P99: quantile(0.99), Max: all.longest,
 	}
 }

@@ -1,6 +1,8 @@
 // Rates come from two snapshots. Each process is compared only with itself, on its
 // own clock, so that a worker which comes or goes makes neither a dip nor a spike.
+// Latencies stay counts, so that each request has the same weight in a percentile.
 
+import { addLatencies, latencySince } from "./distribution.js";
 import { group, growth, mapValues, mean, sum, total } from "./tally.js";
 
 export const workerKey = (process, worker) => `${process.pid}/${worker.id}`;
@@ -10,7 +12,6 @@ export const workerKey = (process, worker) => `${process.pid}/${worker.id}`;
 export function ratesBetween(before, now) {
 	const processes = new Map();
 	const workers = new Map();
-	const routes = [];
 	for (const process of now.answering) {
 		const earlier = before?.processes.find(({ pid }) => pid === process.pid);
 		const seconds = process.uptime - earlier?.uptime;
@@ -20,11 +21,13 @@ export function ratesBetween(before, now) {
 			const was = earlier.workers.find(({ id }) => id === worker.id);
 			if (!was || replaced(was, worker)) continue;
 			const rates = growth(worker.counters, was.counters, seconds);
-			routes.push(rates.routes);
-			workers.set(workerKey(process, worker), workerRates(rates, worker));
+			workers.set(workerKey(process, worker), { ...workerRates(rates, worker), latency: latencySince(worker.latency, was.latency) });
 		}
 	}
-	return { processes, workers, service: processes.size ? serviceRates([...processes.values()], routes) : undefined };
+	const inCharge = now.processes[0];
+	if (!processes.has(inCharge?.pid)) return { processes, workers };
+	const routes = routeRates(before.routes, now.routes, inCharge.uptime - before.processes[0].uptime);
+	return { processes, workers, service: serviceRates([...processes.values()], routes) };
 }
 
 // A new loop can take an old one's ID in the same process. It counts from zero again.
@@ -35,23 +38,20 @@ function replaced(was, worker) {
 
 function workerRates(rates, worker) {
 	const busy = Math.min(rates.busy, 1);
-	return {
-		...traffic(rates.routes),
-		busy,
-		stalls: rates.stalls,
-		phases: splitBusy(busy, rates.phases, worker.ongoingStall?.phase),
-	};
+	return { ...rates, busy, phases: splitBusy(busy, rates.phases, worker.ongoingStall?.phase) };
 }
 
-function serviceRates(processes, workersRoutes) {
+function routeRates(before, now, seconds) {
+	return new Map([...now].map(([name, route]) => {
+		const was = before.get(name);
+		return [name, { ...growth(route.counters, was?.counters, seconds), latency: latencySince(route.latency, was?.latency) }];
+	}));
+}
+
+function serviceRates(processes, routes) {
 	const { evictions, semaphores, pools } = total(processes);
-	const routes = total(workersRoutes) ?? new Map();
-	return { ...traffic(routes), routes, evictions, semaphores, pools };
-}
-
-function traffic(routes) {
-	const { requests = 0, rejected = 0, failed = 0, latency = [] } = total([...routes.values()]) ?? {};
-	return { requests, rejected, failed, latency };
+	const { requests = 0, failed = 0 } = total([...routes.values()]) ?? {};
+	return { requests, failed, routes, evictions, semaphores, pools };
 }
 
 // A turn's phases are counted when it ends, so a long stall would show as nothing and then as several hundred percent.
@@ -62,22 +62,14 @@ function splitBusy(busy, ended, stalledPhase) {
 	return mapValues(shares, (share) => (whole > 0 ? (share / whole) * busy : 0));
 }
 
-// meanRates averages results of ratesBetween. Each worker counts only where it was measured.
+// meanRates averages results of ratesBetween, and adds up their latencies. Each worker counts only where it was measured.
 export function meanRates(list) {
-	return {
-		workers: group(list.flatMap((rates) => [...rates.workers]), mean),
-		service: mean(list.map((rates) => rates.service).filter(Boolean)),
-	};
-}
-
-// quantile interpolates within a histogram's bucket, as Prometheus does. With nothing counted it is undefined.
-export function quantile(q, counts, bounds) {
-	let rank = q * sum(counts ?? []);
-	if (rank === 0) return undefined;
-	for (const [i, upper] of bounds.entries()) {
-		const lower = bounds[i - 1] ?? 0;
-		if (rank <= counts[i]) return lower + ((upper - lower) * rank) / counts[i];
-		rank -= counts[i];
-	}
-	return bounds.at(-1);
+	const withLatency = (rates, parts) => ({ ...rates, latency: addLatencies(parts.map((part) => part.latency)) });
+	const workers = group(list.flatMap((rates) => [...rates.workers]), (parts) => withLatency(mean(parts), parts));
+	const services = list.map((rates) => rates.service).filter(Boolean);
+	if (services.length === 0) return { workers };
+	const service = mean(services);
+	const parts = group(services.flatMap(({ routes }) => [...routes]), (all) => all);
+	const routes = new Map([...service.routes].map(([name, rates]) => [name, withLatency(rates, parts.get(name))]));
+	return { workers, service: withLatency({ ...service, routes }, [...routes.values()]) };
 }

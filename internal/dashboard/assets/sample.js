@@ -1,7 +1,8 @@
 // A sample is what the charts keep of one snapshot: Maps of subjects, each with a label, a colour
 // and a few numbers. A number that was not measured is undefined, and leaves a gap in its line.
 
-import { quantile, workerKey } from "./rates.js";
+import { addLatencies, quantile } from "./distribution.js";
+import { workerKey } from "./rates.js";
 import { byName, group, sum, total } from "./tally.js";
 
 const colours = 10; // as many as theme.css has
@@ -16,25 +17,26 @@ export function takeSample(now, rates) {
 		[worker.id, { worker, rates: rates.workers.get(workerKey(process, worker)) }]
 	)));
 	return {
-		workers: group(loops, (sharingID) => sampleWorker(sharingID, now.bounds)),
+		workers: group(loops, sampleWorker),
 		processes: new Map(now.answering.map((process) => [process.pid, sampleProcess(process, rates, now.mode)])),
 		limits: sampleLimits(now),
 	};
 }
 
 // During a reload two loops have one ID. Their traffic adds up, and the worse one speaks for their health.
-function sampleWorker(loops, bounds) {
+function sampleWorker(loops) {
 	const workers = loops.map((loop) => loop.worker);
 	const measured = loops.map((loop) => loop.rates).filter(Boolean);
-	const { requests, rejected, failed, latency } = total(measured) ?? {};
+	const { requests, rejected, failed } = total(measured) ?? {};
+	const latency = addLatencies(measured.map((rates) => rates.latency));
 	const { busy, phases } = measured.sort((a, b) => b.busy - a.busy)[0] ?? {};
 	const queues = total(workers.map((worker) => new Map(Object.entries(worker.queues))));
 	const { id } = workers[0];
 	return {
 		label: `worker ${id}`, colour: colour(id), worker: id,
 		requests, rejected, failed, busy, phases,
-		p50: quantile(0.5, latency, bounds),
-		p99: quantile(0.99, latency, bounds),
+		p50: quantile(0.5, latency),
+		p99: quantile(0.99, latency),
 		lag: Math.max(...workers.map((worker) => worker.lag)),
 		ready: sum(readyQueues, (name) => queues.get(name) ?? 0),
 		tasks: queues.get("tasks") ?? 0,

@@ -1,6 +1,7 @@
 // Turns the JSON of a vitals.Snapshot into the page's own terms: no nulls, times in
 // seconds, and everything that only grows set apart as a tally named counters.
 
+import { addLatencies, readDistribution } from "./distribution.js";
 import { group, sum, total } from "./tally.js";
 
 const version = 1;
@@ -24,9 +25,14 @@ export function readSnapshot(json) {
 	const merged = (pickMap) => total(answering.map(pickMap)) ?? new Map();
 	return {
 		mode: json.mode,
-		bounds: (json.bounds ?? []).map(seconds),
+		starting: json.starting,
+		stopping: json.stopping,
 		slots: json.slots ?? [],
 		processes,
+		// These three include the workers that have ended.
+		routes: toMap(json.totals?.routes, readRoute),
+		stallCounts: new Map(entries(json.totals?.stalls).map(([id, count]) => [Number(id), count])),
+		pastStalls: (json.totals?.past_stalls ?? []).map(readStall),
 		// The rest leave out silent processes, whose gauges are old.
 		answering,
 		workers: answering.flatMap((process) => process.workers),
@@ -66,7 +72,9 @@ function readProcess(json) {
 
 function readWorker(json) {
 	const { id, connections, paused, backlogged, loop } = json;
-	const stalls = (json.recent_stalls ?? []).map((stall) => ({ ...stall, began: Date.parse(stall.began), duration: seconds(stall.duration) }));
+	const stalls = (json.recent_stalls ?? []).map(readStall);
+	const routes = values(json.routes).map(readRoute);
+	const { requests = 0, rejected = 0, failed = 0 } = total(routes.map((route) => route.counters)) ?? {};
 	return {
 		id, connections, paused, backlogged, stalls,
 		ongoingStall: stalls.find((stall) => stall.ongoing),
@@ -75,23 +83,30 @@ function readWorker(json) {
 		minuteLag: seconds(loop.minute_max),
 		queues: loop.queues ?? {},
 		waiting: toMap(json.routes, (route) => toMap(route.waiting, (w) => ({ count: w.count, longest: seconds(w.longest) }))),
+		latency: addLatencies(routes.map((route) => route.latency)),
 		counters: {
 			busy: seconds(loop.busy),
 			phases: pick(loop.phases, phases, seconds),
 			stalls: sum(values(json.stalls)),
-			routes: toMap(json.routes, readRoute),
+			requests, rejected, failed,
 		},
 	};
+}
+
+function readStall(json) {
+	return { ...json, began: Date.parse(json.began), duration: seconds(json.duration) };
 }
 
 function readRoute(json) {
 	const answers = (low, high) => sum(entries(json.latency), ([status, h]) => (status >= low && status < high ? sum(h.counts) : 0));
 	return {
-		requests: answers(0, Infinity),
-		rejected: answers(400, 500),
-		failed: answers(500, 600),
-		latency: total(values(json.latency).map((histogram) => histogram.counts)) ?? [],
-		spent: pick(json.spent, activities, Number),
+		latency: { count: answers(0, Infinity), distribution: readDistribution(json.distribution) },
+		counters: {
+			requests: answers(0, Infinity),
+			rejected: answers(400, 500),
+			failed: answers(500, 600),
+			spent: pick(json.spent, activities, Number),
+		},
 	};
 }
 

@@ -1,12 +1,11 @@
 import { el, render } from "./dom.js";
 import { clock, duration } from "./format.js";
-import { workerKey } from "./rates.js";
 import { colour } from "./sample.js";
 import { badge, empty, name, swatch } from "./widgets.js";
 
 const mostListed = 20;
 
-// StallList remembers stalls that the server has forgotten, so that a worker's last one outlives its process.
+// StallList also remembers stalls that the server has forgotten, so that one which is being read stays.
 export class StallList {
 	#list;
 	#stalls = [];
@@ -15,20 +14,17 @@ export class StallList {
 		this.#list = list;
 	}
 
-	show({ processes }) {
-		const known = new Map(this.#stalls.map((stall) => [stall.key, { ...stall, ongoing: false }]));
-		for (const process of processes) {
-			for (const worker of process.workers) {
-				for (const stall of worker.stalls) {
-					const key = `${workerKey(process, worker)}/${stall.number}`;
-					known.set(key, { ...stall, key, worker: worker.id, pid: process.pid });
-				}
-			}
+	show({ processes, pastStalls }) {
+		const known = new Map(this.#stalls.map((stall) => [stall.key, { ...stall, ongoing: false, isPinned: false }]));
+		const current = processes.flatMap(({ pid, workers }) => workers.flatMap(({ id, stalls }) => stalls.map((stall) => ({ ...stall, worker: id, pid }))));
+		for (const stall of [...pastStalls, ...current]) {
+			const key = `${stall.pid}/${stall.worker}/${stall.number}`;
+			known.set(key, { ...stall, key, isPinned: stall.ongoing || stall.unfinished });
 		}
 		const inUse = this.#inUse();
 		this.#stalls = [...known.values()]
 			.sort((a, b) => b.began - a.began || a.worker - b.worker)
-			.filter((stall, i) => i < mostListed || stall.ongoing || inUse.has(stall.key));
+			.filter((stall, i) => i < mostListed || stall.isPinned || inUse.has(stall.key));
 		render(this.#list, this.#stalls.length ? this.#stalls.map(entry) : empty("No loop has stalled."));
 	}
 
@@ -49,6 +45,7 @@ function entry(stall) {
 			el("span", { class: "cause" }, stall.cause, stall.phase && ` in ${stall.phase}`),
 			el("span", { class: "culprit" }, stall.route && name(stall.route), stall.callback && name(stall.callback)),
 			stall.ongoing && badge("bad", "ongoing"),
+			stall.unfinished && badge("warn", "its process ended"),
 		),
 		stall.stack ? el("pre", {}, stall.stack) : empty(whyNoStack(stall)),
 	);

@@ -1,10 +1,9 @@
-// A tally is a number, or an array, Map or object of tallies. What is missing counts as zero.
+// A tally is a number, or a Map or object of tallies. What is missing counts as zero.
 // Names that the service chose are always keys of a Map, where "constructor" means nothing special.
 
 function combine(a, b, operation) {
 	const shape = a ?? b;
 	if (typeof shape === "number") return operation(a ?? 0, b ?? 0);
-	if (Array.isArray(shape)) return (a?.length ? a : b ?? []).map((_, i) => combine(a?.[i], b?.[i], operation));
 	if (shape instanceof Map) {
 		const keys = new Set([...(a?.keys() ?? []), ...(b?.keys() ?? [])]);
 		return new Map([...keys].map((key) => [key, combine(a?.get(key), b?.get(key), operation)]));

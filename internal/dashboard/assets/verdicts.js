@@ -3,7 +3,7 @@
 // Each check returns findings. One has a level, a headline, a detail, and a weight that orders those of its level.
 
 import { el } from "./dom.js";
-import { bytes, count, duration, percent, rate } from "./format.js";
+import { bytes, count, duration, percent, plural, rate } from "./format.js";
 import { poolRows, semaphoreRows } from "./limits.js";
 import { workerKey } from "./rates.js";
 import { longLag } from "./snapshot.js";
@@ -41,14 +41,21 @@ function tile(title, findings, ...allClear) {
 	);
 }
 
-function absentWorkers({ processes, slots }) {
-	const silent = processes.filter((process) => process.silent);
+function absentWorkers(now) {
+	const silent = now.processes.filter((process) => process.silent);
 	// A silent process's slot is not up either, but has been spoken of.
 	const isSilent = (id) => silent.some((process) => process.workers.some((worker) => worker.id === id));
 	return [
 		silent.map((p) => finding("bad", 0, "A process is silent", name(p.name), `, pid ${p.pid}, does not answer.`)),
-		slots.map((slot, id) => !slot.up && !isSilent(id) && finding("bad", 0, `Worker ${id} is down`, `Restarts so far: ${slot.restarts}.`)),
+		startOrStop(now) ?? now.slots.map((slot, id) => !slot.up && !isSilent(id) && finding("bad", 0, `Worker ${id} is down`, `Restarts so far: ${slot.restarts}.`)),
 	];
+}
+
+// While the service starts or stops, a worker that does not serve is no fault.
+function startOrStop({ starting, stopping, workers }) {
+	const open = sum(workers, (worker) => worker.connections);
+	if (stopping) return finding("plain", Infinity, "Stopping", `It still has ${plural(open, "connection")}.`);
+	return starting ? finding("plain", Infinity, "Starting", "It waits for its workers to be ready.") : undefined;
 }
 
 function slowLoops(now, rates) {
@@ -84,9 +91,9 @@ function queues(now, rates) {
 function dependencies(now, { service }) {
 	// While a loop is held, every wait on it grows, however soon the dependency answered.
 	const held = Math.max(0, ...now.workers.map((worker) => worker.held));
-	return [...now.waiting].map(([route, waiting]) => {
+	return [...new Set([...now.routes.keys(), ...now.waiting.keys()])].map((route) => {
 		const { requests, spent } = service?.routes.get(route) ?? {};
-		const { count: waiters, longest } = waiting.get("dependency") ?? {};
+		const { count: waiters, longest } = now.waiting.get(route)?.get("dependency") ?? {};
 		const each = requests > 0 ? spent.dependency / requests : 0;
 		const slow = (weight, text) => finding("warn", weight, "Slow dependency", name(route), text);
 		if (longest - held >= slowWait && longest > 2 * each) return slow(longest, ` has ${count(waiters)} waiting, for up to ${duration(longest)}.`);

@@ -1,9 +1,10 @@
 // The table of workers. It also has a row for a process without a loop, and for a slot without a process.
 
+import { quantile } from "./distribution.js";
 import { el } from "./dom.js";
 import { bytes, count, duration, percent, rate } from "./format.js";
 import { phaseColour } from "./plots.js";
-import { quantile, workerKey } from "./rates.js";
+import { workerKey } from "./rates.js";
 import { colour } from "./sample.js";
 import { longLag, phases } from "./snapshot.js";
 import { badge, bar, flagged, name, numberColumn, swatch, table, textColumn } from "./widgets.js";
@@ -11,13 +12,13 @@ import { badge, bar, flagged, name, numberColumn, swatch, table, textColumn } fr
 export function workerTable(now, rates) {
 	const columns = [
 		textColumn("Worker", ({ id, process }) => (id === undefined ? name(process.name) : [swatch(`${colour(id)} area`), id])),
-		textColumn("State", state),
+		textColumn("State", (row) => state(row, now)),
 		numberColumn("PID", ({ process }) => process?.pid ?? "–"),
 		numberColumn("Restarts", ({ slot }) => flagged("warn", slot?.restarts > 0, count(slot?.restarts))),
 		numberColumn("Requests", ({ rates }) => rate(rates?.requests)),
-		numberColumn("p99", ({ rates }) => duration(quantile(0.99, rates?.latency, now.bounds))),
+		numberColumn("p99", ({ rates }) => duration(quantile(0.99, rates?.latency))),
 		numberColumn("Lag, 1 min", ({ worker }) => flagged("warn", worker?.minuteLag >= longLag, duration(worker?.minuteLag))),
-		numberColumn("Stalls", ({ worker }) => count(worker?.counters.stalls)),
+		numberColumn("Stalls", ({ id }) => count(id === undefined ? id : now.stallCounts.get(id) ?? 0)),
 		textColumn("Awake, by phase", ({ rates }) => (rates ? awake(rates) : "–")),
 		numberColumn("Open", ({ worker }) => count(worker?.connections)),
 		numberColumn("Paused", ({ worker }) => count(worker?.paused)),
@@ -41,14 +42,16 @@ function rowsOf({ processes, slots }, rates) {
 	return [...present, ...vacant].sort((a, b) => (a.id ?? -1) - (b.id ?? -1));
 }
 
-function state({ process, worker, slot }) {
-	if (!process) return badge("bad", "down");
+function state({ process, worker, slot }, { starting, stopping }) {
+	if (!process && stopping) return badge("plain", "stopped");
+	if (!process) return starting ? badge("plain", "starting") : badge("bad", "down");
 	if (process.silent) return badge("bad", "silent");
 	const draining = process.draining && badge("warn", "draining");
 	if (worker?.held >= longLag) return [badge("bad", `held ${duration(worker.held)}`), draining];
 	if (draining) return draining;
 	if (!worker) return badge("plain", process.name === "main" ? "primary" : "starting");
-	return slot?.up ? badge("good", "serving") : badge("warn", "not serving");
+	if (slot?.up) return badge("good", "serving");
+	return starting ? badge("plain", "starting") : badge("warn", "not serving");
 }
 
 function awake(rates) {
