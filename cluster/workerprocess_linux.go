@@ -20,6 +20,7 @@ import (
 	"github.com/rota/rota/internal/link"
 	"github.com/rota/rota/internal/procs"
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/vitals"
 )
 
 const (
@@ -242,8 +243,16 @@ func (p *workerProcess) beat(every time.Duration) {
 	if err := link.RestoreStderr(); err != nil {
 		w.loop.Logger().Warn("standard error goes through the primary", "error", err)
 	}
+	meter := seam.Open(w.loop.Loop).Meter()
+	var calls uint32 // the loop's, when its lag was last timed
 	state := func() *link.Beat {
-		return &link.Beat{Stuck: w.busy() > 2*every, Lag: w.lag(), Memory: procs.Resident()}
+		beat := &link.Beat{Stuck: w.busy() > 2*every, Memory: procs.Resident()}
+		// An idle loop has no lag. Waking it to find out would also wake all that watches it.
+		if pulse := meter.Pulse(); pulse.Phase() != vitals.Asleep || pulse.Calls() != calls || meter.Overdue() {
+			beat.Lag = w.lag()
+			calls = meter.Pulse().Calls()
+		}
+		return beat
 	}
 	p.link.Send(link.Message{Ready: state()})
 	for beats := time.Tick(every); ; {

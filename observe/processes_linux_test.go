@@ -139,6 +139,18 @@ func TestAKilledWorkerKeepsWhatNobodyScraped(t *testing.T) {
 	})
 }
 
+// A loop that sleeps on costs nothing, and neither do its watchdog and its reporter, which wait for it.
+func TestHeartbeatsLeaveAnIdleLoopAsleep(t *testing.T) {
+	const longerThanABeat = 1200 * time.Millisecond
+	s := startService(t, cluster.ProcessMode)
+	busy := func() float64 { return s.scrape()[`rota_eventloop_busy_seconds_total{worker="0"}`] }
+	s.Eventually("a loop sleeps through a heartbeat", func() bool {
+		before := busy()
+		time.Sleep(longerThanABeat)
+		return before > 0 && busy() == before
+	})
+}
+
 func TestNoWorkerIsDownDuringReloadsAndScaling(t *testing.T) {
 	s := startService(t, cluster.ProcessMode)
 	ctx, stop := context.WithCancel(t.Context())

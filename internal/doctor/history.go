@@ -69,7 +69,7 @@ func (e *exam) history() []string {
 }
 
 func describeHang(s vitals.PastStall) string {
-	text := fmt.Sprintf("Worker %d (PID %d) ended in a stall that began at %s. %s had held it for %s.",
+	text := fmt.Sprintf("Worker %d (PID %d) ended in a stall that began at %s. %s had held it for at least %s.",
 		s.Worker, s.PID, s.Began.Local().Format(time.DateTime), stall{Stall: s.Stall}.place(), brief(s.Duration))
 	if s.Stack != "" {
 		text += " The dashboard has the stack."

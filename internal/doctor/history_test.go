@@ -41,7 +41,7 @@ func TestReplacedWorkersStayInTheFigures(t *testing.T) {
 			if s.process().PID == 100 {
 				hangs(hashing)(s)
 			}
-		}))).saying("Worker 0 (PID 100) ended in a stall", "GET /hash had held it for 1m0s"),
+		}))).saying("Worker 0 (PID 100) ended in a stall", "GET /hash had held it for at least 1m0s"),
 	)
 	expect(t, []Fault{blockedLoop},
 		when("a stall just before its end, or just after its start", supervised(8, during(8, 8, stalls(hashing)))).saying("GET /hash: 2 stalls", "hash.go:12"),
