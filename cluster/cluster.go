@@ -19,6 +19,7 @@ type Cluster struct {
 	role        Role
 	listeners   []*Listener
 	workers     []*Worker
+	lockStates  map[*Worker]*lockState
 	dealers     []*dealer
 	supervisor  supervisor // nil but in a primary
 	channels    map[string]letterHandler
@@ -35,6 +36,8 @@ type Cluster struct {
 	unready       atomic.Bool // a stop is coming
 	draining      context.Context
 	startDraining context.CancelCauseFunc
+	deadlocked    context.Context // ends when any worker does so
+	noteDeadlock  context.CancelCauseFunc
 	ended         chan struct{}
 	err           error // readable once ended is closed
 }
@@ -56,6 +59,8 @@ type supervisor interface {
 func New(cfg Config) *Cluster {
 	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, lastWords: func() {}, channels: map[string]letterHandler{}, ended: make(chan struct{})}
 	c.draining, c.startDraining = context.WithCancelCause(context.Background())
+	c.lockStates = map[*Worker]*lockState{}
+	c.deadlocked, c.noteDeadlock = context.WithCancelCause(context.Background())
 	*seam.Open(c) = clusterPlumbing{c}
 	if c.role == Primary {
 		mainCluster.CompareAndSwap(nil, c) // ahead of a second server, which may start first
@@ -103,7 +108,8 @@ func (c *Cluster) Start(ctx context.Context) error {
 
 // Wait blocks until a started cluster has stopped. It returns nil after a clean
 // stop, and an error that matches [ErrDrainTimeout] if connections had to be
-// aborted or a worker never came back. It must not be called on a worker's loop.
+// aborted or a worker never came back. A deadlock in [WorkerMode] stops the cluster by
+// itself, with an error that matches [ErrDeadlock]. Wait must not be called on a worker's loop.
 func (c *Cluster) Wait() error {
 	if !c.started.Load() {
 		return errNotStarted

@@ -49,7 +49,8 @@ type Supervision struct {
 	// StartTimeout is how long a worker has to become ready. The default is 30 s.
 	StartTimeout time.Duration
 	// HangTimeout is how long a loop may go without polling. Then a worker
-	// process is killed and replaced; in WorkerMode, liveness fails. The default is 10 s.
+	// process is killed and replaced. In WorkerMode liveness fails and, if the loop has spent
+	// that time waiting on one lock, the cluster stops with [ErrDeadlock]. The default is 10 s.
 	HangTimeout time.Duration
 	// MaxMemory is the resident size, in bytes, above which a worker is replaced as in a reload. By default there is none.
 	MaxMemory int64

@@ -23,7 +23,7 @@ var (
 	ErrDrainTimeout = errors.New("the drain timeout passed")
 )
 
-// run is the worker's goroutine. started gets OnStart's result; died is called if the loop dies.
+// run is the worker's goroutine. started gets OnStart's result; died is called if the loop dies or deadlocks.
 func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, died func(error)) {
 	returned := false
 	defer func() {
@@ -36,6 +36,7 @@ func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, di
 		close(w.ended)
 	}()
 	seam.Open(w.loop).SetWorker(w.id)
+	w.watchForDeadlock(died)
 	w.loop.Hold()
 	w.runHook(startCtx, "OnStart", w.cluster.cfg.OnStart, func(err error) {
 		if started <- err; err != nil {
@@ -137,6 +138,7 @@ func (w *Worker) finish() {
 }
 
 func (w *Worker) runOnStop() {
+	w.locks().inOnStop.Store(true)
 	w.runHook(context.Background(), "OnStop", w.cluster.cfg.OnStop, func(err error) {
 		w.err = errors.Join(w.err, err)
 		w.closeDialled()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/rota/rota/internal/logqueue"
 )
@@ -82,5 +81,5 @@ func (c *Cluster) announceStop() {
 	if c.supervisor != nil {
 		c.supervisor.warn()
 	}
-	time.Sleep(c.cfg.DrainDelay)
+	sleep(c.deadlocked, c.cfg.DrainDelay)
 }

@@ -41,7 +41,8 @@ func (c *Cluster) makeLoops() error {
 		if err != nil {
 			return err
 		}
-		c.workers = append(c.workers, newWorker(c, id, loop))
+		w := newWorker(c, id, loop)
+		c.workers, c.lockStates[w] = append(c.workers, w), newLockState()
 	}
 	if len(c.workers) == 1 {
 		c.addDealer(c.workers[0].loop, c.workers...)
@@ -212,6 +213,7 @@ func (c *Cluster) patience() time.Duration {
 func (c *Cluster) stopLoops() error {
 	giveUp, cancel := context.WithTimeout(context.Background(), c.patience())
 	defer cancel()
+	go c.hurryAfterDeadlock(giveUp, cancel)
 
 	stuck := false
 	for _, d := range c.dealers {
@@ -244,7 +246,12 @@ func (c *Cluster) joinWorkers(giveUp context.Context) error {
 func (w *Worker) join(giveUp context.Context) error {
 	select {
 	case <-w.ended:
+	case <-w.locks().deadlocked.Done():
 	case <-giveUp.Done():
+	}
+	if err := context.Cause(w.locks().deadlocked); err != nil {
+		w.abandon(err) // in case it ever gets its lock
+		return err
 	}
 	if w.gone() {
 		return w.err

@@ -95,6 +95,11 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 	return err
 }
 
+// OnDeadlock has report called, off the loop, for each timeout that it spends waiting on one lock. It must precede Run.
+func (p *plumbing) OnDeadlock(timeout time.Duration, report func(*stall.Deadlock)) {
+	p.loop.watchdog.OnDeadlock(timeout, report)
+}
+
 // ioPhase is the loop as the scheduler's poller.
 type ioPhase struct {
 	driver.Poller

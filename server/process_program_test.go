@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -173,6 +174,7 @@ func releaseRoutes(srv *server.Server, listener string) (*server.Mux, error) {
 		return httpHello(w, r)
 	})
 	mux.With(server.AccessLog(slog.New(slog.NewTextHandler(os.Stderr, nil)))).Handle("/fail", httpFail(errors.New(strings.Repeat("broken ", 100))))
+	mux.Handle("GET /locked", sleepWithLock)
 	mux.Mount("/std/", http.StripPrefix("/std", stdRoutes(listener)))
 	mux.Mount("/livez", srv.Liveness())
 	mux.Mount("/readyz", srv.Readiness(func(context.Context) error {
@@ -186,6 +188,15 @@ func releaseRoutes(srv *server.Server, listener string) (*server.Mux, error) {
 		mux.Handle("/ws", sockets)
 	}
 	return mux, err
+}
+
+var sleepLock sync.Mutex
+
+// sleepWithLock deadlocks its loop when a second request comes.
+func sleepWithLock(_ *server.Response, r *server.Request) error {
+	sleepLock.Lock()
+	defer sleepLock.Unlock()
+	return r.Task().Sleep(time.Minute)
 }
 
 func stdRoutes(listener string) http.Handler {

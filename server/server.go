@@ -125,6 +125,7 @@ func (s *Server) start(ctx context.Context) error {
 
 // Wait blocks until a started server has stopped. It returns nil after a clean
 // stop, and an error that matches [cluster.ErrDrainTimeout] if something was cut off.
+// In worker mode, a handler that deadlocks its loop stops the server, and the error matches [cluster.ErrDeadlock].
 func (s *Server) Wait() error { return s.cluster.Wait() }
 
 // Workers returns those of a started server's workers that are in this process, by ID. It is safe from any goroutine.

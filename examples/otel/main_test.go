@@ -98,6 +98,7 @@ func TestConcurrentRequestsKeepTheirOwnSpansAndLogLines(t *testing.T) {
 				}
 			}
 			ids := fmt.Sprintf("request_id=%d trace_id=%s\n", n, traceID(n))
+			s.Eventually("its lines are written", func() bool { return strings.Count(s.Logged(), ids) >= 4 })
 			if lines := strings.Count(s.Logged(), ids); lines != 4 {
 				s.Errorf("%d lines end in %q: want three of the handler's and the access line", lines, ids)
 			}

@@ -29,6 +29,9 @@ func newLogs(t testing.TB) *Logs {
 	return l
 }
 
+// WithLogs returns a rig on the default driver, for a test in which drivers play no part.
+func WithLogs(t *testing.T) *Rig { return &Rig{T: t, Logs: newLogs(t)} }
+
 // Logged returns everything so far, with the lines that were still queued.
 func (l *Logs) Logged() string {
 	logqueue.Flush(l.Logger)

@@ -29,10 +29,10 @@ var captures struct {
 	lastAt, restUntil time.Duration
 }
 
-// capture returns what the loop with this label is running, or nothing if a capture is not affordable.
-func capture(label string) stack {
+// capture returns the goroutines of the loop with this label, or none if a capture is not affordable.
+func capture(label string) goroutines {
 	if !captures.TryLock() {
-		return stack{}
+		return nil
 	}
 	defer captures.Unlock()
 	began := vitals.Uptime()
@@ -40,33 +40,50 @@ func capture(label string) stack {
 	if owed < 0 || began < captures.lastAt { // each simulation has a clock of its own
 		owed = 0
 	} else if owed > restOwed {
-		return stack{}
+		return nil
 	}
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder does not fail
-	found := find(profile.String(), label)
+	found := parse(profile.String(), label)
 	captures.lastAt, captures.restUntil = began, began+owed+min(restFactor*(vitals.Uptime()-began), longestRest)
 	return found
 }
 
-// find reads a profile's entries, each a count, "@" and addresses, and then perhaps a line of labels.
-func find(profile, label string) stack {
-	var best frames
-	bestFit := unrelated
+// goroutines are those that may be a loop's: they have its label, or none of any loop.
+type goroutines []group
+
+// group is the goroutines that have one stack.
+type group struct {
+	frames   frames
+	count    int
+	labelled bool
+}
+
+// parse reads a profile's entries, each a count, "@" and addresses, and then perhaps a line of labels.
+func parse(profile, label string) (all goroutines) {
+	_, profile, _ = strings.Cut(profile, "\n") // its title
 	for entry := range strings.SplitSeq(profile, "\n\n") {
-		_, rest, _ := strings.Cut(entry, " @ ")
+		count, rest, _ := strings.Cut(entry, " @ ")
 		addresses, rest, _ := strings.Cut(rest, "\n")
 		labels, _, _ := strings.Cut(rest, "\n")
 		ours := strings.Contains(labels, fmt.Sprintf("%q:%q", loopLabel, label))
-		if !ours && strings.Contains(labels, loopLabel) {
-			continue
-		}
-		candidate := symbolize(addresses)
-		if fit := candidate.fit(ours); fit > bestFit {
-			best, bestFit = candidate, fit
+		if ours || !strings.Contains(labels, loopLabel) {
+			n, _ := strconv.Atoi(count) // the runtime wrote it
+			all = append(all, group{symbolize(addresses), n, ours})
 		}
 	}
-	return best.describe()
+	return all
+}
+
+// running returns what the loop is running, or nil.
+func (all goroutines) running() (best frames) {
+	bestFit := unrelated
+	for _, g := range all {
+		if fit := g.frames.fit(g.labelled); fit > bestFit {
+			best, bestFit = g.frames, fit
+		}
+	}
+	return best
 }
 
 func symbolize(addresses string) (all frames) {

@@ -109,7 +109,7 @@ func (w *Watchdog) investigate(s *suspect) {
 	if route := w.meter.Route(); w.meter.Pulse() == s.pulse {
 		s.route = route
 		began := w.meter.Clock()
-		switch found := capture(w.label); {
+		switch found := capture(w.label).running().describe(); {
 		case found.text == "":
 			s.stopped += w.meter.Clock() - began // a capture waits for a thread that the kernel is not running
 		case found.waiting || !s.stack.waiting || s.cpu > (began-s.began)/2: // or it was only between two waits

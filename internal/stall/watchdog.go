@@ -38,13 +38,14 @@ type Watchdog struct {
 	calls    uint32
 	suspect  *suspect // nil, or points to kept
 	kept     suspect
+	locks    lockWatch
 }
 
 type span struct{ from, to time.Duration }
 
 var watchdogs atomic.Int64
 
-// New returns a watchdog for meter's loop, which wake wakes. Without a positive threshold it only labels the loop.
+// New returns a watchdog for meter's loop, which wake wakes. Without a positive threshold it reports no stalls.
 func New(meter *vitals.LoopMeter, wake func(), threshold time.Duration, log *slog.Logger) *Watchdog {
 	w := &Watchdog{meter: meter, wake: wake, threshold: threshold, label: strconv.FormatInt(watchdogs.Add(1), 10)}
 	w.init(meter, log)
@@ -53,7 +54,7 @@ func New(meter *vitals.LoopMeter, wake func(), threshold time.Duration, log *slo
 
 // Run watches while run turns the loop.
 func (w *Watchdog) Run(ctx context.Context, run func()) {
-	if w.threshold > 0 {
+	if w.threshold > 0 || w.locks.report != nil {
 		w.timer = time.AfterFunc(vitals.Never, w.look)
 		w.meter.Watch((*watcher)(w))
 		defer w.close()
@@ -65,7 +66,16 @@ func (w *Watchdog) Run(ctx context.Context, run func()) {
 	pprof.Do(ctx, pprof.Labels(labels...), func(context.Context) { run() })
 }
 
-func (w *Watchdog) period() time.Duration { return max(w.threshold/4, time.Millisecond) }
+func (w *Watchdog) period() time.Duration {
+	period := vitals.Never
+	if w.threshold > 0 {
+		period = max(w.threshold/4, time.Millisecond)
+	}
+	if w.locks.report != nil {
+		period = min(period, w.locks.period())
+	}
+	return period
+}
 
 // watcher is the watchdog as its loop calls it.
 type watcher Watchdog
@@ -79,7 +89,7 @@ func (v *watcher) Passed(p vitals.Pulse) {
 }
 
 func (v *watcher) Overslept(from, to time.Duration) {
-	if to-from >= v.threshold {
+	if v.threshold > 0 && to-from >= v.threshold {
 		v.overslept.Store(&span{from, to})
 	}
 }
@@ -95,7 +105,10 @@ func (w *Watchdog) close() {
 	defer w.mu.Unlock()
 	w.closed = true
 	w.timer.Stop()
-	w.review(w.measure())
+	w.locks.reset()
+	if w.threshold > 0 {
+		w.review(w.measure())
+	}
 }
 
 func (w *Watchdog) look() {
@@ -104,11 +117,24 @@ func (w *Watchdog) look() {
 	if w.closed {
 		return
 	}
-	since := w.measure()
-	if w.review(since); w.suspect == nil && !w.pickUp(since) {
-		return
+	active := w.lookForStall()
+	if w.locks.report != nil {
+		w.lookForDeadlock()
 	}
-	w.lookIn(w.period())
+	if active {
+		w.lookIn(w.period())
+	}
+}
+
+// lookForStall reports false if the loop is idle, and will itself ask for the next look.
+func (w *Watchdog) lookForStall() (active bool) {
+	if w.threshold <= 0 {
+		pulse := w.meter.Pulse()
+		return pulse.Phase() != vitals.Asleep || !w.meter.Mark(pulse)
+	}
+	since := w.measure()
+	w.review(since)
+	return w.suspect != nil || w.pickUp(since)
 }
 
 // interval is the time since the last look.
