@@ -4,16 +4,21 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
 
 // Go runs job as a task that belongs to the worker, and so outlives the request or hook that starts it.
-// It is loop-only. The task has the caller's context values, and its error is logged.
+// It is safe from any goroutine. The task has the context values of a caller on the loop, and its error is logged.
 //
 // A job is cancelled, with [ErrDraining], once the worker's last connection has closed, and OnStop waits for it
 // to return. One that should end sooner can watch [Worker.Draining]. If one is enough for
 // the whole service, start it in OnStart where the ID is 0; at a reload, the old and the new then overlap.
 func (w *Worker) Go(job func(*scheduler.Task) error) {
+	if phases := seam.Open(w.loop.Loop); !phases.OnLoop() {
+		phases.Deliver(seam.Func(func() { w.Go(job) }))
+		return
+	}
 	ctx, cancel := context.WithCancelCause(w.loop.Context())
 	done := scheduler.Go(ctx, w.loop.Loop, func(t *scheduler.Task) (struct{}, error) {
 		err := job(t)

@@ -1,34 +1,32 @@
 package cluster
 
-import "github.com/rota/rota/internal/seam"
+import (
+	"errors"
 
-// A worker's map holds a *T under each *Local[T], which no one map type can say.
-type (
-	localKey   interface{ local() }
-	localValue interface{ value() }
+	"github.com/rota/rota/internal/seam"
 )
+
+var errLocalOffLoop = errors.New("cluster: a worker's Local was used from another goroutine: get it in the handler, or use Loop.Post")
 
 // Local is state that each worker has its own copy of, so it needs no lock.
 type Local[T any] struct{ create func(*Worker) T }
-
-type boxed[T any] struct{ state T }
-
-func (*Local[T]) local() {}
-func (*boxed[T]) value() {}
 
 // NewLocal returns state that create makes for each worker on first use.
 // With a nil create, it starts as T's zero value.
 func NewLocal[T any](create func(*Worker) T) *Local[T] { return &Local[T]{create} }
 
-// Get returns w's copy. Call it, and use the result, only on w's loop.
+// Get returns w's copy. Call it, and use the result, only on w's loop. A call from another goroutine is logged.
 func (l *Local[T]) Get(w *Worker) *T {
-	seam.Open(w.loop.Loop).MustBeOnLoop()
-	box, ok := w.locals[l].(*boxed[T])
-	if !ok {
-		if box = new(boxed[T]); l.create != nil {
-			box.state = l.create(w)
-		}
-		w.locals[l] = box
+	if phases := seam.Open(w.loop.Loop); !phases.OnLoop() {
+		_ = phases.LogMistake(errLocalOffLoop)
 	}
-	return &box.state
+	state, ok := w.locals.Load(l)
+	if !ok {
+		fresh := new(T)
+		if l.create != nil {
+			*fresh = l.create(w)
+		}
+		state, _ = w.locals.LoadOrStore(l, fresh)
+	}
+	return state.(*T)
 }

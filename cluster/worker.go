@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/accept"
@@ -36,7 +37,7 @@ type Worker struct {
 	next        *step
 	told        bool // to drain
 	drainBegun  bool
-	locals      map[localKey]localValue
+	locals      sync.Map // a *T under each *Local[T]
 
 	jobs          map[*scheduler.Future[struct{}]]context.CancelCauseFunc
 	jobsCancelled bool
@@ -48,7 +49,7 @@ type entrance struct {
 }
 
 func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
-	w := &Worker{cluster: c, id: id, loop: loop, ended: make(chan struct{}), locals: map[localKey]localValue{}}
+	w := &Worker{cluster: c, id: id, loop: loop, ended: make(chan struct{})}
 	w.jobs = map[*scheduler.Future[struct{}]]context.CancelCauseFunc{}
 	*seam.Open(w) = workerPlumbing{w}
 	w.desk = newDesk(c, loop, w, w.advance)

@@ -13,7 +13,11 @@ import (
 // CloseWrite sends what is queued, then FIN. Reading goes on, and the connection
 // closes once the peer has finished too.
 func (c *Conn) CloseWrite() {
-	c.mustBeOnLoop()
+	if !c.onLoop() {
+		c.forward(c.CloseWrite)
+		return
+	}
+	c.shutOut()
 	if !c.is(ending | closed) {
 		c.state |= ending
 		c.flushLater()
@@ -26,11 +30,14 @@ func (c *Conn) CloseWrite() {
 // closing sooner would answer late input with a reset, which destroys the reply.
 // Only OnClose is called afterwards. Further calls do nothing.
 func (c *Conn) Close() {
-	c.mustBeOnLoop()
-	if c.is(closing | closed) {
+	if !c.onLoop() {
+		c.forward(c.Close)
 		return
 	}
 	c.CloseWrite()
+	if c.is(closing | closed) {
+		return
+	}
 	c.state |= closing
 	c.readDue = 0
 	c.updateReading()
@@ -48,7 +55,10 @@ func (c *Conn) dismiss() {
 // Abort drops queued output and resets the connection. OnClose gets cause, or
 // [ErrAborted] if that is nil. Further calls do nothing.
 func (c *Conn) Abort(cause error) {
-	c.mustBeOnLoop()
+	if !c.onLoop() {
+		c.forward(func() { c.Abort(cause) })
+		return
+	}
 	if !c.is(closed) {
 		c.rareState().cause = cmp.Or(cause, ErrAborted)
 		c.state &^= sentFIN | leaving // which makes the release a reset
@@ -58,7 +68,9 @@ func (c *Conn) Abort(cause error) {
 
 // awaitFIN follows CloseWrite, and reports whether all output reached the kernel.
 func (c *Conn) awaitFIN(t *scheduler.Task) error {
-	c.mustShareLoop(t)
+	if err := c.mayAwait(t); err != nil {
+		return err
+	}
 	err := c.rareState().waiters.Until(t, func() bool { return c.is(sentFIN | closed) })
 	switch {
 	case c.is(sentFIN):
@@ -115,6 +127,7 @@ func (c *Conn) finish() {
 		return
 	}
 	c.state |= closed
+	c.shutOut()
 	c.updateReading()
 	if c.output.Skip(c.output.Len()); c.rare != nil {
 		c.rare.account.Release()

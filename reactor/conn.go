@@ -2,6 +2,7 @@ package reactor
 
 import (
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/await"
@@ -16,11 +17,15 @@ import (
 
 // Conn is a TCP or Unix connection on one loop. A Conn is never reused, so one
 // that is kept after it closed only gives errors.
+//
+// Another goroutine can write to it, close it, change its settings and read its addresses. The loop
+// acts on that later, in order, and the caller never waits. Only a task on its loop can await it.
 type Conn struct {
 	origin  *origin
 	stream  driver.Stream
 	handler Handler
 	state   state
+	public  atomic.Uint32 // what other goroutines may know of state
 	output  buffer.Output
 	direct  int32 // bytes sent ahead of the next flush
 	// readDue is the read deadline on the loop's clock, or the time left while
@@ -84,8 +89,6 @@ const (
 // is reports whether any of flags is set.
 func (c *Conn) is(flags state) bool { return c.state&flags != 0 }
 
-func (c *Conn) mustBeOnLoop() { seam.Open(c.origin.loop.Loop).MustBeOnLoop() }
-
 func (c *Conn) rareState() *rare {
 	if c.rare == nil {
 		c.rare = new(rare)
@@ -111,28 +114,54 @@ func (l *Loop) adopt(socket driver.Socket, from *origin, h Handler) (*Conn, erro
 func (c *Conn) Loop() *Loop { return c.origin.loop }
 
 // Handler returns the current handler.
-func (c *Conn) Handler() Handler { return c.handler }
+func (c *Conn) Handler() Handler {
+	if !c.onLoop() {
+		_ = seam.Open(c.Loop().Loop).LogMistake(errOffLoopRead)
+		return Funcs{}
+	}
+	return c.handler
+}
 
 // SetHandler sends all later events to h.
-func (c *Conn) SetHandler(h Handler) { c.handler = h }
+func (c *Conn) SetHandler(h Handler) {
+	if !c.onLoop() {
+		c.forward(func() { c.SetHandler(h) })
+		return
+	}
+	c.handler = h
+}
 
 // LocalAddr returns this end's address. It may be nil once the connection has closed.
-func (c *Conn) LocalAddr() net.Addr { return c.stream.LocalAddr() }
+func (c *Conn) LocalAddr() net.Addr {
+	c.Loop().offLoop.mu.Lock()
+	defer c.Loop().offLoop.mu.Unlock()
+	return c.stream.LocalAddr()
+}
 
 // RemoteAddr returns the peer's address.
-func (c *Conn) RemoteAddr() net.Addr { return c.stream.RemoteAddr() }
+func (c *Conn) RemoteAddr() net.Addr {
+	c.Loop().offLoop.mu.Lock()
+	defer c.Loop().offLoop.mu.Unlock()
+	return c.stream.RemoteAddr()
+}
 
 // Pause stops reading, so that the peer's writes back up. No OnData or OnEnd
 // comes, and the read timeout stands still, until Resume.
 func (c *Conn) Pause() {
-	c.mustBeOnLoop()
+	if !c.onLoop() {
+		c.forward(c.Pause)
+		return
+	}
 	c.state |= paused
 	c.updateReading()
 }
 
 // Resume undoes Pause.
 func (c *Conn) Resume() {
-	c.mustBeOnLoop()
+	if !c.onLoop() {
+		c.forward(c.Resume)
+		return
+	}
 	if c.state &^= paused; c.withholding() {
 		c.replayWithheld()
 	}

@@ -28,7 +28,10 @@ const (
 // Arriving bytes do not move the deadline: for an idle timeout, call it again in
 // OnData. It is O(1) and allocates nothing. See [TimeoutHandler] for what follows.
 func (c *Conn) SetReadTimeout(d time.Duration) {
-	c.mustBeOnLoop()
+	if !c.onLoop() {
+		c.forward(func() { c.SetReadTimeout(d) })
+		return
+	}
 	if c.is(closing | closed) {
 		return
 	}

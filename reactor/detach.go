@@ -11,6 +11,7 @@ func (c *Conn) detach(then func(seam.Detached)) bool {
 	if _, ok := c.socket().(driver.Detacher); !ok || c.is(ended|ending|closed) {
 		return false
 	}
+	c.shutOut()
 	c.state |= ending | closing | leaving
 	c.updateReading()
 	c.rareState().detached = then
@@ -21,6 +22,8 @@ func (c *Conn) detach(then func(seam.Detached)) bool {
 
 func (c *Conn) releaseStream() {
 	if !c.is(leaving) {
+		c.Loop().offLoop.mu.Lock()
+		defer c.Loop().offLoop.mu.Unlock()
 		c.stream.Release(!c.is(sentFIN))
 		return
 	}
@@ -28,7 +31,10 @@ func (c *Conn) releaseStream() {
 	if r, ok := c.stream.(*relayed); ok {
 		d.Local = r.local
 	}
-	if d.FD, d.Unread, c.rare.cause = c.socket().(driver.Detacher).Detach(); c.rare.cause == nil {
+	c.Loop().offLoop.mu.Lock()
+	d.FD, d.Unread, c.rare.cause = c.socket().(driver.Detacher).Detach()
+	c.Loop().offLoop.mu.Unlock()
+	if c.rare.cause == nil {
 		c.rare.detached(d)
 	}
 }

@@ -29,7 +29,16 @@ func (l *Loop) Dial(ctx context.Context, address string, h Handler) *scheduler.F
 		h = Funcs{}
 	}
 	future, settle := scheduler.NewFuture[*Conn](l.Loop)
+	l.dial(ctx, address, h, settle)
+	return future
+}
+
+func (l *Loop) dial(ctx context.Context, address string, h Handler, settle func(*Conn, error)) {
 	phases := seam.Open(l.Loop)
+	if !phases.OnLoop() {
+		phases.Deliver(seam.Func(func() { l.dial(ctx, address, h, settle) }))
+		return
+	}
 	record := phases.Resources().Begin(resource.Dial, address)
 	conclude := func(socket driver.Socket, err error) {
 		phases.Pend(seam.Func(func() {
@@ -54,7 +63,7 @@ func (l *Loop) Dial(ctx context.Context, address string, h Handler) *scheduler.F
 	}
 	if err != nil {
 		conclude(nil, err)
-		return future
+		return
 	}
 	l.dials++
 	deliver := phases.Reserve()
@@ -65,7 +74,6 @@ func (l *Loop) Dial(ctx context.Context, address string, h Handler) *scheduler.F
 			conclude(socket, err)
 		})
 	}()
-	return future
 }
 
 func (l *Loop) connect(ctx context.Context, to driver.Address) (driver.Socket, error) {

@@ -3,6 +3,7 @@ package reactor
 import (
 	"context"
 
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
 )
 
@@ -67,8 +68,12 @@ func (e *connEvents) Failed(err error) { (*Conn)(e).fail(err) }
 func (d *connData) Run() {
 	c, returned := (*Conn)(d), false
 	defer c.abortUnless(&returned)
-	c.handler.OnData(c, c.Loop().received)
+	p := c.Loop().received
+	c.handler.OnData(c, p)
 	returned = true
+	if seam.Open(c.Loop().Loop).Debug() {
+		buffer.Poison(p)
+	}
 }
 
 func (e *connEnd) Run() {

@@ -52,6 +52,7 @@ type Loop struct {
 	dialling    context.Context
 	cancelDials context.CancelCauseFunc
 	postedBytes atomic.Int64
+	offLoop     offLoop
 
 	started  atomic.Bool
 	watchdog *stall.Watchdog

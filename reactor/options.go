@@ -31,10 +31,16 @@ func (c *Conn) SetWriteBuffer(bytes int) error { return c.setOption(driver.Write
 
 func (c *Conn) setOption(option driver.Option, value int) error {
 	switch {
-	case c.is(closed):
-		return c.closedErr()
 	case value < 0:
 		return fmt.Errorf("a socket buffer cannot hold %d bytes", value)
+	case !c.onLoop():
+		if c.public.Load()&publicShut != 0 {
+			return ErrClosed
+		}
+		c.forward(func() { _ = c.setOption(option, value) }) // nobody is left to hear of a failure
+		return nil
+	case c.is(closed):
+		return c.closedErr()
 	default:
 		return c.stream.SetOption(option, value)
 	}

@@ -48,7 +48,7 @@ func (*plumbing) Warned(c *Conn) bool { return c.is(warned) }
 
 // Relay gives c the addresses of the connection that a proxy accepted.
 func (*plumbing) Relay(c *Conn, local, remote net.Addr) {
-	c.stream = &relayed{c.socket(), local, remote}
+	c.setStream(&relayed{c.socket(), local, remote})
 }
 
 // Replay gives c's new handler, or its handshake, bytes that were read before its time.
@@ -96,6 +96,9 @@ func (p *plumbing) FlushBatch() { p.loop.flushBatch() }
 
 // Send is [Stream.Send].
 func (*plumbing) Send(t *scheduler.Task, c *Conn, p []byte) error { return c.writePaced(t, p) }
+
+// MayAwaitConn fails unless the caller is t's own code, on c's loop. It is safe from any goroutine.
+func (*plumbing) MayAwaitConn(t *scheduler.Task, c *Conn) error { return c.mayAwait(t) }
 
 // AwaitFIN follows CloseWrite, and reports whether all output reached the kernel.
 func (*plumbing) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(t) }

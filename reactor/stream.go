@@ -19,6 +19,7 @@ import (
 type Stream struct {
 	conn     *Conn
 	input    buffer.Input
+	lent     []byte // what Next last returned
 	account  budget.Account
 	arrivals await.Signal
 	stopped  bool
@@ -39,6 +40,9 @@ func (c *Conn) Stream() *Stream {
 // DialStream awaits a connection to address, as [Loop.Dial] makes one. If it
 // fails, or t is cancelled, nothing is left open.
 func (l *Loop) DialStream(t *scheduler.Task, address string) (*Stream, error) {
+	if err := seam.Open(l.Loop).MayAwait(t); err != nil {
+		return nil, err
+	}
 	s := new(Stream)
 	return s.awaitDial(t, l.Dial(t.Context(), address, (*streamEvents)(s)))
 }
@@ -65,7 +69,10 @@ func (s *Stream) Conn() *Conn { return s.conn }
 // read timeout passes. If t is cancelled, nothing is consumed.
 func (s *Stream) Next(t *scheduler.Task) ([]byte, error) {
 	c := s.conn
-	c.mustShareLoop(t)
+	if err := c.mayAwait(t); err != nil {
+		return nil, err
+	}
+	s.endLoan()
 	s.input.Recycle()
 	s.charge()
 	c.Resume()
@@ -77,6 +84,7 @@ func (s *Stream) Next(t *scheduler.Task) ([]byte, error) {
 		data := s.input.Bytes()
 		s.input.Skip(len(data))
 		s.account.Moved(len(data))
+		s.lent = data
 		return data, nil
 	case s.timedOut:
 		s.timedOut = false
@@ -89,13 +97,25 @@ func (s *Stream) Next(t *scheduler.Task) ([]byte, error) {
 }
 
 // Stop discards all further input.
-func (s *Stream) Stop(_ *scheduler.Task, cause error) {
+func (s *Stream) Stop(t *scheduler.Task, cause error) {
+	if !s.conn.onLoop() {
+		s.conn.forward(func() { s.Stop(t, cause) })
+		return
+	}
+	s.endLoan()
 	s.discard()
 	if cause != nil {
 		s.conn.Abort(cause)
 	} else if s.conn.Resume(); s.conn.is(ending) {
 		s.conn.Close()
 	}
+}
+
+func (s *Stream) endLoan() {
+	if seam.Open(s.conn.Loop().Loop).Debug() {
+		buffer.Poison(s.lent)
+	}
+	s.lent = nil
 }
 
 func (s *Stream) discard() {
@@ -112,13 +132,16 @@ func (s *Stream) Close() { s.conn.Close() }
 
 // End half-closes the connection, and awaits the moment when all output has reached the kernel.
 func (s *Stream) End(t *scheduler.Task, cause error) error {
-	switch {
-	case cause != nil:
+	if cause != nil {
 		s.conn.Abort(cause)
 		return nil
-	case s.stopped:
+	}
+	if err := s.conn.mayAwait(t); err != nil {
+		return err
+	}
+	if s.stopped {
 		s.conn.Close()
-	default:
+	} else {
 		s.conn.CloseWrite()
 	}
 	return s.conn.awaitFIN(t)

@@ -85,6 +85,9 @@ func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h H
 
 // DialStreamTLS is [Loop.DialStream] with the handshake of [Loop.DialTLS].
 func (l *Loop) DialStreamTLS(t *scheduler.Task, address string, cfg *tls.Config) (*Stream, error) {
+	if err := seam.Open(l.Loop).MayAwait(t); err != nil {
+		return nil, err
+	}
 	s := new(Stream)
 	return s.awaitDial(t, l.DialTLS(t.Context(), address, cfg, (*streamEvents)(s)))
 }
@@ -92,6 +95,8 @@ func (l *Loop) DialStreamTLS(t *scheduler.Task, address string, cfg *tls.Config)
 // TLS returns what the handshake agreed, or nil on a connection without TLS. The
 // result is yours for ever, and must not be changed.
 func (c *Conn) TLS() *tls.ConnectionState {
+	c.Loop().offLoop.mu.Lock()
+	defer c.Loop().offLoop.mu.Unlock()
 	if s, ok := c.socket().(*secure.Stream); ok {
 		return s.State()
 	}
@@ -115,7 +120,7 @@ func (c *Conn) secure(role secure.Role, then func(error)) *handshaker {
 		c.Flush() // an earlier callback wrote it as plain text
 	}
 	h.stream = l.tlsHost.Wrap(c.stream, (*connEvents)(c), role, h.conclude)
-	c.stream = h.stream
+	c.setStream(h.stream)
 	c.SetReadTimeout(l.cfg.HandshakeTimeout)
 	return h
 }

@@ -25,7 +25,17 @@ const (
 //
 // Accepted bytes reach the kernel in order, or OnClose reports the loss.
 func (c *Conn) Write(p []byte) (more bool, err error) {
-	if c.mustBeOnLoop(); c.is(ending | closed) {
+	if !c.onLoop() {
+		return c.writeOffLoop(p)
+	}
+	if c.public.Load()&publicPending != 0 {
+		c.takePending()
+	}
+	return c.write(p)
+}
+
+func (c *Conn) write(p []byte) (more bool, err error) {
+	if c.is(ending | closed) {
 		return false, c.closedErr()
 	}
 	l := c.Loop()
@@ -47,8 +57,7 @@ func (c *Conn) Write(p []byte) (more bool, err error) {
 	// Bytes that were sent early count until the flush, or the producer of a
 	// fast reader would never give the loop back.
 	if !c.is(full) && (c.output.Len()+int(c.direct) >= l.cfg.Watermarks.High || c.sparing()) {
-		c.state |= full
-		c.updateReading()
+		c.setFull(true)
 	}
 	return !c.is(full), nil
 }
@@ -68,19 +77,27 @@ type connOutput Conn
 func (o *connOutput) Evict() { (*Conn)(o).Abort(budget.ErrExhausted) }
 
 // Buffered returns how many accepted bytes have not reached the kernel.
-func (c *Conn) Buffered() int { return c.output.Len() }
+func (c *Conn) Buffered() int {
+	if !c.onLoop() {
+		_ = seam.Open(c.Loop().Loop).LogMistake(errOffLoopRead)
+		return 0
+	}
+	return c.output.Len()
+}
 
 // WaitDrain awaits room to write, and returns at once if there is some. It fails
 // if the connection can no longer be written to, or if t is cancelled.
 func (c *Conn) WaitDrain(t *scheduler.Task) error {
-	if c.is(full | drainOwed | ending | closed) {
+	if !c.onLoop() || c.is(full|drainOwed|ending|closed) {
 		return c.awaitDrain(t)
 	}
 	return nil
 }
 
 func (c *Conn) awaitDrain(t *scheduler.Task) error {
-	c.mustShareLoop(t)
+	if err := c.mayAwait(t); err != nil {
+		return err
+	}
 	err := c.rareState().waiters.Until(t, func() bool { return c.is(ending|closed) || !c.is(full|drainOwed) })
 	if err == nil && c.is(ending|closed) {
 		return c.closedErr()
@@ -100,12 +117,6 @@ func (c *Conn) writePaced(t *scheduler.Task, p []byte) error {
 	return nil
 }
 
-func (c *Conn) mustShareLoop(t *scheduler.Task) {
-	if t.Loop() != c.Loop().Loop {
-		panic("reactor: a task awaited a connection of another loop")
-	}
-}
-
 func (c *Conn) wakeWaiters() {
 	if c.rare != nil {
 		c.rare.waiters.Wake()
@@ -116,7 +127,10 @@ func (c *Conn) wakeWaiters() {
 // does that anyway before it polls, so it is only for code that is about to compute for long, or
 // for output that must not wait for another connection's callback.
 func (c *Conn) Flush() {
-	c.mustBeOnLoop()
+	if !c.onLoop() {
+		c.forward(c.Flush)
+		return
+	}
 	queued := c.output.Len()
 	if c.sendQueued(); !c.is(full) {
 		c.direct += int32(queued - c.output.Len()) // see Write
@@ -146,8 +160,8 @@ func (c *Conn) flush() {
 		if !c.is(drainOwed) {
 			seam.Open(c.Loop().Loop).Pend((*connDrain)(c))
 		}
-		c.state = c.state&^full | drainOwed
-		c.updateReading()
+		c.state |= drainOwed
+		c.setFull(false)
 	}
 	if c.is(ending) && !c.is(sentFIN) && c.output.Len() == 0 {
 		c.sendFIN()

@@ -23,10 +23,7 @@ type job struct {
 	values context.Context
 }
 
-func (l *Loop) job(r seam.Runner) job {
-	l.mustBeOnLoop()
-	return job{r, l.values}
-}
+func (l *Loop) job(r seam.Runner) job { return job{r, l.values} }
 
 // callback refuses nil while the caller at fault is still on the stack.
 func callback(fn func()) seam.Func {
@@ -37,14 +34,20 @@ func callback(fn func()) seam.Func {
 }
 
 // NextTick runs fn once the current callback returns, before any microtask.
-func (l *Loop) NextTick(fn func()) {
-	l.micro.ticks.Push(l.job(l.resources.Once(resource.Tick, callback(fn))))
-}
+func (l *Loop) NextTick(fn func()) { l.queueMicro(&l.micro.ticks, resource.Tick, callback(fn)) }
 
 // QueueMicrotask runs fn after the current callback and its ticks, in one
 // queue with the reactions of futures.
 func (l *Loop) QueueMicrotask(fn func()) {
-	l.micro.tasks.Push(l.job(l.resources.Once(resource.Microtask, callback(fn))))
+	l.queueMicro(&l.micro.tasks, resource.Microtask, callback(fn))
+}
+
+func (l *Loop) queueMicro(q *list.Ring[job], kind resource.Kind, fn seam.Func) {
+	if !l.onLoop() {
+		l.forward(func() { l.queueMicro(q, kind, fn) })
+		return
+	}
+	q.Push(l.job(l.resources.Once(kind, fn)))
 }
 
 // call runs one phase callback, then its ticks and microtasks.

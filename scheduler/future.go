@@ -24,14 +24,14 @@ type Future[T any] struct {
 
 func newFuture[T any](l *Loop) *Future[T] {
 	f := &Future[T]{loop: l}
-	if l.resources != nil {
+	if l.onLoop() && l.resources != nil {
 		f.track()
 	}
 	return f
 }
 
 // NewFuture returns an unsettled future and the function that settles it, of
-// which only the first call counts. From another goroutine, call that through [Loop.Post].
+// which only the first call counts. Any goroutine may call that.
 func NewFuture[T any](l *Loop) (f *Future[T], settle func(T, error)) {
 	f = newFuture[T](l)
 	return f, f.settle
@@ -57,7 +57,11 @@ func (f *Future[T]) OnSettled(fn func(T, error)) { f.subscribe(fn) }
 // Await suspends t until the future settles. If t is cancelled first, Await
 // returns that error, and the work behind the future carries on.
 func (f *Future[T]) Await(t *Task) (T, error) {
-	if t.mustBeRunning(); t.loop != f.loop {
+	var zero T
+	if err := t.mayAwait(); err != nil {
+		return zero, err
+	}
+	if t.loop != f.loop {
 		panic("scheduler: a task awaited a future of another loop")
 	}
 	f.observe()
@@ -65,7 +69,6 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 	defer f.reactions.Remove(reaction)
 	for {
 		if err := t.suspend(); err != nil {
-			var zero T
 			return zero, err
 		}
 		if f.settled {
@@ -75,7 +78,11 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 }
 
 func (f *Future[T]) settle(value T, err error) {
-	if f.loop.mustBeOnLoop(); f.settled {
+	if !f.loop.onLoop() {
+		f.loop.deliver(job{run: seam.Func(func() { f.settle(value, err) })})
+		return
+	}
+	if f.settled {
 		return
 	}
 	f.value, f.err, f.settled = value, err, true
@@ -100,6 +107,10 @@ func (f *Future[T]) fail(err error) {
 }
 
 func (f *Future[T]) subscribe(fn func(T, error)) *list.Node[job] {
+	if !f.loop.onLoop() {
+		f.loop.forward(func() { f.subscribe(fn) })
+		return new(list.Node[job])
+	}
 	f.observe()
 	return f.react(seam.Func(func() {
 		if f.cancelled { // and so is whatever fn passes the error on to
@@ -111,7 +122,13 @@ func (f *Future[T]) subscribe(fn func(T, error)) *list.Node[job] {
 }
 
 // tidy calls fn once f has settled. That does not count as observing it.
-func (f *Future[T]) tidy(fn func()) { f.react(seam.Func(fn)) }
+func (f *Future[T]) tidy(fn func()) {
+	if !f.loop.onLoop() {
+		f.loop.forward(func() { f.tidy(fn) })
+		return
+	}
+	f.react(seam.Func(fn))
+}
 
 // react returns the reaction's place, so that one who loses interest can leave
 // and a long-lived future does not collect them.

@@ -10,6 +10,16 @@ import (
 // returns. A panic in fn is logged and fails the future with a [*PanicError].
 func Go[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) *Future[T] {
 	g := &goTask[T]{fn: fn, future: Future[T]{loop: l}}
+	g.start(ctx)
+	return &g.future
+}
+
+func (g *goTask[T]) start(ctx context.Context) {
+	l := g.future.loop
+	if !l.onLoop() {
+		l.forward(func() { g.start(ctx) })
+		return
+	}
 	l.prepareTask(&g.task, g)
 	if g.task.values = ctx; g.task.record != nil {
 		g.future.fate = &fate{record: g.task.record}
@@ -17,10 +27,10 @@ func Go[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) *Future[
 	if ctx.Done() != nil {
 		// Watch the context that Err reads, not its parent: woken by the parent,
 		// the task could find its own still live, and sleep on.
-		g.unwatch = g.task.watch(g.task.Context())
+		g.task.scope = g.task.Context()
+		g.unwatch = g.task.watch(g.task.scope)
 	}
 	g.task.wake()
-	return &g.future
 }
 
 type goTask[T any] struct {

@@ -19,16 +19,27 @@ type handle struct {
 }
 
 func (l *Loop) handle(kind resource.Kind, fn func()) handle {
-	l.mustBeOnLoop()
-	return handle{loop: l, fn: callback(fn), values: l.values, kind: kind}
+	h := handle{loop: l, fn: callback(fn), kind: kind}
+	if l.onLoop() {
+		h.values = l.values
+	}
+	return h
 }
 
 // Ref undoes Unref.
-func (h *handle) Ref() { h.set(h.active, false) }
+func (h *handle) Ref() { h.setUnref(false) }
 
 // Unref lets the loop end without waiting for this callback. It still runs
 // while something else keeps the loop alive.
-func (h *handle) Unref() { h.set(h.active, true) }
+func (h *handle) Unref() { h.setUnref(true) }
+
+func (h *handle) setUnref(unref bool) {
+	if !h.loop.onLoop() {
+		h.loop.forward(func() { h.setUnref(unref) })
+		return
+	}
+	h.set(h.active, unref)
+}
 
 func (h *handle) setActive(active bool) (was bool) {
 	was = h.active
@@ -61,13 +72,27 @@ type Immediate struct{ handle }
 // SetImmediate runs fn in the next check phase to begin.
 func (l *Loop) SetImmediate(fn func()) *Immediate {
 	im := &Immediate{l.handle(resource.Immediate, fn)}
-	l.immediates.Push(im)
-	im.setActive(true)
+	im.queue()
 	return im
 }
 
+func (im *Immediate) queue() {
+	if !im.loop.onLoop() {
+		im.loop.forward(im.queue)
+		return
+	}
+	im.loop.immediates.Push(im)
+	im.setActive(true)
+}
+
 // Stop cancels the callback, and reports whether it was still to run.
-func (im *Immediate) Stop() bool { return im.setActive(false) }
+func (im *Immediate) Stop() bool {
+	if !im.loop.onLoop() {
+		im.loop.forward(func() { im.Stop() })
+		return false
+	}
+	return im.setActive(false)
+}
 
 func (l *Loop) runImmediates() {
 	for range l.immediates.Len() {
@@ -97,6 +122,10 @@ func (l *Loop) OnCheck(fn func()) *Watcher { return l.check.add(l, fn) }
 
 // Stop ends the watcher, and reports whether it was active.
 func (w *Watcher) Stop() bool {
+	if !w.loop.onLoop() {
+		w.loop.forward(func() { w.Stop() })
+		return false
+	}
 	was := w.setActive(false)
 	if was {
 		w.phase.active--
@@ -111,10 +140,18 @@ type watchers struct {
 
 func (ws *watchers) add(l *Loop, fn func()) *Watcher {
 	w := &Watcher{l.handle(resource.Watcher, fn), ws}
-	w.setActive(true)
-	ws.all = append(ws.all, w)
-	ws.active++
+	w.start()
 	return w
+}
+
+func (w *Watcher) start() {
+	if !w.loop.onLoop() {
+		w.loop.forward(w.start)
+		return
+	}
+	w.setActive(true)
+	w.phase.all = append(w.phase.all, w)
+	w.phase.active++
 }
 
 func (ws *watchers) run() {

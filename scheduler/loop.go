@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/petermattis/goid"
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/budget"
@@ -34,8 +35,8 @@ type Config struct {
 	// A loop that is busy with other work gives them a fifth of its time, if that is more.
 	// The default is 0.5 ms.
 	SliceBudget time.Duration
-	// Debug makes a loop-only call from another goroutine panic, where it would corrupt the loop. That
-	// costs microseconds for each call. ROTA_DEBUG=on sets it for every loop.
+	// Debug overwrites borrowed bytes when their time is up, and logs each loop-only call
+	// from another goroutine. ROTA_DEBUG=on sets it for every loop.
 	Debug bool
 }
 
@@ -72,6 +73,7 @@ type Loop struct {
 	liveTasks int
 	current   *Task
 	coros     coro.Pool
+	pools     defaultPools
 	values    context.Context // of the running callback; nil if it has none
 
 	lag    lagGauge
@@ -80,7 +82,10 @@ type Loop struct {
 
 	resources *resource.Tracker // nil unless tracked
 	fates     fates
-	insiders  *insiders // nil but in debug mode
+
+	goroutine atomic.Int64 // the id of the one that runs its callback or task; 0 before Run
+	mistakes  rate.Sometimes
+	debug     bool
 
 	refs      int   // handles that keep the loop alive
 	reserved  int   // deliveries that it must wait for, even when cancelled
@@ -96,18 +101,16 @@ func New(cfg Config) (*Loop, error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxPosted", &cfg.MaxPosted, 1<<16)
 	setting.Default(&problems, "SliceBudget", &cfg.SliceBudget, 500*time.Microsecond)
-	_, err := blockingPool()
+	pools, err := sharedPools()
 	problems.Add(err)
 	debug, err := setting.Switch(debugVariable, false)
 	problems.Add(err)
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	l := &Loop{poller: newSleeper(), epoch: time.Now()}
+	l := &Loop{poller: newSleeper(), epoch: time.Now(), pools: pools, debug: cfg.Debug || debug}
 	l.log, l.flushLog = logqueue.Wrap(cfg.Logger)
-	if cfg.Debug || debug {
-		l.insiders = &insiders{numbers: map[string]bool{}}
-	}
+	l.mistakes.First, l.mistakes.Interval = mistakeBurst, mistakeInterval
 	l.busySince.Store(asleep)
 	l.meter.Init(l.epoch)
 	l.inbox.limit, l.slices.budget = cfg.MaxPosted, min(cfg.SliceBudget, longestDelay)
@@ -126,9 +129,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	if l.started.Swap(true) {
 		return errors.New("scheduler: Run was already called on this loop")
 	}
-	if l.insiders != nil {
-		defer l.insiders.admit()()
-	}
+	l.goroutine.Store(goid.Get())
 	l.ledger.Open(seam.Open(l))
 	procs.AddLoops(1)
 	defer l.release()
@@ -183,9 +184,9 @@ func (l *Loop) beginTurn() {
 func (l *Loop) Logger() *slog.Logger { return l.log }
 
 // Context returns the context values of the running callback or task, which
-// are those of whatever scheduled it. The result is never cancelled.
+// are those of whatever scheduled it. The result is never cancelled. Another goroutine gets no values.
 func (l *Loop) Context() context.Context {
-	if l.values == nil {
+	if !l.onLoop() || l.values == nil {
 		return context.Background()
 	}
 	return context.WithoutCancel(l.values)

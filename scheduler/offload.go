@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,9 +9,9 @@ import (
 	"github.com/rota/rota/internal/vitals"
 )
 
-// Offload runs fn, which may block, on the blocking pool, and awaits its result.
-// The pool runs 64 calls at once, or as many as ROTA_POOL_SIZE says. fn runs on
-// another goroutine, so it must leave what is loop-only alone.
+// Offload runs fn, which may block, on a goroutine of its own, and awaits its result. fn may
+// read the request, but cannot await. The blocking pool bounds how many such calls run at once:
+// to ROTA_POOL_SIZE if that is set, or else to a server's MaxGoroutines, or without a server to 65,536.
 //
 // If t is cancelled while the call is queued, it never runs. If it is running,
 // its context is cancelled and Offload still waits for its result, so whatever
@@ -40,10 +41,10 @@ func Compute[T any](t *Task, fn func(context.Context) (T, error), options ...Cal
 
 // OffloadTo is [Offload] on pool, or on the blocking pool if that is nil.
 func OffloadTo[T any](t *Task, pool *Pool, fn func(context.Context) (T, error), options ...CallOption) (value T, err error) {
-	if t.mustBeRunning(); t.Err() != nil {
-		return value, t.Err()
+	if err := t.beginAwait(); err != nil {
+		return value, err
 	}
-	pool = orBlocking(pool)
+	pool = cmp.Or(pool, t.loop.pools.blocking)
 	name := callName(fn, options)
 	defer pool.admitted.Add(-1)
 	if pool.admitted.Add(1)-int64(pool.cfg.Size) > int64(pool.cfg.Queue) {
@@ -52,17 +53,14 @@ func OffloadTo[T any](t *Task, pool *Pool, fn func(context.Context) (T, error), 
 	}
 	ctx := t.Context()
 	err = t.awaitPool(ctx, pool, name, func() (err error) {
+		if pool.admitted.Load() > mostThreads && threadsBlocked() >= mostThreads {
+			pool.meter.Refuse(name)
+			return errNoThread
+		}
 		value, err = fn(ctx)
 		return err
 	})
 	return value, err
-}
-
-func orBlocking(pool *Pool) *Pool {
-	if pool == nil {
-		pool, _ = blockingPool() // or New would have made no loop
-	}
-	return pool
 }
 
 func (t *Task) awaitPool(ctx context.Context, pool *Pool, name string, run func() error) (result error) {

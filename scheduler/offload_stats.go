@@ -31,7 +31,7 @@ func callName[F any](fn F, options []CallOption) (name string) {
 
 // CallStats is what the offloaded calls of one name have done since the process began.
 type CallStats struct {
-	// Pool is "blocking", "cpu" or a [PoolConfig.Name].
+	// Pool is "blocking", "files", "cpu" or a [PoolConfig.Name].
 	Pool, Name string
 	// Queued is the wait for a place in the pool, and Resuming the wait for the loop to take the result.
 	Queued, Running, Resuming CallStage

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -115,7 +116,7 @@ func (p *plumbing) ArmBy(t *wheel.Timer, due time.Duration, r seam.Runner) {
 // Disarm cancels t, if it is armed.
 func (p *plumbing) Disarm(t *wheel.Timer) { p.loop.timers.Remove(t) }
 
-// Start runs body as the task t, which must be new or have ended on this loop.
+// Start runs body as the task t, which must be new or come from Reusable.
 // It starts at once, unless another task is running.
 func (p *plumbing) Start(t *Task, body seam.TaskBody) {
 	if p.loop.prepareTask(t, body); p.loop.current == nil {
@@ -131,16 +132,15 @@ func (*plumbing) Suspend(t *Task) error { return t.suspend() }
 // SuspendInQueue is Suspend in a wait for a permit.
 func (*plumbing) SuspendInQueue(t *Task) error { return t.suspendFor(vitals.Queue) }
 
-// Park is Suspend for a wait that cancellation must not cut short.
-func (*plumbing) Park(t *Task) {
-	t.mustBeRunning()
-	t.park(vitals.Dependency)
-}
+// Park is Suspend for a wait that cancellation must not cut short. The caller must be t's own code.
+func (*plumbing) Park(t *Task) { t.park(vitals.Dependency) }
 
 // CarryOn is OffloadTo for work that has begun, which a full queue must not break off. Only ctx cancels it.
 func (*plumbing) CarryOn(ctx context.Context, t *Task, pool *Pool, fn func() error) error {
-	t.mustBeRunning()
-	return t.awaitPool(ctx, orBlocking(pool), "stream", fn)
+	if err := t.mayAwait(); err != nil {
+		return err
+	}
+	return t.awaitPool(ctx, cmp.Or(pool, t.loop.pools.blocking), "stream", fn)
 }
 
 // SetDeserted notes, until t ends, whether the client whom it serves may have left.
@@ -150,8 +150,8 @@ func (*plumbing) SetDeserted(t *Task, deserted bool) {
 	}
 }
 
-// Deserted returns what SetDeserted noted.
-func (*plumbing) Deserted(t *Task) bool { return t.deserted }
+// Deserted returns what SetDeserted noted, except during clean-up, which must go on.
+func (*plumbing) Deserted(t *Task) bool { return t.deserted && !t.shielded }
 
 // NextTurn suspends t until the rest of this turn has run.
 func (*plumbing) NextTurn(t *Task) error { return t.nextTurn() }
@@ -161,26 +161,6 @@ func (*plumbing) Wake(t *Task) { t.wake() }
 
 // Cancel makes t's awaits fail with cause.
 func (*plumbing) Cancel(t *Task, cause error) { t.cancel(cause) }
-
-// Renew ends t's context and, unless the loop is stopping, forgets its
-// cancellation, so that one task can serve the next request.
-func (p *plumbing) Renew(t *Task) {
-	if t.endContext(); p.loop.stopped == nil {
-		t.err = nil
-	}
-}
-
-// Running reports whether the caller is t's own code.
-func (p *plumbing) Running(t *Task) bool {
-	p.loop.mustBeOnLoop()
-	return p.loop.current == t
-}
-
-// Debug reports whether the loop is in debug mode. It is safe from any goroutine.
-func (p *plumbing) Debug() bool { return p.loop.insiders != nil }
-
-// MustBeOnLoop panics, in debug mode, unless the caller is a callback or task of the loop.
-func (p *plumbing) MustBeOnLoop() { p.loop.mustBeOnLoop() }
 
 // Crash describes the result of recover, in a deferred function on any goroutine.
 func (*plumbing) Crash(recovered any) error { return newPanicError(recovered) }

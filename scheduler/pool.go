@@ -2,10 +2,6 @@ package scheduler
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -17,9 +13,10 @@ import (
 )
 
 const (
-	blockingPoolSize = 64
-	// largestPool stays below the 10,000 threads at which Go ends a program.
-	largestPool = 8192
+	defaultPoolSize  = 64
+	defaultPoolQueue = 4096
+	// mostThreads stays below the 10,000 threads at which Go ends a program.
+	mostThreads = 8192
 )
 
 // PoolConfig describes a pool. A zero field takes its default.
@@ -48,36 +45,26 @@ type Pool struct {
 	meter    *vitals.PoolMeter
 }
 
-// NewPool returns a pool, so that one kind of slow call cannot starve the others.
+// NewPool returns a pool, which bounds one kind of call apart from the others.
 // It is safe from any goroutine.
 func NewPool(cfg PoolConfig) (*Pool, error) {
 	var problems setting.Problems
-	size := blockingPoolSize
+	size := defaultPoolSize
 	if cfg.CPU {
 		size = procs.Cores()
 	}
 	setting.Default(&problems, "Size", &cfg.Size, size)
-	setting.AtMost(&problems, "Size", cfg.Size, largestPool)
-	setting.Default(&problems, "Queue", &cfg.Queue, 4096)
+	setting.AtMost(&problems, "Size", cfg.Size, mostThreads)
+	setting.Default(&problems, "Queue", &cfg.Queue, defaultPoolQueue)
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	meter := vitals.PoolNamed(vitals.NameOrCaller(cfg.Name), cfg.Size, cfg.CPU)
-	return &Pool{cfg: cfg, slots: semaphore.NewWeighted(int64(cfg.Size)), meter: meter}, nil
+	cfg.Name = vitals.NameOrCaller(cfg.Name)
+	return newPool(cfg), nil
 }
 
-var (
-	blockingPool = sync.OnceValues(newBlockingPool)
-	cpuPool      = sync.OnceValues(func() (*Pool, error) { return NewPool(PoolConfig{Name: "cpu", CPU: true}) })
-)
-
-func newBlockingPool() (*Pool, error) {
-	text := strings.TrimSpace(os.Getenv("ROTA_POOL_SIZE"))
-	size, err := strconv.Atoi(text)
-	if text != "" && (err != nil || size < 1 || size > largestPool) {
-		return nil, fmt.Errorf("ROTA_POOL_SIZE is %q: it must be a whole number from 1 to %d", text, largestPool)
-	}
-	return NewPool(PoolConfig{Name: "blocking", Size: size})
+func newPool(cfg PoolConfig) *Pool {
+	return &Pool{cfg: cfg, slots: semaphore.NewWeighted(int64(cfg.Size)), meter: vitals.PoolNamed(cfg.Name, cfg.Size, cfg.CPU)}
 }
 
 // start calls run on a goroutine once there is a slot, and then ended, whatever

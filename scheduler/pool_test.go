@@ -112,13 +112,13 @@ func TestCrashInAPoolIsAnErrorAndFreesItsSlot(t *testing.T) {
 }
 
 func TestPoolSizeFromTheEnvironment(t *testing.T) {
-	for text, want := range map[string]int{"": 64, " 4 ": 4, "0": 0, "-1": 0, "many": 0, "100000": 0} {
+	for text, want := range map[string][2]int{"": {bareLoopCalls, 64}, " 4 ": {4, 4}, "0": {}, "-1": {}, "many": {}, "100000": {}} {
 		t.Setenv("ROTA_POOL_SIZE", text)
-		switch pool, err := newBlockingPool(); {
-		case want == 0 && (err == nil || !strings.Contains(err.Error(), "ROTA_POOL_SIZE")):
+		switch pools, err := newDefaultPools(); {
+		case want[0] == 0 && (err == nil || !strings.Contains(err.Error(), "ROTA_POOL_SIZE")):
 			t.Errorf("%q: the error is %v", text, err)
-		case want != 0 && (err != nil || pool.cfg.Size != want):
-			t.Errorf("%q: got %+v, %v; want a size of %d", text, pool, err, want)
+		case want[0] != 0 && (err != nil || [2]int{pools.blocking.cfg.Size, pools.files.cfg.Size} != want):
+			t.Errorf("%q: got %+v, %v; want the sizes %d", text, pools, err, want)
 		}
 	}
 }

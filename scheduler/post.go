@@ -45,8 +45,16 @@ func (l *Loop) post(r seam.Runner) error {
 // release is called. Both are loop-only; further calls of release do nothing.
 func (l *Loop) Hold() (release func()) {
 	h := &handle{loop: l, kind: resource.Hold}
-	h.setActive(true)
-	return func() { h.setActive(false) }
+	h.hold(true)
+	return func() { h.hold(false) }
+}
+
+func (h *handle) hold(active bool) {
+	if !h.loop.onLoop() {
+		h.loop.forward(func() { h.hold(active) })
+		return
+	}
+	h.setActive(active)
 }
 
 // reserve promises one result from another goroutine; see plumbing.Reserve.

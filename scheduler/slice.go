@@ -39,6 +39,9 @@ func (s *slicer) waiting() bool { return s.fresh.Front() != nil || s.rotation.Fr
 // each gets slower as more are added: bound their number with a semaphore. After
 // steps of under a microsecond, a slice can run up to three steps over.
 func (t *Task) Checkpoint() error {
+	if !t.isCaller() {
+		return t.mayAwait()
+	}
 	if t.untimed > 0 {
 		t.untimed--
 		return nil
@@ -47,7 +50,6 @@ func (t *Task) Checkpoint() error {
 }
 
 func (t *Task) timedCheckpoint() error {
-	t.mustBeRunning()
 	s := &t.loop.slices
 	if s.until == 0 {
 		return t.awaitSlice(&s.fresh)
@@ -56,7 +58,7 @@ func (t *Task) timedCheckpoint() error {
 	if now >= s.until {
 		return t.awaitSlice(&s.rotation)
 	}
-	if err := t.Err(); err != nil {
+	if err := t.cancellation(); err != nil {
 		return err
 	}
 	if now-s.readAt < closeCheckpoints {

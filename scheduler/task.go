@@ -1,10 +1,9 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/coro"
@@ -20,7 +19,8 @@ import (
 // the task is cancelled, awaits return an error that matches
 // [context.Canceled] or [context.DeadlineExceeded].
 //
-// Only the task's own code may await on it, and only until the task ends.
+// Only the task's own code can await on it, and only until the task ends. Anyone else,
+// such as another goroutine, gets an error, and the mistake is logged.
 type Task struct {
 	loop  *Loop
 	node  list.Node[*Task]
@@ -38,53 +38,28 @@ type Task struct {
 	timeline *vitals.Timeline // of that request; may be nil
 	record   *resource.Record
 
+	exposed atomic.Bool // users' code may keep it
+
+	// mu guards the rest against other goroutines. Only ctx and cancelCtx are ever written by one.
+	mu        sync.Mutex
 	values    context.Context // what callbacks scheduled from here inherit; may be nil
+	scope     context.Context // if set, its end is what cancels an await
 	ctx       context.Context // made on first use
 	cancelCtx context.CancelCauseFunc
 	err       error
+	shielded  bool // scope does not end with the task's cancellation
+	ended     bool
 }
 
-// Loop returns the loop that the task runs on.
+// Loop returns the loop that the task runs on. It is safe from any goroutine.
 func (t *Task) Loop() *Loop { return t.loop }
-
-// Context returns the task's context, which any goroutine may keep and use. It
-// is cancelled when the task is cancelled or ends.
-func (t *Task) Context() context.Context {
-	if t.ctx == nil {
-		t.ctx, t.cancelCtx = context.WithCancelCause(cmp.Or(t.values, context.Background()))
-		if t.err != nil || !t.node.Linked() {
-			t.cancelCtx(t.err)
-		}
-	}
-	return t.ctx
-}
-
-// Err returns why the task was cancelled, or nil.
-func (t *Task) Err() error {
-	if t.err == nil && t.ctx != nil && t.ctx.Err() != nil {
-		return matching(t.ctx.Err(), context.Cause(t.ctx))
-	}
-	return t.err
-}
-
-// With calls fn with ctx as the task's context, to give part of a task a
-// deadline or further values. Derive ctx from [Task.Context].
-func (t *Task) With(ctx context.Context, fn func() error) error {
-	t.mustBeRunning()
-	outer, outerValues := t.Context(), t.values
-	unwatch := t.watch(ctx)
-	defer func() {
-		unwatch()
-		t.ctx, t.values, t.loop.values = outer, outerValues, outerValues
-	}()
-	t.ctx, t.values, t.loop.values = ctx, ctx, ctx
-	return fn()
-}
 
 // Sleep awaits the passing of d. It returns early, with an error, if the task is cancelled.
 // If d is not positive, it awaits the next turn.
 func (t *Task) Sleep(d time.Duration) error {
-	t.mustBeRunning()
+	if err := t.mayAwait(); err != nil {
+		return err
+	}
 	if d <= 0 {
 		return t.nextTurn()
 	}
@@ -104,8 +79,7 @@ func (t *Task) setAlarm(d time.Duration) {
 
 // nextTurn lets the rest of this turn run first.
 func (t *Task) nextTurn() error {
-	t.mustBeRunning()
-	if err := t.Err(); err != nil {
+	if err := t.beginAwait(); err != nil {
 		return err
 	}
 	l := t.loop
@@ -124,12 +98,19 @@ func (t *Task) nextTurn() error {
 func (t *Task) suspend() error { return t.suspendFor(vitals.Dependency) }
 
 func (t *Task) suspendFor(awaited vitals.Activity) error {
-	t.mustBeRunning()
-	if err := t.Err(); err != nil {
+	if err := t.beginAwait(); err != nil {
 		return err
 	}
 	t.park(awaited)
-	return t.Err()
+	return t.cancellation()
+}
+
+// beginAwait returns why t cannot wait now: the caller is not its own code, or it was cancelled.
+func (t *Task) beginAwait() error {
+	if err := t.mayAwait(); err != nil {
+		return err
+	}
+	return t.cancellation()
 }
 
 // park is suspend that waits for a wake-up even if the task is cancelled.
@@ -153,52 +134,4 @@ func (t *Task) wake() {
 		t.woken = true
 		t.loop.micro.tasks.Push(job{run: (*taskResume)(t)})
 	}
-}
-
-func (t *Task) cancel(cause error) {
-	if t.err != nil {
-		return
-	}
-	t.err, t.untimed = matching(context.Canceled, cmp.Or(cause, context.Canceled)), 0
-	if t.cancelCtx != nil {
-		t.cancelCtx(cause)
-	}
-	t.wake()
-}
-
-func (t *Task) watch(ctx context.Context) (unwatch func() bool) {
-	l := t.loop
-	return context.AfterFunc(ctx, func() { l.deliver(job{run: (*taskWake)(t)}) })
-}
-
-// endContext cancels the context that was handed out, so that the next is a new one.
-func (t *Task) endContext() {
-	if t.cancelCtx != nil {
-		t.cancelCtx(nil)
-		t.ctx, t.cancelCtx = nil, nil
-	}
-}
-
-func (t *Task) mustBeRunning() {
-	if t.loop == nil || t.loop.insiders != nil || t.loop.current != t {
-		t.checkRunning()
-	}
-}
-
-// checkRunning is apart, so that its caller can be inlined.
-func (t *Task) checkRunning() {
-	if t.loop != nil {
-		t.loop.mustBeOnLoop()
-	}
-	if t.loop == nil || t.loop.current != t {
-		panic("scheduler: await outside the task: a callback, another task or another goroutine cannot await on it")
-	}
-}
-
-// matching returns an error that errors.Is matches with both kind and cause.
-func matching(kind, cause error) error {
-	if errors.Is(cause, kind) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", kind, cause)
 }

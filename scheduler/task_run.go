@@ -5,17 +5,15 @@ package scheduler
 import (
 	"context"
 
+	"github.com/rota/rota/internal/coro"
 	"github.com/rota/rota/internal/resource"
 	"github.com/rota/rota/internal/seam"
 )
 
 func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
-	l.mustBeOnLoop()
 	t.loop, t.body, t.node.Value = l, body, t
 	t.err, t.crash, t.values, t.untimed, t.deserted, t.route = nil, nil, nil, 0, false, nil
-	if t.ctx != nil {
-		t.endContext()
-	}
+	t.ctx, t.cancelCtx, t.ended = nil, nil, false
 	l.tasks.PushBack(&t.node)
 	l.liveTasks++
 	if l.stopped != nil {
@@ -37,7 +35,10 @@ func (t *Task) resume() {
 	if t.route != nil {
 		l.meter.SetRoute(t.route)
 	}
+	resumer := l.goroutine.Swap(t.coro.Goroutine())
 	ended := l.coros.Resume(t.coro)
+	l.goroutine.Store(resumer)
+	t = l.current // Renew may have replaced it
 	if t.route != nil {
 		l.meter.SetRoute(nil)
 	}
@@ -66,17 +67,17 @@ type (
 
 // Run recovers on the task's own stack, which would be lost any later.
 func (t *taskMain) Run() {
-	returned := false
+	l, returned := t.loop, false
 	defer func() {
 		if !returned {
-			t.crash = newPanicError(recover())
+			l.current.crash = newPanicError(recover())
+		}
+		if coro.UnlockThread() {
+			_ = l.logMistake(errThreadsLocked)
 		}
 	}()
 	if t.record != nil {
-		defer t.loop.resources.Bind()()
-	}
-	if in := t.loop.insiders; in != nil {
-		defer in.admit()()
+		defer l.resources.Bind()()
 	}
 	t.body.Run()
 	returned = true

@@ -69,26 +69,6 @@ func TestZeroSleepLetsTheRestOfTheTurnRun(t *testing.T) {
 	}
 }
 
-func TestAwaitOutsideTheTaskIsExplained(t *testing.T) {
-	onLoop(t, func(r *rig) {
-		var victim *Task
-		misuse := func() {
-			const message = "await outside the task"
-			r.expectPanic(message, func() { _ = victim.Sleep(ms) })
-			r.expectPanic(message, func() { _, _ = never(r).Await(victim) })
-			r.expectPanic(message, func() { _ = victim.With(r.t.Context(), nil) })
-			r.note("refused")
-		}
-		r.spawn(r.t.Context(), func(task *Task) {
-			victim = task
-			r.SetImmediate(misuse)
-			r.spawn(r.t.Context(), func(*Task) { misuse() })
-			r.stamp(task.Sleep(5 * ms))
-		}).Finally(misuse)
-		r.expect("refused refused <nil>@5ms refused")
-	})
-}
-
 type taskFunc struct{ run, ended func() }
 
 func (b taskFunc) Run()        { b.run() }

@@ -39,7 +39,10 @@ func (l *Loop) SetInterval(d time.Duration, fn func()) *Timer {
 // Reset starts the timer afresh with delay or period d, even if it has fired or
 // was stopped. It is O(1) and allocates nothing.
 func (t *Timer) Reset(d time.Duration) {
-	t.loop.mustBeOnLoop()
+	if !t.loop.onLoop() {
+		t.loop.forward(func() { t.Reset(d) })
+		return
+	}
 	t.delay = min(max(d, resolution), longestDelay)
 	t.arm(t.loop.clock() + t.delay)
 	t.setActive(true)
@@ -47,7 +50,10 @@ func (t *Timer) Reset(d time.Duration) {
 
 // Stop cancels the timer, and reports whether it was still to fire.
 func (t *Timer) Stop() bool {
-	t.loop.mustBeOnLoop()
+	if !t.loop.onLoop() {
+		t.loop.forward(func() { t.Stop() })
+		return false
+	}
 	t.loop.timers.Remove(&t.place)
 	return t.setActive(false)
 }

@@ -20,7 +20,7 @@ func (p *Permit) outcome(notify func()) (decided bool, refusal error) {
 }
 
 func (claim claimer) inTask(t *scheduler.Task, weight int) (*Permit, error) {
-	if err := t.Err(); err != nil {
+	if err := seam.Open(t.Loop()).BeginAwait(t); err != nil {
 		return nil, err
 	}
 	p, err := claim(weight, true)

@@ -16,18 +16,23 @@ import (
 // that was broken off has cut=true. Lines wait in a bounded queue, so a log that blocks holds up no request.
 func AccessLog(log *slog.Logger) Middleware {
 	return func(next HandlerFunc) HandlerFunc {
-		return func(w *Response, r *Request) error {
-			line := &accessLine{log: r.task.Loop().Logger(), began: time.Now(), outer: w.accessLine}
+		return func(hw *Response, hr *Request) error {
+			r, err := hr.inOwnTask()
+			if err != nil {
+				return err
+			}
+			w := r.response
+			line := &accessLine{log: r.loop.Logger(), began: time.Now(), outer: w.accessLine}
 			if log != nil {
 				line.log = logqueue.Branch(line.log, log, NewLogHandler)
 			}
 			w.accessLine = line
 			defer func() {
 				if r.hijacked() { // it has no response to conclude
-					line.write(w, w.StatusFor(nil), true)
+					line.write(w, w.statusFor(nil), true)
 				}
 			}()
-			return next(w, r)
+			return next(hw, hr)
 		}
 	}
 }
@@ -40,8 +45,8 @@ type accessLine struct {
 	outer *accessLine // of another AccessLog
 }
 
-func (w *Response) concludeAndLog(result error) (whole bool) {
-	line, status := w.accessLine, w.StatusFor(result)
+func (w *response) concludeAndLog(result error) (whole bool) {
+	line, status := w.accessLine, w.statusFor(result)
 	w.accessLine = nil
 	for whole = w.conclude(result); line != nil; line = line.outer {
 		line.write(w, status, whole)
@@ -49,7 +54,7 @@ func (w *Response) concludeAndLog(result error) (whole bool) {
 	return whole
 }
 
-func (l *accessLine) write(w *Response, status int, whole bool) {
+func (l *accessLine) write(w *response, status int, whole bool) {
 	r := w.request
 	ctx := r.logContext()
 	if !l.log.Enabled(ctx, slog.LevelInfo) {
@@ -64,7 +69,7 @@ func (l *accessLine) write(w *Response, status int, whole bool) {
 		cut = slog.Bool("cut", true)
 	}
 	l.log.LogAttrs(ctx, slog.LevelInfo, "request",
-		slog.String("method", r.Method()), slog.String("path", r.EscapedPath()), slog.String("route", r.Pattern()),
+		slog.String("method", r.methodName()), slog.String("path", string(r.path)), slog.String("route", r.pattern()),
 		slog.Int("status", status), slog.Int64("bytes", bytes), slog.Duration("duration", time.Since(l.began)),
-		slog.String("remote", r.RemoteAddr().String()), slog.String("proto", r.Proto()), cut)
+		slog.String("remote", r.remoteAddr().String()), slog.String("proto", r.transport.proto()), cut)
 }

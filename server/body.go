@@ -1,114 +1,133 @@
 package server
 
 import (
-	"context"
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
-	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
 
-// Body returns the body as a stream of any size. Its Read awaits, so only the
-// handler's own code may call it. The client is slowed to the pace of the reads.
+var errBodyBusy = errors.New("server: the request's body is being read elsewhere")
+
+// Body returns the body as a stream of any size. The client is slowed to the pace of the reads. In
+// a task its Read awaits, and on any other goroutine it blocks, so it can be given to net/http's
+// client inside Offload. Once the handler has returned, Read fails with [http.ErrBodyReadAfterClose].
 //
 // An upload that is cut short gives [io.ErrUnexpectedEOF]. One that is too slow or
 // malformed gives a [*StatusError]. Returning either from the handler sends the right status.
-func (r *Request) Body() io.Reader { return r.openBody() }
+func (r *Request) Body() io.Reader { return &body{request: r} }
 
-// SharedBody is Body for code that reads on other goroutines, such as an HTTP
-// client. Its Read blocks, so it must never be called on a loop. Once the
-// handler has returned, Read fails with [http.ErrBodyReadAfterClose].
-func (r *Request) SharedBody() io.Reader {
-	return &sharedBody{body: r.openBody(), loop: r.task.Loop(), ctx: r.Context()}
+// SharedBody is Body.
+func (r *Request) SharedBody() io.Reader { return r.Body() }
+
+type body struct {
+	request *Request
+	begun   atomic.Bool
+	turn    sync.Mutex // of the goroutines that read it
 }
 
-func (r *Request) readBody(t *scheduler.Task, p []byte) (int, error) {
-	if len(p) == 0 {
+func (b *body) Read(p []byte) (n int, err error) {
+	h := b.request
+	switch {
+	case !h.isCurrent():
+		// An HTTP client may go on reading after its reply has come. That is nobody's mistake.
+		if !b.begun.Load() {
+			_ = h.state.logMistake(errLate)
+		}
+		return 0, http.ErrBodyReadAfterClose
+	case len(p) == 0:
 		return 0, nil
 	}
-	data, err := r.nextBodyBytes(t, len(p))
+	b.begun.Store(true)
+	if !h.onLoop() {
+		return b.readOffLoop(p)
+	}
+	data, err := h.nextBodyBytes(len(p))
 	return copy(p, data), err
 }
 
-func (r *Request) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
-	if r.readingBody {
-		return nil, errors.New("server: the request's body is being read elsewhere")
+func (b *body) readOffLoop(p []byte) (int, error) {
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	h, limit := b.request, len(p)
+	if n, err := h.readArrived(p); n > 0 || err != nil {
+		return n, err
 	}
+	data, err := callOnLoop(h, func() ([]byte, error) {
+		data, err := h.nextBodyBytes(limit)
+		return bytes.Clone(data), err
+	})
+	if errors.Is(err, errLate) || err != nil && !h.isCurrent() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return copy(p, data), err
+}
+
+// readArrived reads what came with the head. That needs nothing of the loop, so it works even if the handler blocks.
+func (h *Request) readArrived(p []byte) (int, error) {
+	r := h.state
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.current != h:
+		return 0, http.ErrBodyReadAfterClose
+	case r.contentLength == 0:
+		return 0, io.EOF
+	case r.arrived == nil:
+		return 0, nil
+	case int64(r.arrivedTaken) == r.contentLength:
+		return 0, io.EOF
+	}
+	n := copy(p, r.arrived[r.arrivedTaken:])
+	r.arrivedTaken += n
+	return n, nil
+}
+
+// skipArrived takes the body back from readArrived, and skips what that has read.
+func (r *request) skipArrived(t *scheduler.Task) {
+	r.mu.Lock()
+	taken := r.arrivedTaken
+	r.arrived = nil
+	r.mu.Unlock()
+	if taken > 0 {
+		_, _ = r.transport.nextBodyBytes(t, taken) // they are there, in one piece
+	}
+}
+
+func (h *Request) nextBodyBytes(limit int) ([]byte, error) {
+	r, err := h.beginAwaiting()
+	if errors.Is(err, errLate) {
+		return nil, http.ErrBodyReadAfterClose
+	} else if err != nil {
+		return nil, err
+	}
+	defer r.endAwaiting()
+	return r.nextBodyBytes(r.caller(), limit)
+}
+
+// nextBodyBytes returns from 1 to limit bytes, which it lends until the next call.
+func (r *request) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
+	switch {
+	case !r.inHandler:
+		return nil, http.ErrBodyReadAfterClose
+	case r.readingBody:
+		return nil, errBodyBusy
+	case r.arrived != nil:
+		r.skipArrived(t)
+	}
+	r.endSourceLoan()
 	r.readingBody = true
 	data, err := r.transport.nextBodyBytes(t, limit)
-	if r.readingBody = false; errors.Is(err, io.ErrUnexpectedEOF) {
+	r.readingBody = false
+	switch {
+	case !r.inHandler:
+		return nil, http.ErrBodyReadAfterClose
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		r.bodyErr = err
 	}
 	return data, err
-}
-
-// body outlives its pooled request, and then reads nobody else's.
-type body struct {
-	request *Request // nil once the handler has returned
-	lentOut bool     // another task may hold some of the input
-}
-
-func (r *Request) openBody() *body {
-	if r.body == nil {
-		r.body = &body{request: r}
-	}
-	return r.body
-}
-
-// closeBody reports whether other code is still in a read, or holds its bytes.
-func (r *Request) closeBody(result error) (inUse bool) {
-	if r.pooledBody != nil {
-		r.returnBody(result)
-	}
-	if r.body == nil {
-		return false
-	}
-	r.body.request = nil
-	return r.readingBody || r.body.lentOut
-}
-
-func (b *body) Read(p []byte) (int, error) {
-	if b.request == nil {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	b.request.response.mustBeInHandler()
-	return b.read(b.request.task, p)
-}
-
-func (b *body) read(t *scheduler.Task, p []byte) (int, error) {
-	if b.request == nil {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	n, err := b.request.readBody(t, p)
-	if b.request == nil {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	return n, err
-}
-
-// sharedBody runs each read as a task on the loop, and waits for it.
-type sharedBody struct {
-	mu   sync.Mutex
-	body *body
-	loop *scheduler.Loop
-	ctx  context.Context
-}
-
-func (b *sharedBody) Read(p []byte) (n int, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	done := make(chan struct{})
-	read := func(t *scheduler.Task) (struct{}, error) {
-		defer close(done)
-		n, err = b.body.read(t, p)
-		return struct{}{}, nil
-	}
-	if !seam.Open(b.loop).Deliver(seam.Func(func() { scheduler.Go(b.ctx, b.loop, read) })) {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	<-done
-	return n, err
 }

@@ -9,36 +9,51 @@ import (
 
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/seam"
 )
 
 // SetMaxBodyBytes replaces [Config.MaxBodyBytes] for this request.
-func (r *Request) SetMaxBodyBytes(n int) { r.maxBodyBytes = n }
+func (r *Request) SetMaxBodyBytes(n int) { r.edit(func(r *request) { r.maxBodyBytes = n }) }
 
 // ReadBody awaits the whole body. One that is larger than [Config.MaxBodyBytes]
 // gives a [*StatusError] of 413; other errors are as for [Request.Body]. Further
 // calls return the same bytes, or after an error go on from where it was met.
-func (r *Request) ReadBody() ([]byte, error) {
-	data, err := r.awaitBody(false)
-	if err == nil {
-		r.pooledBody = nil // what BorrowBody began is the caller's now
+func (r *Request) ReadBody() ([]byte, error) { return r.wholeBody(false) }
+
+// BorrowBody is ReadBody that makes no garbage. The bytes are borrowed until the handler returns.
+func (r *Request) BorrowBody() ([]byte, error) { return r.wholeBody(true) }
+
+func (r *Request) wholeBody(borrow bool) ([]byte, error) {
+	if !r.onLoop() {
+		return callOnLoop(r, r.ReadBody)
+	}
+	state, err := r.beginAwaiting()
+	if err != nil {
+		return nil, err
+	}
+	defer state.endAwaiting()
+	borrow = borrow && state.caller() == state.task // another task could outlive the loan
+	data, err := state.awaitBody(borrow)
+	if err == nil && !borrow {
+		state.pooledBody, state.bodyOwned = nil, true // what BorrowBody began is the caller's now
 	}
 	return data, err
 }
 
-// BorrowBody is ReadBody that makes no garbage. The bytes are borrowed until the handler returns.
-func (r *Request) BorrowBody() ([]byte, error) { return r.awaitBody(true) }
-
-func (r *Request) awaitBody(pooled bool) ([]byte, error) {
-	if r.response.mustBeInHandler(); r.contentLength == 0 {
+func (r *request) awaitBody(pooled bool) ([]byte, error) {
+	switch {
+	case r.contentLength == 0:
 		return nil, nil
+	case r.readingBody:
+		return nil, errBodyBusy
 	}
 	for !r.bodyRead && max(r.contentLength, int64(len(r.wholeBody))) <= int64(r.maxBodyBytes) {
 		if err := r.growBody(pooled); err != nil {
 			return nil, err
 		}
 		data := r.wholeBody
-		n, err := r.readBody(r.task, data[len(data):cap(data)])
-		r.wholeBody = data[:len(data)+n]
+		more, err := r.nextBodyBytes(r.caller(), cap(data)-len(data))
+		r.wholeBody = append(data, more...)
 		r.bodyRead = err == io.EOF || int64(len(r.wholeBody)) == r.contentLength //nolint:errorlint // a cancellation's cause may wrap it
 		if err != nil && !r.bodyRead {
 			return nil, err
@@ -51,7 +66,7 @@ func (r *Request) awaitBody(pooled bool) ([]byte, error) {
 }
 
 // growBody lets memory follow the bytes that came, not the length that was claimed.
-func (r *Request) growBody(pooled bool) error {
+func (r *request) growBody(pooled bool) error {
 	have := len(r.wholeBody)
 	if have < cap(r.wholeBody) {
 		return nil
@@ -63,8 +78,11 @@ func (r *Request) growBody(pooled bool) error {
 		next = final
 	}
 	if next = min(next, final); isLarge(have, int(r.contentLength)) {
-		if err := r.transport.awaitTurn(r.task, final); err != nil {
+		if err := r.transport.awaitTurn(r.caller(), final); err != nil {
 			return err
+		}
+		if !r.inHandler {
+			return errLate
 		}
 	}
 	earlier, outgrown := r.wholeBody, r.pooledBody
@@ -81,15 +99,22 @@ func (r *Request) growBody(pooled bool) error {
 	return nil
 }
 
-// returnBody follows the handler. One that failed may have left the bytes in its error, or with
-// work that it stopped waiting for, and those must not come to see another client's.
-func (r *Request) returnBody(result error) {
-	if result == nil {
+// endLoans takes back the bytes that the handler borrowed. One that failed may have left them with
+// work that it stopped waiting for, and that must not come to see another client's.
+func (r *request) endLoans(result error) {
+	if !r.lentToOther {
+		r.endSourceLoan()
+	}
+	switch {
+	case r.bodyOwned || r.awaiting > 0:
+	case seam.Open(r.loop).Debug():
+		buffer.Poison(r.wholeBody)
+	case r.pooledBody != nil && result == nil:
 		r.pooledBody.Put()
 	}
 	r.pooledBody, r.wholeBody = nil, nil
 }
 
-func (r *Request) bodyTooLarge() error {
+func (r *request) bodyTooLarge() error {
 	return Error(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is larger than %d bytes", r.maxBodyBytes))
 }

@@ -18,7 +18,7 @@ var bodyFields = []string{
 
 // conclude acts on the handler's result, without awaiting. It reports whether
 // the client gets a whole response; if not, the transport must let it tell.
-func (w *Response) conclude(err error) (whole bool) {
+func (w *response) conclude(err error) (whole bool) {
 	if w.accessLine != nil {
 		return w.concludeAndLog(err)
 	}
@@ -37,7 +37,7 @@ func (w *Response) conclude(err error) (whole bool) {
 	return w.concludeBadly(err)
 }
 
-func (w *Response) commitEmpty() (err error) {
+func (w *response) commitEmpty() (err error) {
 	if w.trailer.err != nil {
 		return w.trailer.err
 	}
@@ -55,11 +55,11 @@ func (w *Response) commitEmpty() (err error) {
 	return w.commit("", true)
 }
 
-func (w *Response) shortErr() error {
+func (w *response) shortErr() error {
 	return fmt.Errorf("server: the handler wrote %d of the %d bytes in its Content-Length", w.written, w.length)
 }
 
-func (w *Response) concludeBadly(err error) (whole bool) {
+func (w *response) concludeBadly(err error) (whole bool) {
 	if err = cmp.Or(err, w.sendErr, w.trailer.err); err == nil {
 		err = w.shortErr()
 	}
@@ -82,7 +82,7 @@ func (w *Response) concludeBadly(err error) (whole bool) {
 }
 
 // refuse keeps the handler's other fields, such as Retry-After and those for CORS.
-func (w *Response) refuse(answer *StatusError, cause error) error {
+func (w *response) refuse(answer *StatusError, cause error) error {
 	contentType, body := w.errorBody(answer, cause)
 	w.trailer.reset()
 	w.header.err = nil

@@ -37,7 +37,7 @@
 //
 // # What belongs to whom
 //
-// A [Request] and its [Response] are loop-only, and are reused once the handler
-// returns. Strings and contexts that they return are yours for ever. A []byte is
+// A [Request] and its [Response] last until the handler returns, for any goroutine, and
+// then give errors and zero values. Strings and contexts that they return are yours for ever. A []byte is
 // yours too, unless its doc comment says that it is borrowed.
 package server

@@ -52,7 +52,7 @@ var (
 
 // classify returns what the client is told about a handler's error, and whether
 // the operator should hear of it.
-func (r *Request) classify(err error) (answer *StatusError, unexpected bool) {
+func (r *request) classify(err error) (answer *StatusError, unexpected bool) {
 	if cause := r.task.Err(); cause != nil && errors.Is(err, context.Canceled) {
 		err = cause // a library that was given the context reports no more than that it ended
 	}
@@ -78,9 +78,9 @@ func (r *Request) classify(err error) (answer *StatusError, unexpected bool) {
 }
 
 // report is classify, and logs what is unexpected.
-func (r *Request) report(err error) (answer *StatusError, unexpected bool) {
+func (r *request) report(err error) (answer *StatusError, unexpected bool) {
 	if answer, unexpected = r.classify(err); unexpected {
-		logFailureIn(r.logContext(), r.task.Loop().Logger().With("method", r.Method(), "path", r.Path()), r.RemoteAddr(), err)
+		logFailureIn(r.logContext(), r.loop.Logger().With("method", r.methodName(), "path", r.unescapedPath()), r.remoteAddr(), err)
 	}
 	return answer, unexpected
 }

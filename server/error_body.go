@@ -13,16 +13,17 @@ type renderer = func(r *Request, answer StatusError) (contentType string, body [
 // The answer's Message is never empty, and is safe to show. Its Err is what the handler returned, and is not.
 // Logging and fields such as Retry-After are as without it. render must not await.
 func RenderErrors(render func(r *Request, answer StatusError) (contentType string, body []byte)) Middleware {
+	set := func(r *request) { r.response.render = render }
 	return func(next HandlerFunc) HandlerFunc {
 		return func(w *Response, r *Request) error {
-			w.render = render
+			r.edit(set)
 			return next(w, r)
 		}
 	}
 }
 
 // errorBody falls back on plain text if the renderer panics.
-func (w *Response) errorBody(answer *StatusError, cause error) (contentType string, body []byte) {
+func (w *response) errorBody(answer *StatusError, cause error) (contentType string, body []byte) {
 	contentType, body = plainText, bytesOf(answer.text()+"\n")
 	if w.render == nil {
 		return contentType, body
@@ -33,5 +34,5 @@ func (w *Response) errorBody(answer *StatusError, cause error) (contentType stri
 			_, _ = r.report(seam.Open(r.task.Loop()).Crash(v)) // the first error is still the answer
 		}
 	}()
-	return w.render(r, StatusError{Status: answer.Status, Message: answer.text(), Err: cause})
+	return w.render(r.current, StatusError{Status: answer.Status, Message: answer.text(), Err: cause})
 }

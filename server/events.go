@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -27,9 +26,10 @@ type Event struct {
 	Retry time.Duration
 }
 
-// EventStream is a response of server-sent events. Only its handler may use it.
+// EventStream is a response of server-sent events. Any goroutine may use it, as for its [Response].
 type EventStream struct {
-	response      *Response // nil once the handler has returned
+	handle        *Response
+	response      *response // nil once the handler has returned
 	heartbeat     *scheduler.Timer
 	sending       bool
 	text          []byte
@@ -42,7 +42,19 @@ type EventStream struct {
 // the error that it was given, the stream ends cleanly, and the client reconnects.
 // For HEAD, Events sends the header and returns [http.ErrBodyNotAllowed].
 func (w *Response) Events() (*EventStream, error) {
-	if w.mustBeInHandler(); w.committed {
+	if !w.handle().onLoop() {
+		return callOnLoop(w.handle(), w.Events)
+	}
+	state, err := w.beginSend()
+	if err != nil {
+		return nil, err
+	}
+	defer state.endSend()
+	return state.beginEvents(w)
+}
+
+func (w *response) beginEvents(handle *Response) (*EventStream, error) {
+	if w.committed {
 		return nil, errCommitted
 	}
 	if w.header.Get("Cache-Control") == "" {
@@ -56,13 +68,11 @@ func (w *Response) Events() (*EventStream, error) {
 	if !w.hasBody() {
 		return nil, http.ErrBodyNotAllowed
 	}
-	w.events = &EventStream{response: w}
-	w.events.heartbeat = w.request.task.Loop().SetInterval(heartbeatPeriod, w.events.beat)
-	w.request.CancelOnDrain()
+	w.events = &EventStream{handle: handle, response: w}
+	w.events.heartbeat = w.request.loop.SetInterval(heartbeatPeriod, w.events.beat)
+	w.request.setCancelOnDrain()
 	return w.events, nil
 }
-
-var errStreamEnded = errors.New("server: the event stream's handler has returned")
 
 var (
 	oneLine   = strings.NewReplacer("\r\n", " ", "\r", " ", "\n", " ", "\x00", " ")
@@ -71,14 +81,22 @@ var (
 
 // Send sends e. It awaits while the client is behind.
 func (s *EventStream) Send(e Event) error {
-	if s.response == nil {
-		return errStreamEnded
+	if !s.handle.handle().onLoop() {
+		return doOnLoop(s.handle.handle(), func() error { return s.Send(e) })
 	}
-	if err := s.response.request.task.Err(); err != nil {
+	w, err := s.handle.beginSend()
+	if err != nil {
+		return err
+	}
+	defer w.endSend()
+	if err := w.request.task.Err(); err != nil {
 		return err
 	}
 	s.text, s.sending = e.append(s.text[:0]), true
-	_, err := s.response.Write(s.text)
+	_, err = w.write(s.text)
+	if s.response == nil { // another task was sending when the handler returned
+		return err
+	}
 	if s.sending = false; cap(s.text) > writePiece {
 		s.text = nil
 	}
@@ -88,13 +106,13 @@ func (s *EventStream) Send(e Event) error {
 
 // Wait awaits the end of the stream, for a handler that only subscribes. It returns
 // the error to return, when the client leaves or half-closes, or the server stops.
-func (s *EventStream) Wait() (err error) {
-	if s.response == nil {
-		return errStreamEnded
+func (s *EventStream) Wait() error {
+	r, err := s.handle.handle().inOwnTask()
+	if err != nil {
+		return err
 	}
-	r := s.response.request
-	for r.CancelOnHalfClose(); err == nil; {
-		err = seam.Open(r.task.Loop()).Suspend(r.task)
+	for r.setCancelOnHalfClose(); err == nil; {
+		err = seam.Open(r.loop).Suspend(r.task)
 	}
 	return err
 }

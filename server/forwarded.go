@@ -7,17 +7,16 @@ import (
 	"github.com/rota/rota/reactor"
 )
 
-// forwardedClient returns the client that a trusted proxy named, or nil. It looks
-// only once, since an http.Handler may change the fields of an HTTP/2 request.
-func (r *Request) forwardedClient() *net.TCPAddr {
-	if proxies := &r.service.cfg.proxies; !proxies.Empty() && !r.soughtClient {
-		if r.soughtClient = true; proxies.Has(r.transport.remoteAddr()) {
-			if client := proxies.Client(r.transport.headerList("X-Forwarded-For")); client.IsValid() {
-				r.client = net.TCPAddrFromAddrPort(client)
-			}
-		}
+// forwardedClient returns the client that a trusted proxy named, or nil.
+func (r *request) forwardedClient() *net.TCPAddr {
+	proxies := &r.service.cfg.proxies
+	if proxies.Empty() || !proxies.Has(r.transport.remoteAddr()) {
+		return nil
 	}
-	return r.client
+	if client := proxies.Client(r.transport.headerList("X-Forwarded-For")); client.IsValid() {
+		return net.TCPAddrFromAddrPort(client)
+	}
+	return nil
 }
 
 // dedicate gives a connection that leaves HTTP the address of its forwarded client, if it has one.

@@ -16,18 +16,22 @@ import (
 // A handler that acquires a permit itself, say with a weight, gets the same by
 // returning the error, unless that is [semaphore.ErrTooHeavy], which is its own fault.
 func Guard(sem *semaphore.Semaphore) Middleware {
-	return guard(func(r *Request) (*semaphore.Permit, error) { return sem.Acquire(r.task, 1) })
+	return guard(func(t *scheduler.Task, _ *Request) (*semaphore.Permit, error) { return sem.Acquire(t, 1) })
 }
 
 // GuardBy is [Guard] with a limit for each key, such as [Request.ClientKey].
 func GuardBy[K comparable](sem *semaphore.Keyed[K], key func(*Request) K) Middleware {
-	return guard(func(r *Request) (*semaphore.Permit, error) { return sem.Acquire(r.task, key(r), 1) })
+	return guard(func(t *scheduler.Task, r *Request) (*semaphore.Permit, error) { return sem.Acquire(t, key(r), 1) })
 }
 
-func guard(acquire func(*Request) (*semaphore.Permit, error)) Middleware {
+func guard(acquire func(*scheduler.Task, *Request) (*semaphore.Permit, error)) Middleware {
 	return func(next HandlerFunc) HandlerFunc {
 		return func(w *Response, r *Request) error {
-			permit, err := acquire(r)
+			state, err := r.inOwnTask()
+			if err != nil {
+				return err
+			}
+			permit, err := acquire(state.task, r)
 			if err != nil {
 				return err
 			}

@@ -1,60 +1,69 @@
 package server
 
 import (
-	"fmt"
 	"iter"
-	"net/http"
 	"slices"
-	"strings"
-
-	"github.com/rota/rota/internal/http1"
 )
 
 // Header is the fields of a response, in the order they were added. Names match
 // in any letter case. No text can add a field: control characters in a value are
 // sent as spaces, and a name that is not a token fails the response.
+//
+// That of a [Response] lasts as long as the response does, and any goroutine may use it.
 type Header struct {
-	fields []field
-	err    error
+	of  section   // zero unless it is a response's
+	own fieldList // the fields of one that is not
 }
 
-type field struct{ name, value string }
+// section names a response's header or its trailer.
+type section struct {
+	handle  *Request
+	trailer bool
+}
 
 // Get returns the first value of the named field, or "".
 func (h *Header) Get(name string) string {
-	for _, f := range h.fields {
-		if f.is(name) {
-			return f.value
-		}
+	if h.of.handle == nil {
+		return h.own.Get(name)
 	}
-	return ""
+	return h.of.get(name)
 }
 
 // Set replaces every field of that name.
 func (h *Header) Set(name, value string) {
-	h.Del(name)
-	h.Add(name, value)
+	if h.of.handle == nil {
+		h.own.Set(name, value)
+		return
+	}
+	_ = h.of.edit((*fieldList).Set, name, value) // a mistake is logged
 }
 
 // Add adds a field, beside any others of that name.
 func (h *Header) Add(name, value string) {
-	if name = strings.Trim(name, " "); !http1.ValidName(name) {
-		h.err = fmt.Errorf("server: %q is not a valid header name", name)
+	if h.of.handle == nil {
+		h.own.Add(name, value)
 		return
 	}
-	h.fields = append(h.fields, field{name, value})
+	_ = h.of.edit((*fieldList).Add, name, value) // a mistake is logged
 }
 
 // Del removes every field of that name.
 func (h *Header) Del(name string) {
-	name = strings.Trim(name, " ")
-	h.fields = slices.DeleteFunc(h.fields, func(f field) bool { return f.is(name) })
+	if h.of.handle == nil {
+		h.own.Del(name)
+		return
+	}
+	_ = h.of.edit(func(l *fieldList, name, _ string) { l.Del(name) }, name, "") // a mistake is logged
 }
 
 // All yields each name and value.
 func (h *Header) All() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		for _, f := range h.fields {
+		fields := h.own.fields
+		if h.of.handle != nil { // a copy, as the loop's body may outlast the request
+			fields = ask(h.of.handle, nil, func(r *request) []field { return slices.Clone(h.of.in(r).fields) })
+		}
+		for _, f := range fields {
 			if !yield(f.name, f.value) {
 				return
 			}
@@ -62,36 +71,31 @@ func (h *Header) All() iter.Seq2[string, string] {
 	}
 }
 
-func (h *Header) std() http.Header {
-	all := make(http.Header)
-	for _, f := range h.fields {
-		all.Add(f.name, f.value)
+func (s section) in(r *request) *fieldList {
+	if s.trailer {
+		return &r.response.trailer
 	}
-	return all
+	return &r.response.header
 }
 
-func (h *Header) reset() {
-	if len(h.fields) > 0 {
-		clear(h.fields)
-		h.fields = h.fields[:0]
+func (s section) get(name string) string {
+	if !s.handle.onLoop() {
+		return ask(s.handle, "", func(r *request) string { return s.in(r).Get(name) })
 	}
-	h.err = nil
-}
-
-func (f field) is(name string) bool {
-	return len(f.name) == len(name) && strings.EqualFold(f.name, name)
-}
-
-// tokens yields the items of a field's comma-separated value.
-func tokens(list string) iter.Seq[string] {
-	return strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
-}
-
-func hasToken(list, token string) bool {
-	for item := range tokens(list) {
-		if strings.EqualFold(item, token) {
-			return true
-		}
+	r, err := s.handle.live()
+	if err != nil {
+		return ""
 	}
-	return false
+	return s.in(r).Get(name)
+}
+
+func (s section) edit(change func(l *fieldList, name, value string), name, value string) error {
+	if !s.handle.onLoop() {
+		return s.handle.editLater(func() { _ = s.edit(change, name, value) }) // a mistake is logged
+	}
+	r, err := s.handle.inHandler()
+	if err == nil {
+		change(s.in(r), name, value)
+	}
+	return err
 }

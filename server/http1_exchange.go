@@ -23,7 +23,11 @@ func (s *http1Session) beginExchange(head []byte) {
 		r.path = bytesOf("/")
 	}
 	r.contentLength = p.ContentLength
-	r.begin()
+	var arrived []byte
+	if p.ContentLength > 0 && !p.ExpectContinue {
+		arrived = s.input.Bytes()[:min(int64(s.input.Len()), p.ContentLength)]
+	}
+	r.begin(s.task, arrived)
 	s.beginUpload()
 	// What follows a CONNECT is not HTTP.
 	s.framing = responseFraming{closeAfter: p.Close || string(r.method) == http.MethodConnect}
@@ -31,28 +35,29 @@ func (s *http1Session) beginExchange(head []byte) {
 
 // endExchange reports whether the connection can carry another request. It awaits only if so far it can.
 func (s *http1Session) endExchange(result error) (keepAlive bool) {
-	s.request.inHandler = false
-	if s.request.closeBody(result) {
+	if s.request.endHandler() {
 		s.spoiled, s.framing.closeAfter = true, true
 	}
 	defer s.forgetExchange()
 	if s.handedOver {
-		s.request.endMeasuring(s.response.StatusFor(result))
+		s.request.endMeasuring(s.response.statusFor(result))
 		if result != nil && !errors.Is(result, http.ErrAbortHandler) {
 			_, _ = s.request.report(result) // there is no response left to put it in
 		}
+		s.request.end(result)
 		return false
 	}
 	w := &s.response
 	whole := w.concludeMeasured(result) && s.endBody() == nil
+	s.request.end(result)
 	if w.successor != nil && result == nil && s.handOver(w.successor) == nil {
 		return false
 	}
 	if !whole && w.committed && !s.framing.showsLoss {
 		s.conn.Abort(errResponseCut) // a FIN would pass for the end of this body
 	}
-	if !s.closed {
-		seam.Open(s.loop.Loop).Renew(&s.task)
+	if !s.closed && s.running {
+		s.task = seam.Open(s.loop.Loop).Renew(s.task)
 	}
 	if keepAlive = whole && !s.framing.closeAfter && s.discardBody(); !keepAlive {
 		s.conn.Close()

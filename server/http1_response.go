@@ -34,7 +34,7 @@ func (s *http1Session) write(p []byte) error {
 	return err
 }
 
-func (s *http1Session) inform(status int, fields *Header) error {
+func (s *http1Session) inform(status int, fields *fieldList) error {
 	if s.parser.Minor == 0 {
 		return nil
 	}
@@ -45,7 +45,7 @@ func (s *http1Session) inform(status int, fields *Header) error {
 	return s.write(append(s.scratch, "\r\n"...))
 }
 
-func (s *http1Session) sendHead(w *Response, contentType string, whole bool) error {
+func (s *http1Session) sendHead(w *response, contentType string, whole bool) error {
 	out := http1.AppendStatusLine(s.scratch[:0], w.status)
 	hasDate, offersUpgrade := w.undated, false
 	if len(w.header.fields) > 0 {
@@ -97,7 +97,7 @@ func (f field) frames() bool {
 	return f.is("Content-Length") || f.is("Transfer-Encoding") || f.is("Connection")
 }
 
-func appendFields(out []byte, h *Header) []byte {
+func appendFields(out []byte, h *fieldList) []byte {
 	for _, f := range h.fields {
 		if !f.frames() {
 			out = http1.AppendField(out, f.name, f.value)
@@ -106,7 +106,7 @@ func appendFields(out []byte, h *Header) []byte {
 	return out
 }
 
-func (s *http1Session) appendFraming(out []byte, w *Response) []byte {
+func (s *http1Session) appendFraming(out []byte, w *response) []byte {
 	s.framing.showsLoss = true
 	switch {
 	case w.status/100 == 2 && string(s.request.method) == http.MethodConnect:

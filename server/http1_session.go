@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/internal/http1"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
 )
 
 var (
@@ -22,8 +23,8 @@ type http1Session struct {
 	link
 	service  *httpService
 	peer     *acquaintance // nil until an http.Handler needs it
-	request  Request
-	response Response
+	request  request
+	response response
 	parser   http1.Parser
 	head     []byte // what the parser's spans point into
 	ownHead  []byte // a copy, since reading a body moves the input
@@ -40,8 +41,8 @@ type http1Session struct {
 
 func newHTTP1Session(service *httpService) *http1Session {
 	s := &http1Session{service: service}
-	s.loop = service.worker.Loop()
-	s.request = Request{transport: s, response: &s.response, task: &s.task, service: service}
+	s.loop, s.task = service.worker.Loop(), new(scheduler.Task)
+	s.request = request{transport: s, response: &s.response, task: s.task, service: service, loop: s.loop.Loop}
 	s.response.request = &s.request
 	return s
 }
@@ -205,9 +206,9 @@ func (s *http1Session) retire() {
 	}
 	s.detach()
 	s.peer, s.headTimed, s.ended, s.closed, s.handedOver = nil, false, false, false, false
-	// One outsize request must not make a spare large for good. In debug mode, one that was kept must fail its checks for good.
+	// One outsize request must not make a spare large for good.
 	const keptHead = 4 << 10
-	if max(len(s.head), cap(s.ownHead), cap(s.scratch)) <= keptHead && !seam.Open(s.loop.Loop).Debug() {
+	if max(len(s.head), cap(s.ownHead), cap(s.scratch)) <= keptHead {
 		s.service.spares.put(s)
 	}
 }

@@ -53,7 +53,7 @@ func (s *http1Session) bodyArrived() bool {
 func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 	u := &s.upload
 	if u.continueOwed && !s.response.committed {
-		if err := s.inform(http.StatusContinue, &Header{}); err != nil {
+		if err := s.inform(http.StatusContinue, &fieldList{}); err != nil {
 			return nil, err
 		}
 	}
@@ -128,7 +128,7 @@ func (s *http1Session) discardBody() (skipped bool) {
 		if !u.skippable() {
 			return false
 		}
-		if _, err := s.nextBodyBytes(&s.task, mostDiscarded); err != nil {
+		if _, err := s.nextBodyBytes(s.task, mostDiscarded); err != nil {
 			return false
 		}
 	}
@@ -138,7 +138,7 @@ func (s *http1Session) discardBody() (skipped bool) {
 // skipChunks awaits the end of a short chunked body that was left unread, as net/http does, to keep the connection.
 func (s *http1Session) skipChunks() {
 	for left := mostDiscarded; left > 0 && s.upload.chunked && !s.upload.continueOwed && !s.framing.closeAfter; {
-		data, err := s.nextBodyBytes(&s.task, left)
+		data, err := s.nextBodyBytes(s.task, left)
 		if left -= len(data); err != nil {
 			return
 		}

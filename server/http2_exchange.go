@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
 )
 
 var (
@@ -24,8 +25,8 @@ type http2Exchange struct {
 	owner           *http2Conn
 	node            list.Node[*http2Exchange]
 	source          *http.Request
-	request         Request
-	response        Response
+	request         request
+	response        response
 	upload          http2Upload
 	err             error // why nothing more can be sent
 	admitted, whole bool
@@ -41,8 +42,9 @@ type http2Exchange struct {
 func newHTTP2Exchange(c *http2Conn, source *http.Request) *http2Exchange {
 	x := &http2Exchange{owner: c, source: source, batches: make(chan http2Batch, 1)}
 	x.conn, x.loop, x.node.Value = c.raw, c.raw.Loop(), x
-	x.request = Request{
-		transport: x, response: &x.response, task: &x.task, service: c.service,
+	x.task = new(scheduler.Task)
+	x.request = request{
+		transport: x, response: &x.response, task: x.task, service: c.service, loop: x.loop.Loop,
 		method: bytesOf(source.Method), host: bytesOf(source.Host), contentLength: source.ContentLength,
 		path: bytesOf(sentPath(source)), rawQuery: bytesOf(source.URL.RawQuery),
 	}
@@ -75,7 +77,7 @@ func (x *http2Exchange) begin() {
 
 // Run is the task.
 func (x *http2Exchange) Run() {
-	x.request.begin()
+	x.request.begin(x.task, nil)
 	err := x.checkLimits()
 	if err == nil {
 		err = x.owner.service.serve(&x.request)
@@ -107,10 +109,9 @@ func (x *http2Exchange) checkLimits() error {
 }
 
 func (x *http2Exchange) conclude(result error) {
-	x.request.inHandler = false
-	x.request.closeBody(result)
+	x.request.endHandler()
 	x.whole = x.response.concludeMeasured(result)
-	x.request.lent = false
+	x.request.end(result)
 }
 
 // Ended follows Run, outside the task.
@@ -170,6 +171,7 @@ func cloneHeader(h http.Header) http.Header {
 
 func (x *http2Exchange) describe(std *stdExchange) error {
 	std.request, std.local = *x.source, x.owner.local
+	std.request.Header = x.source.Header.Clone() // the handler may change it, while others read the original
 	std.request.TLS, std.request.Trailer = x.owner.tls, x.upload.announced.Clone()
 	return nil
 }

@@ -26,12 +26,12 @@ func sendable(fields []field) (clean []field) {
 	return clean
 }
 
-func (x *http2Exchange) inform(status int, fields *Header) error {
-	return x.addHead(status, (&Header{fields: sendable(fields.fields)}).std())
+func (x *http2Exchange) inform(status int, fields *fieldList) error {
+	return x.addHead(status, (&fieldList{fields: sendable(fields.fields)}).std())
 }
 
-func (x *http2Exchange) sendHead(w *Response, contentType string, _ bool) error {
-	header := (&Header{fields: sendable(w.header.fields)}).std()
+func (x *http2Exchange) sendHead(w *response, contentType string, _ bool) error {
+	header := (&fieldList{fields: sendable(w.header.fields)}).std()
 	// A key without values keeps net/http from adding that field.
 	if header["Content-Type"] == nil {
 		if header["Content-Type"] = nil; contentType != "" && statusAllowsBody(w.status) {
@@ -89,7 +89,7 @@ func (x *http2Exchange) awaitRoom(t *scheduler.Task) error {
 func (x *http2Exchange) awaitClient(t *scheduler.Task, done func() bool) error {
 	x.request.timeline.AwaitClient(1)
 	defer x.request.timeline.AwaitClient(-1)
-	return x.changed.Until(t, func() bool { return x.err != nil || done() })
+	return x.changed.Until(t, func() bool { return x.err != nil || !x.running || done() })
 }
 
 // flushLater lets a handler that is about to return end its stream in the same batch.

@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/rota/rota/internal/rig"
@@ -133,57 +131,5 @@ func TestKeptStringsAndBodiesSurviveTheNextRequest(t *testing.T) {
 		c.want(200, "")
 		c.send(httpHead("BBB /k/b?b", "X: b", httpLength(1))+"b").want(200, "")
 		s.equal("kept", fmt.Sprintf("%s", rig.Receive(s, kept)), "[AAA /k/a a a a [a] a]")
-	})
-}
-
-func TestUseAfterTheHandlerReturnedPanicsAndReachesNobody(t *testing.T) {
-	httpVirtual(t, server.Config{}, func(s *httpSite) {
-		var w *server.Response
-		var r *server.Request
-		var body io.Reader
-		s.handle("/keep", func(response *server.Response, request *server.Request) error {
-			w, r, body = response, request, request.Body()
-			return nil
-		})
-		gate := s.gate()
-		s.handle("/next", gate.before(httpEcho))
-		wantPanics := func(uses map[string]func()) {
-			for name, use := range uses {
-				s.onLoop(func() {
-					defer func() {
-						if message := fmt.Sprint(recover()); !strings.Contains(message, "outside its handler") {
-							s.Errorf("%s: the panic was %s", name, message)
-						}
-					}()
-					use()
-				})
-			}
-		}
-		s.dial(httpHead("GET /keep")).want(200, "")
-		wantPanics(map[string]func(){
-			"Header":    func() { w.Header().Set("Secret", "1") },
-			"Trailer":   func() { w.Trailer().Set("Secret", "1") },
-			"SetCookie": func() { _ = w.SetCookie(&http.Cookie{Name: "secret"}) },
-		})
-
-		next := s.dial(httpPost("/next", "mine"))
-		gate.awaitHandler()
-		time.Sleep(time.Second)
-		synctest.Wait()
-		wantPanics(map[string]func(){
-			"Text":     func() { _ = w.Text(200, "secret") },
-			"Write":    func() { _, _ = w.WriteString("secret") },
-			"Redirect": func() { _ = w.Redirect(302, "/secret") },
-			"Events":   func() { _, _ = w.Events() },
-			"ReadBody": func() { _, _ = r.ReadBody() },
-		})
-		s.onLoop(func() {
-			if _, err := body.Read(make([]byte, 1)); !errors.Is(err, http.ErrBodyReadAfterClose) {
-				s.Errorf("a kept body gave %v", err)
-			}
-		})
-		gate.open()
-		s.equal("head", next.rawHead(), "HTTP/1.1 200 OK\r\nContent-Type: application/octet-stream\r\nContent-Length: 4\r\n\r\n")
-		s.wantNext(next.in, "mine")
 	})
 }

@@ -55,14 +55,17 @@ func (s *httpService) open(c *reactor.Conn) reactor.Handler {
 	return s
 }
 
-func (s *httpService) serve(r *Request) error {
+func (s *httpService) serve(r *request) error {
 	if string(r.path) == "*" {
 		return nil // OPTIONS * asks only whether a server is there
 	}
 	if s.shedder.sheds(r) {
 		return errOverloaded
 	}
-	return s.handler.Serve(r.response, r)
+	if mux, ok := s.handler.(*Mux); ok {
+		return mux.serveFirst(r)
+	}
+	return s.handler.Serve((*Response)(r.current), r.current)
 }
 
 func (s *httpService) OnData(c *reactor.Conn, p []byte) { s.begin(c, nil, p) }

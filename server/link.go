@@ -30,13 +30,15 @@ type link struct {
 	served  int // messages since the task last gave way
 	running bool
 	paused  bool
-	task    scheduler.Task
+	task    *scheduler.Task
 	holdings
 }
 
 func (k *link) start(body seam.TaskBody) {
 	k.running, k.served = true, 0
-	seam.Open(k.loop.Loop).Start(&k.task, body)
+	phases := seam.Open(k.loop.Loop)
+	k.task = phases.Reusable(k.task)
+	phases.Start(k.task, body)
 }
 
 // receive keeps p for the task, and starts that unless it is running.
@@ -66,15 +68,15 @@ func (k *link) wantInput() {
 func (k *link) pace() error {
 	if k.served++; k.served > messagesPerTurn {
 		k.served = 0
-		if err := seam.Open(k.loop.Loop).NextTurn(&k.task); err != nil {
+		if err := seam.Open(k.loop.Loop).NextTurn(k.task); err != nil {
 			return err
 		}
 	}
-	return k.conn.WaitDrain(&k.task)
+	return k.conn.WaitDrain(k.task)
 }
 
 // setDeserted says whether the task, if it waits for a permit, is to give up its place.
-func (k *link) setDeserted(deserted bool) { seam.Open(k.loop.Loop).SetDeserted(&k.task, deserted) }
+func (k *link) setDeserted(deserted bool) { seam.Open(k.loop.Loop).SetDeserted(k.task, deserted) }
 
 func (k *link) closing() bool { return seam.Open(k.loop).Closing(k.conn) }
 
@@ -82,7 +84,7 @@ func (k *link) closing() bool { return seam.Open(k.loop).Closing(k.conn) }
 // so that the connection limit bounds tasks too, and a stop waits for them.
 func (k *link) cancelTask(cause error) {
 	seam.Open(k.loop).Retain(k.conn)
-	seam.Open(k.loop.Loop).Cancel(&k.task, cmp.Or(cause, reactor.ErrClosed))
+	seam.Open(k.loop.Loop).Cancel(k.task, cmp.Or(cause, reactor.ErrClosed))
 }
 
 func (k *link) detach() {

@@ -22,7 +22,7 @@ func (p *plumbing) Logger() *slog.Logger { return p.server.cfg.logger() }
 func (p *plumbing) MeasureRequests() { p.server.measured = true }
 
 // beginMeasuring mostly spares itself the clock: there is a reading from the last request's end, or of the poll.
-func (r *Request) beginMeasuring() {
+func (r *request) beginMeasuring() {
 	if s := r.service; s.requests != nil {
 		phases := seam.Open(s.worker.Loop().Loop)
 		phases.SetTimeline(r.task, &r.timeline)
@@ -30,17 +30,17 @@ func (r *Request) beginMeasuring() {
 	}
 }
 
-func (r *Request) endMeasuring(status int) {
+func (r *request) endMeasuring(status int) {
 	if r.timeline.Open() {
-		r.timeline.End(r.Pattern(), status, seam.Open(r.service.worker.Loop().Loop).Clock())
+		r.timeline.End(r.pattern(), status, seam.Open(r.service.worker.Loop().Loop).Clock())
 	}
 }
 
-func (w *Response) concludeMeasured(result error) (whole bool) {
+func (w *response) concludeMeasured(result error) (whole bool) {
 	if !w.request.timeline.Open() {
 		return w.conclude(result)
 	}
-	status := w.StatusFor(result)
+	status := w.statusFor(result)
 	whole = w.conclude(result)
 	w.request.endMeasuring(status)
 	return whole

@@ -53,15 +53,35 @@ func (m *Mux) With(middleware ...Middleware) Group { return Group{mux: m}.With(m
 
 // Serve routes r.
 func (m *Mux) Serve(w *Response, r *Request) error {
-	if !m.serving.Load() {
-		m.serving.Store(true)
+	name, err := tryRead(r, m.route)
+	if err != nil {
+		return err
 	}
-	r.routed, r.outcome = true, m.table.Find(&r.match, r.method, r.host, r.path)
-	seam.Open(r.task.Loop()).SetRoute(r.task, r.match.Name)
+	if state := r.state; r.onLoop() && state.caller() == state.task {
+		seam.Open(state.loop).SetRoute(state.task, name)
+	}
 	if m.chain != nil {
 		return m.chain(w, r)
 	}
 	return dispatch(w, r)
+}
+
+// serveFirst is Serve for a listener's own handler. No other goroutine can have r yet, so it needs no lock.
+func (m *Mux) serveFirst(r *request) error {
+	seam.Open(r.loop).SetRoute(r.task, m.route(r))
+	if m.chain != nil {
+		return m.chain((*Response)(r.current), r.current)
+	}
+	return r.routedHandler()((*Response)(r.current), r.current)
+}
+
+// route returns the route's name.
+func (m *Mux) route(r *request) *string {
+	if !m.serving.Load() {
+		m.serving.Store(true)
+	}
+	r.routed, r.outcome = true, m.table.Find(&r.match, r.method, r.host, r.path)
+	return r.match.Name
 }
 
 func (m *Mux) mustNotBeServing() {
@@ -76,20 +96,31 @@ var (
 )
 
 func dispatch(w *Response, r *Request) error {
+	h, err := tryRead(r, (*request).routedHandler)
+	if err != nil {
+		return err
+	}
+	return h(w, r)
+}
+
+func (r *request) routedHandler() HandlerFunc {
 	switch r.outcome {
 	case route.Found:
-		return r.match.Handler(w, r)
+		return r.match.Handler
 	case route.MethodNotAllowed:
-		w.header.Set("Allow", r.match.Allow)
-		return errMethodNotAllowed
+		allow := r.match.Allow
+		return func(w *Response, _ *Request) error {
+			w.Header().Set("Allow", allow)
+			return errMethodNotAllowed
+		}
 	case route.Redirect:
 		location := r.match.Location
 		if len(r.rawQuery) > 0 {
-			location += "?" + r.RawQuery()
+			location += "?" + string(r.rawQuery)
 		}
-		return w.Redirect(http.StatusTemporaryRedirect, location)
+		return func(w *Response, _ *Request) error { return w.Redirect(http.StatusTemporaryRedirect, location) }
 	default:
-		return errNotFound
+		return func(*Response, *Request) error { return errNotFound }
 	}
 }
 

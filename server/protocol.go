@@ -30,13 +30,20 @@ func NewProtocol[S any](name string, h TCPHandler[S]) (*Protocol[S], error) {
 
 // Check returns a [*StatusError] of 426 or 400 unless r asks for the protocol.
 func (p *Protocol[S]) Check(w *Response, r *Request) error {
-	switch s, isHTTP1 := r.transport.(*http1Session); {
-	case !isHTTP1 || s.parser.Minor == 0:
+	var connection, upgrade string
+	proto, err := tryRead(r, func(r *request) string {
+		connection, upgrade = r.transport.headerList("Connection"), r.transport.headerList("Upgrade")
+		return r.transport.proto()
+	})
+	switch {
+	case err != nil:
+		return err
+	case proto != "HTTP/1.1":
 		return Error(http.StatusBadRequest, "an upgrade to "+p.name+" needs HTTP/1.1")
-	case !hasToken(s.headerList("Connection"), "upgrade") || !hasToken(s.headerList("Upgrade"), p.name):
+	case !hasToken(connection, "upgrade") || !hasToken(upgrade, p.name):
 		p.offer(w)
 		return Error(http.StatusUpgradeRequired, "this address speaks "+p.name)
-	case r.contentLength != 0:
+	case r.ContentLength() != 0:
 		return Error(http.StatusBadRequest, "a request for an upgrade cannot have a body")
 	default:
 		return nil
@@ -52,24 +59,26 @@ func (p *Protocol[S]) offer(w *Response) {
 // has given back its permits, the connection passes to the TCPHandler with this state.
 // HTTP's timeouts end there, and bytes that came with the request are the first input.
 func (p *Protocol[S]) Switch(w *Response, r *Request, state S) error {
-	if w.mustBeInHandler(); w.committed {
-		return errCommitted
-	}
-	if err := p.Check(w, r); err != nil {
-		return err
-	}
-	p.offer(w)
-	service, client := r.service, r.forwardedClient()
-	w.successor = func(c *reactor.Conn) reactor.Handler {
-		dedicate(c, client)
-		return p.open(service.worker, service.cfg, c, state)
-	}
-	return w.commitSwitch()
+	return w.send(func(sending *response) error {
+		if sending.committed {
+			return errCommitted
+		}
+		if err := p.Check(w, r); err != nil {
+			return err
+		}
+		p.offer(w)
+		service, client := sending.request.service, sending.request.forwardedClient()
+		sending.successor = func(c *reactor.Conn) reactor.Handler {
+			dedicate(c, client)
+			return p.open(service.worker, service.cfg, c, state)
+		}
+		return sending.commitSwitch()
+	})
 }
 
-func (w *Response) commitSwitch() error {
+func (w *response) commitSwitch() error {
 	if _, isHTTP1 := w.request.transport.(*http1Session); !isHTTP1 {
-		return fmt.Errorf("server: %s cannot switch protocols", w.request.Proto())
+		return fmt.Errorf("server: %s cannot switch protocols", w.request.transport.proto())
 	}
 	w.status, w.length = http.StatusSwitchingProtocols, unknownLength
 	return w.sendHead("", false)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -12,7 +13,28 @@ import (
 // Bytes sends a whole response. A Content-Type in the header takes precedence
 // over contentType. body is not kept.
 func (w *Response) Bytes(status int, contentType string, body []byte) error {
-	if w.mustBeInHandler(); w.committed {
+	return w.sendWhole(status, contentType, body, 0)
+}
+
+// sendWhole counts held, the memory that body takes, against the budget.
+func (w *Response) sendWhole(status int, contentType string, body []byte, held int) error {
+	if !w.handle().onLoop() {
+		own := bytes.Clone(body)
+		return doOnLoop(w.handle(), func() error { return w.sendWhole(status, contentType, own, cap(own)) })
+	}
+	state, err := w.beginSend()
+	if err != nil {
+		return err
+	}
+	defer state.endSend()
+	if held > 0 && len(body) > writePiece { // less is sent without an await
+		state.request.transport.hold(held)
+	}
+	return state.sendWhole(status, contentType, body)
+}
+
+func (w *response) sendWhole(status int, contentType string, body []byte) error {
+	if w.committed {
 		return errCommitted
 	}
 	w.status, w.length = status, int64(len(body))
@@ -37,16 +59,13 @@ func (w *Response) JSON(status int, v any) error {
 	if err := json.NewEncoder(buf).Encode(v); err != nil {
 		return fmt.Errorf("encode the response: %w", err)
 	}
-	if w.mustBeInHandler(); buf.Len() > writePiece { // less is sent without an await
-		w.request.transport.hold(cap(buf.B))
-	}
-	return w.Bytes(status, "application/json", buf.B[:len(buf.B)-len("\n")])
+	return w.sendWhole(status, "application/json", buf.B[:len(buf.B)-len("\n")], cap(buf.B))
 }
 
 // Redirect sends the client to location, with a status from 300 to 399. Bytes
 // that a URL cannot hold are percent-escaped.
 func (w *Response) Redirect(status int, location string) error {
-	if w.mustBeInHandler(); status < 300 || status > 399 {
+	if status < 300 || status > 399 {
 		return fmt.Errorf("server: %d is not a redirect status", status)
 	}
 	var escaped strings.Builder
@@ -57,7 +76,9 @@ func (w *Response) Redirect(status int, location string) error {
 			escaped.WriteByte(b)
 		}
 	}
-	w.header.Set("Location", escaped.String())
+	if err := w.Header().of.edit((*fieldList).Set, "Location", escaped.String()); err != nil {
+		return err
+	}
 	return w.Bytes(status, "", nil)
 }
 
@@ -66,6 +87,5 @@ func (w *Response) SetCookie(cookie *http.Cookie) error {
 	if err := cookie.Valid(); err != nil {
 		return err
 	}
-	w.Header().Add("Set-Cookie", cookie.String())
-	return nil
+	return w.Header().of.edit((*fieldList).Add, "Set-Cookie", cookie.String())
 }

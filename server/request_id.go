@@ -19,13 +19,17 @@ const (
 // [NewLogHandler]. A request that passes it twice keeps its id.
 func AssignRequestID(next HandlerFunc) HandlerFunc {
 	return func(w *Response, r *Request) error {
-		scope := logScopeOf(r.logContext())
+		state, err := r.inOwnTask()
+		if err != nil {
+			return err
+		}
+		scope := logScopeOf(state.logContext())
 		if scope == nil {
 			scope = newLogScope(chooseRequestID(r.Header(requestIDField)))
 		}
 		w.Header().Set(requestIDField, scope.id)
-		r.identified = context.WithValue(r.Context(), logScopeKey{}, scope)
-		return next.ServeContext(r.identified, w, r)
+		state.identified = context.WithValue(r.Context(), logScopeKey{}, scope)
+		return next.ServeContext(state.identified, w, r)
 	}
 }
 
@@ -47,7 +51,7 @@ func RequestID(ctx context.Context) string {
 }
 
 // logContext is for the lines that are written once the middleware has returned or unwound.
-func (r *Request) logContext() context.Context {
+func (r *request) logContext() context.Context {
 	if r.identified == nil {
 		return context.Background()
 	}

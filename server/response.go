@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,7 +10,6 @@ import (
 	"unsafe"
 
 	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
 
@@ -19,20 +19,23 @@ const (
 	writePiece = 64 << 10
 	// unknownLength is the length of a body that is streamed.
 	unknownLength = -1
-
-	misuse = "server: a request or its response was used outside its handler: in a callback, on another goroutine, or after it returned"
 )
 
 var errCommitted = errors.New("server: the response has already begun")
 
-// Response is the answer to a request. It is loop-only, and valid until its
-// handler returns. The methods that send await while the client is behind, and
-// fail once it has gone or the task is cancelled.
+// Response is the answer to a request. The methods that send await while the client
+// is behind, and fail once it has gone or the task is cancelled.
+//
+// Any goroutine may use it until its handler returns; there, sending blocks. After that, sending
+// fails and changes are dropped, so nothing reaches another client, and the mistake is logged.
 //
 // A handler that sends nothing answers 200, or the status it set, with no body.
-type Response struct {
-	request         *Request
-	header, trailer Header
+type Response struct{ state *request }
+
+// response is the state behind a [Response].
+type response struct {
+	request         *request
+	header, trailer fieldList
 	responseState
 }
 
@@ -41,6 +44,7 @@ type responseState struct {
 	status          int
 	length, written int64
 	committed       bool
+	sending         bool                                // some task is between beginSend and endSend
 	headLost        bool                                // the client had gone by then
 	undated         bool                                // it gets no Date unasked
 	successor       func(*reactor.Conn) reactor.Handler // of HTTP, on this connection
@@ -52,30 +56,33 @@ type responseState struct {
 }
 
 // Header returns the fields to send. Changes after the response has begun have no effect.
-func (w *Response) Header() *Header {
-	w.mustBeLent()
-	return &w.header
-}
+func (w *Response) Header() *Header { return &Header{of: section{handle: w.handle()}} }
 
 // Trailer returns the fields to send after a streamed body, which needs HTTP/1.1
 // and no Content-Length. Those set before the body begins are announced in the header.
-func (w *Response) Trailer() *Header {
-	w.mustBeLent()
-	return &w.trailer
-}
+func (w *Response) Trailer() *Header { return &Header{of: section{handle: w.handle(), trailer: true}} }
 
 // SetStatus sets the status, from 200 to 999, unless the response has begun.
 func (w *Response) SetStatus(status int) {
-	if w.mustBeLent(); !w.committed {
-		w.status = status
+	h := w.handle()
+	if !h.onLoop() {
+		_ = h.editLater(func() { w.SetStatus(status) }) // a mistake is logged
+		return
+	}
+	if r, err := h.inHandler(); err == nil && !r.response.committed {
+		r.response.status = status
 	}
 }
 
 // Status returns the status that was set or sent. [Response.StatusFor] also knows what an error becomes.
-func (w *Response) Status() int { return w.status }
+func (w *Response) Status() int {
+	return ask(w.handle(), 0, func(r *request) int { return r.response.status })
+}
 
 // Committed reports whether the response has begun, after which its status and header are fixed.
-func (w *Response) Committed() bool { return w.committed }
+func (w *Response) Committed() bool {
+	return ask(w.handle(), true, func(r *request) bool { return r.response.committed })
+}
 
 // Write streams p as part of the body, which is chunked unless Content-Length is
 // set, and plain text unless Content-Type is. What is written leaves when the
@@ -85,6 +92,19 @@ func (w *Response) Committed() bool { return w.committed }
 // the first 64 KiB of one, then returns [http.ErrBodyNotAllowed] to spare the
 // work; a handler that returns this error has not failed.
 func (w *Response) Write(p []byte) (int, error) {
+	if !w.handle().onLoop() {
+		own := bytes.Clone(p)
+		return callOnLoop(w.handle(), func() (int, error) { return w.Write(own) })
+	}
+	state, err := w.beginSend()
+	if err != nil {
+		return 0, err
+	}
+	defer state.endSend()
+	return state.write(p)
+}
+
+func (w *response) write(p []byte) (int, error) {
 	if err := w.begin(plainText); err != nil {
 		return 0, err
 	}
@@ -94,7 +114,7 @@ func (w *Response) Write(p []byte) (int, error) {
 	if w.hasBody() {
 		return w.sendBody(p)
 	}
-	w.request.CancelOnHalfClose() // with nothing sent, no write would ever fail
+	w.request.setCancelOnHalfClose() // with nothing sent, no write would ever fail
 	if w.written += int64(len(p)); w.written > writePiece {
 		return 0, http.ErrBodyNotAllowed
 	}
@@ -105,7 +125,9 @@ func (w *Response) Write(p []byte) (int, error) {
 func (w *Response) WriteString(s string) (int, error) { return w.Write(bytesOf(s)) }
 
 // Flush begins the response, if it has not begun, and sends what was written without waiting for an await.
-func (w *Response) Flush() error {
+func (w *Response) Flush() error { return w.send((*response).flush) }
+
+func (w *response) flush() error {
 	if err := w.begin(plainText); err != nil {
 		return err
 	}
@@ -116,7 +138,11 @@ func (w *Response) Flush() error {
 // Inform sends an interim response, such as 103 Early Hints, with the header
 // fields set so far. An HTTP/1.0 client gets nothing.
 func (w *Response) Inform(status int) error {
-	switch w.mustBeInHandler(); {
+	return w.send(func(w *response) error { return w.informChecked(status) })
+}
+
+func (w *response) informChecked(status int) error {
+	switch {
 	case status < 100 || status > 199 || status == http.StatusSwitchingProtocols:
 		return fmt.Errorf("server: %d is not an interim status", status)
 	case w.committed:
@@ -127,17 +153,26 @@ func (w *Response) Inform(status int) error {
 	return w.inform(status, &w.header)
 }
 
-func (w *Response) inform(status int, fields *Header) error {
-	transport := w.request.transport
-	if err := w.noteSend(transport.awaitRoom(w.request.task)); err != nil {
+func (w *response) inform(status int, fields *fieldList) error {
+	if err := w.awaitRoom(); err != nil {
 		return err
 	}
-	return w.noteSend(transport.inform(status, fields))
+	return w.noteSend(w.request.transport.inform(status, fields))
+}
+
+// awaitRoom fails if the caller is another task, and the handler has returned meanwhile.
+func (w *response) awaitRoom() error {
+	r := w.request
+	err := r.transport.awaitRoom(r.caller())
+	if !r.inHandler {
+		return errLate
+	}
+	return w.noteSend(err)
 }
 
 // begin commits a streamed response.
-func (w *Response) begin(contentType string) (err error) {
-	if w.mustBeInHandler(); w.committed {
+func (w *response) begin(contentType string) (err error) {
+	if w.committed {
 		return w.sendErr
 	}
 	if w.length, err = w.declaredLength(); err != nil {
@@ -146,7 +181,7 @@ func (w *Response) begin(contentType string) (err error) {
 	return w.commit(contentType, false)
 }
 
-func (w *Response) declaredLength() (int64, error) {
+func (w *response) declaredLength() (int64, error) {
 	text := w.header.Get("Content-Length")
 	if text == "" {
 		return unknownLength, nil
@@ -158,14 +193,14 @@ func (w *Response) declaredLength() (int64, error) {
 	return int64(length), nil
 }
 
-func (w *Response) commit(contentType string, whole bool) error {
+func (w *response) commit(contentType string, whole bool) error {
 	if !isFinalStatus(w.status) {
 		return fmt.Errorf("server: %d is not a final status", w.status)
 	}
 	return w.sendHead(contentType, whole)
 }
 
-func (w *Response) sendHead(contentType string, whole bool) error {
+func (w *response) sendHead(contentType string, whole bool) error {
 	if w.header.err != nil {
 		return w.header.err
 	}
@@ -179,11 +214,11 @@ func (w *Response) sendHead(contentType string, whole bool) error {
 	return err
 }
 
-func (w *Response) sendBody(p []byte) (sent int, err error) {
+func (w *response) sendBody(p []byte) (sent int, err error) {
 	transport := w.request.transport
 	for sent < len(p) {
 		if !transport.hasRoom() {
-			if err := w.noteSend(transport.awaitRoom(w.request.task)); err != nil {
+			if err := w.awaitRoom(); err != nil {
 				return sent, err
 			}
 		}
@@ -201,33 +236,19 @@ func (w *Response) sendBody(p []byte) (sent int, err error) {
 }
 
 // noteSend remembers a failure, so that a handler which ignores it cannot pass a broken body off as whole.
-func (w *Response) noteSend(err error) error {
+func (w *response) noteSend(err error) error {
 	if err != nil {
 		w.sendErr = err
 	}
 	return err
 }
 
-func (w *Response) hasBody() bool { return statusAllowsBody(w.status) && !w.request.isHead() }
+func (w *response) hasBody() bool { return statusAllowsBody(w.status) && !w.request.isHead() }
 
 func isFinalStatus(status int) bool { return status >= 200 && status <= 999 }
 
 func statusAllowsBody(status int) bool {
 	return status != http.StatusNoContent && status != http.StatusNotModified && status != http.StatusSwitchingProtocols
-}
-
-func (w *Response) mustBeInHandler() {
-	if t := w.request.task; !seam.Open(t.Loop()).Running(t) {
-		panic(misuse)
-	}
-}
-
-// mustBeLent is for what does not await, which a handler's callbacks may do too.
-// A change to a pooled response would reach the next client.
-func (w *Response) mustBeLent() {
-	if w.request.mustBeLent(); !w.request.inHandler {
-		panic(misuse)
-	}
 }
 
 // bytesOf spares a copy. The result is only ever read.

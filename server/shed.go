@@ -36,12 +36,12 @@ func newShedder(l *scheduler.Loop, maxLag time.Duration, exempt *route.Table[str
 	return &shedder{loop: l, maxLag: maxLag, exempt: exempt, warnings: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
-func (s *shedder) sheds(r *Request) bool {
+func (s *shedder) sheds(r *request) bool {
 	if !seam.Open(s.loop).Overloaded() || s.exempt.Find(&s.match, r.method, r.host, r.path) == route.Found {
 		return false
 	}
 	s.warnings.Do(func() {
-		s.loop.Logger().Warn("a loop is overloaded: shedding requests with 503", "worker", r.Worker().ID(), "max_lag", s.maxLag)
+		s.loop.Logger().Warn("a loop is overloaded: shedding requests with 503", "worker", r.service.worker.ID(), "max_lag", s.maxLag)
 	})
 	return true
 }

@@ -21,6 +21,18 @@ const (
 // 499 if the connection or stream ended before the response began, or the handler gave up
 // because its client half-closed; and 444 for [http.ErrAbortHandler].
 func (w *Response) StatusFor(result error) int {
+	h := w.handle()
+	if !h.onLoop() {
+		return ask(h, 0, func(r *request) int { return r.response.statusFor(result) })
+	}
+	r, err := h.live()
+	if err != nil {
+		return 0
+	}
+	return r.response.statusFor(result)
+}
+
+func (w *response) statusFor(result error) int {
 	switch r := w.request; {
 	case w.headSent():
 		return w.status
@@ -42,20 +54,20 @@ func (w *Response) StatusFor(result error) int {
 	return answer.Status
 }
 
-func (w *Response) headSent() bool { return w.committed && !w.headLost }
+func (w *response) headSent() bool { return w.committed && !w.headLost }
 
 // canBeEmpty reports whether commitEmpty would accept the response.
-func (w *Response) canBeEmpty() bool {
+func (w *response) canBeEmpty() bool {
 	length, err := w.declaredLength()
 	return cmp.Or(err, w.header.err, w.trailer.err) == nil && isFinalStatus(w.status) && (length <= 0 || !w.hasBody())
 }
 
-func (r *Request) hijacked() bool {
+func (r *request) hijacked() bool {
 	s, isHTTP1 := r.transport.(*http1Session)
 	return isHTTP1 && s.handedOver
 }
 
-func (r *Request) unreachable() bool {
+func (r *request) unreachable() bool {
 	if x, isHTTP2 := r.transport.(*http2Exchange); isHTTP2 {
 		return x.err != nil
 	}

@@ -32,6 +32,7 @@ type stdBody struct {
 
 func newStdBody(x *stdExchange) *stdBody {
 	r, b := x.r, &stdBody{exchange: x}
+	r.endSourceLoan()
 	b.in.Emptied = func() { x.onLoop(b.fetch) }
 	switch {
 	case r.bodyRead: // by middleware
@@ -103,7 +104,7 @@ func (b *stdBody) put(data []byte, err error) {
 	case err == nil || b.over:
 		return
 	case errors.Is(err, io.EOF) && (x.r.contentLength < 0 || x.request.ProtoMajor > 1):
-		b.trailer = x.r.Trailers()
+		b.trailer = x.r.transport.trailers()
 	case errors.Is(err, errBodyTimeout):
 		err = os.ErrDeadlineExceeded // bare, as os.IsTimeout and assertions to net.Error do not unwrap
 	}

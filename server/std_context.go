@@ -52,7 +52,7 @@ func (x *stdExchange) prepare() error {
 	r := x.r
 	// The task's own context is worth making only if middleware put something in it.
 	if x.parent = x.loop.Context(); x.parent != context.Background() {
-		x.parent = r.Context()
+		x.parent = r.task.Context()
 	}
 	if err := r.transport.describe(x); err != nil {
 		return err

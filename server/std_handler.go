@@ -29,8 +29,12 @@ func FromHTTP(h http.Handler) HandlerFunc {
 	if h == nil {
 		h = http.DefaultServeMux
 	}
-	return func(w *Response, r *Request) error {
-		if w.mustBeInHandler(); w.committed {
+	return func(_ *Response, handle *Request) error {
+		r, err := handle.inOwnTask()
+		if err != nil {
+			return err
+		}
+		if r.response.committed {
 			return errCommitted
 		}
 		permit, err := r.service.shared().goroutines.Acquire(r.task, 1)
@@ -59,7 +63,7 @@ type stdExchange struct {
 	writer      stdWriter // the goroutine's, until it has returned
 
 	// The rest is the loop's own.
-	r                *Request // nil once the exchange is over
+	r                *request // nil once the exchange is over
 	calls            []func()
 	socket           net.Conn // lent to the goroutine, for sendfile
 	outputDue, ended bool
@@ -156,11 +160,10 @@ func (x *stdExchange) draining() {
 
 func (x *stdExchange) finish() error {
 	r, w, result := x.r, x.r.response, x.writer.result
-	if pattern := x.pattern.Load(); pattern != nil {
-		r.stdPattern = *pattern
-	} else {
-		r.stdPattern = x.request.Pattern
-	}
+	pattern := *cmp.Or(x.pattern.Load(), &x.request.Pattern)
+	r.mu.Lock()
+	r.stdPattern = pattern
+	r.mu.Unlock()
 	if x.body != nil {
 		x.body.finish(result == nil && !x.writer.hijacked)
 	}

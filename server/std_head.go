@@ -76,7 +76,7 @@ func (h *stdHead) seal(start []byte, whole, isHead bool) {
 
 func (h *stdHead) allowsBody() bool { return statusAllowsBody(h.status) }
 
-func (h *stdHead) get(name string) string { return (&Header{fields: h.fields}).Get(name) }
+func (h *stdHead) get(name string) string { return (&fieldList{fields: h.fields}).Get(name) }
 
 func (h *stdHead) closes() bool { return hasToken(h.get("Connection"), "close") }
 

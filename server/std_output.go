@@ -52,7 +52,7 @@ func (x *stdExchange) commit(whole bool) error {
 		// A body without a length that is answered before its end is a conversation, which may pause.
 		r.patient = r.patient || r.contentLength < 0
 		// Only a GET is asked for again. A stream that answers a POST is left to finish.
-		if x.events = r.Method() == http.MethodGet && head.streamsEvents(); r.warned() {
+		if x.events = r.methodName() == http.MethodGet && head.streamsEvents(); r.warned() {
 			x.draining()
 		}
 	}

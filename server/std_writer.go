@@ -54,7 +54,7 @@ func (w *stdWriter) WriteHeader(status int) {
 	case status < 100 || status > 999:
 		panic(fmt.Sprint("invalid WriteHeader code ", status))
 	case status < 200 && status != http.StatusSwitchingProtocols:
-		fields := Header{fields: stdFields(nil, w.header)}
+		fields := fieldList{fields: stdFields(nil, w.header)}
 		x.call(func() {
 			if err := x.r.response.inform(status, &fields); err != nil {
 				x.abandon(err)

@@ -3,7 +3,9 @@ package server
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
@@ -19,9 +21,9 @@ type connDoor = seam.Door[connPlumbing] //nolint:unused // reached through seam.
 // connPlumbing is what this package's subpackages need, and users do not.
 type connPlumbing struct{ Raw *reactor.Conn } //nolint:unused // reached through seam.Open
 
-// Conn is a connection served by a [TCPHandler]. It is loop-only unless a method
-// says otherwise: any handler or callback on its worker may write to it or close
-// it. It is never reused, so one that is kept after it closed only gives errors.
+// Conn is a connection served by a [TCPHandler]. Any goroutine may write to it or close it, and never
+// waits for the loop, which acts on that in order. State belongs to the loop. A Conn is never
+// reused, so one that is kept after it closed only gives errors.
 type Conn[S any] struct {
 	// State is the handler's own, and starts as S's zero value.
 	State S
@@ -29,7 +31,8 @@ type Conn[S any] struct {
 	connDoor      //nolint:unused // reached through seam.Open
 	raw           *reactor.Conn
 	service       *tcpService[S]
-	session       *tcpSession[S] // nil while idle
+	session       *tcpSession[S]                 // nil while idle
+	task          atomic.Pointer[scheduler.Task] // the session's, while it runs
 	cause         error
 	quiet         *scheduler.Timer // the read timeout's stand-in once the peer has half-closed
 	subscriptions subscriptions
@@ -73,6 +76,10 @@ func (c *Conn[S]) PostWrite(p []byte, done func(error)) error { return c.raw.Pos
 // CloseWrite sends what is queued, then FIN. Frames still arrive, and the
 // connection closes once the peer has finished too and they are all handled.
 func (c *Conn[S]) CloseWrite() {
+	if !c.onLoop() {
+		c.forward(c.CloseWrite)
+		return
+	}
 	c.halfClosed = true
 	c.subscriptions.clear()
 	c.raw.CloseWrite()
@@ -80,12 +87,20 @@ func (c *Conn[S]) CloseWrite() {
 
 // Close sends what is queued and ends the connection in order. No further frame is handled.
 func (c *Conn[S]) Close() {
+	if !c.onLoop() {
+		c.forward(c.Close)
+		return
+	}
 	c.stop()
 	c.raw.Close()
 }
 
 // Abort drops what is queued and resets the connection. The handler's Close gets cause.
 func (c *Conn[S]) Abort(cause error) {
+	if !c.onLoop() {
+		c.forward(func() { c.Abort(cause) })
+		return
+	}
 	if c.outlivesSocket() { // which may be gone, and unable to carry the cause
 		c.cause = cmp.Or(c.cause, cause, reactor.ErrAborted)
 	}
@@ -93,14 +108,24 @@ func (c *Conn[S]) Abort(cause error) {
 	c.raw.Abort(cause)
 }
 
-// Task returns the task of the running Open, Frame, Idle, End or Close, which is valid
-// until that returns. It is cancelled when the connection closes, except in Close.
+// Task returns the task of the running Open, Frame, Idle, End or Close, which is valid until that
+// returns. It is cancelled when the connection closes, except in Close. With none running, its awaits fail.
 func (c *Conn[S]) Task() *scheduler.Task {
-	if c.session == nil || !c.session.running {
-		panic("server: Conn.Task was called outside Open, Frame, End and Close")
+	phases := seam.Open(c.raw.Loop().Loop)
+	// The second look shows that the session, which may be ending, will find the task exposed and not reuse it.
+	if t := c.task.Load(); t != nil && phases.Expose(t) == c.task.Load() {
+		return t
 	}
-	return &c.session.task
+	_ = phases.LogMistake(errNoTask)
+	return phases.EndedTask()
 }
+
+var errNoTask = errors.New("server: Conn.Task was called outside Open, Frame, Idle, End and Close: start a task with Worker.Go")
+
+func (c *Conn[S]) onLoop() bool { return seam.Open(c.raw.Loop().Loop).OnLoop() }
+
+// forward has the loop make a call that came from another goroutine.
+func (c *Conn[S]) forward(call func()) { seam.Open(c.raw.Loop().Loop).Deliver(seam.Func(call)) }
 
 // Worker returns the connection's worker. It is safe from any goroutine.
 func (c *Conn[S]) Worker() *cluster.Worker { return c.service.worker }

@@ -111,7 +111,7 @@ func joinCauses(first, then error) error {
 func (c *Conn[S]) attach() *tcpSession[S] {
 	if c.session == nil {
 		if c.session = c.service.spares.get(); c.session == nil {
-			c.session = new(tcpSession[S])
+			c.session = &tcpSession[S]{link: link{task: new(scheduler.Task)}}
 		}
 		c.session.owner, c.session.conn, c.session.loop = c, c.raw, c.raw.Loop()
 	}

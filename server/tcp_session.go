@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -20,12 +21,14 @@ type tcpSession[S any] struct {
 	seen     int            // bytes of the input that hold no whole frame
 	expected int            // the size of the frame that they begin, or 0 if that is unknown
 	stream   *connStream[S] // while Open runs, if it asked for one
+	borrowed []byte         // the frame that is on loan, in debug mode
 	opening  bool
 }
 
 // Run is the task.
 func (s *tcpSession[S]) Run() {
 	c := s.owner
+	c.task.Store(s.task)
 	if c.closed {
 		if c.closeHandled, c.stopped = true, true; c.service.Close != nil {
 			c.service.Close(c, c.cause)
@@ -86,7 +89,7 @@ func (s *tcpSession[S]) handleFrames() error {
 		if err := s.pace(); s.owner.over() || err != nil && !errors.Is(err, reactor.ErrClosed) {
 			return err
 		}
-		frame, whole, err := s.takeFrame(&s.task)
+		frame, whole, err := s.takeFrame(s.task)
 		if whole {
 			err = s.owner.service.Frame(s.owner, frame)
 			s.endFrame()
@@ -100,8 +103,12 @@ func (s *tcpSession[S]) handleFrames() error {
 
 // takeFrame lends the next frame until endFrame. Finding part of a large one, it awaits the turn to read on.
 func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, err error) {
-	frame, size, err := s.split(s.input.Bytes())
+	input := s.input.Bytes()
+	frame, size, err := s.split(input)
 	if size > 0 {
+		if seam.Open(s.loop.Loop).Debug() {
+			s.borrowed = input[:size]
+		}
 		s.input.Skip(size)
 		return frame[:len(frame):len(frame)], true, nil
 	}
@@ -114,6 +121,10 @@ func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, 
 }
 
 func (s *tcpSession[S]) endFrame() {
+	if s.borrowed != nil {
+		buffer.Poison(s.borrowed)
+		s.borrowed = nil
+	}
 	s.input.Recycle()
 	s.endMessage()
 }
@@ -143,6 +154,7 @@ func (s *tcpSession[S]) split(data []byte) (frame []byte, size int, err error) {
 // Ended follows Run, outside the task.
 func (s *tcpSession[S]) Ended(crash error) {
 	c := s.owner
+	c.task.Store(nil)
 	if s.running = false; crash != nil {
 		logFailure(s.loop.Logger(), c.RemoteAddr(), crash)
 		c.fail(crash)
@@ -156,7 +168,7 @@ func (s *tcpSession[S]) Ended(crash error) {
 	default:
 		s.detach()
 		seam.Open(s.loop).Release(c.raw)
-		s.owner, s.seen, c.session = nil, 0, nil
+		s.owner, s.seen, s.borrowed, c.session = nil, 0, nil, nil
 		c.service.spares.put(s)
 		c.awaitInput()
 	}

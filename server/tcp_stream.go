@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 
@@ -12,7 +13,10 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-var errStreamOver = fmt.Errorf("%w: a connection's stream ends when Open returns", reactor.ErrClosed)
+var (
+	errStreamOver        = fmt.Errorf("%w: a connection's stream ends when Open returns", reactor.ErrClosed)
+	errStreamOutsideOpen = errors.New("server: Conn.Stream was called outside Open")
+)
 
 // Stream returns the connection as a stream of frames, for any task on its loop.
 // Only Open may call it, and the stream lasts until Open returns; frames that it
@@ -23,10 +27,11 @@ var errStreamOver = fmt.Errorf("%w: a connection's stream ends when Open returns
 // Next, or aborts the connection if the peer has finished sending. A graceful stop
 // waits for Open, so set [TCPHandler.Draining] to end it sooner.
 func (c *Conn[S]) Stream() backpressure.Duplex[[]byte] {
-	s := c.session
-	if s == nil || !s.opening {
-		panic("server: Conn.Stream was called outside Open")
+	if !c.onLoop() || c.session == nil || !c.session.opening {
+		_ = seam.Open(c.raw.Loop().Loop).LogMistake(errStreamOutsideOpen)
+		return &connStream[S]{conn: c}
 	}
+	s := c.session
 	if s.stream == nil {
 		s.stream = &connStream[S]{conn: c, session: s}
 		seam.Open(s.loop).Streamed(c.raw, true)
@@ -76,6 +81,7 @@ func (s *tcpSession[S]) endOpening() {
 	s.wakeStream()
 	if s.stream.lent {
 		s.input.Abandon() // another task may still be using the frame
+		s.borrowed = nil
 		s.endMessage()
 	}
 	s.stream.session, s.stream = nil, nil
@@ -83,6 +89,9 @@ func (s *tcpSession[S]) endOpening() {
 }
 
 func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
+	if err := st.mayAwait(t); err != nil {
+		return nil, err
+	}
 	st.endLoan()
 	for {
 		switch s, c := st.session, st.conn; {
@@ -110,6 +119,10 @@ func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
 	}
 }
 
+func (st *connStream[S]) mayAwait(t *scheduler.Task) error {
+	return seam.Open(st.conn.raw.Loop()).MayAwaitConn(t, st.conn.raw)
+}
+
 func (st *connStream[S]) endLoan() {
 	if st.lent && st.session != nil {
 		st.session.endFrame()
@@ -131,7 +144,11 @@ func (st *connStream[S]) awaitInput(t *scheduler.Task) error {
 	return err
 }
 
-func (st *connStream[S]) Stop(_ *scheduler.Task, cause error) {
+func (st *connStream[S]) Stop(t *scheduler.Task, cause error) {
+	if !st.conn.onLoop() {
+		st.conn.forward(func() { st.Stop(t, cause) })
+		return
+	}
 	if st.endLoan(); cause != nil {
 		st.conn.Abort(cause)
 	}

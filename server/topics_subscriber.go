@@ -1,12 +1,16 @@
 package server
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
+
+var errSubscribeOffLoop = errors.New("server: only a connection's own loop can subscribe it: call Subscribe in its handler, or through Loop.Post")
 
 // subscriber is a connection, as a courier sees it.
 type subscriber interface {
@@ -58,6 +62,9 @@ func (all *subscriptions) clear() {
 // Subscribe has each message that is published to topic written as a frame, until Unsubscribe
 // or the end of writing. A second subscription to one topic does nothing.
 func (c *Conn[S]) Subscribe(topics *Topics, topic string) error {
+	if !c.onLoop() {
+		return seam.Open(c.raw.Loop().Loop).LogMistake(errSubscribeOffLoop)
+	}
 	if c.over() || c.halfClosed {
 		return reactor.ErrClosed
 	}
@@ -65,7 +72,13 @@ func (c *Conn[S]) Subscribe(topics *Topics, topic string) error {
 }
 
 // Unsubscribe ends a subscription, if there is one. No further message of that topic is written.
-func (c *Conn[S]) Unsubscribe(topics *Topics, topic string) { c.subscriptions.remove(topics, topic) }
+func (c *Conn[S]) Unsubscribe(topics *Topics, topic string) {
+	if !c.onLoop() {
+		c.forward(func() { c.Unsubscribe(topics, topic) })
+		return
+	}
+	c.subscriptions.remove(topics, topic)
+}
 
 type connSubscriber[S any] Conn[S]
 
@@ -80,15 +93,22 @@ func (s *connSubscriber[S]) abort(cause error) { (*Conn[S])(s).Abort(cause) }
 // Subscribe has each message that is published to topic sent as an event's data, until Unsubscribe
 // or the handler's return; see [EventStream.Wait]. A second subscription to one topic does nothing.
 func (s *EventStream) Subscribe(topics *Topics, topic string) error {
-	if s.response == nil {
-		return errStreamEnded
+	h := s.handle.handle()
+	if !h.onLoop() {
+		return doOnLoop(h, func() error { return s.Subscribe(topics, topic) })
 	}
-	return s.subscriptions.add(topics, topic, s.response.request.task.Loop(), (*eventSubscriber)(s))
+	r, err := h.inHandler()
+	if err != nil {
+		return err
+	}
+	return s.subscriptions.add(topics, topic, r.loop, (*eventSubscriber)(s))
 }
 
 // Unsubscribe ends a subscription, if there is one.
 func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
-	s.subscriptions.remove(topics, topic)
+	if h := s.handle.handle(); h.isCurrent() {
+		h.edit(func(*request) { s.subscriptions.remove(topics, topic) })
+	}
 }
 
 type eventSubscriber EventStream

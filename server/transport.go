@@ -35,9 +35,9 @@ type transport interface {
 	// peerFinished reports whether the client has half-closed.
 	peerFinished() bool
 
-	inform(status int, fields *Header) error
+	inform(status int, fields *fieldList) error
 	// sendHead commits w. whole says that the handler has no more to do with the request.
-	sendHead(w *Response, contentType string, whole bool) error
+	sendHead(w *response, contentType string, whole bool) error
 	sendBody(p []byte) error
 	hasRoom() bool
 	awaitRoom(t *scheduler.Task) error

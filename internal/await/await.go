@@ -14,8 +14,8 @@ type Signal struct{ waiting []*scheduler.Task }
 // Until suspends t until ready reports true, which it asks at once and after
 // each Wake. If t is cancelled first, it returns that error.
 func (s *Signal) Until(t *scheduler.Task, ready func() bool) error {
-	if ready() {
-		return nil
+	if err := seam.Open(t.Loop()).MayAwait(t); err != nil || ready() {
+		return err
 	}
 	s.waiting = append(s.waiting, t)
 	defer s.leave(t)
@@ -28,6 +28,9 @@ func (s *Signal) Until(t *scheduler.Task, ready func() bool) error {
 
 // Outlast is Until for a wait that cancellation must not cut short.
 func (s *Signal) Outlast(t *scheduler.Task, ready func() bool) {
+	if seam.Open(t.Loop()).MayAwait(t) != nil { // which has logged the mistake
+		return
+	}
 	s.waiting = append(s.waiting, t)
 	defer s.leave(t)
 	for !ready() {

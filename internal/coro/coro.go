@@ -3,6 +3,9 @@ package coro
 
 import (
 	"iter"
+	"runtime"
+
+	"github.com/petermattis/goid"
 
 	"github.com/rota/rota/internal/seam"
 )
@@ -26,13 +29,59 @@ type Coro struct {
 	yield func(struct{}) bool
 	body  seam.Runner
 	state state
+	id    int64
 }
 
+// Goroutine returns the id of c's goroutine.
+func (c *Coro) Goroutine() int64 { return c.id }
+
 // Yield returns control to whoever resumed c. Only c's body may call it.
-func (c *Coro) Yield() { c.yield(struct{}{}) }
+func (c *Coro) Yield() {
+	if locked() {
+		unlocked(c.Yield)
+		return
+	}
+	c.yield(struct{}{})
+}
+
+func (c *Coro) resume() {
+	if locked() {
+		unlocked(c.resume)
+		return
+	}
+	c.next()
+}
+
+// create runs the new goroutine up to its first pause, so that its id is known.
+func (c *Coro) create() {
+	if locked() {
+		unlocked(c.create)
+		return
+	}
+	c.next, c.stop = iter.Pull(c.serve)
+	c.next()
+}
+
+func (c *Coro) end() {
+	if locked() {
+		unlocked(c.stop)
+		return
+	}
+	c.stop()
+}
+
+// UnlockThread undoes every call of [runtime.LockOSThread], and reports whether there was one. A body
+// must call it last: a coroutine cannot end while it is locked, and the next body did not ask for a lock.
+func UnlockThread() (wasLocked bool) {
+	for locked() {
+		runtime.UnlockOSThread()
+		wasLocked = true
+	}
+	return wasLocked
+}
 
 func (c *Coro) serve(yield func(struct{}) bool) {
-	c.yield = yield
+	c.yield, c.id, c.state = yield, goid.Get(), idle
 	defer func() {
 		// iter.Pull hands a Goexit on to the resumer, which is the loop. Pause
 		// it here, so that it can be handed to a throwaway goroutine instead.
@@ -41,7 +90,7 @@ func (c *Coro) serve(yield func(struct{}) bool) {
 			c.Yield()
 		}
 	}()
-	for more := true; more; more = yield(struct{}{}) {
+	for yield(struct{}{}) {
 		c.body.Run()
 		c.body, c.state = nil, idle
 	}
@@ -57,7 +106,7 @@ func (p *Pool) Get(body seam.Runner) *Coro {
 		c, p.idle = p.idle[last], p.idle[:last]
 	} else {
 		c = new(Coro)
-		c.next, c.stop = iter.Pull(c.serve)
+		c.create()
 	}
 	c.body, c.state = body, inBody
 	return c
@@ -65,7 +114,7 @@ func (p *Pool) Get(body seam.Runner) *Coro {
 
 // Resume runs c until its body yields or ends. Once it has ended, c is the pool's again.
 func (p *Pool) Resume(c *Coro) (ended bool) {
-	c.next()
+	c.resume()
 	switch {
 	case c.state == inBody:
 		return false
@@ -74,7 +123,7 @@ func (p *Pool) Resume(c *Coro) (ended bool) {
 	case len(p.idle) < keptIdle:
 		p.idle = append(p.idle, c)
 	default:
-		c.stop()
+		c.end()
 	}
 	return true
 }
@@ -82,7 +131,7 @@ func (p *Pool) Resume(c *Coro) (ended bool) {
 // Close ends the idle coroutines.
 func (p *Pool) Close() {
 	for _, c := range p.idle {
-		c.stop()
+		c.end()
 	}
 	p.idle = nil
 }

@@ -1,19 +1,19 @@
 package resource
 
 // A call such as TryAcquire names no loop, and Go has no storage for each goroutine. So the goroutines
-// of tracked loops and of their tasks are kept by the number at the head of their stack trace.
+// of tracked loops and of their tasks are kept by their ids.
 
 import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/goroutine"
+	"github.com/petermattis/goid"
 )
 
 var bound struct {
 	count    atomic.Int64
 	mu       sync.RWMutex
-	trackers map[string]*Tracker
+	trackers map[int64]*Tracker
 }
 
 // Here returns the tracker of the loop whose callback or task is the caller, or nil. It is safe from any
@@ -26,7 +26,7 @@ func Here() *Tracker {
 }
 
 func lookUp() *Tracker {
-	number := goroutine.Number()
+	number := goid.Get()
 	bound.mu.RLock()
 	defer bound.mu.RUnlock()
 	return bound.trackers[number]
@@ -34,7 +34,7 @@ func lookUp() *Tracker {
 
 // Bind has [Here] return t on the calling goroutine, until unbind is called.
 func (t *Tracker) Bind() (unbind func()) {
-	number := goroutine.Number()
+	number := goid.Get()
 	rebind(func() { bound.trackers[number] = t })
 	return func() { rebind(func() { delete(bound.trackers, number) }) }
 }
@@ -46,7 +46,7 @@ func rebind(change func()) {
 	bound.mu.Lock()
 	defer bound.mu.Unlock()
 	if bound.trackers == nil {
-		bound.trackers = map[string]*Tracker{}
+		bound.trackers = map[int64]*Tracker{}
 	}
 	change()
 	bound.count.Store(int64(len(bound.trackers)))

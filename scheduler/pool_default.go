@@ -1,0 +1,66 @@
+package scheduler
+
+// This file has the pools that a program gets without asking.
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"runtime/metrics"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const (
+	poolSizeVariable = "ROTA_POOL_SIZE"
+	// bareLoopCalls bounds Offload on loops that belong to no server.
+	bareLoopCalls = 1 << 16
+)
+
+type defaultPools struct {
+	blocking, files *Pool
+	sized           bool // by the environment
+}
+
+var (
+	sharedPools = sync.OnceValues(newDefaultPools)
+	cpuPool     = sync.OnceValues(func() (*Pool, error) { return NewPool(PoolConfig{Name: "cpu", CPU: true}) })
+)
+
+func newDefaultPools() (defaultPools, error) {
+	text := strings.TrimSpace(os.Getenv(poolSizeVariable))
+	size, err := strconv.Atoi(text)
+	if text != "" && (err != nil || size < 1 || size > mostThreads) {
+		return defaultPools{}, fmt.Errorf("%s is %q: it must be a whole number from 1 to %d", poolSizeVariable, text, mostThreads)
+	}
+	files := newPool(PoolConfig{Name: "files", Size: cmp.Or(size, defaultPoolSize), Queue: defaultPoolQueue})
+	return defaultPools{newBlockingPool(cmp.Or(size, bareLoopCalls)), files, size != 0}, nil
+}
+
+func newBlockingPool(size int) *Pool {
+	return newPool(PoolConfig{Name: "blocking", Size: size, Queue: defaultPoolQueue})
+}
+
+// FilePool returns the pool for calls on files, each of which holds a thread. It is safe from any goroutine.
+func (p *plumbing) FilePool() *Pool { return p.loop.pools.files }
+
+// NewBlockingPool returns a pool of this size for SetBlockingPool, or the one that the environment has sized.
+func (p *plumbing) NewBlockingPool(size int) *Pool {
+	if p.loop.pools.sized {
+		return p.loop.pools.blocking
+	}
+	return newBlockingPool(size)
+}
+
+// SetBlockingPool sets the pool that Offload uses on this loop.
+func (p *plumbing) SetBlockingPool(pool *Pool) { p.loop.pools.blocking = pool }
+
+var errNoThread = fmt.Errorf("%w: %d calls are blocked in the system or in C, each on a thread", ErrQueueFull, mostThreads)
+
+// threadsBlocked returns how many goroutines are in a system call or in C.
+func threadsBlocked() uint64 {
+	sample := []metrics.Sample{{Name: "/sched/goroutines/not-in-go:goroutines"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}

@@ -1,0 +1,115 @@
+package scheduler
+
+// This file is a task's context and its cancellation.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+)
+
+// Context returns the task's context, which is cancelled when the task is cancelled or ends.
+// It is safe from any goroutine.
+func (t *Task) Context() context.Context {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.scope != nil {
+		return t.scope
+	}
+	if t.ctx == nil {
+		t.ctx, t.cancelCtx = context.WithCancelCause(cmp.Or(t.values, context.Background()))
+		if t.err != nil || t.ended {
+			t.cancelCtx(t.err)
+		}
+	}
+	return t.ctx
+}
+
+// Err returns why the task was cancelled, or nil. It is safe from any goroutine.
+func (t *Task) Err() error {
+	if !t.loop.onLoop() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+	}
+	return t.cancellation()
+}
+
+func (t *Task) cancellation() error {
+	switch {
+	case t.scope == nil:
+		return t.err
+	case t.scope.Err() == nil:
+		return nil
+	case t.err != nil && !t.shielded:
+		return t.err
+	default:
+		return matching(t.scope.Err(), context.Cause(t.scope))
+	}
+}
+
+// With calls fn with ctx as the task's context, to give part of a task a deadline or further values.
+// Derive ctx from [Task.Context]: inside fn, only the end of ctx cancels an await.
+//
+// So [context.WithoutCancel] lets clean-up await, however the task was cancelled:
+//
+//	defer t.With(context.WithoutCancel(t.Context()), func() error { return t.Offload(unlock) })
+func (t *Task) With(ctx context.Context, fn func() error) error {
+	if err := t.mayAwait(); err != nil {
+		return err
+	}
+	outer, outerValues, wasShielded := t.scope, t.values, t.shielded
+	shielded := wasShielded || ctx.Done() == nil || t.cancellation() != nil && ctx.Err() == nil
+	unwatch := t.watch(ctx)
+	defer func() {
+		unwatch()
+		t.enterScope(outer, outerValues, wasShielded)
+	}()
+	t.enterScope(ctx, ctx, shielded)
+	return fn()
+}
+
+func (t *Task) enterScope(scope, values context.Context, shielded bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scope, t.values, t.shielded = scope, values, shielded
+	t.loop.values, t.untimed = values, 0
+}
+
+func (t *Task) cancel(cause error) {
+	if t.err == nil {
+		t.mu.Lock()
+		t.err = matching(context.Canceled, cmp.Or(cause, context.Canceled))
+		cancelCtx := t.cancelCtx
+		t.mu.Unlock()
+		if cancelCtx != nil {
+			cancelCtx(cause)
+		}
+	}
+	t.untimed = 0
+	t.wake() // every time, as clean-up may be waiting for what has now failed too
+}
+
+func (t *Task) watch(ctx context.Context) (unwatch func() bool) {
+	l := t.loop
+	return context.AfterFunc(ctx, func() { l.deliver(job{run: (*taskWake)(t)}) })
+}
+
+// endContext marks t as ended, and cancels the context that was handed out.
+func (t *Task) endContext() {
+	t.mu.Lock()
+	cancelCtx := t.cancelCtx
+	t.ended, t.scope, t.ctx, t.cancelCtx = true, nil, nil, nil
+	t.mu.Unlock()
+	if cancelCtx != nil {
+		cancelCtx(nil)
+	}
+}
+
+// matching returns an error that errors.Is matches with both kind and cause.
+func matching(kind, cause error) error {
+	if errors.Is(cause, kind) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", kind, cause)
+}

@@ -1,0 +1,185 @@
+package server
+
+// A request's state is pooled, and a handler's goroutines can outlive it. So a handler gets only
+// handles: a Request and its Response are one word that points to the state, at an address
+// that no other request is given. The state knows which address is its current one.
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/scheduler"
+)
+
+// mostHandles is how many handles are allocated together.
+const mostHandles = 64
+
+var (
+	errLate           = errors.New("server: a request or its response was used after its handler returned: copy what a goroutine needs before starting it")
+	errOtherLoop      = errors.New("server: a task cannot await a request or connection of another loop")
+	errUnfinishedSend = errors.New("server: the handler returned while another task or goroutine was sending its response: wait for that first")
+	errInCallback     = errors.New("server: a callback cannot await, as sending and reading a body do: start a task with scheduler.Go")
+)
+
+// handles is the part of a request's state that says who may use it.
+type handles struct {
+	// mu guards the next fields, and the state that a handler can change and any goroutine
+	// can read. Where only the loop writes, it reads without the lock.
+	mu           sync.Mutex
+	current      *Request // between requests, the next one's
+	goroutine    int64    // the handler's
+	edits        []func() // from other goroutines, for the loop to make
+	arrived      []byte   // the start of the body, until the loop reads any
+	arrivedTaken int      // by other goroutines
+
+	edited atomic.Bool // edits is not empty
+
+	// The rest is the loop's own.
+	unused   []Request
+	batch    int // the size of the last allocation of handles
+	editing  bool
+	sendTurn await.Signal
+}
+
+func (r *request) newHandle() *Request {
+	if len(r.unused) == 0 {
+		r.batch = min(4*r.batch+2, mostHandles)
+		r.unused = make([]Request, r.batch)
+	}
+	h := &r.unused[0]
+	h.state, r.unused = r, r.unused[1:]
+	return h
+}
+
+// revokeHandles waits for a read that another goroutine has begun. Nobody has the new
+// handle yet, so the next request can be set up without the lock.
+func (r *request) revokeHandles() {
+	next := r.newHandle()
+	r.mu.Lock()
+	r.current, r.arrived = next, nil
+	r.mu.Unlock()
+}
+
+// read returns get's result, or after the handler's return the zero value. It is safe from any goroutine.
+func read[T any](h *Request, get func(*request) T) (value T) {
+	value, _ = tryRead(h, get)
+	return value
+}
+
+func tryRead[T any](h *Request, get func(*request) T) (value T, err error) {
+	r := h.state
+	r.mu.Lock()
+	if r.current != h {
+		r.mu.Unlock()
+		return value, r.logMistake(errLate)
+	}
+	defer r.mu.Unlock()
+	return get(r), nil
+}
+
+func (r *request) logMistake(mistake error) error { return seam.Open(r.loop).LogMistake(mistake) }
+
+func (h *Request) onLoop() bool { return seam.Open(h.state.loop).OnLoop() }
+
+// live returns the state, unless the request has ended. It is loop-only.
+func (h *Request) live() (*request, error) {
+	r := h.state
+	if r.current != h {
+		return nil, r.logMistake(errLate)
+	}
+	if r.edited.Load() {
+		r.makeEdits()
+	}
+	return r, nil
+}
+
+// inHandler is live for a change, which is too late once the handler has returned.
+func (h *Request) inHandler() (*request, error) {
+	r, err := h.live()
+	if err == nil && !r.inHandler {
+		return nil, r.logMistake(errLate)
+	}
+	return r, err
+}
+
+// inOwnTask is inHandler for middleware that awaits on the handler's task. It is safe from any goroutine.
+func (h *Request) inOwnTask() (*request, error) {
+	if h.onLoop() {
+		r, err := h.inHandler()
+		if err != nil {
+			return nil, err
+		}
+		return r, seam.Open(r.loop).MayAwait(r.task)
+	}
+	return nil, seam.Open(h.state.loop).MayAwait(h.Task())
+}
+
+// beginAwaiting is inHandler for a call that may await, on whichever task makes it. endAwaiting must follow.
+func (h *Request) beginAwaiting() (*request, error) {
+	r, err := h.inHandler()
+	if err != nil {
+		return nil, err
+	}
+	if r.caller() == nil {
+		return nil, r.logMistake(errInCallback)
+	}
+	r.awaiting++
+	return r, nil
+}
+
+func (r *request) endAwaiting() { r.awaiting-- }
+
+// caller returns the task that is running, which need not be the handler's.
+func (r *request) caller() *scheduler.Task { return seam.Open(r.loop).Current() }
+
+// beginSend is beginAwaiting that also awaits the end of another task's send. endSend must follow.
+func (h *Response) beginSend() (*response, error) {
+	r, err := h.handle().beginAwaiting()
+	if err != nil {
+		return nil, err
+	}
+	w := r.response
+	if w.sending {
+		err = r.sendTurn.Until(r.caller(), func() bool { return !w.sending || !r.inHandler })
+		if !r.inHandler {
+			err = r.logMistake(errLate)
+		}
+	}
+	if err != nil {
+		r.endAwaiting()
+		return nil, err
+	}
+	w.sending = true
+	return w, nil
+}
+
+// send calls fn, which may await, between beginSend and endSend. It is safe from any goroutine.
+func (h *Response) send(fn func(*response) error) error {
+	if !h.handle().onLoop() {
+		return doOnLoop(h.handle(), func() error { return h.send(fn) })
+	}
+	w, err := h.beginSend()
+	if err != nil {
+		return err
+	}
+	defer w.endSend()
+	return fn(w)
+}
+
+func (w *response) endSend() {
+	w.sending = false
+	w.request.endAwaiting()
+	w.request.sendTurn.Wake()
+}
+
+func (h *Response) handle() *Request { return (*Request)(h) }
+
+// isCurrent reports whether the request has not ended. It is safe from any goroutine.
+func (h *Request) isCurrent() bool {
+	h.state.mu.Lock()
+	defer h.state.mu.Unlock()
+	return h.state.current == h
+}
