@@ -58,7 +58,7 @@ type Config struct {
 	// MaxHandshakes bounds the TLS handshakes under way. Others wait, and take the
 	// place of one whose peer has been silent for a second. The default is 1,024.
 	MaxHandshakes int
-	// Debug adds the costly checks; see [scheduler.Config].
+	// Debug overwrites borrowed bytes when their time is up; see [scheduler.Config].
 	Debug bool
 }
 

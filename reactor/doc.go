@@ -43,6 +43,6 @@
 //
 // # Goroutines
 //
-// Everything here is loop-only unless it says otherwise. Other goroutines use
-// [Conn.PostWrite] and [scheduler.Loop.Post].
+// Everything here is loop-only unless it says otherwise. Other goroutines can
+// write to a [Conn] and close it, and otherwise use [scheduler.Loop.Post].
 package reactor

@@ -22,7 +22,7 @@
 // A [Future] is a result that arrives later. A [Task] is straight-line code
 // that can await one, while the loop serves others. Between two awaits nothing
 // else runs on the loop, so its state needs no lock. A task must not block, and
-// must not await while it holds a mutex or is locked to its thread.
+// must not await while it holds a mutex that another task of its loop may ask for.
 //
 // Context values follow work: a callback sees, through [Loop.Context], the
 // values of the task or callback that scheduled it.
@@ -41,6 +41,8 @@
 //
 // Everything here is loop-only unless it says otherwise: call it from the loop's
 // callbacks and tasks, or before [Loop.Run]. Other goroutines use [Loop.Post].
+// If one schedules, stops or settles something all the same, the loop does that for
+// it later. If it awaits, it gets an error.
 //
 // Inside a testing/synctest bubble a loop runs on the bubble's virtual clock.
 package scheduler
