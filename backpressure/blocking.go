@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -16,14 +16,15 @@ import (
 
 const readSize = 64 << 10
 
-// FromReader returns a source that reads r on pool, or on the blocking pool if that
-// is nil. A read that blocks keeps its place in the pool meanwhile.
+// FromReader returns a source that reads r on pool. If that is nil, a regular [os.File] is read on
+// the pool for files, and anything else as by [scheduler.Offload]. A read that blocks keeps its place in its pool.
 //
 // If r is an [io.Closer], Stop closes it. Cancellation waits for a read, unless r is a
 // file, a network connection or an [io.Pipe]: those are closed to end it.
 func FromReader(r io.Reader, pool *scheduler.Pool) Source[[]byte] {
 	s := &readerSource{reader: r, blocking: blocking{pool: pool}}
 	s.closer, _ = r.(io.Closer)
+	s.unexamined, _ = r.(*os.File)
 	return s
 }
 
@@ -36,7 +37,8 @@ type readerSource struct {
 }
 
 func (s *readerSource) Next(t *scheduler.Task) ([]byte, error) {
-	if s.endLoan(); s.err != nil {
+	s.endLoan(t)
+	if s.err != nil {
 		return nil, s.err
 	}
 	var data []byte
@@ -47,67 +49,88 @@ func (s *readerSource) Next(t *scheduler.Task) ([]byte, error) {
 		return err
 	})
 	if len(data) == 0 {
-		s.endLoan()
+		s.endLoan(t)
 		return nil, s.err
 	}
 	s.stake.set(t, cap(s.lent.B))
 	return data, nil
 }
 
-func (s *readerSource) endLoan() {
-	if s.stake.account.Release(); s.lent != nil {
+func (s *readerSource) endLoan(t *scheduler.Task) {
+	s.stake.account.Release()
+	switch {
+	case s.lent == nil:
+	case seam.Open(t.Loop()).Debug():
+		buffer.Poison(s.lent.B[:cap(s.lent.B)]) // and not reused, or the next read would hide that
+	default:
 		s.lent.Put()
-		s.lent = nil
 	}
+	s.lent = nil
 }
 
 func (s *readerSource) Stop(t *scheduler.Task, cause error) {
-	s.endLoan()
+	s.endLoan(t)
 	s.stake.release()
 	_ = s.finish(t, cause) // nothing that was read can be lost
 }
 
-// FromWriter returns a sink that writes to w on pool, or on the blocking pool if
-// that is nil. Each Send is one Write, so gather small values first.
+// FromWriter returns a sink that writes to w on pool. Each Send is one Write, so gather
+// small values first. A nil pool, and cancellation, are as for [FromReader].
 //
-// End flushes w if it has a Flush method, as a [bufio.Writer] does. If w is an
-// [io.Closer], End closes it, with or without a cause. The other side of an [io.Pipe]
-// gets the cause, and of a TCP connection a reset; nothing else shows that the bytes
-// are incomplete. Cancellation is as for [FromReader].
+// End flushes w if it has a Flush method, as a [bufio.Writer] does, and closes it if it is an [io.Closer].
+//
+// With a cause, or after a failed Send, End does neither, since closing an encoder or an upload
+// would complete it. It releases only a file, a connection, which TCP resets, or a writer with a
+// CloseWithError method, which gets the cause. Give that method to a writer of your own that must be released.
 func FromWriter(w io.Writer, pool *scheduler.Pool) Sink[[]byte] {
 	s := &writerSink{writer: w, blocking: blocking{pool: pool}}
 	s.closer, _ = w.(io.Closer)
+	s.unexamined, _ = w.(*os.File)
 	return s
 }
 
 type writerSink struct {
 	blocking
 	writer io.Writer
+	failed error // the first Send that did, which may have left a gap
 }
 
 func (s *writerSink) Send(t *scheduler.Task, p []byte) error {
-	return s.call(t, func() error {
+	err := s.call(t, func() error {
 		_, err := s.writer.Write(p)
 		return err
 	})
+	s.failed = cmp.Or(s.failed, err)
+	return err
 }
 
 func (s *writerSink) End(t *scheduler.Task, cause error) (err error) {
-	if flusher, ok := s.writer.(interface{ Flush() error }); ok && cause == nil {
+	if cause == nil {
+		err = s.failed
+	}
+	if flusher, ok := s.writer.(interface{ Flush() error }); ok && cmp.Or(cause, err) == nil {
 		err = s.call(t, flusher.Flush)
 	}
-	return cmp.Or(err, s.finish(t, cmp.Or(cause, err)))
+	cause = cmp.Or(cause, err)
+	if cause != nil && !closeOnlyReleases(s.closer) {
+		s.closer = nil
+	}
+	return cmp.Or(err, s.finish(t, cause))
 }
 
 // blocking is a reader or writer that is used on a pool.
 type blocking struct {
-	pool     *scheduler.Pool
-	closer   io.Closer // may be nil
-	closing  sync.Once
-	closeErr error
+	pool       *scheduler.Pool
+	unexamined *os.File  // until its kind has chosen the pool
+	closer     io.Closer // may be nil
+	closing    sync.Once
+	closeErr   error
 }
 
 func (b *blocking) call(t *scheduler.Task, fn func() error) error {
+	if b.unexamined != nil && b.pool == nil {
+		b.choosePool(t)
+	}
 	ctx := t.Context()
 	if b.interruptible() {
 		defer context.AfterFunc(ctx, func() { b.close(context.Cause(ctx)) })()
@@ -117,6 +140,20 @@ func (b *blocking) call(t *scheduler.Task, fn func() error) error {
 		return cmp.Or(t.Err(), err)
 	}
 	return nil
+}
+
+// choosePool bounds the calls on a regular file, as each holds a thread. Other files may wait on a peer, and would starve those.
+func (b *blocking) choosePool(t *scheduler.Task) {
+	file, loop := b.unexamined, seam.Open(t.Loop())
+	b.unexamined = nil
+	var info os.FileInfo
+	err := loop.CarryOn(context.Background(), t, closings, func() (err error) {
+		info, err = file.Stat()
+		return err
+	})
+	if err == nil && info.Mode().IsRegular() {
+		b.pool = loop.FilePool()
+	}
 }
 
 // interruptible reports whether Close is safe during a call. An encoder's, for one, is not.
@@ -129,7 +166,7 @@ func (b *blocking) interruptible() bool {
 	}
 }
 
-// closings keeps the end of a pipeline from waiting behind the calls of a busy pool.
+// closings keeps the start and the end of a pipeline from waiting behind the calls of a busy pool.
 var closings, _ = scheduler.NewPool(scheduler.PoolConfig{Name: "rota/closing"})
 
 func (b *blocking) finish(t *scheduler.Task, cause error) error {
@@ -143,14 +180,5 @@ func (b *blocking) finish(t *scheduler.Task, cause error) error {
 }
 
 func (b *blocking) close(cause error) {
-	b.closing.Do(func() {
-		if tcp, ok := b.closer.(*net.TCPConn); ok && cause != nil {
-			_ = tcp.SetLinger(0) // failing that, the peer gets a FIN
-		}
-		if pipe, ok := b.closer.(interface{ CloseWithError(error) error }); ok {
-			b.closeErr = pipe.CloseWithError(cause)
-		} else {
-			b.closeErr = b.closer.Close()
-		}
-	})
+	b.closing.Do(func() { b.closeErr = closeWith(b.closer, cause) })
 }

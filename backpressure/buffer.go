@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/internal/await"
 	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
@@ -33,6 +34,7 @@ type Buffer[T any] struct {
 	refusal        error // why writes fail
 	arrivals, room await.Signal
 	onDrain        func()
+	lent           []byte // in debug mode, what Next last returned
 }
 
 // NewBuffer returns an empty buffer on l, or what is wrong with marks.
@@ -105,6 +107,7 @@ func (b *Buffer[T]) End(_ *scheduler.Task, cause error) error {
 
 // Next awaits the oldest value. If t is cancelled, nothing is consumed.
 func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
+	b.endLoan()
 	if err := b.arrivals.Until(t, func() bool { return b.values.Len() > 0 || b.end != nil }); err != nil {
 		return v, err
 	}
@@ -112,6 +115,9 @@ func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
 		return v, b.end
 	}
 	v = b.values.Pop()
+	if p, borrowed := any(&v).(*[]byte); borrowed && seam.Open(b.loop).Debug() {
+		b.lent = *p
+	}
 	size, _ := length(v)
 	b.level, b.bytes = b.level-max(size, 1), b.bytes-size
 	b.account.Moved(size + b.slotSize())
@@ -122,7 +128,15 @@ func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
 }
 
 // Stop drops what is queued. Writes then fail with cause, or with [ErrClosed] if that is nil.
-func (b *Buffer[T]) Stop(_ *scheduler.Task, cause error) { b.drop(cause) }
+func (b *Buffer[T]) Stop(_ *scheduler.Task, cause error) {
+	b.endLoan()
+	b.drop(cause)
+}
+
+func (b *Buffer[T]) endLoan() {
+	buffer.Poison(b.lent)
+	b.lent = nil
+}
 
 func (b *Buffer[T]) drop(cause error) {
 	b.end = nil

@@ -23,7 +23,8 @@
 //
 // A []byte from Next is valid until the next call on that source, and one given
 // to Send until Send returns. Stages that queue a []byte copy it. Values of
-// every other type are handed over for good.
+// every other type are handed over for good. Debug mode overwrites what a source
+// lent when its time is up.
 //
 // # Goroutines
 //

@@ -62,7 +62,7 @@ func (s *transformed[In, Out]) Stop(t *scheduler.Task, cause error) {
 	defer s.from.Stop(t, cause)
 	if s.misuse == nil {
 		s.unwatch()
-		s.output.drop(cause)
+		s.output.Stop(t, cause)
 	}
 	s.crew.cancel(cause)
 	if s.crew.join(t); s.stage.Close != nil {

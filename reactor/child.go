@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/await"
@@ -18,6 +19,9 @@ import (
 
 // maxChildren is for all loops together. Each child holds a thread, and Go ends a program at 10,000.
 const maxChildren = 1024
+
+// exitLag is how long after the end of its output a child's exit is taken for the reason.
+const exitLag = time.Second
 
 var children atomic.Int64
 
@@ -33,8 +37,8 @@ type Child struct {
 	// longer reads, and a cause then kills nothing.
 	Stdin backpressure.Sink[[]byte]
 	// Stdout pauses the child while it is not read. It ends with what the child had
-	// written when it exited, whatever its status. A cancelled Next consumes
-	// nothing, and Stop breaks the pipe.
+	// written when it exited, whatever its status, but with an error if it was killed
+	// or crashed. A cancelled Next consumes nothing, and Stop breaks the pipe.
 	Stdout backpressure.Source[[]byte]
 	// Stderr is like Stdout from its first Next on. Until then it pauses nothing,
 	// and keeps only the last 64 KiB.
@@ -47,6 +51,7 @@ type Child struct {
 	exited         bool
 	status         error // what cmd.Wait returned
 	killedFor      error
+	signalled      atomic.Bool // through Signal
 }
 
 // Spawn awaits the start of cmd, which no shell interprets. It is loop-only. It fails
@@ -54,7 +59,8 @@ type Child struct {
 // If it fails, or t is cancelled, nothing is left running.
 //
 // Spawn takes cmd over. Its Stdin, Stdout and Stderr become the child's streams if
-// they are nil; others are used from goroutines, and must not block for ever.
+// they are nil; others are used from goroutines, and must not block for ever. If such
+// a Stdin fails, the child is killed.
 func Spawn(t *scheduler.Task, cmd *exec.Cmd) (*Child, error) {
 	return spawn(t, cmd, unsetStreams(cmd))
 }
@@ -99,7 +105,9 @@ func (c *Child) start(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring
 	}
 	ctx, deliver := t.Context(), seam.Open(c.loop).Reserve()
 	record := seam.Open(c.loop).Resources().Begin(resource.Child, cmd.Path)
+	input := watchInput(cmd)
 	started := func(process *subprocess.Process, err error) {
+		input.process <- process
 		deliver(func() {
 			c.process, result = process, err
 			c.changes.Wake()
@@ -110,6 +118,7 @@ func (c *Child) start(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring
 		return subprocess.Run(ctx, cmd, wiring, started)
 	}, func(status error) {
 		c.exited, c.status = true, status
+		c.killedFor = cmp.Or(c.killedFor, input.failure())
 		record.End()
 	})
 	c.changes.Outlast(t, func() bool { return c.process != nil || c.exited })
@@ -134,7 +143,10 @@ func (c *Child) PID() int { return c.process.PID() }
 
 // Signal sends sig to the child, and not to its group. It is safe from any goroutine,
 // and does not await. After the exit it returns [os.ErrProcessDone]. Windows has only [os.Kill].
-func (c *Child) Signal(sig os.Signal) error { return c.process.Signal(sig) }
+func (c *Child) Signal(sig os.Signal) error {
+	c.signalled.Store(true)
+	return c.process.Signal(sig)
+}
 
 // Wait awaits the child's exit. It returns nil for status 0, and for another status or
 // a signal an [*exec.ExitError], which holds the end of an unread Stderr. It is loop-only,
@@ -156,6 +168,26 @@ func (c *Child) Wait(t *scheduler.Task) error {
 	default:
 		return fmt.Errorf("%w (%w)", c.killedFor, c.status)
 	}
+}
+
+// crash follows the end of the output, and returns an error if a signal that nobody here sent had cut that short.
+func (c *Child) crash(t *scheduler.Task) error {
+	// A pipe closes just before the exit is known. The wait is bounded, as a child may close it and live on.
+	if !c.exited {
+		late := false
+		timer := c.loop.SetTimeout(exitLag, func() {
+			late = true
+			c.changes.Wake()
+		})
+		defer timer.Stop()
+		if err := c.changes.Until(t, func() bool { return c.exited || late }); err != nil {
+			return err
+		}
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](c.status); ok && !exit.Exited() && !c.signalled.Load() {
+		return fmt.Errorf("the child was killed: %w", cmp.Or(c.killedFor, c.status))
+	}
+	return nil
 }
 
 // awaitOrKill is for what the child's exit is sure to bring about.

@@ -3,9 +3,13 @@ package reactor
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
+	"sync/atomic"
 	"syscall"
 
+	"github.com/rota/rota/internal/subprocess"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -58,4 +62,34 @@ func (in *childInput) End(t *scheduler.Task, cause error) (err error) {
 	in.ended = true
 	in.child.aside(in.pipe.Close, func(error) {}) // the exit may have closed it first
 	return err
+}
+
+// inputReader is a command's own Stdin. It kills the child when it fails, before os/exec closes the pipe.
+type inputReader struct {
+	from    io.Reader
+	process chan *subprocess.Process // gets one value, at the start
+	err     atomic.Pointer[error]
+}
+
+func watchInput(cmd *exec.Cmd) *inputReader {
+	in := &inputReader{from: cmd.Stdin, process: make(chan *subprocess.Process, 1)}
+	if _, inherited := cmd.Stdin.(*os.File); cmd.Stdin != nil && !inherited {
+		cmd.Stdin = in
+	}
+	return in
+}
+
+func (in *inputReader) Read(p []byte) (int, error) {
+	n, err := in.from.Read(p)
+	if err != nil && err != io.EOF && in.err.CompareAndSwap(nil, new(err)) {
+		(<-in.process).Kill()
+	}
+	return n, err
+}
+
+func (in *inputReader) failure() error {
+	if err := in.err.Load(); err != nil {
+		return *err
+	}
+	return nil
 }

@@ -2,11 +2,14 @@ package reactor
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
+	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/subprocess"
 	"github.com/rota/rota/scheduler"
 )
@@ -26,11 +29,13 @@ type childOutput struct {
 	reading bool
 	take    func([]byte) // set while it flows
 	unread  []byte
+	lent    []byte // in debug mode, a copy of what Next last returned
 	end     error
 }
 
 func (o *childOutput) Next(t *scheduler.Task) ([]byte, error) {
 	o.take = nil
+	o.endLoan()
 	err := o.child.changes.Until(t, func() bool {
 		if len(o.unread) == 0 {
 			o.read()
@@ -42,15 +47,32 @@ func (o *childOutput) Next(t *scheduler.Task) ([]byte, error) {
 	}
 	if data := o.unread; len(data) > 0 {
 		o.unread = nil
-		return data, nil
+		return o.lend(data), nil
+	}
+	if o == o.child.stdout && errors.Is(o.end, io.EOF) {
+		return nil, cmp.Or(o.child.crash(t), o.end)
 	}
 	return nil, o.end
+}
+
+func (o *childOutput) lend(p []byte) []byte {
+	if !seam.Open(o.child.loop).Debug() {
+		return p
+	}
+	o.lent = bytes.Clone(p)
+	return o.lent
+}
+
+func (o *childOutput) endLoan() {
+	buffer.Poison(o.lent)
+	o.lent = nil
 }
 
 func (o *childOutput) Stop(_ *scheduler.Task, cause error) {
 	if cause != nil {
 		o.child.kill(cause)
 	}
+	o.endLoan()
 	o.unread, o.end = nil, errOutputStopped
 	o.child.aside(func() error { o.pipe.Close(); return nil }, func(error) {})
 }

@@ -64,6 +64,15 @@ var roles = map[string]func(args []string) error{
 		os.Exit(number(args[2]))
 		return nil
 	},
+	"save": saveRole,
+	"crash": func([]string) error {
+		fmt.Print("a fragment")
+		return errors.Join(syscall.Kill(os.Getpid(), syscall.SIGKILL), idle())
+	},
+	"mute": func([]string) error {
+		os.Stdout.Close()
+		return idle()
+	},
 	"flood": func([]string) (err error) {
 		for block := numbered(4096); err == nil; {
 			_, err = os.Stdout.Write(block)

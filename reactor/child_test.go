@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/rota/rota/backpressure"
@@ -330,6 +331,55 @@ func TestCutInputKillsTheChildBeforeItSeesAnEnd(t *testing.T) {
 		err := child.Wait(p.t)
 		p.wantErr(err, errGaveUp)
 		p.wantSignal(err, syscall.SIGKILL)
+	})
+}
+
+func TestCommandsOwnInputThatFailsKillsTheChildBeforeItSeesAnEnd(t *testing.T) {
+	asParent(t, func(p parentTask) {
+		cmd := role("cat")
+		cmd.Stdin = io.MultiReader(strings.NewReader("a fragment"), iotest.ErrReader(errGaveUp))
+		_, _, err := reactor.Output(p.t, cmd, 100)
+		p.wantErr(err, errGaveUp)
+		p.wantSignal(err, syscall.SIGKILL)
+	})
+}
+
+func TestOutputOfAChildThatCrashedEndsWithAnError(t *testing.T) {
+	asParent(t, func(p parentTask) {
+		got, err := io.ReadAll(backpressure.NewReader(p.t, p.spawn(role("crash")).Stdout))
+		p.wantSame(got, []byte("a fragment"))
+		p.wantSignal(err, syscall.SIGKILL)
+
+		asked := p.spawnReady(role("idle"))
+		p.Must(asked.Signal(syscall.SIGTERM))
+		p.wantStream(asked.Stdout, nil)
+	})
+}
+
+func TestOutputEndsThoughItsChildLivesOn(t *testing.T) {
+	err := onLoop(func(t *scheduler.Task) error {
+		child, err := reactor.Spawn(t, role("mute"))
+		if err == nil {
+			_, err = child.Stdout.Next(t)
+		}
+		return err
+	})
+	if !errors.Is(err, io.EOF) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDebugModeOverwritesAChildsBorrowedOutput(t *testing.T) {
+	t.Setenv("ROTA_DEBUG", "on")
+	asParent(t, func(p parentTask) {
+		child := p.spawn(role("idle"))
+		kept, err := child.Stdout.Next(p.t)
+		p.Must(err)
+		p.wantSame(kept, []byte("ready"))
+		child.Stdout.Stop(p.t, nil)
+		if string(kept) == "ready" {
+			p.Error("the bytes are intact")
+		}
 	})
 }
 
