@@ -86,7 +86,7 @@ func (c *conn) answer(callback gnet.AsyncCallback, err error) {
 func (c *conn) post(size int, fn func()) error {
 	c.queued.Add(1)
 	err := c.loop.post(size, c.call(func() {
-		c.queued.Add(-1)
+		defer c.queued.Add(-1) // not sooner, or another goroutine's Write could overtake fn
 		fn()
 	}))
 	if err != nil {

@@ -26,6 +26,13 @@ func (c *conn) CloseWithCallback(callback gnet.AsyncCallback) error {
 	}
 }
 
+// closeLater is close for any goroutine.
+func (c *conn) closeLater(cause error) {
+	if !c.closeQueued.Swap(true) {
+		_ = c.loop.deliver(c.call(func() { c.close(cause) })) // a loop that has ended has closed it
+	}
+}
+
 // close is finish, unless the connection is already ending for a reason of its own.
 func (c *conn) close(cause error) {
 	if !c.over() {
@@ -61,7 +68,7 @@ func (c *conn) isolate(fn func()) { seam.Open(c.loop.rota.Loop).Invoke(seam.Func
 
 func (c *conn) closeSocket() {
 	c.finished.Store(true)
-	c.context = nil
+	c.context.Store(nil)
 	if c.resetOnClose.Load() {
 		c.raw.Flush()
 		c.socket.Abort(nil)

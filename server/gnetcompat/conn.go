@@ -18,7 +18,7 @@ type conn struct {
 	raw           *reactor.Conn
 	loop          *eventLoop
 	local, remote net.Addr // kept, since OnClose may ask after the socket has gone
-	context       any
+	context       atomic.Pointer[any]
 
 	inbound
 	held                        []gnet.AsyncCallback // of accepted writes, until there is room for more
@@ -37,8 +37,14 @@ type conn struct {
 	owesOutput bool // some was unsent when OnClose returned
 }
 
-func (c *conn) Context() any              { return c.context }
-func (c *conn) SetContext(context any)    { c.context = context }
+func (c *conn) Context() any {
+	if context := c.context.Load(); context != nil {
+		return *context
+	}
+	return nil
+}
+
+func (c *conn) SetContext(context any)    { c.context.Store(&context) }
 func (c *conn) LocalAddr() net.Addr       { return c.local }
 func (c *conn) RemoteAddr() net.Addr      { return c.remote }
 func (c *conn) EventLoop() gnet.EventLoop { return c.loop }

@@ -9,10 +9,9 @@
 // A worker is what gnet calls an event loop. By default gnet has one and Rota has
 // one for each core, so keep to one unless the handler ran with gnet's Multicore.
 //
-// The handler's [gnet.Conn] keeps gnet's rules. AsyncWrite, AsyncWritev, Wake, Close,
-// CloseWithCallback, the deadlines and the socket options are safe from any
-// goroutine. The rest is loop-only, and nothing awaits. Bytes from Peek and Next
-// are borrowed until the running callback returns.
+// The handler's [gnet.Conn] is safe from any goroutine, and nothing awaits. Off its loop, a Write is
+// queued, and reading the input is an error. Bytes from Peek and Next are borrowed until
+// the running callback returns, when debug mode overwrites them.
 //
 // # What changes
 //

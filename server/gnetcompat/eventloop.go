@@ -45,6 +45,9 @@ func (l *eventLoop) Close(c gnet.Conn) error {
 	if !ok || own.loop != l {
 		return fmt.Errorf("%w: the connection is not this event loop's", gneterrors.ErrInvalidNetConn)
 	}
+	if !l.onLoop() {
+		return own.Close()
+	}
 	own.close(nil)
 	return nil
 }
@@ -60,6 +63,8 @@ func (*eventLoop) Enroll(context.Context, net.Conn) (<-chan gnet.RegisteredResul
 func (*eventLoop) Schedule(context.Context, gnet.Runnable, time.Duration) error {
 	return gneterrors.ErrUnsupportedOp
 }
+
+func (l *eventLoop) onLoop() bool { return seam.Open(l.rota.Loop).OnLoop() }
 
 // post queues j, which holds size bytes, from any goroutine. One call may be larger than the limit.
 func (l *eventLoop) post(size int, j *job) error {

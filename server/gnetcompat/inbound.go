@@ -1,6 +1,7 @@
 package gnetcompat
 
 import (
+	"errors"
 	"io"
 	"sync"
 
@@ -9,7 +10,9 @@ import (
 	"github.com/rota/rota/internal/seam"
 )
 
-// inbound is a [gnet.Reader] of the input that the handler has not consumed. That is
+var errReadOffLoop = errors.New("gnetcompat: only a connection's own loop can read its input: copy the bytes in OnTraffic, or call Wake")
+
+// inbound is the input that the handler has not consumed. That is
 // all in one field or the other, so Peek never copies, and nor does a whole message.
 type inbound struct {
 	borrowed []byte   // for one OnTraffic
@@ -19,6 +22,7 @@ type inbound struct {
 type backlog struct {
 	buffer.Input
 	account budget.Account
+	lent    [][]byte // in debug mode, what Peek has returned
 }
 
 var backlogs = sync.Pool{New: func() any { return new(backlog) }}
@@ -47,47 +51,75 @@ func (in *inbound) skip(n int) {
 	}
 }
 
-func (in *inbound) InboundBuffered() int {
-	if in.backlog == nil {
-		return len(in.borrowed)
+// mayRead logs the mistake too, as gnet's handlers seldom look at these errors.
+func (c *conn) mayRead() error {
+	if c.loop.onLoop() {
+		return nil
 	}
-	return in.backlog.Len()
+	return seam.Open(c.loop.rota.Loop).LogMistake(errReadOffLoop)
+}
+
+func (c *conn) InboundBuffered() int {
+	switch {
+	case c.mayRead() != nil:
+		return 0
+	case c.backlog == nil:
+		return len(c.borrowed)
+	default:
+		return c.backlog.Len()
+	}
 }
 
 // Peek takes an n that is not positive to mean everything, as do Next and Discard.
-func (in *inbound) Peek(n int) ([]byte, error) {
-	switch unread := in.unread(); {
-	case n > len(unread):
-		return nil, io.ErrShortBuffer
-	case n > 0:
-		return unread[:n:n], nil
-	default:
-		return unread, nil
+func (c *conn) Peek(n int) ([]byte, error) {
+	if err := c.mayRead(); err != nil {
+		return nil, err
 	}
+	p := c.unread()
+	if n > len(p) {
+		return nil, io.ErrShortBuffer
+	}
+	if n > 0 {
+		p = p[:n:n]
+	}
+	if c.backlog != nil && seam.Open(c.loop.rota.Loop).Debug() { // the TCP handler sees to the other bytes
+		c.backlog.lent = append(c.backlog.lent, p)
+	}
+	return p, nil
 }
 
-func (in *inbound) Next(n int) ([]byte, error) {
-	p, err := in.Peek(n)
-	in.skip(len(p))
+func (c *conn) Next(n int) ([]byte, error) {
+	p, err := c.Peek(n)
+	if err == nil {
+		c.skip(len(p))
+	}
 	return p, err
 }
 
-func (in *inbound) Discard(n int) (int, error) {
-	p, err := in.Next(min(n, in.InboundBuffered()))
+func (c *conn) Discard(n int) (int, error) {
+	p, err := c.Next(min(n, c.InboundBuffered()))
 	return len(p), err
 }
 
-func (in *inbound) Read(p []byte) (int, error) {
-	n := copy(p, in.unread())
-	if in.skip(n); n == 0 && len(p) > 0 {
+func (c *conn) Read(p []byte) (int, error) {
+	if err := c.mayRead(); err != nil {
+		return 0, err
+	}
+	n := copy(p, c.unread())
+	c.skip(n)
+	if n == 0 && len(p) > 0 {
 		return 0, io.ErrShortBuffer
 	}
 	return n, nil
 }
 
-func (in *inbound) WriteTo(w io.Writer) (int64, error) {
-	n, err := w.Write(in.unread())
-	in.skip(n)
+func (c *conn) WriteTo(w io.Writer) (int64, error) {
+	p, err := c.Peek(-1)
+	if err != nil {
+		return 0, err
+	}
+	n, err := w.Write(p)
+	c.skip(n)
 	return int64(n), err
 }
 
@@ -104,13 +136,25 @@ func (c *conn) keepInput() {
 	if c.borrowed = nil; c.backlog == nil {
 		return
 	}
-	if c.backlog.Recycle(); c.backlog.Len() > 0 {
+	c.backlog.endLoans()
+	if c.backlog.Len() > 0 {
 		c.backlog.account.Set(seam.Open(c.loop.rota.Loop).Ledger(), (*inputHolder)(c), c.backlog.Cap())
 		return
 	}
 	c.backlog.account.Release()
 	backlogs.Put(c.backlog)
 	c.backlog = nil
+}
+
+func (b *backlog) endLoans() {
+	if b.lent != nil {
+		b.Abandon() // which moves what was peeked at, and is still unconsumed, out of the way
+		for _, p := range b.lent {
+			buffer.Poison(p)
+		}
+		b.lent = nil
+	}
+	b.Recycle()
 }
 
 // inputHolder keeps Evict off the connection that handlers see.

@@ -1,6 +1,7 @@
 package gnetcompat
 
 import (
+	"bytes"
 	"io"
 	"net"
 
@@ -12,6 +13,9 @@ import (
 
 // Write ends the connection if it fails, as under gnet, so that no stream goes on with a gap in it.
 func (c *conn) Write(p []byte) (int, error) {
+	if !c.loop.onLoop() {
+		return c.writeOffLoop(p)
+	}
 	if !c.finished.Load() && c.writeDeadline.passed() {
 		c.fail(reactor.ErrWriteTimeout)
 		return 0, reactor.ErrWriteTimeout
@@ -23,6 +27,9 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 func (c *conn) Writev(parts [][]byte) (total int, err error) {
+	if !c.loop.onLoop() {
+		return c.writeOffLoop(bytes.Join(parts, nil))
+	}
 	for _, p := range parts {
 		if _, err := c.Write(p); err != nil {
 			return total, err
@@ -32,11 +39,30 @@ func (c *conn) Writev(parts [][]byte) (total int, err error) {
 	return total, nil
 }
 
+// writeOffLoop goes behind any asynchronous calls that are queued.
+func (c *conn) writeOffLoop(p []byte) (n int, err error) {
+	if c.finished.Load() || c.closeQueued.Load() {
+		return 0, net.ErrClosed
+	}
+	if c.queued.Load() > 0 {
+		err = c.AsyncWrite(p, nil)
+	} else {
+		_, err = c.socket.Write(p) // which the loop takes before its own next write or close
+	}
+	if err != nil {
+		c.closeLater(err)
+		return 0, err
+	}
+	return len(p), nil
+}
+
 func (c *conn) ReadFrom(r io.Reader) (int64, error) { return buffer.Copy(c, r) }
 
 func (c *conn) Flush() error {
-	c.raw.Flush()
-	if c.closing() {
+	if c.loop.onLoop() { // otherwise the loop sends each write as it takes it
+		c.raw.Flush()
+	}
+	if c.finished.Load() || c.loop.onLoop() && c.closing() {
 		return net.ErrClosed
 	}
 	return nil

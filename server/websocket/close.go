@@ -40,7 +40,11 @@ var errInternal = &CloseError{Code: int(ws.StatusInternalServerError)}
 // be sent becomes 1011. reason is cut to 123 bytes. Further calls do nothing.
 func (c *Conn[S]) Close(code int, reason string) {
 	e := &CloseError{code, reason}
-	c.beginClosing(e, e)
+	if c.onLoop() {
+		c.beginClosing(e, e)
+	} else if !c.closeQueued.Swap(true) {
+		seam.Open(c.raw().Loop().Loop).Deliver(seam.Func(func() { c.beginClosing(e, e) }))
+	}
 }
 
 func (c *Conn[S]) beginClosing(e *CloseError, cause error) {
@@ -74,8 +78,10 @@ func (c *Conn[S]) sendClose(e *CloseError) {
 
 // sendLast sends the Close frame, which nothing may follow.
 func (c *Conn[S]) sendLast(body []byte) {
+	c.sending.Lock()
+	defer c.sending.Unlock()
 	if !c.closeSent {
-		_, _ = c.send(ws.OpClose, body) // the handler's Close hears of a failure
+		_, _ = c.writeFrame(ws.OpClose, body) // the handler's Close hears of a failure
 		c.closeSent = true
 		seam.Open(c.tcp).UnsubscribeAll()
 	}
@@ -121,7 +127,7 @@ func (c *Conn[S]) handlerFailed(err error) {
 
 // isAftermath reports whether err only says that this connection, and not some other, had ended.
 func (c *Conn[S]) isAftermath(err error) bool {
-	over := c.closeSent || seam.Open(c.raw().Loop()).Closing(c.raw())
+	over := c.closeSent || c.closeQueued.Load() || seam.Open(c.raw().Loop()).Closing(c.raw())
 	return over && (errors.Is(err, reactor.ErrClosed) || errors.Is(err, context.Canceled))
 }
 
@@ -145,7 +151,9 @@ func (c *Conn[S]) closed(cause error) {
 	if cause == nil && !c.closeSent {
 		cause = io.ErrUnexpectedEOF
 	}
+	c.sending.Lock()
 	c.closeSent, c.discarding = true, true
+	c.sending.Unlock()
 	c.dropPartial()
 	if c.endpoint.Close != nil {
 		c.endpoint.Close(c, cmp.Or(c.cause, cause))

@@ -3,8 +3,11 @@ package websocket
 import (
 	"crypto/tls"
 	"net"
+	"sync"
+	"sync/atomic"
 
 	"github.com/gobwas/ws"
+	"github.com/valyala/bytebufferpool"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/seam"
@@ -13,9 +16,8 @@ import (
 	"github.com/rota/rota/server"
 )
 
-// Conn is a WebSocket. It is loop-only: any handler or callback on its worker may send to
-// it or close it, and other goroutines publish to a topic. It is never reused, so one
-// that is kept after it closed only gives errors.
+// Conn is a WebSocket. Any goroutine may send to it or close it, and never waits for the loop. State,
+// Subscribe and awaits belong to its loop. It is never reused, so one that is kept after it closed only gives errors.
 type Conn[S any] struct {
 	// State is the handler's own, and starts as what Accept returned.
 	State S
@@ -27,6 +29,9 @@ type Conn[S any] struct {
 	cause       error
 	timer       *scheduler.Timer // for the next step in closing
 
+	sending     sync.Mutex  // keeps frames apart, and guards closeSent against other goroutines
+	closeQueued atomic.Bool // another goroutine has called Close
+
 	handling   bool // Open or Message is running
 	draining   bool
 	closeSent  bool // nothing more may be sent
@@ -34,11 +39,15 @@ type Conn[S any] struct {
 }
 
 func connOf[S any](tcp *server.Conn[Conn[S]]) *Conn[S] {
-	tcp.State.tcp = tcp
+	if tcp.State.tcp == nil { // only once, as other goroutines read it
+		tcp.State.tcp = tcp
+	}
 	return &tcp.State
 }
 
 func (c *Conn[S]) raw() *reactor.Conn { return seam.Open(c.tcp).Raw }
+
+func (c *Conn[S]) onLoop() bool { return seam.Open(c.raw().Loop().Loop).OnLoop() }
 
 // Send queues a copy of m. It never awaits. more is false once the output has passed the
 // high watermark: m was still accepted, but the caller should wait for drain. Text that is
@@ -53,8 +62,25 @@ func (c *Conn[S]) Send(m Message) (more bool, err error) {
 }
 
 func (c *Conn[S]) send(op ws.OpCode, payload []byte) (more bool, err error) {
-	if c.closeSent {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if c.closeSent || c.closeQueued.Load() {
 		return false, reactor.ErrClosed
+	}
+	return c.writeFrame(op, payload)
+}
+
+var frameBuffers bytebufferpool.Pool
+
+func (c *Conn[S]) writeFrame(op ws.OpCode, payload []byte) (more bool, err error) {
+	if !c.onLoop() { // in one write, or the loop could put a published message after the header
+		buf := frameBuffers.Get()
+		defer frameBuffers.Put(buf)
+		if buf.B, err = appendHeader(buf.B, op, len(payload)); err != nil {
+			return false, err
+		}
+		buf.B = append(buf.B, payload...)
+		return c.tcp.Write(buf.B)
 	}
 	if err := writeHeader((*output[S])(c), op, len(payload)); err != nil {
 		return false, err
@@ -71,7 +97,7 @@ func (o *output[S]) Write(p []byte) (int, error) {
 
 // WaitDrain is [server.Conn.WaitDrain].
 func (c *Conn[S]) WaitDrain(t *scheduler.Task) error {
-	if c.closeSent {
+	if c.onLoop() && c.closeSent {
 		return reactor.ErrClosed
 	}
 	return c.tcp.WaitDrain(t)
@@ -80,7 +106,7 @@ func (c *Conn[S]) WaitDrain(t *scheduler.Task) error {
 // Subscribe has each message that is published to topic sent as text, or as
 // [Handler.BinaryTopics] says, until Unsubscribe or the start of closing.
 func (c *Conn[S]) Subscribe(topics *server.Topics, topic string) error {
-	if c.closeSent {
+	if c.onLoop() && c.closeSent {
 		return reactor.ErrClosed
 	}
 	return c.tcp.Subscribe(topics, topic)

@@ -7,6 +7,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
@@ -85,15 +86,19 @@ func (c *Conn[S]) receiveData(header ws.Header, payload []byte) {
 }
 
 func (c *Conn[S]) dropPartial() {
-	if c.partial != nil {
-		c.partial.account.Release()
-		c.partial = nil
+	if c.partial == nil {
+		return
 	}
+	if seam.Open(c.raw().Loop().Loop).Debug() {
+		buffer.Poison(c.partial.Data) // the TCP handler sees to a message of one frame
+	}
+	c.partial.account.Release()
+	c.partial = nil
 }
 
 func (c *Conn[S]) deliver(m Message) {
 	switch {
-	case c.discarding:
+	case c.discarding || c.closeQueued.Load():
 	case !m.Binary && !utf8.Valid(m.Data):
 		c.fail(&CloseError{int(ws.StatusInvalidFramePayloadData), "the text is not valid UTF-8"})
 	case c.endpoint.Message == nil:

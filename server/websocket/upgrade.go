@@ -16,18 +16,19 @@ func (e *endpoint[S]) upgrade(w *server.Response, r *server.Request) (err error)
 	if err := e.check(w, r); err != nil {
 		return err
 	}
-	c := Conn[S]{endpoint: e, subprotocol: e.chooseSubprotocol(r)}
+	var state S
+	subprotocol := e.chooseSubprotocol(r)
 	if e.Accept != nil {
-		if c.State, err = e.Accept(w, r); err != nil || w.Committed() {
+		if state, err = e.Accept(w, r); err != nil || w.Committed() {
 			return err
 		}
 	}
 	sum := sha1.Sum([]byte(r.Header("Sec-WebSocket-Key") + keySuffix))
 	w.Header().Set("Sec-WebSocket-Accept", base64.StdEncoding.EncodeToString(sum[:]))
-	if c.subprotocol != "" {
-		w.Header().Set("Sec-WebSocket-Protocol", c.subprotocol)
+	if subprotocol != "" {
+		w.Header().Set("Sec-WebSocket-Protocol", subprotocol)
 	}
-	return e.protocol.Switch(w, r, c)
+	return e.protocol.Switch(w, r, Conn[S]{State: state, endpoint: e, subprotocol: subprotocol})
 }
 
 func (e *endpoint[S]) check(w *server.Response, r *server.Request) error {
