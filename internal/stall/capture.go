@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rota/rota/internal/procs"
 	"github.com/rota/rota/internal/vitals"
 )
 
@@ -35,7 +36,7 @@ func capture(label string) goroutines {
 		return nil
 	}
 	defer captures.Unlock()
-	began := vitals.Uptime()
+	began, cpu := vitals.Uptime(), procs.CPU()
 	owed := captures.restUntil - began
 	if owed < 0 || began < captures.lastAt { // each simulation has a clock of its own
 		owed = 0
@@ -45,7 +46,9 @@ func capture(label string) goroutines {
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder does not fail
 	found := parse(profile.String(), label)
-	captures.lastAt, captures.restUntil = began, began+owed+min(restFactor*(vitals.Uptime()-began), longestRest)
+	// Time in which the process did not run is no cost. A busy machine would otherwise get no stacks, when it most needs them.
+	cost := min(vitals.Uptime()-began, procs.CPU()-cpu)
+	captures.lastAt, captures.restUntil = began, began+owed+min(restFactor*cost, longestRest)
 	return found
 }
 

@@ -13,6 +13,7 @@ import (
 type stack struct {
 	text, callback string
 	waiting        bool // and not computing
+	inKernel       bool // it waits in a system call, where it may also just lack a processor
 }
 
 // frames has the innermost first.
@@ -72,6 +73,7 @@ func (f frames) describe() (s stack) {
 		return s
 	}
 	s.waiting = f.waiting()
+	s.inKernel = s.waiting && f[0].Function != "runtime.gopark"
 	if root := slices.IndexFunc(f, func(frame runtime.Frame) bool { return frame.Function == taskRoot || frame.Function == loopRoot }); root > 0 {
 		f = f[:root]
 	}

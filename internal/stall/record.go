@@ -123,11 +123,7 @@ func (r *Record) update(e *entry, s *suspect, ongoing bool) {
 	}
 }
 
-// starved leaves out what an earlier report covers, as one pause can be seen in several ways.
-func (r *Record) starved(s span) {
-	if s.from < r.starvedUntil {
-		return
-	}
+func (r *Record) recordStarved(s span) {
 	e := r.open(vitals.Starved, s.from)
 	r.mu.Lock()
 	e.Duration, r.starvedUntil = s.to-s.from, s.to

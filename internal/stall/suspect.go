@@ -45,24 +45,27 @@ func (s *suspect) note(since interval) {
 // cause blames the callback only if it would have taken half the threshold even with a processor to itself.
 func (s *suspect) cause(lasted, threshold time.Duration) vitals.Cause {
 	waited := lasted - max(s.stopped, 2*s.round)
-	if s.stack.waiting {
+	if s.stack.waiting && !s.stack.inKernel {
 		return blameIf(waited >= threshold/2, vitals.Blocked)
 	}
 	// Which thread is the loop's is not known, so it is taken to be the one that the kernel delayed most.
-	unhindered := lasted
+	var delayed time.Duration
 	if s.delays != nil {
-		unhindered -= procs.ReadDelays().LongestSince(s.delays)
+		delayed = procs.ReadDelays().LongestSince(s.delays)
+	}
+	// The kernel's delays leave out a suspension, so both are taken off.
+	if s.stack.inKernel {
+		return blameIf(waited-delayed >= threshold/2, vitals.Blocked)
 	}
 	if s.stack.text == "" && s.cpu < lasted/10 {
-		// A process that was stopped in the middle of a look leaves the watchdog no sign but the looks that it missed.
-		return blameIf(s.looks >= 2 && min(waited, unhindered) >= threshold/2, vitals.Blocked)
+		return blameIf(s.looks >= 2 && waited-delayed >= threshold/2, vitals.Blocked)
 	}
 	// In a crowd it gets a slice in each round, and even one with next to nothing to do can miss two.
 	share, missed := float64(timeSlice)/float64(max(s.round, timeSlice)), 2*max(s.round-2*timeSlice, 0)
 	if s.round >= crowded && s.cpu < lasted { // slices go by the clock, so they hold less when the process lacks a processor too
 		share *= float64(s.cpu) / float64(lasted)
 	}
-	return blameIf(min(s.cpu, unhindered, time.Duration(share*float64(lasted-missed))) >= threshold/2, vitals.Computing)
+	return blameIf(min(s.cpu, lasted-delayed, time.Duration(share*float64(lasted-missed))) >= threshold/2, vitals.Computing)
 }
 
 func blameIf(guilty bool, cause vitals.Cause) vitals.Cause {
@@ -96,7 +99,9 @@ func (w *Watchdog) follow(s *suspect, since interval) {
 	// Without a stack the cause is a guess, since other loops use the process's CPU time too. The first stack settles it.
 	firstStack := s.stack.text != "" && (s.stall == nil || s.stall.Stack == "")
 	if firstStack || s.stall == nil && (!ongoing || lasted >= patience) {
-		w.blame(s, s.cause(lasted, w.threshold))
+		evidence := *s
+		evidence.stopped += max(now-w.lookEnded(), 0) // which the next look will add for good
+		w.blame(s, evidence.cause(lasted, w.threshold))
 	}
 	if s.stall != nil {
 		w.update(s.stall, s, ongoing)
@@ -109,10 +114,9 @@ func (w *Watchdog) investigate(s *suspect) {
 	if route := w.meter.Route(); w.meter.Pulse() == s.pulse {
 		s.route = route
 		began := w.meter.Clock()
-		switch found := capture(w.label).running().describe(); {
-		case found.text == "":
-			s.stopped += w.meter.Clock() - began // a capture waits for a thread that the kernel is not running
-		case found.waiting || !s.stack.waiting || s.cpu > (began-s.began)/2: // or it was only between two waits
+		found := capture(w.label).running().describe()
+		betweenWaits := !found.waiting && s.stack.waiting && s.cpu <= (began-s.began)/2
+		if found.text != "" && !betweenWaits {
 			s.stack = found
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rota/rota/internal/vitals"
@@ -28,6 +29,7 @@ func TestALateStackCorrectsAGuessedCause(t *testing.T) {
 		s := &suspect{pulse: meter.Pulse(), cpu: time.Second}
 		w.blame(s, guess)
 		s.stack = stack{text: "main.hang", waiting: shown == vitals.Blocked}
+		w.measure() // with which a look begins
 		w.follow(s, interval{})
 		counts, recent := w.Read()
 		if len(recent) != 1 || recent[0].Cause != shown || !strings.Contains(log.String(), "cause="+string(shown)) {
@@ -64,4 +66,52 @@ func TestTimeBeforeACallbackBeganIsNoEvidence(t *testing.T) {
 	if s.note(interval{span{0, time.Second}, time.Second, time.Second}); s.cpu != 0 || s.stopped != 0 || s.round != 0 {
 		t.Errorf("got %+v", s)
 	}
+}
+
+// suspendedInALook runs test with a watchdog whose look began a second ago, in which the process used no processor.
+func suspendedInALook(t *testing.T, test func(*Watchdog, *vitals.LoopMeter)) {
+	synctest.Test(t, func(*testing.T) {
+		var meter vitals.LoopMeter
+		meter.Init(time.Now())
+		meter.Wake(0)
+		w := New(&meter, func() {}, 200*time.Millisecond, slog.New(slog.DiscardHandler))
+		w.timer = time.NewTimer(vitals.Never)
+		w.measure()
+		time.Sleep(time.Second)
+		test(w, &meter)
+	})
+}
+
+func TestASuspensionInTheMiddleOfALookIsReported(t *testing.T) {
+	suspendedInALook(t, func(w *Watchdog, _ *vitals.LoopMeter) {
+		w.lookAfter(w.lookEnded())
+		time.Sleep(w.period())
+		w.review(w.measure())
+		if counts, _ := w.Read(); counts[vitals.Starved] != 1 {
+			t.Errorf("the counts are %v", counts)
+		}
+	})
+}
+
+func TestASuspensionInTheMiddleOfALookBlamesNoCallback(t *testing.T) {
+	for name, shown := range map[string]stack{"no stack": {}, "a system call": {text: "write", waiting: true, inKernel: true}} {
+		suspendedInALook(t, func(w *Watchdog, meter *vitals.LoopMeter) {
+			s := &suspect{pulse: meter.Pulse(), looks: 2, stack: shown}
+			w.follow(s, interval{})
+			if s.stall != nil {
+				t.Errorf("with %s it was blamed: %+v", name, s.stall.Stall)
+			}
+		})
+	}
+}
+
+func TestAPauseThatOverlapsAReportedOneCountsFromWhereThatEnded(t *testing.T) {
+	suspendedInALook(t, func(w *Watchdog, _ *vitals.LoopMeter) {
+		for _, to := range []time.Duration{400, 410, 1000} {
+			w.starved(span{0, to * time.Millisecond})
+		}
+		if _, recent := w.Read(); len(recent) != 2 || recent[1].Duration != 600*time.Millisecond {
+			t.Errorf("got %+v", recent)
+		}
+	})
 }

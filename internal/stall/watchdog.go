@@ -32,13 +32,14 @@ type Watchdog struct {
 	// So it does these, when it ends a rest.
 	due, lastCPU atomic.Int64
 
-	mu       sync.Mutex // held for a whole look
-	closed   bool
-	lookedAt time.Duration
-	calls    uint32
-	suspect  *suspect // nil, or points to kept
-	kept     suspect
-	locks    lockWatch
+	mu        sync.Mutex // held for a whole look
+	closed    bool
+	lookedAt  time.Duration
+	cpuAtLook time.Duration
+	calls     uint32
+	suspect   *suspect // nil, or points to kept
+	kept      suspect
+	locks     lockWatch
 }
 
 type span struct{ from, to time.Duration }
@@ -84,7 +85,7 @@ func (v *watcher) Passed(p vitals.Pulse) {
 	w := (*Watchdog)(v)
 	if w.passedAt.Store(int64(w.meter.Clock())); p.Phase() == vitals.Asleep {
 		w.lastCPU.Store(int64(procs.CPU()))
-		w.lookIn(w.period())
+		w.lookAfter(w.meter.Clock())
 	}
 }
 
@@ -94,9 +95,10 @@ func (v *watcher) Overslept(from, to time.Duration) {
 	}
 }
 
-func (w *Watchdog) lookIn(d time.Duration) {
-	w.due.Store(int64(w.meter.Clock() + d))
-	w.timer.Reset(d)
+// lookAfter sets the next look for a period from now. It is late by however much more than a period it comes after from.
+func (w *Watchdog) lookAfter(from time.Duration) {
+	w.due.Store(int64(from + w.period()))
+	w.timer.Reset(w.period())
 }
 
 // close reports a stall that ended with the loop.
@@ -122,17 +124,31 @@ func (w *Watchdog) look() {
 		w.lookForDeadlock()
 	}
 	if active {
-		w.lookIn(w.period())
+		// Time that this look lost makes the next one late, or a suspension in the middle of it would leave no sign.
+		w.lookAfter(w.lookEnded())
+	}
+}
+
+// lookEnded returns the time now, less that since the look began in which the process did not run.
+func (w *Watchdog) lookEnded() time.Duration {
+	return min(w.lookedAt+procs.CPU()-w.cpuAtLook, w.meter.Clock())
+}
+
+// starved reports the part of s that no earlier report covers, as one pause can be seen in several ways.
+func (w *Watchdog) starved(s span) {
+	s.from = max(s.from, w.starvedUntil)
+	if s.to-s.from >= w.threshold {
+		w.recordStarved(s)
 	}
 }
 
 // lookForStall reports false if the loop is idle, and will itself ask for the next look.
 func (w *Watchdog) lookForStall() (active bool) {
+	since := w.measure()
 	if w.threshold <= 0 {
 		pulse := w.meter.Pulse()
 		return pulse.Phase() != vitals.Asleep || !w.meter.Mark(pulse)
 	}
-	since := w.measure()
 	w.review(since)
 	return w.suspect != nil || w.pickUp(since)
 }
@@ -147,7 +163,7 @@ type interval struct {
 func (w *Watchdog) measure() interval {
 	now, cpu := w.meter.Clock(), procs.CPU()
 	since := interval{span{w.lookedAt, now}, cpu - time.Duration(w.lastCPU.Swap(int64(cpu))), max(now-time.Duration(w.due.Load()), 0)}
-	w.lookedAt = now
+	w.lookedAt, w.cpuAtLook = now, cpu
 	return since
 }
 
