@@ -53,7 +53,7 @@ func OffloadTo[T any](t *Task, pool *Pool, fn func(context.Context) (T, error), 
 	}
 	ctx := t.Context()
 	err = t.awaitPool(ctx, pool, name, func() (err error) {
-		if pool.admitted.Load() > mostThreads && threadsBlocked() >= mostThreads {
+		if pool.lacksThread() {
 			pool.meter.Refuse(name)
 			return errNoThread
 		}

@@ -43,6 +43,7 @@ type Pool struct {
 	admitted atomic.Int64
 	firstUse sync.Once
 	meter    *vitals.PoolMeter
+	threads  int64 // how many may be blocked in the process
 }
 
 // NewPool returns a pool, which bounds one kind of call apart from the others.
@@ -64,7 +65,7 @@ func NewPool(cfg PoolConfig) (*Pool, error) {
 }
 
 func newPool(cfg PoolConfig) *Pool {
-	return &Pool{cfg: cfg, slots: semaphore.NewWeighted(int64(cfg.Size)), meter: vitals.PoolNamed(cfg.Name, cfg.Size, cfg.CPU)}
+	return &Pool{cfg: cfg, slots: semaphore.NewWeighted(int64(cfg.Size)), meter: vitals.PoolNamed(cfg.Name, cfg.Size, cfg.CPU), threads: mostThreads}
 }
 
 // start calls run on a goroutine once there is a slot, and then ended, whatever

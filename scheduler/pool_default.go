@@ -58,9 +58,13 @@ func (p *plumbing) SetBlockingPool(pool *Pool) { p.loop.pools.blocking = pool }
 
 var errNoThread = fmt.Errorf("%w: %d calls are blocked in the system or in C, each on a thread", ErrQueueFull, mostThreads)
 
-// threadsBlocked returns how many goroutines are in a system call or in C.
-func threadsBlocked() uint64 {
-	sample := []metrics.Sample{{Name: "/sched/goroutines/not-in-go:goroutines"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
+// lacksThread reports whether one more call could take the process to Go's limit on threads, which ends it.
+// Calls that wait for the network hold no thread, so any number of those can run.
+func (p *Pool) lacksThread() bool {
+	if int64(p.cfg.Size) <= p.threads || p.admitted.Load() <= p.threads {
+		return false
+	}
+	blocked := []metrics.Sample{{Name: "/sched/goroutines/not-in-go:goroutines"}}
+	metrics.Read(blocked)
+	return blocked[0].Value.Uint64() >= uint64(p.threads)
 }

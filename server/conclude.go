@@ -5,20 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/scheduler"
 )
-
-// bodyFields describe the body that a handler meant to send, and would mislead on an error's.
-var bodyFields = []string{
-	"Content-Type", "Content-Length", "Content-Encoding", "Content-Disposition",
-	"ETag", "Last-Modified", "Cache-Control", "Expires", "Location", "Trailer",
-}
 
 // conclude acts on the handler's result, without awaiting. It reports whether
 // the client gets a whole response; if not, the transport must let it tell.
 func (w *response) conclude(err error) (whole bool) {
+	if w.concluded {
+		if _, crashed := errors.AsType[*scheduler.PanicError](err); crashed {
+			_, _ = w.request.report(err) // the client has had its answer
+		}
+		return false
+	}
 	if w.accessLine != nil {
 		return w.concludeAndLog(err)
 	}
@@ -81,21 +81,30 @@ func (w *response) concludeBadly(err error) (whole bool) {
 	}
 }
 
-// refuse keeps the handler's other fields, such as Retry-After and those for CORS.
+// refuse sends the response to an error.
 func (w *response) refuse(answer *StatusError, cause error) error {
-	contentType, body := w.errorBody(answer, cause)
 	w.trailer.reset()
-	w.header.err = nil
-	w.header.fields = slices.DeleteFunc(w.header.fields, func(f field) bool { return slices.ContainsFunc(bodyFields, f.is) })
+	w.header.keepForError()
 	w.header.Set("X-Content-Type-Options", "nosniff")
 	if (answer == errBusy || answer == errOverloaded) && w.header.Get("Retry-After") == "" {
 		w.header.Set("Retry-After", "1")
 	}
+	status, contentType, body := w.refusal(answer, cause)
 	w.successor = nil
-	w.status, w.length = answer.Status, int64(len(body))
+	w.status, w.length = status, int64(len(body))
 	if err := w.commit(contentType, true); err != nil || !w.hasBody() || len(body) == 0 {
 		return err
 	}
 	w.written = w.length
 	return w.request.transport.sendBody(body)
+}
+
+func (w *response) refusal(answer *StatusError, cause error) (status int, contentType string, body []byte) {
+	r := w.request
+	temporary := answer == errBusy || answer == errOverloaded || answer == errDraining
+	if temporary && wantsEvents(r.methodName(), r.transport.header("Accept")) {
+		return http.StatusOK, eventStreamType, retryLater(&w.header, r.transport.header("Origin"))
+	}
+	contentType, body = w.errorBody(answer, cause)
+	return answer.Status, contentType, body
 }

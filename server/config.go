@@ -28,8 +28,8 @@ type Config struct {
 	Driver reactor.Driver
 	// Logger receives errors and panics, through a bounded queue that a stop flushes. The default is [slog.Default].
 	Logger *slog.Logger
-	// Debug makes misuse panic with a clear message: a loop-only call from another goroutine, and a request or
-	// response that is used after its handler. It is for development, being many times slower. ROTA_DEBUG=on sets it too.
+	// Debug overwrites borrowed bytes, such as a frame, when their time is up, so that code which keeps
+	// them fails at once. It is for development and tests. ROTA_DEBUG=on sets it too.
 	Debug bool
 	// OnStart runs as a task on each worker before anything is accepted. An error fails the start.
 	// Work that is to outlive it belongs in [cluster.Worker.Go].
@@ -78,6 +78,7 @@ type Config struct {
 	// MaxGoroutines bounds the [http.Handler]s that run at once. Up to 1,024 more requests
 	// wait for up to 10 s, and others get 503. The default has room for a request on every
 	// connection and HTTP/2 stream, so that long ones cannot lock short ones out.
+	// As many calls of [scheduler.Offload] run at once besides, unless ROTA_POOL_SIZE is set.
 	MaxGoroutines int
 	// CleartextHTTP2 lets a client that knows of it speak HTTP/2 without TLS.
 	CleartextHTTP2 bool

@@ -11,10 +11,13 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
+const eventStreamType = "text/event-stream"
+
 // heartbeatPeriod keeps proxies from closing a quiet stream, and finds clients that have left.
 const heartbeatPeriod = 15 * time.Second
 
 // Event is one server-sent event. No text in it can add an event or a field.
+// One that has only an ID or a Retry sets those, and gives the page no message.
 type Event struct {
 	// Data may have several lines. The client sees each line break as "\n".
 	Data string
@@ -62,7 +65,7 @@ func (w *response) beginEvents(handle *Response) (*EventStream, error) {
 	}
 	w.header.Set("X-Accel-Buffering", "no") // or nginx holds events back
 	w.header.Del("Content-Length")
-	if err := w.begin("text/event-stream"); err != nil {
+	if err := w.begin(eventStreamType); err != nil {
 		return nil, err
 	}
 	if !w.hasBody() {
@@ -127,6 +130,9 @@ func (e Event) append(text []byte) []byte {
 	add("id: ", oneLine.Replace(e.ID))
 	if e.Retry > 0 {
 		add("retry: ", strconv.FormatInt(e.Retry.Milliseconds(), 10))
+	}
+	if e.Data == "" && e.Name == "" && (e.ID != "" || e.Retry > 0) {
+		return append(text, '\n')
 	}
 	return append(append(append(text, "data: "...), dataLines.Replace(e.Data)...), "\n\n"...)
 }

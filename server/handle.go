@@ -148,6 +148,9 @@ func (h *Response) beginSend() (*response, error) {
 			err = r.logMistake(errLate)
 		}
 	}
+	if err == nil && r.timedOut() {
+		err = errTimedOut
+	}
 	if err != nil {
 		r.endAwaiting()
 		return nil, err

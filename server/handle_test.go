@@ -156,18 +156,19 @@ func TestNoMistakeReachesAnotherClient(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Real(t, func(r *rig.Rig) {
 				s := httpStart(r, server.Config{}, "127.0.0.1:0", nil)
-				var late, clients sync.WaitGroup
-				var turn atomic.Int64
+				var clients sync.WaitGroup
+				var turn, finished atomic.Int64
 				s.handle("/{user}", func(w *server.Response, r *server.Request) error {
 					user := r.PathValue("user")
 					return server.HandlerFunc(func(w *server.Response, r *server.Request) error {
 						k, n := keep(w, r), turn.Add(1)
-						late.Go(func() {
+						go func() {
+							defer finished.Add(1)
 							time.Sleep(time.Duration(n%3) * 500 * time.Microsecond)
 							if seen := mistake(k, user); strings.ReplaceAll(seen, user, "") != "" {
 								s.Errorf("%s read %q", user, seen)
 							}
-						})
+						}()
 						if n%2 == 0 {
 							return r.Task().Sleep(0)
 						}
@@ -191,7 +192,7 @@ func TestNoMistakeReachesAnotherClient(t *testing.T) {
 					})
 				}
 				clients.Wait()
-				late.Wait()
+				s.Eventually("the last mistake", func() bool { return finished.Load() == turn.Load() })
 			})
 		})
 	}

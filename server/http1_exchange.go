@@ -48,13 +48,10 @@ func (s *http1Session) endExchange(result error) (keepAlive bool) {
 		return false
 	}
 	w := &s.response
-	whole := w.concludeMeasured(result) && s.endBody() == nil
+	whole := s.conclude(result)
 	s.request.end(result)
 	if w.successor != nil && result == nil && s.handOver(w.successor) == nil {
 		return false
-	}
-	if !whole && w.committed && !s.framing.showsLoss {
-		s.conn.Abort(errResponseCut) // a FIN would pass for the end of this body
 	}
 	if !s.closed && s.running {
 		s.task = seam.Open(s.loop.Loop).Renew(s.task)
@@ -63,6 +60,22 @@ func (s *http1Session) endExchange(result error) (keepAlive bool) {
 		s.conn.Close()
 	}
 	return keepAlive
+}
+
+func (s *http1Session) conclude(result error) (whole bool) {
+	w := &s.response
+	whole = w.concludeMeasured(result) && s.endBody() == nil
+	if !whole && w.committed && !s.framing.showsLoss {
+		s.conn.Abort(errResponseCut) // a FIN would pass for the end of this body
+	}
+	return whole
+}
+
+// concludeEarly closes the connection, as its next request would have to wait for the handler.
+func (s *http1Session) concludeEarly(result error) {
+	s.framing.closeAfter = true
+	s.conclude(result)
+	s.conn.Close()
 }
 
 func (s *http1Session) forgetExchange() {

@@ -13,6 +13,7 @@ func (s *http1Session) handOver(open func(*reactor.Conn) reactor.Handler) error 
 	if s.handedOver || s.closing() {
 		return reactor.ErrClosed
 	}
+	s.request.liftTimeouts()
 	c, unread := s.conn, bytes.Clone(s.input.Bytes())
 	s.handedOver, s.paused = true, false
 	s.input.Skip(len(unread))

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/tls"
 	"net"
 	"net/http"
@@ -31,11 +32,12 @@ type http2Exchange struct {
 	err             error // why nothing more can be sent
 	admitted, whole bool
 
-	batches  chan http2Batch // one is in flight at a time
-	next     http2Batch
-	inFlight bool
-	flushDue bool
-	changed  await.Signal
+	batches     chan http2Batch // one is in flight at a time
+	next        http2Batch
+	inFlight    bool
+	flushDue    bool
+	lastWritten bool
+	changed     await.Signal
 }
 
 // newHTTP2Exchange runs on the stream's goroutine.
@@ -119,6 +121,28 @@ func (x *http2Exchange) Ended(crash error) {
 	if x.running = false; crash != nil {
 		x.conclude(crash)
 	}
+	if x.response.concluded {
+		x.leave()
+		return
+	}
+	x.endStream()
+}
+
+func (x *http2Exchange) concludeEarly(result error) {
+	x.whole = x.response.concludeMeasured(result)
+	x.endStream()
+	x.err = cmp.Or(x.err, result)
+}
+
+// leave gives up the stream's place once its last batch is written and its handler has returned.
+func (x *http2Exchange) leave() {
+	if x.lastWritten && !x.running {
+		x.releaseHoldings()
+		x.owner.forget(x)
+	}
+}
+
+func (x *http2Exchange) endStream() {
 	x.upload.end(http.ErrBodyReadAfterClose)
 	x.changed.Wake()
 	if x.next.last, x.next.cut = true, !x.whole; x.whole {

@@ -116,8 +116,8 @@ func (x *http2Exchange) written(batch http2Batch, err error) {
 		defer batch.body.Put()
 	}
 	if batch.last {
-		x.releaseHoldings()
-		x.owner.forget(x)
+		x.lastWritten = true
+		x.leave()
 		return
 	}
 	if x.inFlight = false; err != nil {

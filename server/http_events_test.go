@@ -2,13 +2,18 @@ package server_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/browser"
 	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 )
 
@@ -113,4 +118,54 @@ func TestHeartbeatDoesNotCompleteAnEventThatWasCut(t *testing.T) {
 		s.wantErr(err, io.ErrUnexpectedEOF)
 		s.equal("events", strings.Count(string(body), "\n\n"), 0)
 	})
+}
+
+func TestEventThatOnlySetsTheRetryOrTheIDIsNoMessage(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		gate := s.gate()
+		gate.open()
+		s.handle("/", httpEvents(gate, server.Event{Retry: 5 * time.Second}, server.Event{ID: "7"}, server.Event{Name: "ping"}))
+		s.dial(httpHead("GET /")).want(200, "retry: 5000\n\nid: 7\n\nevent: ping\ndata: \n\n")
+	})
+}
+
+func TestRefusedEventSourceIsToldToComeBack(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		closed, err := semaphore.New(semaphore.Config{Limit: 1})
+		s.Must(err)
+		closed.Close()
+		s.handle("/busy", httpFail(semaphore.ErrQueueFull))
+		s.handle("/draining", httpFail(cluster.ErrDraining))
+		s.handle("/overloaded", server.Guard(closed)(httpHello))
+		s.handle("/std", server.FromHTTP(server.GuardHTTP(closed)(http.NotFoundHandler())))
+		c := s.dial("")
+		for path, status := range map[string]int{"/busy": 429, "/draining": 503, "/overloaded": 503, "/std": 503} {
+			reply := c.send(httpHead("GET "+path, "Accept: text/event-stream", "Origin: https://app.example")).reply()
+			s.equal(path, fmt.Sprintln(reply.StatusCode, reply.Header.Get("Content-Type"), reply.Header.Get("Cache-Control"), reply.Header.Get("Access-Control-Allow-Origin")),
+				"200 text/event-stream no-store https://app.example\n")
+			s.equal(reply.text, regexp.MustCompile(`^retry: [12]\d{3}\n\n$`).MatchString(reply.text), true)
+			s.equal("another client's status", c.send(httpHead("GET "+path)).reply().StatusCode, status)
+		}
+		c.send(httpHead("GET /missing", "Accept: text/event-stream")).want(404, "Not Found\n")
+	})
+}
+
+func TestBrowserReconnectsAfterARefusalAndGetsNoEmptyMessage(t *testing.T) {
+	chromium := browser.Start(t)
+	s, refused := httpStart(rig.WithLogs(t), server.Config{}, "127.0.0.1:0", nil), false
+	s.handle("/{$}", func(w *server.Response, _ *server.Request) error {
+		return w.Bytes(200, "text/html", []byte(`<p></p><script>
+			new EventSource("/events").onmessage = e => document.querySelector("p").append("[" + e.data + "]")</script>`))
+	})
+	events := httpEvents(s.gate(), server.Event{Retry: 5 * time.Second}, server.Event{Data: "news"})
+	s.handle("/events", func(w *server.Response, r *server.Request) error {
+		if !refused {
+			refused = true
+			return semaphore.ErrQueueFull
+		}
+		return events(w, r)
+	})
+	page := chromium.Open(t, "http://"+s.ln.Addr().String())
+	page.AwaitText("p", "[news]")
+	s.equal("messages", page.Evaluate(`document.querySelector("p").childNodes.length + ""`), "1")
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
@@ -57,27 +56,6 @@ func TestCauseOfAStatusErrorIsNeverSentAndIsLoggedFrom500(t *testing.T) {
 	})
 }
 
-func TestTimeoutAnswers503AndSparesTheNextRequest(t *testing.T) {
-	httpVirtual(t, server.Config{}, func(s *httpSite) {
-		limited := server.Timeout(time.Second)
-		s.handle("/sleep/{time}", limited(func(_ *server.Response, r *server.Request) error {
-			nap, _ := time.ParseDuration(r.PathValue("time"))
-			return r.Task().Sleep(nap)
-		}))
-		s.handle("/own", limited(httpFail(context.DeadlineExceeded)))
-		s.handle("/std", limited(server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			<-r.Context().Done()
-			http.Error(w, r.Context().Err().Error(), http.StatusGatewayTimeout)
-		}))))
-		c := s.dial(httpHead("GET /sleep/2s"))
-		c.want(503, "the request took too long\n")
-		s.AwaitLog("path=/sleep/2s")
-		c.send(httpHead("GET /sleep/900ms")).want(200, "")
-		c.send(httpHead("GET /own")).want(500, "Internal Server Error\n")
-		c.send(httpHead("GET /std")).want(504, "context deadline exceeded\n")
-	})
-}
-
 func TestMiddlewarePassesAValueToBothKindsOfHandlerForOneRequest(t *testing.T) {
 	type userKey struct{}
 	login := func(next server.HandlerFunc) server.HandlerFunc {
@@ -97,6 +75,28 @@ func TestMiddlewarePassesAValueToBothKindsOfHandlerForOneRequest(t *testing.T) {
 		c := s.dial(httpHead("GET /loop", "User: a") + httpHead("GET /open", "User: b") + httpHead("GET /std", "User: c"))
 		for _, user := range strings.Fields("a <nil> c") {
 			c.want(200, user)
+		}
+	})
+}
+
+func TestErrorKeepsWhatForbidsCachingAndDropsWhatAllowsIt(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			w.Header().Set(r.Header("Name"), r.Header("Value"))
+			return server.Error(http.StatusNotFound, "")
+		})
+		c := s.dial("")
+		for _, row := range [][3]string{
+			{"Cache-Control", "no-store", "no-store"},
+			{"cache-control", "no-cache, No-Store, max-age=0, must-revalidate", "no-cache, No-Store, max-age=0, must-revalidate"},
+			{"Cache-Control", "private, max-age=3600", "private"},
+			{"Cache-Control", "public, max-age=31536000, immutable", ""},
+			{"Expires", "0", "0"},
+			{"Expires", "Thu, 01 Jan 1970 00:00:00 GMT", "Thu, 01 Jan 1970 00:00:00 GMT"},
+			{"Expires", "Fri, 01 Jan 2100 00:00:00 GMT", ""},
+		} {
+			reply := c.send(httpHead("GET /", "Name: "+row[0], "Value: "+row[1])).want(404, "Not Found\n")
+			s.equal(row[1], reply.Header.Get(row[0]), row[2])
 		}
 	})
 }

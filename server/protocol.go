@@ -80,6 +80,7 @@ func (w *response) commitSwitch() error {
 	if _, isHTTP1 := w.request.transport.(*http1Session); !isHTTP1 {
 		return fmt.Errorf("server: %s cannot switch protocols", w.request.transport.proto())
 	}
+	w.request.liftTimeouts()
 	w.status, w.length = http.StatusSwitchingProtocols, unknownLength
 	return w.sendHead("", false)
 }

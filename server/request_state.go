@@ -44,6 +44,7 @@ type requestState struct {
 	patient           bool         // its body has no minimum rate
 	awaiting          int          // calls that may await, and have not returned
 	std               *stdExchange // while an http.Handler runs
+	timeout           *timeout     // the innermost
 	maxBodyBytes      int
 	wholeBody         []byte        // as much as ReadBody has read
 	pooledBody        *buffer.Bytes // holds wholeBody, if that is only borrowed

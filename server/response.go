@@ -44,6 +44,7 @@ type responseState struct {
 	status          int
 	length, written int64
 	committed       bool
+	concluded       bool                                // by a Timeout, while the handler runs on
 	sending         bool                                // some task is between beginSend and endSend
 	headLost        bool                                // the client had gone by then
 	undated         bool                                // it gets no Date unasked

@@ -31,7 +31,9 @@ type Server struct {
 // New returns a server with no listeners. Start reports what is wrong with cfg.
 func New(cfg Config) *Server {
 	cfg.Logger = logqueue.WrapWith(cfg.Logger, NewLogHandler)
-	s := &Server{cluster: cluster.New(cfg.cluster())}
+	s := new(Server)
+	cfg.OnStart = s.boundingOffload(cfg.OnStart)
+	s.cluster = cluster.New(cfg.cluster())
 	*seam.Open(s) = plumbing{s}
 	var err error
 	s.cfg, err = cfg.withDefaults()

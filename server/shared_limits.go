@@ -2,10 +2,13 @@ package server
 
 import (
 	"cmp"
+	"sync"
 	"sync/atomic"
 
+	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 )
 
@@ -14,11 +17,29 @@ const leastFurtherStreams = 1024
 
 // sharedLimits bounds the requests of all listeners and workers together.
 type sharedLimits struct {
-	goroutines *semaphore.Semaphore
+	goroutines *semaphore.Semaphore // of http.Handlers
 	// furtherStreams counts each HTTP/2 connection's streams but one, so that a few
 	// connections cannot take the room that the limit on connections leaves the others.
 	furtherStreams    atomic.Int64
 	maxFurtherStreams int64
+}
+
+type hook = func(*scheduler.Task, *cluster.Worker) error
+
+// boundingOffload returns an OnStart that first gives its worker the server's pool for Offload, which
+// has as many goroutines as its http.Handlers. onStart may be nil.
+func (s *Server) boundingOffload(onStart hook) hook {
+	var once sync.Once
+	var pool *scheduler.Pool
+	return func(t *scheduler.Task, w *cluster.Worker) error {
+		loop := seam.Open(t.Loop())
+		once.Do(func() { pool = loop.NewBlockingPool(s.shared().goroutines.Stats().Limit) })
+		loop.SetBlockingPool(pool)
+		if onStart == nil {
+			return nil
+		}
+		return onStart(t, w)
+	}
 }
 
 // newSharedLimits must wait for the start, when the cluster knows its own limit.

@@ -63,5 +63,10 @@ func refuseHTTP(w http.ResponseWriter, r *http.Request, cause error) {
 		w.Header().Set("Connection", "close") // or the refusal would wait for the rest of the body
 	}
 	w.Header().Set("Retry-After", "1")
+	if wantsEvents(r.Method, r.Header.Get("Accept")) {
+		w.Header().Set("Content-Type", eventStreamType)
+		_, _ = w.Write(retryLater(w.Header(), r.Header.Get("Origin"))) // a client that has left needs no refusal
+		return
+	}
 	http.Error(w, answer.Message, answer.Status)
 }

@@ -44,6 +44,8 @@ type transport interface {
 	flush()
 	// backlog returns how much output waits for the client.
 	backlog() int
+	// concludeEarly ends the response with result while its handler is still running.
+	concludeEarly(result error)
 	// abort breaks the response off, and cancels its handler.
 	abort(cause error)
 }
