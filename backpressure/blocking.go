@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/budget"
@@ -37,6 +38,9 @@ type readerSource struct {
 }
 
 func (s *readerSource) Next(t *scheduler.Task) ([]byte, error) {
+	if err := mayAwait(t); err != nil {
+		return nil, err
+	}
 	s.endLoan(t)
 	if s.err != nil {
 		return nil, s.err
@@ -69,6 +73,9 @@ func (s *readerSource) endLoan(t *scheduler.Task) {
 }
 
 func (s *readerSource) Stop(t *scheduler.Task, cause error) {
+	if mayAwait(t) != nil {
+		return
+	}
 	s.endLoan(t)
 	s.stake.release()
 	_ = s.finish(t, cause) // nothing that was read can be lost
@@ -91,11 +98,16 @@ func FromWriter(w io.Writer, pool *scheduler.Pool) Sink[[]byte] {
 
 type writerSink struct {
 	blocking
-	writer io.Writer
-	failed error // the first Send that did, which may have left a gap
+	writer  io.Writer
+	failed  error       // the first Send that did, which may have left a gap
+	misused atomic.Bool // a Send was refused, as it came from outside its task
 }
 
 func (s *writerSink) Send(t *scheduler.Task, p []byte) error {
+	if err := mayAwait(t); err != nil {
+		s.misused.Store(true)
+		return err
+	}
 	err := s.call(t, func() error {
 		_, err := s.writer.Write(p)
 		return err
@@ -105,8 +117,14 @@ func (s *writerSink) Send(t *scheduler.Task, p []byte) error {
 }
 
 func (s *writerSink) End(t *scheduler.Task, cause error) (err error) {
+	if err := mayAwait(t); err != nil {
+		return err
+	}
 	if cause == nil {
 		err = s.failed
+	}
+	if cmp.Or(cause, err) == nil && s.misused.Load() {
+		err = errOffLoop
 	}
 	if flusher, ok := s.writer.(interface{ Flush() error }); ok && cmp.Or(cause, err) == nil {
 		err = s.call(t, flusher.Flush)

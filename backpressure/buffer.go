@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"sync/atomic"
 
 	"github.com/rota/rota/internal/await"
 	"github.com/rota/rota/internal/budget"
@@ -17,9 +18,11 @@ import (
 // ErrClosed is the result of writing to a stream that was closed, or whose reader stopped with no cause.
 var ErrClosed = errors.New("backpressure: the stream is closed")
 
+var errOffLoop = errors.New("backpressure: another goroutine wrote to a stream, and the value was lost: use Loop.Post, or an io.Pipe with FromReader")
+
 // Buffer is a queue with watermarks, and a [Duplex]. Tasks feed it with Send, and
-// callbacks with Write and OnDrain. It is loop-only. What it holds counts against the
-// memory budget until it is read or stopped.
+// callbacks with Write and OnDrain. A Write from another goroutine fails, and ends the stream
+// with that error. What it holds counts against the memory budget until it is read or stopped.
 //
 // Its level counts the bytes of []byte and string values. Other values count as
 // one each, and then High is by default 64, and Max 65,536.
@@ -34,7 +37,8 @@ type Buffer[T any] struct {
 	refusal        error // why writes fail
 	arrivals, room await.Signal
 	onDrain        func()
-	lent           []byte // in debug mode, what Next last returned
+	misused        atomic.Bool // by another goroutine's Write
+	lent           []byte      // in debug mode, what Next last returned
 }
 
 // NewBuffer returns an empty buffer on l, or what is wrong with marks.
@@ -54,6 +58,12 @@ func NewBuffer[T any](l *scheduler.Loop, marks Watermarks) (*Buffer[T], error) {
 // reached: v was still taken, but the caller should wait for drain. One that does
 // not gets [ErrOverflow] at the hard limit, which also ends the stream for its reader.
 func (b *Buffer[T]) Write(v T) (more bool, err error) {
+	if !b.onLoop() {
+		if !b.misused.Swap(true) {
+			b.Close(errOffLoop)
+		}
+		return false, seam.Open(b.loop).LogMistake(errOffLoop)
+	}
 	size, _ := length(v)
 	if b.refusal == nil && b.full && b.level+max(size, 1) > b.marks.Max {
 		b.Close(ErrOverflow)
@@ -74,6 +84,10 @@ func (b *Buffer[T]) Write(v T) (more bool, err error) {
 // stopped, so that the next Write tells the producer why.
 // fn has the context values of this call, not the reader's.
 func (b *Buffer[T]) OnDrain(fn func()) {
+	if !b.onLoop() {
+		b.forward(func() { b.OnDrain(fn) })
+		return
+	}
 	if b.onDrain = nil; fn != nil {
 		values := b.loop.Context()
 		b.onDrain = func() { seam.Open(b.loop).Under(values, fn) }
@@ -83,6 +97,13 @@ func (b *Buffer[T]) OnDrain(fn func()) {
 // Close says that no more values will come. The reader gets those that are
 // queued, then cause, or [io.EOF] if that is nil. Further calls do nothing.
 func (b *Buffer[T]) Close(cause error) {
+	if !b.onLoop() {
+		b.forward(func() { b.Close(cause) })
+		return
+	}
+	if cause == nil && b.misused.Load() {
+		cause = errOffLoop
+	}
 	if b.end == nil {
 		b.end, b.refusal = cmp.Or(failure(cause), io.EOF), cmp.Or(cause, ErrClosed)
 		b.arrivals.Wake()
@@ -107,6 +128,9 @@ func (b *Buffer[T]) End(_ *scheduler.Task, cause error) error {
 
 // Next awaits the oldest value. If t is cancelled, nothing is consumed.
 func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
+	if err := mayAwait(t); err != nil {
+		return v, err
+	}
 	b.endLoan()
 	if err := b.arrivals.Until(t, func() bool { return b.values.Len() > 0 || b.end != nil }); err != nil {
 		return v, err
@@ -128,10 +152,19 @@ func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
 }
 
 // Stop drops what is queued. Writes then fail with cause, or with [ErrClosed] if that is nil.
-func (b *Buffer[T]) Stop(_ *scheduler.Task, cause error) {
+func (b *Buffer[T]) Stop(t *scheduler.Task, cause error) {
+	if !b.onLoop() {
+		b.forward(func() { b.Stop(t, cause) })
+		return
+	}
 	b.endLoan()
 	b.drop(cause)
 }
+
+func (b *Buffer[T]) onLoop() bool { return seam.Open(b.loop).OnLoop() }
+
+// forward has the loop make a call that came from another goroutine.
+func (b *Buffer[T]) forward(call func()) { seam.Open(b.loop).Deliver(seam.Func(call)) }
 
 func (b *Buffer[T]) endLoan() {
 	buffer.Poison(b.lent)

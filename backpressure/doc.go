@@ -29,5 +29,5 @@
 // # Goroutines
 //
 // Streams are loop-only, and the methods that take a task await. One task at a
-// time may read a source.
+// time may read a source. A call from another goroutine gives an error, which is logged.
 package backpressure

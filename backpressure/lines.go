@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -27,6 +28,9 @@ type lines struct {
 }
 
 func (l *lines) Next(t *scheduler.Task) (string, error) {
+	if err := mayAwait(t); err != nil {
+		return "", err
+	}
 	for l.end == nil {
 		text, rest, whole := bytes.Cut(l.unread, []byte("\n"))
 		if l.unread = rest; len(l.begun)+len(text)-len("\r") > l.limit {
@@ -72,6 +76,10 @@ func (l *lines) tooLong() error {
 }
 
 func (l *lines) Stop(t *scheduler.Task, cause error) {
+	// It awaits only if its source does, so a callback may stop it.
+	if t != nil && !seam.Open(t.Loop()).OnLoop() && mayAwait(t) != nil {
+		return
+	}
 	l.stake.release()
 	l.from.Stop(t, cause)
 }

@@ -22,6 +22,10 @@ func Map[In, Out any](t *scheduler.Task, from Source[In], limit int, fn func(*sc
 		m.failed = fmt.Errorf("backpressure: Map's limit is %d: it must be at least 1", limit)
 		return m
 	}
+	m.failed = mayAwait(t)
+	if m.failed != nil {
+		return m
+	}
 	m.crew.start(m.dispatch, func(err error) {
 		m.end = cmp.Or(err, io.EOF)
 		m.results.Wake()
@@ -89,6 +93,9 @@ func (m *mapped[In, Out]) resize(c *call[Out], bytes int) {
 }
 
 func (m *mapped[In, Out]) Next(t *scheduler.Task) (v Out, err error) {
+	if err := mayAwait(t); err != nil {
+		return v, err
+	}
 	err = m.results.Until(t, func() bool {
 		first := m.calls.Front()
 		return m.failed != nil || first == nil && m.end != nil || first != nil && first.Value.done
@@ -105,6 +112,9 @@ func (m *mapped[In, Out]) Next(t *scheduler.Task) (v Out, err error) {
 }
 
 func (m *mapped[In, Out]) Stop(t *scheduler.Task, cause error) {
+	if mayAwait(t) != nil {
+		return
+	}
 	m.crew.cancel(cause)
 	m.crew.join(t)
 	m.stake.release()

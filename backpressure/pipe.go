@@ -14,6 +14,9 @@ var errPanicked = errors.New("backpressure: a stage of the pipeline panicked")
 //
 // It is a sliced job, so a pipeline that never has to wait does not hold up its loop.
 func Pipe[T any](t *scheduler.Task, from Source[T], to Sink[T]) (err error) {
+	if err := mayAwait(t); err != nil {
+		return err
+	}
 	defer func() { from.Stop(t, err) }()
 	deliver(t, from, to, &err)
 	return err
@@ -47,6 +50,9 @@ func pump[T any](t *scheduler.Task, from Source[T], send func(*scheduler.Task, T
 // Splice pipes a to b and b to a, until both have ended. The end of one direction
 // is passed on, and the other continues; a failure in either ends both.
 func Splice[T any](t *scheduler.Task, a, b Duplex[T]) (err error) {
+	if err := mayAwait(t); err != nil {
+		return err
+	}
 	defer func() { a.Stop(t, err) }()
 	defer func() { b.Stop(t, err) }()
 	directions := newCrew(t)

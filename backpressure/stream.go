@@ -4,6 +4,8 @@ import (
 	"io"
 	"iter"
 
+	"github.com/rota/rota/internal/coro"
+	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -42,8 +44,9 @@ func (SinkFunc[T]) End(*scheduler.Task, error) error { return nil }
 
 // FromSeq returns a source of the values of seq, which runs on the loop and must neither block nor await.
 func FromSeq[T any](seq iter.Seq[T]) Source[T] {
-	next, stop := iter.Pull(seq)
-	return seqSource[T]{next, stop}
+	var s seqSource[T]
+	coro.Switch(func() { s.next, s.stop = iter.Pull(seq) })
+	return s
 }
 
 type seqSource[T any] struct {
@@ -51,15 +54,19 @@ type seqSource[T any] struct {
 	stop func()
 }
 
-func (s seqSource[T]) Next(*scheduler.Task) (T, error) {
-	v, ok := s.next()
+func (s seqSource[T]) Next(*scheduler.Task) (v T, err error) {
+	ok := false
+	coro.Switch(func() { v, ok = s.next() })
 	if !ok {
 		return v, io.EOF
 	}
 	return v, nil
 }
 
-func (s seqSource[T]) Stop(*scheduler.Task, error) { s.stop() }
+func (s seqSource[T]) Stop(*scheduler.Task, error) { coro.Switch(s.stop) }
+
+// mayAwait fails, and logs the mistake, unless the caller is t's own code. It must come before a stream's state is touched.
+func mayAwait(t *scheduler.Task) error { return seam.Open(t.Loop()).MayAwait(t) }
 
 // isEnd takes only io.EOF itself for the end: wrapped, it reports some other input that was cut short.
 func isEnd(err error) bool { return err == io.EOF } //nolint:errorlint // see above

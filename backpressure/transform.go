@@ -1,6 +1,7 @@
 package backpressure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -26,6 +27,7 @@ func Transform[In, Out any](t *scheduler.Task, from Source[In], stage Stage[In, 
 	if s.output, s.misuse = NewBuffer[Out](t.Loop(), stage.Watermarks); stage.Each == nil {
 		s.misuse = errors.New("backpressure: the stage's Each function is nil")
 	}
+	s.misuse = cmp.Or(s.misuse, mayAwait(t))
 	if s.misuse == nil {
 		s.unwatch = whenDone(s.crew.ctx, t.Loop(), func() { s.output.drop(context.Cause(s.crew.ctx)) })
 		s.crew.start(s.run, s.output.Close)
@@ -59,6 +61,9 @@ func (s *transformed[In, Out]) Next(t *scheduler.Task) (v Out, err error) {
 }
 
 func (s *transformed[In, Out]) Stop(t *scheduler.Task, cause error) {
+	if mayAwait(t) != nil {
+		return
+	}
 	defer s.from.Stop(t, cause)
 	if s.misuse == nil {
 		s.unwatch()

@@ -25,6 +25,8 @@ const exitLag = time.Second
 
 var children atomic.Int64
 
+var errChildOfOtherLoop = errors.New("reactor: a task cannot await a child of another loop: use Loop.Post")
+
 // Child is a process that a task started. It is killed when that task is cancelled
 // or ends, or the loop stops. However it exits, the rest of its process group is
 // killed, and its pipes are closed.
@@ -70,6 +72,9 @@ func unsetStreams(cmd *exec.Cmd) subprocess.Wiring {
 }
 
 func spawn(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring) (*Child, error) {
+	if err := seam.Open(t.Loop()).MayAwait(t); err != nil {
+		return nil, err
+	}
 	c := &Child{loop: t.Loop()}
 	if err := c.start(t, cmd, wiring); err != nil {
 		return nil, cmp.Or(t.Err(), err)
@@ -155,6 +160,9 @@ func (c *Child) Signal(sig os.Signal) error {
 // If t is cancelled, Wait kills the child and still awaits its exit. The error of a
 // child that was killed for a cancellation or a cause matches that too.
 func (c *Child) Wait(t *scheduler.Task) error {
+	if err := c.mayAwait(t); err != nil {
+		return err
+	}
 	finished := func() bool { return c.exited && !c.stdout.flowing() && !c.stderr.flowing() }
 	c.awaitOrKill(t, finished)
 	if exit, ok := errors.AsType[*exec.ExitError](c.status); ok && exit.Stderr == nil {
@@ -188,6 +196,14 @@ func (c *Child) crash(t *scheduler.Task) error {
 		return fmt.Errorf("the child was killed: %w", cmp.Or(c.killedFor, c.status))
 	}
 	return nil
+}
+
+// mayAwait fails unless the caller is t's own code, on the child's loop.
+func (c *Child) mayAwait(t *scheduler.Task) error {
+	if t.Loop() != c.loop {
+		return seam.Open(c.loop).LogMistake(errChildOfOtherLoop)
+	}
+	return seam.Open(c.loop).MayAwait(t)
 }
 
 // awaitOrKill is for what the child's exit is sure to bring about.

@@ -25,6 +25,9 @@ type childInput struct {
 }
 
 func (in *childInput) Send(t *scheduler.Task, p []byte) error {
+	if err := in.child.mayAwait(t); err != nil {
+		return err
+	}
 	if err := cmp.Or(in.awaitTurn(t), t.Err(), in.broken); err != nil {
 		return err
 	}
@@ -50,6 +53,9 @@ func (in *childInput) awaitTurn(t *scheduler.Task) error {
 }
 
 func (in *childInput) End(t *scheduler.Task, cause error) (err error) {
+	if err := in.child.mayAwait(t); err != nil {
+		return err
+	}
 	if in.ended {
 		return nil
 	}

@@ -34,6 +34,9 @@ type childOutput struct {
 }
 
 func (o *childOutput) Next(t *scheduler.Task) ([]byte, error) {
+	if err := o.child.mayAwait(t); err != nil {
+		return nil, err
+	}
 	o.take = nil
 	o.endLoan()
 	err := o.child.changes.Until(t, func() bool {
@@ -68,7 +71,11 @@ func (o *childOutput) endLoan() {
 	o.lent = nil
 }
 
-func (o *childOutput) Stop(_ *scheduler.Task, cause error) {
+func (o *childOutput) Stop(t *scheduler.Task, cause error) {
+	if loop := seam.Open(o.child.loop); !loop.OnLoop() {
+		loop.Deliver(seam.Func(func() { o.Stop(t, cause) }))
+		return
+	}
 	if cause != nil {
 		o.child.kill(cause)
 	}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -379,6 +380,31 @@ func TestDebugModeOverwritesAChildsBorrowedOutput(t *testing.T) {
 		child.Stdout.Stop(p.t, nil)
 		if string(kept) == "ready" {
 			p.Error("the bytes are intact")
+		}
+	})
+}
+
+func TestAnotherGoroutineCannotAwaitAChildOrAFile(t *testing.T) {
+	asParent(t, func(p parentTask) {
+		child, path := p.spawn(role("cat")), filepath.Join(p.TempDir(), "f")
+		file, err := reactor.CreateFile(p.t, path)
+		p.Must(err)
+		p.Must(p.t.Offload(func(context.Context) error {
+			_, spawnErr := reactor.Spawn(p.t, role("cat"))
+			_, nextErr := child.Stdout.Next(p.t)
+			for i, err := range []error{
+				spawnErr, nextErr, child.Stdin.Send(p.t, []byte("x")), child.Stdin.End(p.t, nil), child.Wait(p.t),
+				file.Send(p.t, []byte("lost")), file.End(p.t, nil),
+			} {
+				if err == nil || !strings.Contains(err.Error(), "another goroutine") {
+					p.Errorf("call %d: got %v, want advice", i, err)
+				}
+			}
+			return nil
+		}))
+		p.Must(errors.Join(child.Stdin.End(p.t, nil), child.Wait(p.t)))
+		if file.End(p.t, nil) == nil {
+			p.Error("a file that lost a Send was completed")
 		}
 	})
 }

@@ -74,6 +74,9 @@ type fileSink struct {
 }
 
 func (s *fileSink) End(t *scheduler.Task, cause error) error {
+	if err := seam.Open(t.Loop()).MayAwait(t); err != nil {
+		return err
+	}
 	failed := s.Sink.End(t, cause)
 	s.cleanup.Stop()
 	s.ended = true
