@@ -77,6 +77,7 @@ func (r *reporter) reportChanges(ctx context.Context) {
 	for first := true; ; first = false {
 		now := readProgress(loop)
 		switch changed, paused := first || now != sent, now == seen; {
+		case !changed && now.stall.ongoing: // the watchdog can record its end after the loop has fallen asleep
 		case !changed:
 			if !await(ctx, meterOf(loop).Awake()) {
 				return

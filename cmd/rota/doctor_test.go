@@ -70,9 +70,9 @@ func (p *process) abandon(n int, protocol, text string) {
 
 func rawGet(path string) string { return "GET " + path + " HTTP/1.1\r\nHost: demo\r\n\r\n" }
 
-func (p *process) examine(flags ...string) (report doctor.Report) {
+func (p *process) examine() (report doctor.Report) {
 	p.t.Helper()
-	run := start(p.t, append([]string{"doctor", p.address("admin"), "--json", "-d", "1s"}, flags...)...)
+	run := start(p.t, "doctor", p.address("admin"), "--json", "-d", "1s")
 	if code := run.ExitCode(); code != 0 {
 		p.t.Fatalf("exit code %d", code)
 	}

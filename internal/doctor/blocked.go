@@ -15,7 +15,7 @@ const (
 	innerStackLines, outerStackLines = 4, 20
 
 	remedyComputing = "Slice the work with Task.Checkpoint or scheduler.Each, or move it to the CPU pool with scheduler.Compute."
-	remedyBlocking  = "Move a call that blocks to the blocking pool with scheduler.Offload, or serve the route with an http.Handler."
+	remedyBlocking  = "Move a call that blocks off the loop with scheduler.Offload, or serve the route with an http.Handler."
 )
 
 // culprit is the stalls that have one cause in one place.

@@ -111,7 +111,9 @@ func TestQueues(t *testing.T) {
 	)
 	expect(t, []Fault{poolQueue},
 		when("blocking", offloads("blocking", 250*ms, 4), serves("GET /user", 2, spent{vitals.Queue: 500 * ms, vitals.Dependency: 250 * ms})).
-			saying(`"blocking"`, "main.load", "GET /user", "ROTA_POOL_SIZE"),
+			saying(`"blocking"`, "main.load", "GET /user", "ROTA_POOL_SIZE", "MaxGoroutines"),
+		when("files", offloads("files", 250*ms, 4)).saying(`"files"`, "disk", "ROTA_POOL_SIZE"),
+		when("the program's own", offloads("reports", 250*ms, 4)).saying("Raise the pool's Size"),
 		when("calls that have not ended", offloads("cpu", time.Hour, 4), uses(2*step, 0), awaits("GET /hash", vitals.Compute, 6, time.Minute)).saying("GET /hash: a mean of 6.0"),
 		when("cpu", offloads("cpu", 250*ms, 4), uses(2*step, 0), serves("GET /hash", 2, spent{vitals.Queue: 500 * ms, vitals.Compute: 250 * ms})).saying("Add cores"),
 	)

@@ -157,10 +157,6 @@ func (e *exam) findPoolQueue() {
 		return
 	}
 	worst := queues[0]
-	remedy := "Raise the pool's Size (ROTA_POOL_SIZE for the blocking pool), or give the slowest call a pool of its own with scheduler.NewPool and OffloadTo."
-	if last(worst.process.readings).Pools[worst.name].CPU {
-		remedy = "A CPU pool gains nothing from more places than cores. Add cores, make the call cheaper, or refuse the excess early with server.Guard."
-	}
 	e.reportQueues(queues, Finding{
 		Fault:   poolQueue,
 		Summary: worst.summary("pool"),
@@ -168,8 +164,21 @@ func (e *exam) findPoolQueue() {
 			listed(queues, func(q queue) string { return q.describe("Pool", "place") }),
 			listed(worst.process.calls(worst.name), queue.describeCall),
 		),
-		Remedy: []string{remedy},
+		Remedy: []string{worst.poolRemedy()},
 	})
+}
+
+func (q queue) poolRemedy() string {
+	const ownPool = "give the slowest call a pool of its own with scheduler.NewPool and OffloadTo."
+	switch {
+	case last(q.process.readings).Pools[q.name].CPU:
+		return "A CPU pool gains nothing from more places than cores. Add cores, make the call cheaper, or refuse the excess early with server.Guard."
+	case q.name == "blocking":
+		return "Offload is bounded by ROTA_POOL_SIZE if that is set, or else by MaxGoroutines. Raise that bound, or " + ownPool
+	case q.name == "files":
+		return "Calls on files wait for the disk. Look at its speed, or raise ROTA_POOL_SIZE, which then bounds Offload too."
+	}
+	return "Raise the pool's Size, or " + ownPool
 }
 
 func (e *exam) reportQueues(queues []queue, f Finding) {
