@@ -3,6 +3,7 @@ package bench_test
 import (
 	"context"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -59,9 +60,10 @@ func TestAnInterruptJustAfterAnIntervalLeavesNoShortOne(t *testing.T) {
 func TestASlowProgressFunctionLeavesNoShortInterval(t *testing.T) {
 	t.Parallel()
 	const step = 50 * time.Millisecond
+	var once sync.Once
 	wantNoShortInterval(t, run(t, bench.Config{
 		URL: serveHTTP(t, hello), Connections: 2, Rate: 200, Duration: 8*step + step/10, Interval: step,
-		OnProgress: func(bench.Progress) { time.Sleep(step * 14 / 10) },
+		OnProgress: func(bench.Progress) { once.Do(func() { time.Sleep(step * 17 / 10) }) },
 	}), step)
 }
 
