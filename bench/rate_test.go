@@ -35,13 +35,34 @@ func wantBetween(t *testing.T, name string, got, least, most bench.Milliseconds)
 	}
 }
 
+// runWithSlack also returns how much a busy machine may have added to a latency. That grows by
+// all the time for which a goroutine that only sleeps was kept waiting during the run.
+func runWithSlack(t *testing.T, cfg bench.Config) (r bench.Result, slack bench.Milliseconds) {
+	t.Helper()
+	const nap = 20 * time.Millisecond
+	var ended atomic.Bool
+	var sleeper sync.WaitGroup
+	defer ended.Store(true) // in case the run fails
+	slack = 400
+	sleeper.Go(func() {
+		for !ended.Load() {
+			began := time.Now()
+			time.Sleep(nap)
+			slack += bench.Milliseconds((time.Since(began) - nap).Milliseconds())
+		}
+	})
+	r = run(t, cfg)
+	ended.Store(true)
+	sleeper.Wait()
+	return r, slack
+}
+
 func TestAFreezeShowsInEveryRequestThatItDelayed(t *testing.T) {
 	t.Parallel()
 	// Half of the requests fall due in the freeze, and wait evenly from all of it to none.
 	cfg := bench.Config{URL: serveWithFreeze(t, 200, time.Second), Rate: 500, Requests: 1000, Connections: 4, Loops: 2}
-	r := run(t, cfg)
+	r, slack := runWithSlack(t, cfg)
 	wantCounts(t, r, bench.Counts{Successes: 1000})
-	const slack = 400 // for a busy machine, which can only add
 	wantBetween(t, "the maximum", r.Latency.Max, 999, 1000+slack)
 	wantBetween(t, "p90", r.Latency.P90, 790, 800+slack)
 	wantBetween(t, "p75", r.Latency.P75, 490, 500+slack)
@@ -54,7 +75,7 @@ func TestAFreezeShowsInEveryRequestThatItDelayed(t *testing.T) {
 	}
 
 	cfg.URL, cfg.Rate = serveWithFreeze(t, 200, time.Second), 0
-	closed := run(t, cfg)
+	closed, slack := runWithSlack(t, cfg)
 	if closed.Latency.Max < 999 || closed.Latency.P90 > slack {
 		t.Errorf("a closed loop should see the freeze once on each connection: %+v", closed.Latency)
 	}
