@@ -130,7 +130,7 @@ func contend(done <-chan struct{}) {
 		var mu sync.Mutex
 		mu.Lock()
 		time.AfterFunc(shortHang/20, mu.Unlock)
-		mu.Lock() //nolint:staticcheck // the timer unlocks it
+		mu.Lock() // until the timer unlocks it
 	}
 }
 

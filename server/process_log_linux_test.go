@@ -76,24 +76,22 @@ func (s *pipedSite) reloadNoisily() {
 
 func (s *pipedSite) stop() { s.Must(s.cmd.Process.Signal(syscall.SIGTERM)) }
 
+func (s *pipedSite) serveReloadAndStop() {
+	s.failOften()
+	s.reloadNoisily()
+	s.failOften()
+	s.stop()
+	s.Must(rig.Receive(s, s.exited))
+}
+
 func TestStandardErrorThatNobodyReadsHoldsUpNoRequestReloadOrStop(t *testing.T) {
-	onPipe(t, func(s *pipedSite) {
-		s.failOften()
-		s.reloadNoisily()
-		s.failOften()
-		s.stop()
-		s.Must(rig.Receive(s, s.exited))
-	})
+	onPipe(t, (*pipedSite).serveReloadAndStop)
 }
 
 func TestBrokenStandardErrorKillsNoProcess(t *testing.T) {
 	onPipe(t, func(s *pipedSite) {
 		s.Must(s.stderr.Close())
-		s.failOften()
-		s.reloadNoisily()
-		s.failOften()
-		s.stop()
-		s.Must(rig.Receive(s, s.exited))
+		s.serveReloadAndStop()
 	})
 }
 

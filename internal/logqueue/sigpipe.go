@@ -21,5 +21,5 @@ func CatchBrokenPipe() {
 // goroutines. Only there does the clock have no monotonic reading.
 func inBubble() bool {
 	now := time.Now()
-	return now == now.Round(0) //nolint:staticcheck,revive // Equal would ignore that reading
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore that reading
 }
