@@ -1,13 +1,13 @@
 package server
 
 // served is a [Conn] with any type of state, as its socket's handler.
-type served interface {
+type served interface { //nolint:unused // reached through seam.Open
 	unhandled() []byte
 	unsubscribeAll()
 }
 
 // Unhandled lends the input that has arrived, and that the handler has not been given yet.
-func (p *connPlumbing) Unhandled() []byte {
+func (p *connPlumbing) Unhandled() []byte { //nolint:unused // reached through seam.Open
 	if c, ok := p.Raw.Handler().(served); ok {
 		return c.unhandled()
 	}
@@ -15,7 +15,7 @@ func (p *connPlumbing) Unhandled() []byte {
 }
 
 // UnsubscribeAll is for a protocol that may write nothing more, though its socket stays open.
-func (p *connPlumbing) UnsubscribeAll() {
+func (p *connPlumbing) UnsubscribeAll() { //nolint:unused // reached through seam.Open
 	if c, ok := p.Raw.Handler().(served); ok {
 		c.unsubscribeAll()
 	}

@@ -22,7 +22,7 @@ import (
 func sendUntilClosed(c *client) (sent int, err error) {
 	seen := make(chan error, 1)
 	go func() {
-		_, err := ws.ReadFrame(c.in)
+		_, err := ws.ReadFrame(c.in) //nolint:staticcheck // the peer is the test's own
 		time.Sleep(100 * time.Millisecond)
 		seen <- err
 	}()
