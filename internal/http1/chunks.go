@@ -141,7 +141,7 @@ func (c *Chunks) stepExtension(b byte) error {
 	switch {
 	case !isControl(b):
 		c.text = append(c.text, b)
-	case b == '\r' && validExtensions(c.text):
+	case b == '\r' && validExtensions(trimSpace(c.text)): // some senders pad a size with spaces
 		c.state, c.text = wantSizeLF, c.text[:0]
 	default:
 		return errChunkExtension

@@ -34,6 +34,7 @@ func decode(input string, lim Limits, step func() int) (d decoded) {
 
 var chunked = map[string]decoded{
 	"0\r\n\r\n": {},
+	"1   \r\na\r\n1\t\r\nb\r\n1;x=y \r\nc\r\n0 \r\n\r\n":                          {body: "abc"},
 	"1\r\na\r\n00B\r\n0\r\n\r\nhidden\r\n000\r\n\r\n":                             {body: "a0\r\n\r\nhidden"},
 	"a;x ; y = z;q=\"\\\";\t\"\r\n0123456789\r\n0;end\r\n\r\n":                    {body: "0123456789"},
 	"0\r\nSum: \t1 2 \r\nEmpty:\r\n\r\n":                                          {trailers: []Trailer{{"Sum", "1 2"}, {"Empty", ""}}},
@@ -54,9 +55,9 @@ func TestChunkedBodies(t *testing.T) {
 func TestRefusedChunks(t *testing.T) {
 	for status, inputs := range map[int][]string{
 		400: {
-			"\r\n", ";a", " 1", "+1", "-1", "0x1", "g", "1\n", "1\r\r", "1 \r", "1 2\r", "8000000000000000",
+			"\r\n", ";a", " 1", "+1", "-1", "0x1", "g", "1\n", "1\r\r", "1 \n", "1 2\r", "8000000000000000",
 			"1\r\nab", "1\r\na\n", "1\r\na\r\r", "0\r\n\n", "0\r\n\r\r",
-			"1;\r", "1;a \r", "1;a=\r", "1;=b\r", "1;a b\r", "1;a\n", "1;a\x00", "1;a=\"b\r", "1;a=\"\n", "1;a=\"\\\"\r", "1;a=\"b\"c\r",
+			"1;\r", "1; \r", "1;a=\r", "1;=b\r", "1;a b\r", "1;a\n", "1;a\x00", "1;a=\"b\r", "1;a=\"\n", "1;a=\"\\\"\r", "1;a=\"b\"c\r",
 			"0\r\nA\r\n", "0\r\n:b\r\n", "0\r\nA :b\r\n", "0\r\nA:b\r\n c\r\n", "0\r\nA:b\n", "0\r\nA:\x00",
 			strings.Repeat("0", maxChunkLine+1), "1;" + strings.Repeat("a", maxChunkLine),
 			strings.Repeat("1;"+strings.Repeat("a", 100)+"\r\nx\r\n", 300),

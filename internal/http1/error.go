@@ -12,7 +12,7 @@ func (e *Error) Error() string { return e.Reason }
 
 var (
 	errBlankLines     = badRequest("too many empty lines before the request")
-	errLineEnding     = badRequest("bare CR or mixed line endings")
+	errLineEnding     = badRequest("bare CR, or mixed CRLF and LF line endings")
 	errMethod         = badRequest("malformed method")
 	errTarget         = badRequest("malformed request target")
 	errEscape         = badRequest("malformed percent-escape in the path")

@@ -28,7 +28,7 @@ type Field struct{ Name, Value Span }
 type Parser struct {
 	Method Span
 	Target Span
-	// Path is still escaped. It is "*" for OPTIONS *, empty for a CONNECT to
+	// Path is still escaped. It is "*" for that target, empty for a CONNECT to
 	// an authority, and may be empty, meaning "/", for an absolute target.
 	Path Span
 	// Query has no leading '?'.

@@ -61,7 +61,7 @@ func (p *Parser) setHost(buf []byte, value Span) error {
 		return errHostRepeated
 	}
 	p.seen |= sawHost
-	if _, ok := validHost(value.Of(buf)); !ok {
+	if _, ok := validHost(value.Of(buf)); !ok && !isBareIPv6(value.Of(buf)) {
 		return errHost
 	}
 	if p.seen&sawAuthority == 0 {
@@ -143,7 +143,7 @@ func nextItem(list []byte) (item, rest []byte) {
 func (p *Parser) conclude() error {
 	if p.Minor == 0 {
 		p.Close = p.Close || p.seen&sawKeepAlive == 0
-	} else if p.seen&sawHost == 0 {
+	} else if p.seen&sawHost == 0 && p.Host != p.Target { // a CONNECT's target is its host
 		return errHostMissing
 	}
 	if p.seen&(sawChunked|sawOtherCoding) != 0 {

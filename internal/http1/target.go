@@ -1,6 +1,9 @@
 package http1
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // noteTargetByte records a byte at which skipTarget stopped, and reports
 // whether a target may contain it.
@@ -42,7 +45,7 @@ func (p *Parser) splitTarget(buf []byte) error {
 // (RFC 9112, section 3.2).
 func (p *Parser) splitUnusualTarget(buf []byte) error {
 	method, target := p.Method.Of(buf), p.Target.Of(buf)
-	if string(method) == "OPTIONS" && string(target) == "*" {
+	if string(target) == "*" && string(method) != "CONNECT" {
 		return nil
 	}
 	if string(method) == "CONNECT" {
@@ -106,6 +109,15 @@ func validHost(b []byte) (name int, ok bool) {
 		}
 	}
 	return name, b[name] == ':'
+}
+
+// isBareIPv6 reports whether b looks like an IPv6 address without its brackets, and
+// perhaps with a zone and a port. Clients that just join address and port send that.
+func isBareIPv6(b []byte) bool {
+	address, zone, _ := bytes.Cut(b, []byte("%"))
+	return (bytes.Contains(address, []byte("::")) || bytes.Count(address, []byte(":")) >= 7) &&
+		!slices.ContainsFunc(address, func(c byte) bool { return !hexByte[c] && c != ':' && c != '.' }) &&
+		!slices.ContainsFunc(zone, func(c byte) bool { return !hostByte[c] && c != ':' })
 }
 
 // addressLiteral returns the length of the bracketed address that starts b, or
