@@ -1,6 +1,11 @@
 package route
 
-import "bytes"
+import (
+	"bytes"
+	"iter"
+	"net/http"
+	"strings"
+)
 
 // Outcome says how to answer a request.
 type Outcome uint8
@@ -11,6 +16,7 @@ const (
 	NotFound                        // none
 	MethodNotAllowed                // Allow
 	Redirect                        // Location
+	Ambiguous                       // none; the path would belong to another route if it were decoded or cleaned first
 )
 
 // Match receives the result of [Table.Find], which clears the fields that the
@@ -27,12 +33,12 @@ type Match[H any] struct {
 	// Name points to the pattern for good, so that it can be shared in one word.
 	Name *string
 
-	segments []segment
-	scratch  []byte
+	matched *pattern
+	scratch []byte
 }
 
 func (m *Match[H]) set(r *route[H]) {
-	m.Handler, m.Pattern, m.segments = r.handler, r.text, r.segments
+	m.Handler, m.Pattern, m.matched = r.handler, r.text, &r.pattern
 	m.Name, m.Allow, m.Location = &r.text, "", ""
 }
 
@@ -42,7 +48,10 @@ func (m *Match[H]) clear() { *m = Match[H]{scratch: m.scratch} }
 // "" if there is none. escapedPath must hold the bytes that Find was given.
 // Values are located here so that Find has none to record.
 func (m *Match[H]) Value(name string, escapedPath []byte) string {
-	for _, s := range m.segments {
+	if m.matched == nil {
+		return ""
+	}
+	for _, s := range m.matched.segments {
 		if name == "" || len(escapedPath) == 0 {
 			break
 		}
@@ -60,4 +69,29 @@ func (m *Match[H]) Value(name string, escapedPath []byte) string {
 		return string(value)
 	}
 	return ""
+}
+
+// Wildcards yields the names of the matched pattern's wildcards.
+func (m *Match[H]) Wildcards() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, s := range m.matched.segments {
+			if s.kind != literal && s.text != "" && !yield(s.text) {
+				return
+			}
+		}
+	}
+}
+
+// SpellHost returns the request's host as a ServeMux needs it to match the same pattern.
+// That tells upper case from lower, and for CONNECT takes the port for part of the name.
+func (m *Match[H]) SpellHost(method, host string) string {
+	switch spelled := m.matched.spelledHost; {
+	case spelled == "":
+		return host
+	case method == http.MethodConnect:
+		return spelled
+	default:
+		name := string(stripPort([]byte(host)))
+		return strings.Replace(host, name, spelled, 1)
+	}
 }

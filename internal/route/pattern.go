@@ -12,6 +12,7 @@ import (
 type pattern struct {
 	text               string // with the method in upper case and the host in lower
 	method, host, path string
+	spelledHost        string // as it was written
 	segments           []segment
 }
 
@@ -38,7 +39,8 @@ func parsePattern(text string) pattern {
 	gap := strings.LastIndexAny(p.text[:slash], " \t") + 1
 	method := strings.ToUpper(p.text[:gap])
 	p.method = strings.TrimSpace(method)
-	p.host = string(appendLower(nil, []byte(p.text[gap:slash])))
+	p.spelledHost = p.text[gap:slash]
+	p.host = string(appendLower(nil, []byte(p.spelledHost)))
 	p.path = p.text[slash:]
 	p.text = method + p.host + p.path
 	for s := range strings.SplitSeq(p.path[1:], "/") {

@@ -2,6 +2,7 @@ package route
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -45,10 +46,7 @@ func (t *Table[H]) noteMethod(method string) {
 func (t *Table[H]) Find(m *Match[H], method, host, escapedPath []byte) Outcome {
 	root := &t.anyHost
 	if t.hosts.count > 0 {
-		m.scratch = appendLower(m.scratch[:0], stripPort(host))
-		if hosted := t.hosts.get(m.scratch); hosted != nil {
-			root = hosted
-		}
+		root = t.rootFor(m, method, host)
 	}
 	// Nothing is more specific than a literal path.
 	if n := root.whole.get(escapedPath); n != nil {
@@ -60,9 +58,20 @@ func (t *Table[H]) Find(m *Match[H], method, host, escapedPath []byte) Outcome {
 	return t.resolve(m, root, method, escapedPath)
 }
 
+// rootFor returns the tree of host's patterns, or else of those for any host.
+func (t *Table[H]) rootFor(m *Match[H], method, host []byte) *node[H] {
+	m.scratch = appendLower(m.scratch[:0], host)
+	if string(method) == http.MethodConnect { // whose port ServeMux keeps
+		if hosted := t.hosts.get(m.scratch); hosted != nil {
+			return hosted
+		}
+	}
+	return cmp.Or(t.hosts.get(stripPort(m.scratch)), &t.anyHost)
+}
+
 // resolve is Find for everything but a literal path.
 func (t *Table[H]) resolve(m *Match[H], root *node[H], method, path []byte) Outcome {
-	// CONNECT paths are taken as they are, as in ServeMux.
+	// As in ServeMux, a CONNECT is not redirected to a clean path.
 	connect := string(method) == http.MethodConnect
 	dirty := false
 	switch {
@@ -85,6 +94,10 @@ func (t *Table[H]) resolve(m *Match[H], root *node[H], method, path []byte) Outc
 		_, wantsSlash = t.search(root, &q, path)
 	}
 	if r != nil && !dirty && !wantsSlash {
+		if connect && !isClean(path) || q.escaped && t.ambiguous(root, r, method, path, &m.scratch) {
+			m.clear()
+			return Ambiguous
+		}
 		m.set(r)
 		return Found
 	}

@@ -42,11 +42,18 @@ func clean(p string) string {
 
 // location makes p fit to redirect to. Browsers read a leading "//" or "/\" as
 // another host; cleaning removes the first and escaping the second.
-func location(p string) string {
+func location(p string) string { return Escape([]byte(clean(p))) }
+
+func needsEscape(c byte) bool {
+	return c <= ' ' || c >= 0x7f || strings.IndexByte("\"#<>?\\^`{|}", c) >= 0
+}
+
+// Escape escapes the bytes that a URL's path cannot hold, and keeps the escapes that p has.
+func Escape(p []byte) string {
 	const upperHex = "0123456789ABCDEF"
 	var out []byte
-	for _, c := range []byte(clean(p)) {
-		if c <= ' ' || c >= 0x7f || strings.IndexByte("\"#<>?\\^`{|}", c) >= 0 {
+	for _, c := range p {
+		if needsEscape(c) {
 			out = append(out, '%', upperHex[c>>4], upperHex[c&0xf])
 		} else {
 			out = append(out, c)
