@@ -158,11 +158,23 @@ func (c *Conn) checkProgress(now time.Duration) {
 	}
 	if lingering && rare.unsent == 0 {
 		c.finish()
-	} else if now-rare.progressAt < timeout {
+	} else if now-rare.progressAt < timeout || c.mayStall() {
 		c.checkAfter(min(timeout/progressChecks, c.Loop().cfg.LingerTimeout))
 	} else if reprieve := c.retryIfReprieved(writeRetried); reprieve > 0 {
 		c.checkAfter(reprieve)
 	} else {
 		c.Abort(ErrWriteTimeout)
 	}
+}
+
+// writeDeadlineHandler is for package server, where a net/http or net.Conn write deadline outlasts the write timeout.
+type writeDeadlineHandler interface {
+	// WriteDeadline returns the deadline of the output that c is sending, or the zero time.
+	WriteDeadline(c *Conn) time.Time
+}
+
+// mayStall reports whether the peer has been given longer than the write timeout.
+func (c *Conn) mayStall() bool {
+	h, ok := c.handler.(writeDeadlineHandler)
+	return ok && time.Now().Before(h.WriteDeadline(c))
 }

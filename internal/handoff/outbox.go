@@ -2,6 +2,7 @@ package handoff
 
 import (
 	"sync"
+	"time"
 
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
@@ -24,9 +25,10 @@ type Outbox struct {
 	Quiet int
 
 	gate
-	writing   sync.Mutex // keeps concurrent writes whole
-	data      *buffer.Bytes
-	announced bool
+	writing      sync.Mutex // keeps concurrent writes whole
+	data         *buffer.Bytes
+	announced    bool
+	lastDeadline time.Time // what the deadline was at the last write
 }
 
 // Write adds a copy of p, and blocks while the box is full.
@@ -35,6 +37,7 @@ func (out *Outbox) Write(p []byte) (n int, err error) {
 	defer out.writing.Unlock()
 	out.mu.Lock()
 	defer out.mu.Unlock()
+	defer func() { out.lastDeadline = out.deadline }()
 	for err = out.failure(); err == nil && n < len(p); err = out.failure() {
 		room := budget.Piece(outboxSize) - out.data.Len()
 		if room <= 0 {
@@ -77,7 +80,18 @@ func (out *Outbox) Announced() bool {
 	return out.announced
 }
 
-// Peek lends a lone writer what it wrote, if none of that was announced.
+// Deadline returns how long the output may take to leave, or the zero time. A deadline
+// that is cleared after a write still covers it, as its bytes may only have been queued.
+func (out *Outbox) Deadline() time.Time {
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	if out.deadline.IsZero() {
+		return out.lastDeadline
+	}
+	return out.deadline
+}
+
+// Peek lends what was written. None of it may have been announced, and no write may be under way.
 func (out *Outbox) Peek() []byte {
 	if out.data == nil {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"net"
+	"time"
 
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/driver"
@@ -56,6 +57,9 @@ func (e *Events) OnClose(_ *reactor.Conn, err error) {
 		e.Closed(cause)
 	}
 }
+
+// WriteDeadline lets the peer stall past the loop's write timeout, until the deadline that the writer set.
+func (e *Events) WriteDeadline(*reactor.Conn) time.Time { return e.conn.out.Deadline() }
 
 func (e *Events) closeWrite() {
 	e.finDue = true
