@@ -29,8 +29,10 @@ func (s *http1Session) beginExchange(head []byte) {
 	}
 	r.begin(s.task, arrived)
 	s.beginUpload()
-	// What follows a CONNECT is not HTTP.
-	s.framing = responseFraming{closeAfter: p.Close || string(r.method) == http.MethodConnect}
+	if s.peer != nil && s.peer.deadline != nil {
+		s.peer.deadline.superseded = true
+	}
+	s.framing = responseFraming{closeAfter: p.Close}
 }
 
 // endExchange reports whether the connection can carry another request. It awaits only if so far it can.
@@ -80,6 +82,9 @@ func (s *http1Session) concludeEarly(result error) {
 
 func (s *http1Session) forgetExchange() {
 	s.parser.Reset()
+	if s.upload.stallCheck != nil {
+		s.endReadingAhead()
+	}
 	s.endMessage()
 	s.request.requestState = requestState{}
 	s.response.responseState = responseState{}

@@ -14,6 +14,9 @@ func (s *http1Session) handOver(open func(*reactor.Conn) reactor.Handler) error 
 		return reactor.ErrClosed
 	}
 	s.request.liftTimeouts()
+	if s.upload.stallCheck != nil {
+		s.endReadingAhead()
+	}
 	c, unread := s.conn, bytes.Clone(s.input.Bytes())
 	s.handedOver, s.paused = true, false
 	s.input.Skip(len(unread))

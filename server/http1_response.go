@@ -30,7 +30,13 @@ func (s *http1Session) abort(cause error) { s.conn.Abort(cause) }
 
 func (s *http1Session) write(p []byte) error {
 	s.progress(len(p))
-	_, err := s.conn.Write(p)
+	if s.peer != nil && s.peer.deadline != nil {
+		s.peer.deadline.queued(len(p))
+	}
+	more, err := s.conn.Write(p)
+	if !more && err == nil && s.bodyPending() {
+		s.beginReadingAhead()
+	}
 	return err
 }
 
@@ -68,10 +74,18 @@ func (s *http1Session) sendHead(w *response, contentType string, whole bool) err
 	if offersUpgrade {
 		out = append(out, "Connection: Upgrade\r\n"...)
 	}
-	switch w.status {
-	case http.StatusSwitchingProtocols:
+	connect := string(s.request.method) == http.MethodConnect
+	if connect && w.status/100 != 2 {
+		s.framing.closeAfter = true // what the client sent for the tunnel must not be taken for requests
+	}
+	s.upload.answered = whole
+	switch {
+	case w.status == http.StatusSwitchingProtocols:
 		s.framing = responseFraming{showsLoss: true, closeAfter: true} // unless it is handed over
-	case http.StatusNoContent, http.StatusNotModified:
+	case connect && w.status/100 == 2 && s.opensTunnel(whole):
+		s.framing = responseFraming{closeAfter: true}
+		out = s.appendConnection(appendContentType(out, contentType), whole)
+	case w.status == http.StatusNoContent, w.status == http.StatusNotModified:
 		s.framing.showsLoss = true
 		out = s.appendConnection(out, whole)
 	default:
@@ -79,6 +93,15 @@ func (s *http1Session) sendHead(w *response, contentType string, whole bool) err
 	}
 	s.scratch = append(out, "\r\n"...)
 	return s.write(s.scratch)
+}
+
+// opensTunnel reports whether bytes without framing follow the success of a CONNECT.
+// Any other success is an ordinary response, as under net/http.
+func (s *http1Session) opensTunnel(whole bool) bool {
+	if x := s.request.std; x != nil {
+		return x.writer.head.precedesHijack
+	}
+	return !whole
 }
 
 func appendContentType(out []byte, contentType string) []byte {
@@ -109,9 +132,6 @@ func appendFields(out []byte, h *fieldList) []byte {
 func (s *http1Session) appendFraming(out []byte, w *response) []byte {
 	s.framing.showsLoss = true
 	switch {
-	case w.status/100 == 2 && string(s.request.method) == http.MethodConnect:
-		s.framing.showsLoss = false // a tunnel has no framing
-		return out
 	case w.length != unknownLength:
 		out = strconv.AppendInt(append(out, "Content-Length: "...), w.length, 10)
 		return append(out, "\r\n"...)

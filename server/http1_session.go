@@ -50,6 +50,9 @@ func newHTTP1Session(service *httpService) *http1Session {
 func (s *http1Session) OnData(_ *reactor.Conn, p []byte) {
 	s.wakeReader()
 	s.receive(p, s)
+	if s.upload.stallCheck != nil {
+		s.keepReading()
+	}
 }
 
 func (s *http1Session) OnEnd(*reactor.Conn) {

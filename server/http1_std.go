@@ -18,8 +18,9 @@ var (
 // Each of those is given both addresses, which are dear to look up.
 type acquaintance struct {
 	*httpService
-	local  net.Addr
-	remote string
+	local    net.Addr
+	remote   string
+	deadline *lastingDeadline // nil unless a handler set one
 }
 
 func (a *acquaintance) OnData(c *reactor.Conn, p []byte) { a.begin(c, a, p) }
@@ -32,7 +33,7 @@ func (s *http1Session) acquaint() *acquaintance {
 	if local := s.conn.LocalAddr(); local != nil && !sameAddress(local, s.service.lastLocal) {
 		s.service.lastLocal = local
 	}
-	s.peer = &acquaintance{s.service, s.service.lastLocal, s.conn.RemoteAddr().String()}
+	s.peer = &acquaintance{httpService: s.service, local: s.service.lastLocal, remote: s.conn.RemoteAddr().String()}
 	return s.peer
 }
 

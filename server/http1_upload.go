@@ -21,7 +21,11 @@ type upload struct {
 	chunked      bool
 	continueOwed bool
 	timedOut     bool
-	skipsChunks  bool // unread ones too are discarded after the response
+	skipsChunks  bool             // unread ones too are discarded after the response
+	asked        bool             // the handler has begun to read
+	answered     bool             // the handler has given its whole response
+	discarding   bool             // what arrives is dropped, as the client takes no output before it has sent all
+	stallCheck   *scheduler.Timer // runs while the body is read ahead of full output
 	err          error
 	reader       *scheduler.Task // waiting for input
 	// credit is how long the client may yet keep a reader waiting. Bytes earn it back.
@@ -31,7 +35,7 @@ type upload struct {
 
 func (s *http1Session) beginUpload() {
 	u, length := &s.upload, s.parser.ContentLength
-	u.left, u.chunked, u.skipsChunks = max(length, 0), length < 0, false
+	u.left, u.chunked, u.skipsChunks, u.asked = max(length, 0), length < 0, false, false
 	u.continueOwed, u.timedOut, u.err = s.parser.ExpectContinue && length != 0, false, nil
 	if u.credit = s.service.cfg.BodyTimeout; u.chunked {
 		u.chunks.Reset()
@@ -52,6 +56,7 @@ func (s *http1Session) bodyArrived() bool {
 
 func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 	u := &s.upload
+	u.asked = true
 	if u.continueOwed && !s.response.committed {
 		if err := s.inform(http.StatusContinue, &fieldList{}); err != nil {
 			return nil, err
@@ -121,6 +126,9 @@ func (s *http1Session) wakeReader() {
 
 // discardBody skips what the handler left, so that it is never taken for a request.
 func (s *http1Session) discardBody() (skipped bool) {
+	if s.upload.stallCheck != nil {
+		s.dropArrived()
+	}
 	if s.upload.skipsChunks {
 		s.skipChunks()
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/netconn"
@@ -48,6 +49,7 @@ type http2Conn struct {
 	// preface. net/http's own idle timer restarts when a connection dies with a stream open, and keeps all of it in memory.
 	goAway           *scheduler.Timer
 	draining, closed bool
+	writeDeadline    time.Time // the latest that a handler has set since the connection was last idle
 }
 
 func (s *httpService) openHTTP2(raw *reactor.Conn) reactor.Handler {

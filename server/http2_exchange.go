@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/rota/rota/internal/await"
 	"github.com/rota/rota/internal/list"
@@ -38,6 +39,7 @@ type http2Exchange struct {
 	flushDue    bool
 	lastWritten bool
 	changed     await.Signal
+	timeout     streamTimeout
 }
 
 // newHTTP2Exchange runs on the stream's goroutine.
@@ -72,6 +74,9 @@ func (x *http2Exchange) begin() {
 		x.batches <- http2Batch{last: true, cut: true}
 		return
 	}
+	if x.owner.exchanges.Front() == nil {
+		x.owner.writeDeadline = time.Time{}
+	}
 	x.admitted = x.owner.admit(x)
 	x.holdUnread(true)
 	x.start(x)
@@ -97,8 +102,6 @@ func (x *http2Exchange) checkLimits() error {
 	switch {
 	case !x.admitted:
 		return errOverloaded
-	case x.source.RequestURI == "*": // net/http has answered OPTIONS
-		return errTarget
 	case len(x.source.Method)+len(x.source.RequestURI) > cfg.MaxRequestLine:
 		return errTargetTooLong
 	case fields > cfg.MaxHeaderCount:
@@ -196,6 +199,8 @@ func cloneHeader(h http.Header) http.Header {
 func (x *http2Exchange) describe(std *stdExchange) error {
 	std.request, std.local = *x.source, x.owner.local
 	std.request.Header = x.source.Header.Clone() // the handler may change it, while others read the original
+	std.url, std.stream = *x.source.URL, x
+	std.request.URL = &std.url
 	std.request.TLS, std.request.Trailer = x.owner.tls, x.upload.announced.Clone()
 	return nil
 }

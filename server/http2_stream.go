@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
@@ -38,18 +37,22 @@ func (c *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	timeout := seam.Open(x.loop).Config().WriteTimeout
-	defer func() {
-		if r.Context().Err() != nil { // a deadline that was set after the stream's end would keep the connection in memory
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // HTTP/2's cannot fail
-		}
-	}()
+	// A deadline that was set after the stream's end would keep the connection in memory.
+	defer func() { x.timeout.release(r.Context().Err() != nil) }()
 	for gone := r.Context().Done(); ; {
 		select {
 		case <-gone:
 			gone = nil
 			x.onLoop(func() { x.fail(errStreamClosed) })
 		case batch := <-x.batches:
-			err := batch.write(w, timeout)
+			err := batch.write(w, func() { x.timeout.restart(w, timeout) })
+			if !batch.last || batch.cut {
+				x.timeout.release(true)
+			}
+			if err != nil && batch.body != nil {
+				// net/http may still be sending from the buffer, so it must not be reused for another client.
+				batch.body = buffer.Append(nil, batch.body.B)
+			}
 			// A loop that has ended, as after the drain timeout, will send no last batch.
 			if heard := x.onLoop(func() { x.written(batch, err) }); batch.cut || !heard && !batch.last {
 				panic(http.ErrAbortHandler) // which resets the stream
@@ -61,10 +64,8 @@ func (c *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (b *http2Batch) write(w http.ResponseWriter, timeout time.Duration) error {
-	control := http.NewResponseController(w)
-	allow := func(deadline time.Time) { _ = control.SetWriteDeadline(deadline) } // HTTP/2's cannot fail
-	allow(time.Now().Add(timeout))
+func (b *http2Batch) write(w http.ResponseWriter, restartTimeout func()) error {
+	restartTimeout()
 	for _, head := range b.heads {
 		clear(w.Header())
 		maps.Copy(w.Header(), head.header)
@@ -76,7 +77,7 @@ func (b *http2Batch) write(w http.ResponseWriter, timeout time.Duration) error {
 				return err
 			}
 			if len(piece) == http2Piece {
-				allow(time.Now().Add(timeout))
+				restartTimeout()
 			}
 		}
 	}
@@ -86,9 +87,8 @@ func (b *http2Batch) write(w http.ResponseWriter, timeout time.Duration) error {
 	if b.last && !b.cut {
 		return nil // net/http sends the rest with the end of the stream
 	}
-	defer allow(time.Time{})
 	if !b.begun {
 		return nil // a flush would send a status
 	}
-	return control.Flush()
+	return http.NewResponseController(w).Flush()
 }

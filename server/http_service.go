@@ -56,7 +56,7 @@ func (s *httpService) open(c *reactor.Conn) reactor.Handler {
 }
 
 func (s *httpService) serve(r *request) error {
-	if string(r.path) == "*" {
+	if string(r.path) == "*" && string(r.method) == http.MethodOptions {
 		return nil // OPTIONS * asks only whether a server is there
 	}
 	if s.shedder.sheds(r) {

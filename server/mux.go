@@ -13,7 +13,8 @@ import (
 // Mux routes requests by the patterns of [http.ServeMux], such as
 // "GET /items/{id}" or "example.com/files/{path...}". The most specific pattern
 // wins, and GET also matches HEAD. It answers 404, 405 with Allow, and redirects
-// a path that is not clean or lacks a subtree's final slash.
+// a path that is not clean or lacks a subtree's final slash. A path whose escapes hide
+// that it belongs to another route, as "/admin%2Fx" does beside "/admin/", gets 400.
 //
 // Set a Mux up before it serves. Its zero value is ready.
 type Mux struct {
@@ -37,7 +38,7 @@ func (m *Mux) Handle(pattern string, h HandlerFunc) {
 	}
 }
 
-// Mount is Handle for an [http.Handler], which sees the whole path; see [FromHTTP].
+// Mount is Handle for an [http.Handler], which sees the whole path, the pattern and its path values; see [FromHTTP].
 func (m *Mux) Mount(pattern string, h http.Handler) { m.Handle(pattern, FromHTTP(h)) }
 
 // Use wraps every request in middleware, the first outermost, whether it has a
@@ -93,6 +94,8 @@ func (m *Mux) mustNotBeServing() {
 var (
 	errNotFound         = Error(http.StatusNotFound, "")
 	errMethodNotAllowed = Error(http.StatusMethodNotAllowed, "")
+	errAmbiguousPath    = Error(http.StatusBadRequest, "the path belongs to another route once it is decoded and cleaned")
+	errNoPath           = Error(http.StatusBadRequest, "the target * is not a path")
 )
 
 func dispatch(w *Response, r *Request) error {
@@ -119,9 +122,17 @@ func (r *request) routedHandler() HandlerFunc {
 			location += "?" + string(r.rawQuery)
 		}
 		return func(w *Response, _ *Request) error { return w.Redirect(http.StatusTemporaryRedirect, location) }
-	default:
-		return func(*Response, *Request) error { return errNotFound }
+	case route.Ambiguous:
+		return failWith(errAmbiguousPath)
 	}
+	if string(r.path) == "*" {
+		return failWith(errNoPath)
+	}
+	return failWith(errNotFound)
+}
+
+func failWith(err error) HandlerFunc {
+	return func(*Response, *Request) error { return err }
 }
 
 // Group adds routes that share middleware to a [Mux].

@@ -15,8 +15,8 @@ import (
 // NetListener returns a listener on address for a server that is not Rota's, such as
 // grpc-go's. Call it before Start; Accept may be called at once, and Addr is the bound
 // address after the start. Its connections count towards [Config.MaxConnections], and
-// the workers' loops do their I/O, under [Config.WriteTimeout]. They have CloseWrite, but
-// are no [*net.TCPConn].
+// the workers' loops do their I/O, under [Config.WriteTimeout] or a later write deadline.
+// They have CloseWrite, but are no [*net.TCPConn].
 //
 // A graceful stop waits for them to be closed, so stop that server when [Server.Draining] ends,
 // which it does at a reload too. In a primary, no connection ever arrives.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rota/rota/internal/rig"
 	"github.com/rota/rota/server"
 )
 
@@ -69,6 +70,16 @@ func TestSustainedLagShedsAndRecovers(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		stopLight()
 		s.equal("shed once the load fell", light.shed.Load(), int64(0))
+	})
+}
+
+func TestPathThatLeavesAnExemptPrefixIsShed(t *testing.T) {
+	tcpVirtual(t, func(r *rig.Rig) {
+		s := httpStart(r, server.Config{NeverShed: []string{"/health/"}}, "127.0.0.1:0", stallFor(10*time.Millisecond))
+		counts, stop := s.keepAsking(40, "/health/%2e%2e/heavy")
+		time.Sleep(5 * time.Second)
+		stop()
+		s.equal("some were shed", counts.shed.Load() > 0, true)
 	})
 }
 

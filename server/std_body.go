@@ -141,8 +141,12 @@ func (b *stdBody) finish(keepAlive bool) {
 	b.stop()
 	x.r.patient = false
 	s, isHTTP1 := x.r.transport.(*http1Session)
+	if !isHTTP1 {
+		return
+	}
+	s.upload.answered = true
 	switch {
-	case !isHTTP1 || !keepAlive:
+	case !keepAlive:
 	case b.timedOut.Load():
 		s.framing.closeAfter = true
 	case x.r.response.committed: // the client may want the response's end before it sends its own

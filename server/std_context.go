@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/route"
 )
 
 // WorkerOf returns the worker that serves r, or nil if Rota does not. A handler that
@@ -57,6 +58,9 @@ func (x *stdExchange) prepare() error {
 	if err := r.transport.describe(x); err != nil {
 		return err
 	}
+	if r.routed && r.outcome == route.Found {
+		x.describeRoute()
+	}
 	if client := r.forwardedClient(); client != nil {
 		x.request.RemoteAddr = client.String()
 	}
@@ -70,4 +74,19 @@ func (x *stdExchange) prepare() error {
 	x.writer.exchange, x.writer.header = x, r.response.header.std()
 	x.writer.isHead, x.writer.mayHijack = r.isHead(), x.request.ProtoMajor == 1
 	return nil
+}
+
+// describeRoute gives the handler what the Mux matched, spelled so that a ServeMux in it would match the same.
+func (x *stdExchange) describeRoute() {
+	request, match, path := &x.request, &x.r.match, x.r.path
+	request.Pattern, request.Host = match.Pattern, match.SpellHost(request.Method, request.Host)
+	for name := range match.Wildcards() {
+		request.SetPathValue(name, match.Value(name, path))
+	}
+	switch url := request.URL; {
+	case url.Path == "": // an absolute target
+		url.Path = "/"
+	case url.RawPath != "" && route.ServeMuxMisreads(path):
+		url.RawPath = route.Escape(path)
+	}
 }

@@ -59,6 +59,7 @@ type stdExchange struct {
 	pattern     atomic.Pointer[string]
 	queueing    vitals.Queueing // in GuardHTTP
 	body        *stdBody        // nil if there is none
+	stream      *http2Exchange  // nil on HTTP/1
 	out         handoff.Outbox
 	writer      stdWriter // the goroutine's, until it has returned
 
@@ -164,6 +165,7 @@ func (x *stdExchange) finish() error {
 	r.mu.Lock()
 	r.stdPattern = pattern
 	r.mu.Unlock()
+	x.keepWriteDeadline()
 	if x.body != nil {
 		x.body.finish(result == nil && !x.writer.hijacked)
 	}

@@ -18,6 +18,7 @@ type stdHead struct {
 	contentType string // what sniffing found
 	// A key without values also counts: that is how a handler keeps a field out.
 	undated, typed, framed bool
+	precedesHijack         bool // Hijack is what sends it
 
 	few [2]field // spares most responses an allocation
 }

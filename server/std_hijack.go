@@ -12,11 +12,16 @@ import (
 type hijacker struct{ *stdWriter }
 
 func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if err := w.unusable(); err != nil {
 		return nil, nil, err
 	}
 	if w.head.status != 0 {
-		if err := w.FlushError(); err != nil {
+		if !w.sealed {
+			w.head.precedesHijack = true
+		}
+		if err := w.flush(); err != nil {
 			return nil, nil, err
 		}
 	}

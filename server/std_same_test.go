@@ -66,6 +66,22 @@ func TestHTTPHandlerSeesTheSameRequestAsUnderNetHTTP(t *testing.T) {
 	stdWantSame(t, scripts)
 }
 
+func TestUnusualRequestsOfRealClientsAreServedAsUnderNetHTTP(t *testing.T) {
+	scripts := map[string]stdScript{
+		"empty CONNECT reply":   {handler: stdStatus(200), request: httpHead("CONNECT other:443")},
+		"flushed CONNECT reply": {handler: stdDo(stdFlush, stdSay("a")), request: httpHead("CONNECT other:443")},
+	}
+	for _, request := range []string{
+		"GET / HTTP/1.1\r\nHost: ::1:8080\r\n\r\n", "GET / HTTP/1.1\r\nHost: fe80::1%eth0:54321\r\n\r\n",
+		httpHead("POST /", httpChunked) + "1   \r\na\r\n1\t\r\nb\r\n1;c=d \r\ne\r\n0 \r\n\r\n",
+		httpHead("M-SEARCH *"), httpHead("NOTIFY *"),
+		httpHead("CONNECT other:443"), httpHead("CONNECT /rpc"), "CONNECT other:443 HTTP/1.1\r\n\r\n",
+	} {
+		scripts[fmt.Sprintf("%q", request)] = stdScript{handler: stdDo(stdReadAll, stdSay("a")), request: request}
+	}
+	stdWantSame(t, scripts)
+}
+
 func TestRandomTargetsAndFieldsAreSeenAsUnderNetHTTP(t *testing.T) {
 	target := rapid.StringMatching(`(http://[a-c.]{1,3}(:8)?)?(/([a-b.]|[!"$&-/:->@\[-\x60{-~é]|%[0-9a-fA-F]{2}){0,4}){1,3}(\?[!"$-~]{0,5})?`)
 	field := rapid.StringMatching(`([a-bA-B_.!-]{1,3}|[cC]ookie|pragma|Cache-control|Connection|Trailer|TE):[ \t]?(no-cache|close|[ -~é\t]{0,6})`)

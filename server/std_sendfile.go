@@ -22,20 +22,25 @@ func (w *stdWriter) ReadFrom(source io.Reader) (n int64, err error) {
 	if !readsFile(source) {
 		return buffer.Copy(w, source)
 	}
-	if !w.sealed && !w.returned {
+	if w.awaitsStart() {
 		// Nothing is sent before the file has proved readable, and its type is known.
 		if n, err = buffer.Copy(w, io.LimitReader(source, sniffed)); err != nil || n < sniffed {
 			return n, err
 		}
 	}
-	if left := w.head.length - w.written; left >= leastSendfile && w.mayHijack && !w.isHead && w.head.allowsBody() {
-		sent, err := w.sendFile(source, left)
-		if n += sent; err != nil {
-			return n, err
-		}
+	sent, err := w.sendFile(source)
+	if err != nil {
+		return n + sent, err
 	}
 	rest, err := buffer.Copy(w, source)
-	return n + rest, err
+	return n + sent + rest, err
+}
+
+// awaitsStart reports whether the head still depends on the start of the body.
+func (w *stdWriter) awaitsStart() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.sealed
 }
 
 func readsFile(source io.Reader) bool {
@@ -54,10 +59,15 @@ func readsFile(source io.Reader) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// sendFile sends up to most bytes, or none if the socket cannot be lent.
-func (w *stdWriter) sendFile(source io.Reader, most int64) (sent int64, err error) {
-	x := w.exchange
-	if err := w.FlushError(); err != nil {
+// sendFile sends up to the declared length, or nothing where sendfile does not apply.
+func (w *stdWriter) sendFile(source io.Reader) (sent int64, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	x, most := w.exchange, w.head.length-w.written
+	if most < leastSendfile || !w.mayHijack || w.isHead || !w.head.allowsBody() {
+		return 0, nil
+	}
+	if err := w.flush(); err != nil {
 		return 0, err
 	}
 	var socket net.Conn
@@ -82,7 +92,7 @@ func (w *stdWriter) sendFile(source io.Reader, most int64) (sent int64, err erro
 	return sent, err
 }
 
-// copyTo fails once the client has taken nothing for the write timeout, or at the handler's deadline.
+// copyTo fails at the handler's deadline or, without one, once the client has taken nothing for the write timeout.
 func (w *stdWriter) copyTo(socket net.Conn, part *io.LimitedReader) (sent int64, err error) {
 	x := w.exchange
 	timeout := seam.Open(x.service.worker.Loop()).Config().WriteTimeout
@@ -92,7 +102,7 @@ func (w *stdWriter) copyTo(socket net.Conn, part *io.LimitedReader) (sent int64,
 		if sent += n; n > 0 {
 			movedAt = time.Now()
 		}
-		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(movedAt) >= timeout {
+		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(movedAt) >= timeout && x.out.Deadline().IsZero() {
 			return sent, err
 		}
 	}
@@ -115,7 +125,8 @@ func copyResumably(socket net.Conn, part *io.LimitedReader) (int64, error) {
 
 func (x *stdExchange) lendSocket() net.Conn {
 	s := x.r.transport.(*http1Session)
-	if x.failure == nil && !x.interrupted {
+	// The loop could not tell that a client which is still sending has stopped taking the file.
+	if x.failure == nil && !x.interrupted && !s.bodyPending() {
 		x.socket = seam.Open(s.loop).Duplicate(s.conn)
 	}
 	return x.socket

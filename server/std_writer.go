@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -22,19 +23,21 @@ const (
 var errHandlerReturned = errors.New("server: the response was used after its handler returned")
 
 // stdWriter is the [http.ResponseWriter], with the methods that [http.ResponseController] looks for.
+// Goroutines may share it and outlive the handler, so its methods take turns.
 type stdWriter struct {
 	exchange *stdExchange
 	header   http.Header
-	head     stdHead // the loop's to read once it is sealed
-	trailer  []field
-	written  int64
-	result   error
 
-	isHead, mayHijack bool
-	sealed, hijacked  bool
-	returned          bool
-	silent            bool // it returned without a status or a write
-	fullDuplex        atomic.Bool
+	mu      sync.Mutex // held through a write, even one that blocks
+	head    stdHead    // the loop's to read once it is sealed
+	trailer []field
+	written int64
+	result  error
+
+	isHead, mayHijack    bool
+	sealed, hijacked     bool
+	silent               bool // it returned without a status or a write
+	returned, fullDuplex atomic.Bool
 }
 
 func (w *stdWriter) forHandler() http.ResponseWriter {
@@ -44,9 +47,17 @@ func (w *stdWriter) forHandler() http.ResponseWriter {
 	return w
 }
 
-func (w *stdWriter) Header() http.Header { return w.header }
+// Header gives each late caller its own copy of what was sent, as two writes to one map would end the process.
+func (w *stdWriter) Header() http.Header {
+	if w.returned.Load() {
+		return (&fieldList{fields: w.head.fields}).std()
+	}
+	return w.header
+}
 
 func (w *stdWriter) WriteHeader(status int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch x := w.exchange; {
 	case w.head.status != 0 || w.unusable() != nil:
 		_, file, line, _ := runtime.Caller(1)
@@ -69,7 +80,7 @@ func (w *stdWriter) unusable() error {
 	switch {
 	case w.hijacked:
 		return http.ErrHijacked
-	case w.returned:
+	case w.returned.Load():
 		return errHandlerReturned
 	default:
 		return nil
@@ -85,6 +96,8 @@ func (w *stdWriter) begin() error {
 }
 
 func (w *stdWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	out := &w.exchange.out
 	switch err := w.begin(); {
 	case err != nil || len(p) == 0:
@@ -125,6 +138,12 @@ func (w *stdWriter) noteWrite(err error) error {
 func (w *stdWriter) Flush() { _ = w.FlushError() } // http.Flusher has no result
 
 func (w *stdWriter) FlushError() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.flush()
+}
+
+func (w *stdWriter) flush() error {
 	if err := w.begin(); err != nil {
 		return err
 	}
@@ -132,11 +151,6 @@ func (w *stdWriter) FlushError() error {
 		w.seal(w.exchange.out.Peek(), false)
 	}
 	return w.noteWrite(w.exchange.out.Flush())
-}
-
-func (w *stdWriter) SetWriteDeadline(deadline time.Time) error {
-	w.exchange.out.SetDeadline(deadline)
-	return nil
 }
 
 func (w *stdWriter) SetReadDeadline(deadline time.Time) error {
@@ -166,7 +180,10 @@ func (w *stdWriter) CloseNotify() <-chan bool {
 	return gone
 }
 
+// finish waits for a write that another goroutine has begun, so that none is sent in part.
 func (w *stdWriter) finish() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	out := &w.exchange.out
 	if w.silent = w.head.status == 0; w.result == nil && w.begin() == nil {
 		if !w.sealed {
@@ -177,5 +194,5 @@ func (w *stdWriter) finish() {
 			w.result = http.ErrAbortHandler
 		}
 	}
-	w.returned = true
+	w.returned.Store(true)
 }

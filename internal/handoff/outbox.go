@@ -37,8 +37,8 @@ func (out *Outbox) Write(p []byte) (n int, err error) {
 	defer out.writing.Unlock()
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	defer func() { out.lastDeadline = out.deadline }()
 	for err = out.failure(); err == nil && n < len(p); err = out.failure() {
+		out.lastDeadline = out.deadline
 		room := budget.Piece(outboxSize) - out.data.Len()
 		if room <= 0 {
 			out.wait()

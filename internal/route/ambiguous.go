@@ -29,7 +29,12 @@ func (t *Table[H]) ambiguous(root *node[H], r *route[H], method, path []byte, sc
 	}
 	suspect := hasDots || ServeMuxMisreads(path)
 	takenElsewhere := func(reading []byte) bool {
-		other, _ := t.search(root, &query{method: method}, reading)
+		other, exact := t.search(root, &query{method: method}, reading)
+		if !exact && reading[len(reading)-1] != '/' { // "/admin" belongs to "/admin/"
+			if withSlash, exact := t.search(root, &query{method: method, addSlash: true}, reading); exact {
+				other = withSlash
+			}
+		}
 		return other != nil && other != r && (suspect || subtree && !other.covers(path))
 	}
 	return takenElsewhere(decoded) || !isClean(decoded) && takenElsewhere([]byte(clean(string(decoded))))

@@ -10,6 +10,7 @@ func TestPathIsAmbiguousOnlyIfDecodingMovesItOutOfItsRoute(t *testing.T) {
 	for path, want := range map[string]string{
 		"/admin%2Fx":                refused,
 		"/admin%2fx|":               refused,
+		"/%2Fadmin":                 refused,
 		"/%2Fadmin/x":               refused,
 		"/a/%2e%2E/admin/x":         refused,
 		"/a/..%2Fadmin/x":           refused,
