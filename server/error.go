@@ -80,7 +80,7 @@ func (r *request) classify(err error) (answer *StatusError, unexpected bool) {
 // report is classify, and logs what is unexpected.
 func (r *request) report(err error) (answer *StatusError, unexpected bool) {
 	if answer, unexpected = r.classify(err); unexpected {
-		logFailureIn(r.logContext(), r.loop.Logger().With("method", r.methodName(), "path", r.unescapedPath()), r.remoteAddr(), err)
+		logFailureIn(r.logContext(), r.loop.Logger(), r.remoteAddr(), err, slog.String("method", r.methodName()), slog.String("path", r.unescapedPath()))
 	}
 	return answer, unexpected
 }
@@ -89,8 +89,8 @@ func logFailure(log *slog.Logger, remote net.Addr, err error) {
 	logFailureIn(context.Background(), log, remote, err)
 }
 
-func logFailureIn(ctx context.Context, log *slog.Logger, remote net.Addr, err error) {
-	attrs := []slog.Attr{slog.String("remote", remote.String()), slog.Any("error", err)}
+func logFailureIn(ctx context.Context, log *slog.Logger, remote net.Addr, err error, attrs ...slog.Attr) {
+	attrs = append(attrs, slog.String("remote", remote.String()), slog.Any("error", err))
 	if crash, ok := errors.AsType[*scheduler.PanicError](err); ok {
 		attrs = append(attrs, slog.String("stack", crash.Stack))
 	}

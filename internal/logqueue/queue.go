@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
@@ -21,12 +22,11 @@ const (
 	maxBytes     = 32 << 20
 	lineOverhead = 512
 
-	// Loops can log faster than one goroutine formats. So from paceFrom bytes on, they wait for
-	// a writer that is fast, which is one that writes batchBytes within batchTime: about
-	// 25,000 access lines a second. A slower one is not waited for, and loses lines instead.
-	paceFrom   = 4 << 20
-	batchBytes = 1 << 20
-	batchTime  = 40 * time.Millisecond
+	// Busy loops can keep the writer from a processor. So from yieldFrom bytes on, those who log offer it
+	// theirs after each yieldEvery lines, until that has not helped mostIdleYields times. They never wait for it.
+	yieldFrom      = 4 << 20
+	yieldEvery     = 256
+	mostIdleYields = 8
 
 	// A flush gives up after flushStall without a line written, or flushTime in all.
 	flushStall = 2 * time.Second
@@ -56,12 +56,9 @@ type queue struct {
 	bytes          int // with the line that is being written
 	added, written int64
 	writing        bool          // the goroutine exists
-	moved          chan struct{} // closed when a batch ends or nothing is left; nil if nobody waits
+	moved          chan struct{} // closed when a line is written or nothing is left; nil if nobody waits
 
-	slow         bool
-	batch        int // bytes written since batchBegan
-	addedInBatch int // bytes queued since then
-	batchBegan   time.Time
+	idleYields int // since a line was last written
 
 	dropped, reported int64
 	dropCause         string
@@ -70,35 +67,39 @@ type queue struct {
 }
 
 func (q *queue) add(l line) {
+	if q.push(l) {
+		runtime.Gosched()
+	}
+}
+
+// push reports whether the writer is behind, and could use the caller's processor.
+func (q *queue) push(l line) (yield bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	// Half a batch may be added for each that is written, so a backlog shrinks without one long wait.
-	if q.bytes >= paceFrom && q.addedInBatch >= batchBytes/2 && !q.slow {
-		q.slow = !q.awaitMove(batchTime)
-	}
 	if q.bytes+l.size > maxBytes {
 		q.drop("the log's writer did not keep up")
 	} else {
 		q.lines.Push(l)
 		q.bytes += l.size
 		q.added++
-		q.addedInBatch += l.size
 	}
 	if !q.writing {
 		q.writing = true
-		q.beginBatch()
 		go q.write()
 	}
+	if q.bytes < yieldFrom || (q.added+q.dropped)%yieldEvery != 0 || q.idleYields == mostIdleYields {
+		return false
+	}
+	q.idleYields++
+	return true
 }
-
-func (q *queue) beginBatch() { q.batch, q.addedInBatch, q.batchBegan = 0, 0, time.Now() }
 
 func (q *queue) drop(cause string) {
 	q.dropped++
 	q.dropCause = cause
 }
 
-// awaitMove reports whether the writer ended a batch within d. It releases the lock meanwhile.
+// awaitMove reports whether the writer wrote a line or ended within d. It releases the lock meanwhile.
 func (q *queue) awaitMove(d time.Duration) bool {
 	if q.moved == nil {
 		q.moved = make(chan struct{})
@@ -190,13 +191,9 @@ func (q *queue) finish(l line, failure string) {
 		q.drop(failure)
 	}
 	q.written++
+	q.idleYields = 0
 	q.bytes -= l.size
-	q.batch += l.size
-	if q.batch >= batchBytes {
-		q.slow = time.Since(q.batchBegan) > batchTime
-		q.beginBatch()
-		q.announceMove()
-	}
+	q.announceMove()
 }
 
 // flush waits for the lines that are queued now, and for the report of any drops if no others follow.

@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,7 +61,7 @@ func inBubbleRun(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
-func TestStuckWriterCostsOneShortWaitAndTheNewestLines(t *testing.T) {
+func TestStuckWriterCostsOnlyTheNewestLines(t *testing.T) {
 	for name, c := range map[string]struct {
 		padding     string
 		lines, most int
@@ -73,7 +72,7 @@ func TestStuckWriterCostsOneShortWaitAndTheNewestLines(t *testing.T) {
 			for i := range c.lines {
 				queued.Info(c.padding, "n", i)
 			}
-			if waited := time.Since(began); waited > batchTime {
+			if waited := time.Since(began); waited > 0 {
 				t.Errorf("logging waited %v", waited)
 			}
 			close(released)
@@ -91,25 +90,18 @@ func TestStuckWriterCostsOneShortWaitAndTheNewestLines(t *testing.T) {
 	}
 }
 
-func TestBurstToAFastWriterLosesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const loops, each = 4, 10_000 // five times what the queue holds
-		s, queued := newSink(taking(10 * time.Microsecond))
-		message := strings.Repeat("x", 4<<10)
-		var logging sync.WaitGroup
-		for range loops {
-			logging.Go(func() {
-				for range each {
-					queued.Info(message)
-				}
-			})
-		}
-		logging.Wait()
-		Flush(queued)
-		if len(s.records) != loops*each || s.dropped != 0 {
-			t.Errorf("%d lines were written and %d dropped", len(s.records), s.dropped)
-		}
-	})
+func TestBusyLoopLeavesAFastWriterSomeOfItsProcessor(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	const lines = 40_000 // five times what the queue holds
+	s, queued := newSink(func(slog.Record) error { return nil })
+	message := strings.Repeat("x", 4<<10)
+	for range lines {
+		queued.Info(message)
+	}
+	Flush(queued)
+	if len(s.records) != lines || s.dropped != 0 {
+		t.Errorf("%d lines were written and %d dropped", len(s.records), s.dropped)
+	}
 }
 
 func TestSlowWriterIsNotWaitedFor(t *testing.T) {
@@ -124,7 +116,7 @@ func TestSlowWriterIsNotWaitedFor(t *testing.T) {
 			waited += time.Since(began)
 			time.Sleep(10 * time.Millisecond)
 		}
-		if waited > batchTime || Dropped(queued) == 0 {
+		if waited > 0 || Dropped(queued) == 0 {
 			t.Errorf("logging waited %v, and dropped %d lines", waited, Dropped(queued))
 		}
 		time.Sleep(time.Minute)
