@@ -29,9 +29,10 @@ func TestNoSpellingOfAPathTakesGinOrChiPastAPrefixsMiddleware(t *testing.T) {
 			mux := server.NewMux()
 			mux.With(deny).Mount("/admin/", app)
 			mux.Mount("/", app)
+			mux.Mount("/public/", app)
 			v.serveOnLoop(mux)
 			for target, status := range map[string]int{
-				"/public/a%2Fb": 200, "/public/a%2Fb|": 200, "/%61dmin/x": 401, "/admin%2Fx": 400, "/admin%2Fx|": 400, "/admin%2F..%2Fx": 400,
+				"/%70ublic/x": 200, "/%70ublic/a%2Fb": 200, "/public/a%2Fb": 200, "/public/a%2Fb|": 200, "/%61dmin/x": 401, "/admin%2Fx": 400, "/admin%2Fx|": 400, "/admin%2F..%2Fx": 400,
 			} {
 				request := v.request(http.MethodGet, "/", nil)
 				request.URL.Opaque = target

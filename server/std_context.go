@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/rota/rota/cluster"
@@ -76,17 +77,29 @@ func (x *stdExchange) prepare() error {
 	return nil
 }
 
-// describeRoute gives the handler what the Mux matched, spelled so that a ServeMux in it would match the same.
+// describeRoute gives the handler what the Mux matched, spelled so that a router in it would match the same.
 func (x *stdExchange) describeRoute() {
 	request, match, path := &x.request, &x.r.match, x.r.path
 	request.Pattern, request.Host = match.Pattern, match.SpellHost(request.Method, request.Host)
 	for name := range match.Wildcards() {
 		request.SetPathValue(name, match.Value(name, path))
 	}
-	switch url := request.URL; {
-	case url.Path == "": // an absolute target
-		url.Path = "/"
-	case url.RawPath != "" && route.ServeMuxMisreads(path):
-		url.RawPath = route.Escape(path)
+	switch target := request.URL; {
+	case target.Path == "": // an absolute target
+		target.Path = "/"
+	case target.RawPath != "":
+		target.RawPath = rawPathFor(match.SpellLiterals(path), target.Path)
+	}
+}
+
+// rawPathFor is empty, as in package url, if escaped is the usual spelling of path.
+func rawPathFor(escaped []byte, path string) string {
+	switch {
+	case route.ServeMuxMisreads(escaped):
+		return route.Escape(escaped)
+	case string(escaped) == (&url.URL{Path: path}).EscapedPath():
+		return ""
+	default:
+		return string(escaped)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -94,4 +95,22 @@ func (m *Match[H]) SpellHost(method, host string) string {
 		name := string(stripPort([]byte(host)))
 		return strings.Replace(host, name, spelled, 1)
 	}
+}
+
+// SpellLiterals returns the escapedPath that Find was given, without the needless escapes of the segments
+// that the pattern spells out. A router that does not decode, such as chi, would not know "/%70ublic" for "/public".
+func (m *Match[H]) SpellLiterals(escapedPath []byte) []byte {
+	spelled, rest := make([]byte, 0, len(escapedPath)), escapedPath
+	for _, s := range m.matched.segments {
+		if s.kind == remainder || len(rest) == 0 {
+			break
+		}
+		var segment []byte
+		segment, rest = cutSegment(rest)
+		if s.kind == literal && bytes.IndexByte(segment, '%') >= 0 && !strings.Contains(s.text, "/") {
+			segment = []byte((&url.URL{Path: s.text}).EscapedPath())
+		}
+		spelled = append(append(spelled, '/'), segment...)
+	}
+	return append(spelled, rest...)
 }
