@@ -42,7 +42,8 @@ type Config struct {
 	MaxConnections int
 	// Watermarks bounds each connection's output.
 	Watermarks backpressure.Watermarks
-	// WriteTimeout aborts a connection whose peer takes no output for this long. The default is 60 s.
+	// WriteTimeout aborts a connection whose peer takes no output for this long, unless
+	// an [net/http.Handler] has set a later write deadline. The default is 60 s.
 	WriteTimeout time.Duration
 	// LingerTimeout is how long a closing connection, with everything sent, waits for the peer's FIN. The default is 5 s.
 	LingerTimeout time.Duration
