@@ -32,6 +32,7 @@ type Buffer[T any] struct {
 	values         list.Ring[T]
 	level, bytes   int
 	account        budget.Account
+	unreadChecks   int // by the budget, since the last value was read
 	full           bool
 	end            error // what follows the values; nil while more may come
 	refusal        error // why writes fail
@@ -138,7 +139,7 @@ func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
 	if b.values.Len() == 0 {
 		return v, b.end
 	}
-	v = b.values.Pop()
+	v, b.unreadChecks = b.values.Pop(), 0
 	if p, borrowed := any(&v).(*[]byte); borrowed && seam.Open(b.loop).Debug() {
 		b.lent = *p
 	}
@@ -199,3 +200,10 @@ func (b *Buffer[T]) charge() {
 type bufferHolder[T any] Buffer[T]
 
 func (h *bufferHolder[T]) Evict() { (*Buffer[T])(h).drop(ErrMemoryBudget) }
+
+// AwaitsPeer takes a buffer that has gone unread for a minute to be forgotten, as nothing else would free it.
+func (h *bufferHolder[T]) AwaitsPeer() bool {
+	const patience = 60
+	h.unreadChecks++
+	return h.unreadChecks > patience
+}

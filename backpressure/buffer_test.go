@@ -80,7 +80,7 @@ func useBudget(t *testing.T, bytes int64) {
 	t.Cleanup(func() { wantErr(t, backpressure.SetMemoryBudget(0), nil) })
 }
 
-func TestBudgetEvictsTheStageThatStalledLongest(t *testing.T) {
+func TestBudgetEvictsAStageWhoseSourceStalledAndNoneThatAwaitsItsReader(t *testing.T) {
 	useBudget(t, 1<<20)
 	part := strings.Repeat("x", 250<<10)
 	inTask(t, func(t *testing.T, task *scheduler.Task) {
@@ -93,14 +93,23 @@ func TestBudgetEvictsTheStageThatStalledLongest(t *testing.T) {
 		wantErr(t, task.Sleep(time.Second), nil)
 
 		var buffers []*backpressure.Buffer[string]
-		for range 4 {
+		for range 3 {
 			buffers = append(buffers, newBuffer[string](t, task, backpressure.Watermarks{}))
 			wantErr(t, buffers[len(buffers)-1].Send(task, part), nil)
 		}
 		wantErr(t, stalled(), backpressure.ErrMemoryBudget)
+		buffers = append(buffers, newBuffer[string](t, task, backpressure.Watermarks{}))
+		wantErr(t, buffers[3].Send(task, part), nil)
+		wantErr(t, task.Sleep(30*time.Second), nil)
+		_, err := buffers[0].Next(task)
+		wantErr(t, err, nil)
+		wantErr(t, buffers[0].Send(task, part), nil)
+
+		// A buffer that is never read again must not keep its memory for good.
+		wantErr(t, task.Sleep(time.Minute), nil)
 		for i, b := range buffers {
 			_, err := b.Next(task)
-			wantErr(t, err, map[int]error{0: backpressure.ErrMemoryBudget}[i])
+			wantErr(t, err, map[int]error{1: backpressure.ErrMemoryBudget}[i])
 		}
 		if used, _ := backpressure.MemoryUse(); used != 0 {
 			t.Errorf("%d bytes are still counted", used)

@@ -42,7 +42,9 @@ func (l *lines) Next(t *scheduler.Task) (string, error) {
 		l.begun = append(l.begun, text...)
 		l.stake.set(t, cap(l.begun))
 		l.stake.account.Moved(len(text))
+		l.stake.partial = true
 		data, err := l.from.Next(t)
+		l.stake.partial = false
 		switch {
 		case err == nil:
 			l.unread = data

@@ -16,6 +16,7 @@ type stake struct {
 	task    *scheduler.Task
 	ctx     context.Context
 	unwatch func() bool
+	partial bool // it holds part of a value, and awaits the rest from its source
 }
 
 func (s *stake) set(t *scheduler.Task, capacity int) {
@@ -45,6 +46,9 @@ func (s *stake) Evict() {
 		seam.Open(s.task.Loop()).Cancel(s.task, ErrMemoryBudget)
 	}
 }
+
+// AwaitsPeer implements [budget.Staller]. Other stages wait for the next, which has an account of its own.
+func (s *stake) AwaitsPeer() bool { return s.partial }
 
 // length returns the size of bytes or a string.
 func length[T any](v T) (n int, sized bool) {

@@ -104,9 +104,12 @@ func TestAWaitShowsInTheGaugeAndGetsTheTime(t *testing.T) {
 		"queue: GuardHTTP before a stream": func(s *site) server.HandlerFunc {
 			return server.FromHTTP(server.GuardHTTP(s.fullSemaphore(semaphore.Config{}))(http.HandlerFunc(stdFlush)))
 		},
-		"client: upload":                      constant(loopUpload),
-		"client: upload to an http.Handler":   constant(std(stdUpload)),
-		"client: download":                    constant(loopDownload),
+		"client: upload":                    constant(loopUpload),
+		"client: upload to an http.Handler": constant(std(stdUpload)),
+		"client: download":                  constant(loopDownload),
+		"client: download that was queued whole": constant(func(w *server.Response, _ *server.Request) error {
+			return w.Bytes(200, "", make([]byte, beyondBuffers))
+		}),
 		"client: download of an http.Handler": constant(std(stdDownload)),
 		"client: download of a file": func(s *site) server.HandlerFunc {
 			path := filepath.Join(s.TempDir(), "large")

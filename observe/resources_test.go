@@ -103,14 +103,15 @@ func TestPausedAndBackloggedConnectionsComeAndGo(t *testing.T) {
 
 func TestTheMemoryBudgetAndItsEvictions(t *testing.T) {
 	onEachDriver(t, func(s *site) {
-		const budget = 1 << 20
+		const budget = 32 << 20
 		s.Must(backpressure.SetMemoryBudget(budget))
 		defer func() { s.Must(backpressure.SetMemoryBudget(0)) }()
-		s.mux.Handle("/", loopDownload)
+		doc := strings.Repeat("x", budget/2)
+		s.mux.Handle("/", func(w *server.Response, _ *server.Request) error { return w.JSON(200, doc) })
 		s.start()
 		before := s.await(`rota_memory_budget_bytes{process="main"}`, budget).sum("rota_memory_evictions_total")
 		var stalled []*wire
-		for range 300 { // each holds only a few KiB once memory is tight
+		for range 3 { // the last has to wait for memory
 			stalled = append(stalled, s.dial(getOf("/")))
 		}
 		s.awaitAtLeast("rota_memory_evictions_total", before+1)

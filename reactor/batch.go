@@ -73,9 +73,8 @@ func (b *batch) send(batcher driver.Batcher) {
 	}
 	batcher.SendEach(b.parcels[:n])
 	for i, c := range b.senders[:n] {
-		if p := &b.parcels[i]; !c.is(closed) { // the budget may have evicted it for an earlier one
-			c.sent(c.noteSend(p.Sent, len(p.Bytes[0]), p.Err))
-		}
+		p := &b.parcels[i]
+		c.sent(c.noteSend(p.Sent, len(p.Bytes[0]), p.Err))
 	}
 	clear(b.senders[:n])
 	clear(b.parcels[:n])

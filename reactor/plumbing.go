@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
@@ -93,6 +94,18 @@ func (*plumbing) FlushSoon(c *Conn) { c.flushSoon() }
 
 // FlushBatch sends that batch now.
 func (p *plumbing) FlushBatch() { p.loop.flushBatch() }
+
+// Queue is [Conn.Write] without the hard limit, for a caller that bounds its own output.
+func (*plumbing) Queue(c *Conn, p []byte) (more bool, err error) { return c.queue(p) }
+
+// QueueShared is Queue without the copy.
+func (*plumbing) QueueShared(c *Conn, s *buffer.Shared) (more bool, err error) {
+	return c.queueShared(s)
+}
+
+// Blocked reports whether c's peer has stopped reading, for one who holds memory until it
+// reads on. It is false while the output has an account of its own, which settles that.
+func (*plumbing) Blocked(c *Conn) bool { return c.blocked() }
 
 // Send is [Stream.Send].
 func (*plumbing) Send(t *scheduler.Task, c *Conn, p []byte) error { return c.writePaced(t, p) }

@@ -2,9 +2,11 @@ package reactor
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
@@ -35,13 +37,17 @@ func (c *Conn) Write(p []byte) (more bool, err error) {
 }
 
 func (c *Conn) write(p []byte) (more bool, err error) {
-	if c.is(ending | closed) {
-		return false, c.closedErr()
-	}
-	l := c.Loop()
-	if c.is(full) && c.output.Len()+len(p) > l.cfg.Watermarks.Max {
+	if c.is(full) && !c.is(ending|closed) && c.output.Len()+len(p) > c.Loop().cfg.Watermarks.Max {
 		c.Abort(backpressure.ErrOverflow)
 		return false, backpressure.ErrOverflow
+	}
+	return c.queue(p)
+}
+
+// queue is write without the hard limit.
+func (c *Conn) queue(p []byte) (more bool, err error) {
+	if c.is(ending | closed) {
+		return false, c.closedErr()
 	}
 	if len(p) >= directSize && !c.is(sending) {
 		p = c.sendDirect(p)
@@ -53,13 +59,39 @@ func (c *Conn) write(p []byte) (more bool, err error) {
 		return false, c.closedErr()
 	}
 	c.output.Add(p)
+	return c.queued(), nil
+}
+
+// queueShared is queue without the copy.
+func (c *Conn) queueShared(s *buffer.Shared) (more bool, err error) {
+	if c.public.Load()&publicPending != 0 {
+		c.takePending()
+	}
+	if c.is(ending | closed) {
+		return false, c.closedErr()
+	}
+	c.output.AddShared(s)
+	c.charge(0)
+	if c.is(closed) {
+		return false, c.closedErr()
+	}
+	return c.queued(), nil
+}
+
+// queued follows an addition to the output, and reports whether there is room for more.
+func (c *Conn) queued() (more bool) {
 	c.flushLater()
 	// Bytes that were sent early count until the flush, or the producer of a
 	// fast reader would never give the loop back.
-	if !c.is(full) && (c.output.Len()+int(c.direct) >= l.cfg.Watermarks.High || c.sparing()) {
+	if !c.is(full) && (c.output.Len()+int(c.direct) >= c.Loop().cfg.Watermarks.High || c.sparing() || c.pastAllowance()) {
 		c.setFull(true)
 	}
-	return !c.is(full), nil
+	return !c.is(full)
+}
+
+// pastAllowance reports whether a further write would take memory that the budget does not have.
+func (c *Conn) pastAllowance() bool {
+	return c.output.Len() >= budget.SmallestPiece && budget.Exhausted()
 }
 
 // sparing reports whether the kernel takes no more while memory is tight. Queueing more would gain nothing.
@@ -68,13 +100,32 @@ func (c *Conn) sparing() bool { return c.is(sending) && budget.Tight() }
 // charge counts the output, with n more bytes, against the memory budget. That may abort c.
 func (c *Conn) charge(n int) {
 	if !c.is(closed) {
-		c.rareState().account.Set(seam.Open(c.Loop().Loop).Ledger(), (*connOutput)(c), c.output.CapWith(n))
+		c.rareState().account.SetOutput(seam.Open(c.Loop().Loop).Ledger(), (*connOutput)(c), c.output.CapWith(n), c.output.Len()+n)
 	}
 }
 
 type connOutput Conn
 
 func (o *connOutput) Evict() { (*Conn)(o).Abort(budget.ErrExhausted) }
+
+// AwaitsPeer also asks the kernel, from which a slow reader can take much before the socket is writable again.
+func (o *connOutput) AwaitsPeer() bool {
+	c := (*Conn)(o)
+	if !c.is(sending) {
+		return false
+	}
+	if unsent := c.stream.Unsent(); unsent != c.rare.unsent {
+		c.rare.account.Moved(max(c.rare.unsent-unsent, 0))
+		c.rare.unsent = unsent
+		c.noteProgress()
+	}
+	return true
+}
+
+// blocked reports whether the peer has taken nothing for a second, of output that is too little to have an account.
+func (c *Conn) blocked() bool {
+	return c.is(sending) && c.rare.account.Bytes() == 0 && seam.Open(c.Loop().Loop).Clock()-c.rare.progressAt >= time.Second
+}
 
 // Buffered returns how many accepted bytes have not reached the kernel.
 func (c *Conn) Buffered() int {

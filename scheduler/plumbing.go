@@ -98,7 +98,7 @@ func (p *plumbing) Ledger() *budget.Ledger { return &p.loop.ledger }
 // Evicted is for the ledger. It logs later, as its caller may be in the middle of a write.
 func (p *plumbing) Evicted() {
 	p.Pend(seam.Func(func() {
-		p.loop.log.Warn("the memory budget is exhausted: aborting the holders that have stalled longest", "budget", budget.Limit())
+		p.loop.log.Warn("the memory budget is exhausted: aborting holders that have stalled, or that cannot fit", "budget", budget.Limit())
 	}))
 }
 

@@ -12,6 +12,8 @@ import (
 	"github.com/rota/rota/internal/seam"
 )
 
+var errBodyOverBudget = fmt.Errorf("%w: a body needs more than seven eighths of it", budget.ErrExhausted)
+
 // SetMaxBodyBytes replaces [Config.MaxBodyBytes] for this request.
 func (r *Request) SetMaxBodyBytes(n int) { r.edit(func(r *request) { r.maxBodyBytes = n }) }
 
@@ -71,13 +73,17 @@ func (r *request) growBody(pooled bool) error {
 	if have < cap(r.wholeBody) {
 		return nil
 	}
-	final, next := int(r.contentLength), max(2*have, earnest)
+	final, next := int(r.contentLength), max(2*have, budget.Piece(earnest))
 	if final < 0 {
 		final, next = r.maxBodyBytes+min(1, math.MaxInt-r.maxBodyBytes), max(2*have, 1<<10) // a byte more shows the excess
 	} else if final <= budget.Piece(readAhead) {
 		next = final
 	}
-	if next = min(next, final); isLarge(have, int(r.contentLength)) {
+	next = min(next, final)
+	if int64(next) > budget.Limit()/8*7 {
+		return errBodyOverBudget
+	}
+	if isLarge(have, int(r.contentLength)) {
 		if err := r.transport.awaitTurn(r.caller(), final); err != nil {
 			return err
 		}

@@ -8,7 +8,8 @@ import (
 	"github.com/rota/rota/semaphore"
 )
 
-// Guard makes each request hold one of sem's permits while its handler runs.
+// Guard makes each request hold one of sem's permits while its handler runs, and until
+// its client has taken all but the end of the reply.
 // Use it on a route or a group with [Mux.With], or on everything with [Mux.Use].
 //
 // A request that is refused gets 429 with Retry-After, before its body is read,
@@ -35,7 +36,7 @@ func guard(acquire func(*scheduler.Task, *Request) (*semaphore.Permit, error)) M
 			if err != nil {
 				return err
 			}
-			defer permit.Release()
+			defer state.response.releaseAfterSending(permit)
 			return next(w, r)
 		}
 	}

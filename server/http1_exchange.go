@@ -35,12 +35,13 @@ func (s *http1Session) beginExchange(head []byte) {
 	s.framing = responseFraming{closeAfter: p.Close}
 }
 
-// endExchange reports whether the connection can carry another request. It awaits only if so far it can.
+// endExchange reports whether the connection can carry another request. It awaits only while the task is running.
 func (s *http1Session) endExchange(result error) (keepAlive bool) {
 	if s.request.endHandler() {
 		s.spoiled, s.framing.closeAfter = true, true
 	}
 	defer s.forgetExchange()
+	result = s.response.finishSending(result, s.running && !s.handedOver)
 	if s.handedOver {
 		s.request.endMeasuring(s.response.statusFor(result))
 		if result != nil && !errors.Is(result, http.ErrAbortHandler) {

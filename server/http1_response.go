@@ -4,8 +4,10 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/http1"
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -33,7 +35,7 @@ func (s *http1Session) write(p []byte) error {
 	if s.peer != nil && s.peer.deadline != nil {
 		s.peer.deadline.queued(len(p))
 	}
-	more, err := s.conn.Write(p)
+	more, err := seam.Open(s.loop).Queue(s.conn, p) // every sender awaits room, or has a bound of its own
 	if !more && err == nil && s.bodyPending() {
 		s.beginReadingAhead()
 	}
@@ -181,6 +183,21 @@ func (s *http1Session) sendBody(p []byte) error {
 	_ = s.write(s.scratch)
 	_ = s.write(p)
 	return s.write(bytesOf("\r\n"))
+}
+
+func (s *http1Session) chunked() bool { return s.framing.chunked }
+
+func (s *http1Session) sendShared(shared *buffer.Shared) error {
+	s.progress(len(shared.Bytes()))
+	_, err := seam.Open(s.loop).QueueShared(s.conn, shared)
+	return err
+}
+
+func (s *http1Session) failure() error {
+	if s.closing() {
+		return reactor.ErrClosed
+	}
+	return nil
 }
 
 func (s *http1Session) endBody() error {

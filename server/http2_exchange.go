@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/await"
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -35,6 +37,8 @@ type http2Exchange struct {
 
 	batches     chan http2Batch // one is in flight at a time
 	next        http2Batch
+	queued      buffer.Output // the body after that of next
+	dropped     bool          // some of it will never be sent
 	inFlight    bool
 	flushDue    bool
 	lastWritten bool
@@ -46,7 +50,7 @@ type http2Exchange struct {
 func newHTTP2Exchange(c *http2Conn, source *http.Request) *http2Exchange {
 	x := &http2Exchange{owner: c, source: source, batches: make(chan http2Batch, 1)}
 	x.conn, x.loop, x.node.Value = c.raw, c.raw.Loop(), x
-	x.task = new(scheduler.Task)
+	x.task, x.own = new(scheduler.Task), (*http2Holder)(x)
 	x.request = request{
 		transport: x, response: &x.response, task: x.task, service: c.service, loop: x.loop.Loop,
 		method: bytesOf(source.Method), host: bytesOf(source.Host), contentLength: source.ContentLength,
@@ -100,7 +104,7 @@ func (x *http2Exchange) checkLimits() error {
 		}
 	}
 	switch {
-	case !x.admitted:
+	case !x.admitted, x.upload.unread > budget.Allowance && !budget.Fits(0): // its window takes memory even while it waits
 		return errOverloaded
 	case len(x.source.Method)+len(x.source.RequestURI) > cfg.MaxRequestLine:
 		return errTargetTooLong
@@ -115,6 +119,7 @@ func (x *http2Exchange) checkLimits() error {
 
 func (x *http2Exchange) conclude(result error) {
 	x.request.endHandler()
+	result = x.response.finishSending(result, x.running)
 	x.whole = x.response.concludeMeasured(result)
 	x.request.end(result)
 }

@@ -65,15 +65,53 @@ func (x *http2Exchange) addHead(status int, header http.Header) error {
 }
 
 func (x *http2Exchange) sendBody(p []byte) error {
-	if x.err == nil {
+	switch {
+	case x.err != nil:
+		return x.err
+	case x.queued.Len() == 0 && x.next.body.Len()+len(p) <= writePiece:
 		x.next.body = buffer.Append(x.next.body, p)
 		x.hold(len(p))
+	default:
+		x.changeQueue(func() { x.queued.Add(p) })
+	}
+	x.flushLater()
+	return x.err
+}
+
+func (*http2Exchange) chunked() bool { return false }
+
+func (x *http2Exchange) sendShared(s *buffer.Shared) error {
+	if x.err == nil {
+		x.changeQueue(func() { x.queued.AddShared(s) })
 		x.flushLater()
 	}
 	return x.err
 }
 
-func (x *http2Exchange) backlog() int { return x.next.body.Len() }
+// changeQueue keeps the count of the queue's memory true.
+func (x *http2Exchange) changeQueue(change func()) {
+	before := x.queueCost()
+	change()
+	x.hold(x.queueCost() - before)
+}
+
+// queueCost is more than the allowance even for shared bytes, so that the stream can be evicted for them.
+func (x *http2Exchange) queueCost() int {
+	if x.queued.Len() == 0 {
+		return 0
+	}
+	return max(x.queued.CapWith(0), budget.Allowance+1)
+}
+
+func (x *http2Exchange) dropQueue() {
+	if x.queued.Len() > 0 {
+		x.dropped = true
+		x.changeQueue(func() { x.queued.Skip(x.queued.Len()) })
+	}
+}
+
+func (x *http2Exchange) failure() error { return x.err }
+func (x *http2Exchange) backlog() int   { return x.next.body.Len() + x.queued.Len() }
 
 func (x *http2Exchange) hasRoom() bool {
 	const mostHeads = 8
@@ -104,9 +142,25 @@ func (x *http2Exchange) flushLater() {
 }
 
 func (x *http2Exchange) flush() {
-	if next := x.next; !x.inFlight && (next.heads != nil || next.body != nil || next.last) {
-		x.inFlight, x.next = true, http2Batch{begun: next.begun}
-		x.batches <- next
+	if x.err != nil {
+		x.dropQueue()
+	}
+	if x.inFlight {
+		return
+	}
+	if x.next.body == nil && x.queued.Len() > 0 {
+		x.changeQueue(func() { x.next.body = x.queued.Take(budget.Send(writePiece)) })
+		x.hold(x.next.body.Len())
+	}
+	batch, rest := x.next, http2Batch{begun: x.next.begun}
+	if x.queued.Len() > 0 { // the end of the stream has to wait
+		rest.last, rest.cut, rest.trailer = batch.last, batch.cut, batch.trailer
+		batch.last, batch.cut, batch.trailer = false, false, nil
+	}
+	batch.cut = batch.cut || batch.last && x.dropped
+	if batch.heads != nil || batch.body != nil || batch.last {
+		x.inFlight, x.next = true, rest
+		x.batches <- batch
 		x.changed.Wake()
 	}
 }
@@ -122,8 +176,30 @@ func (x *http2Exchange) written(batch http2Batch, err error) {
 	}
 	if x.inFlight = false; err != nil {
 		x.fail(err)
+		x.dropQueue()
 	}
 	x.progress(batch.body.Len())
 	x.hold(-batch.body.Len())
 	x.flush()
+}
+
+// http2Holder is an exchange as the memory budget sees it.
+type http2Holder http2Exchange
+
+// Evict resets the stream, and spares its siblings.
+func (h *http2Holder) Evict() {
+	x := (*http2Exchange)(h)
+	x.fail(budget.ErrExhausted)
+	x.dropped = true
+	x.flushLater() // which drops the queue
+	go x.timeout.expire()
+}
+
+// AwaitsPeer leaves a connection that is behind to be judged as a whole, as its streams delay each other.
+func (h *http2Holder) AwaitsPeer() bool {
+	sockets := seam.Open(h.loop)
+	if sockets.Full(h.conn) {
+		return sockets.Blocked(h.conn)
+	}
+	return h.inFlight || h.wanting
 }

@@ -65,6 +65,9 @@ func (s *httpService) serve(r *request) error {
 	if mux, ok := s.handler.(*Mux); ok {
 		return mux.serveFirst(r)
 	}
+	if err := r.awaitReplyTurn(); err != nil {
+		return err
+	}
 	return s.handler.Serve((*Response)(r.current), r.current)
 }
 

@@ -12,10 +12,11 @@ var errNoTurn = fmt.Errorf("%w: a large message waited too long for its turn", b
 // holdings is a link's part of the memory budget.
 type holdings struct {
 	account budget.Account
-	besides int   // what its message holds besides the input
-	turn    *turn // nil until its message has had one
-	moved   int   // bytes in and out, since the turn was last checked
-	wanting bool  // it waits for input
+	own     budget.Holder // stands in for the link, if that has only a part of its connection
+	besides int           // what its message holds besides the input
+	turn    *turn         // nil until its message has had one
+	moved   int           // bytes in and out, since the turn was last checked
+	wanting bool          // it waits for input
 }
 
 // hold counts more besides the input.
@@ -32,8 +33,27 @@ func (k *link) charge() {
 
 func (k *link) count(held int) {
 	if held < k.account.Bytes() || !k.closing() {
-		k.account.Set(seam.Open(k.loop.Loop).Ledger(), k, held)
+		k.account.Set(seam.Open(k.loop.Loop).Ledger(), k.holder(), held)
 	}
+	if k.turn != nil {
+		k.turn.noteHeld(held)
+	}
+}
+
+func (k *link) holder() budget.Holder {
+	if k.own != nil {
+		return k.own
+	}
+	return k
+}
+
+func (k *link) claimRoom(size int) bool {
+	reserved := 0
+	if k.turn != nil {
+		reserved = k.turn.reserved
+		k.turn.noteHeld(k.turn.size)
+	}
+	return size/2 <= reserved || !budget.Tight() || budget.Fits(size) // a reservation is only an estimate
 }
 
 func (k *link) progress(bytes int) {
@@ -44,15 +64,18 @@ func (k *link) progress(bytes int) {
 // Evict implements [budget.Holder].
 func (k *link) Evict() { k.conn.Abort(budget.ErrExhausted) }
 
+// AwaitsPeer implements [budget.Staller]. While output is full, input may be left unread by Rota.
+func (k *link) AwaitsPeer() bool {
+	sockets := seam.Open(k.loop)
+	return k.wanting && !sockets.Full(k.conn) || sockets.Blocked(k.conn)
+}
+
 // endMessage gives back what a message held.
 func (k *link) endMessage() {
 	if k.besides > 0 {
 		k.hold(-k.besides)
 	}
-	if k.turn != nil {
-		k.turn.end()
-		k.turn = nil
-	}
+	k.endTurn()
 }
 
 func (k *link) releaseHoldings() {

@@ -69,7 +69,11 @@ func (m *Mux) Serve(w *Response, r *Request) error {
 
 // serveFirst is Serve for a listener's own handler. No other goroutine can have r yet, so it needs no lock.
 func (m *Mux) serveFirst(r *request) error {
-	seam.Open(r.loop).SetRoute(r.task, m.route(r))
+	r.firstRoute = m.route(r)
+	seam.Open(r.loop).SetRoute(r.task, r.firstRoute)
+	if err := r.awaitReplyTurn(); err != nil {
+		return err
+	}
 	if m.chain != nil {
 		return m.chain((*Response)(r.current), r.current)
 	}

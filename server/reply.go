@@ -8,41 +8,44 @@ import (
 	"strings"
 
 	"github.com/valyala/bytebufferpool"
+
+	"github.com/rota/rota/internal/budget"
 )
 
 // Bytes sends a whole response. A Content-Type in the header takes precedence
 // over contentType. body is not kept.
 func (w *Response) Bytes(status int, contentType string, body []byte) error {
-	return w.sendWhole(status, contentType, body, 0)
-}
-
-// sendWhole counts held, the memory that body takes, against the budget.
-func (w *Response) sendWhole(status int, contentType string, body []byte, held int) error {
 	if !w.handle().onLoop() {
 		own := bytes.Clone(body)
-		return doOnLoop(w.handle(), func() error { return w.sendWhole(status, contentType, own, cap(own)) })
+		return w.send(func(w *response) error {
+			if !w.mayQueue(len(own)) {
+				w.request.transport.hold(len(own))
+			}
+			return w.sendWhole(status, contentType, own)
+		})
 	}
 	state, err := w.beginSend()
 	if err != nil {
 		return err
 	}
 	defer state.endSend()
-	if held > 0 && len(body) > writePiece { // less is sent without an await
-		state.request.transport.hold(held)
-	}
 	return state.sendWhole(status, contentType, body)
 }
 
 func (w *response) sendWhole(status int, contentType string, body []byte) error {
-	if w.committed {
-		return errCommitted
-	}
-	w.status, w.length = status, int64(len(body))
-	if err := w.commit(contentType, true); err != nil || !w.hasBody() {
+	if err := w.commitWhole(status, contentType, len(body)); err != nil || !w.hasBody() {
 		return err
 	}
 	_, err := w.sendBody(body)
 	return err
+}
+
+func (w *response) commitWhole(status int, contentType string, length int) error {
+	if w.committed {
+		return errCommitted
+	}
+	w.status, w.length = status, int64(length)
+	return w.commit(contentType, true)
 }
 
 // Text sends a whole response of plain text.
@@ -52,14 +55,38 @@ func (w *Response) Text(status int, text string) error {
 
 var jsonBuffers bytebufferpool.Pool
 
-// JSON sends v, encoded by package encoding/json, as a whole response. If that fails, nothing is sent.
+// JSON sends v, encoded by package encoding/json, as a whole response. It never awaits the client. If
+// encoding fails, or the memory budget has no room for the result, nothing is sent.
 func (w *Response) JSON(status int, v any) error {
 	buf := jsonBuffers.Get()
 	defer jsonBuffers.Put(buf)
 	if err := json.NewEncoder(buf).Encode(v); err != nil {
 		return fmt.Errorf("encode the response: %w", err)
 	}
-	return w.sendWhole(status, "application/json", buf.B[:len(buf.B)-len("\n")], cap(buf.B))
+	body := buf.B[:len(buf.B)-len("\n")]
+	if !w.handle().onLoop() {
+		own := bytes.Clone(body)
+		return w.send(func(w *response) error { return w.sendJSON(status, own) })
+	}
+	state, err := w.beginSend()
+	if err != nil {
+		return err
+	}
+	defer state.endSend()
+	return state.sendJSON(status, body)
+}
+
+func (w *response) sendJSON(status int, body []byte) error {
+	if len(body) > budget.Allowance && !w.committed && !w.request.isHead() {
+		if err := w.admitEncoded(len(body)); err != nil {
+			return err
+		}
+	}
+	if err := w.commitWhole(status, "application/json", len(body)); err != nil || !w.hasBody() {
+		return err
+	}
+	_, err := w.queue(body)
+	return err
 }
 
 // Redirect sends the client to location, with a status from 300 to 399. Bytes

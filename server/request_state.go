@@ -38,6 +38,7 @@ type requestState struct {
 	stdPattern string
 	query      url.Values
 
+	firstRoute        *string // the name of its route in the listener's own Mux, if there is one
 	inHandler         bool
 	cancelOnDrain     bool
 	cancelOnHalfClose bool

@@ -16,15 +16,16 @@ import (
 const (
 	plainText = "text/plain; charset=utf-8"
 	// writePiece is the most of a large write that is queued at once.
-	writePiece = 64 << 10
+	writePiece = budget.LargestPiece
 	// unknownLength is the length of a body that is streamed.
 	unknownLength = -1
 )
 
 var errCommitted = errors.New("server: the response has already begun")
 
-// Response is the answer to a request. The methods that send await while the client
-// is behind, and fail once it has gone or the task is cancelled.
+// Response is the answer to a request. A whole reply, or the first Write, is queued without an await, up to
+// Watermarks.Max and while the memory budget has room. Otherwise the methods that send await while the
+// client is behind, and fail once the task is cancelled. All fail once the client has gone.
 //
 // Any goroutine may use it until its handler returns; there, sending blocks. After that, sending
 // fails and changes are dropped, so nothing reaches another client, and the mistake is logged.
@@ -54,6 +55,7 @@ type responseState struct {
 	events          *EventStream
 	accessLine      *accessLine
 	render          renderer
+	backlogState
 }
 
 // Header returns the fields to send. Changes after the response has begun have no effect.
@@ -216,6 +218,9 @@ func (w *response) sendHead(contentType string, whole bool) error {
 }
 
 func (w *response) sendBody(p []byte) (sent int, err error) {
+	if w.written == 0 && w.events == nil && w.mayQueue(len(p)) {
+		return w.queue(p)
+	}
 	transport := w.request.transport
 	for sent < len(p) {
 		if !transport.hasRoom() {
@@ -223,8 +228,11 @@ func (w *response) sendBody(p []byte) (sent int, err error) {
 				return sent, err
 			}
 		}
+		if w.ahead {
+			w.caughtUp()
+		}
 		piece := p[sent:]
-		if len(piece) > budget.Allowance {
+		if len(piece) > budget.SmallestPiece {
 			piece = piece[:budget.Piece(min(len(piece), writePiece))]
 		}
 		if err := w.noteSend(transport.sendBody(piece)); err != nil {

@@ -17,6 +17,7 @@ const leastFurtherStreams = 1024
 
 // sharedLimits bounds the requests of all listeners and workers together.
 type sharedLimits struct {
+	replySizes replySizes
 	goroutines *semaphore.Semaphore // of http.Handlers
 	// furtherStreams counts each HTTP/2 connection's streams but one, so that a few
 	// connections cannot take the room that the limit on connections leaves the others.

@@ -99,6 +99,13 @@ func (t *streamTimeout) extend(deadline time.Time) {
 	t.apply(laterOf(t.due, t.deadline))
 }
 
+// expire resets the stream now, if a write is under way. It may block.
+func (t *streamTimeout) expire() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.apply(time.Unix(1, 0))
+}
+
 // release leaves the writer alone from now on. Unless stop is set, the timeout runs on for what net/http has yet to send.
 func (t *streamTimeout) release(stop bool) {
 	t.mu.Lock()

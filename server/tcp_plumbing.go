@@ -4,6 +4,7 @@ package server
 type served interface { //nolint:unused // reached through seam.Open
 	unhandled() []byte
 	unsubscribeAll()
+	keep(bytes int)
 }
 
 // Unhandled lends the input that has arrived, and that the handler has not been given yet.
@@ -18,6 +19,19 @@ func (p *connPlumbing) Unhandled() []byte { //nolint:unused // reached through s
 func (p *connPlumbing) UnsubscribeAll() { //nolint:unused // reached through seam.Open
 	if c, ok := p.Raw.Handler().(served); ok {
 		c.unsubscribeAll()
+	}
+}
+
+// Keep counts against the memory budget a message that Frame is putting together from several. Zero ends it.
+func (p *connPlumbing) Keep(bytes int) { //nolint:unused // reached through seam.Open
+	if c, ok := p.Raw.Handler().(served); ok {
+		c.keep(bytes)
+	}
+}
+
+func (e *connEvents[S]) keep(bytes int) {
+	if e.session != nil {
+		e.session.keep(bytes)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -22,6 +23,7 @@ type tcpSession[S any] struct {
 	expected int            // the size of the frame that they begin, or 0 if that is unknown
 	stream   *connStream[S] // while Open runs, if it asked for one
 	borrowed []byte         // the frame that is on loan, in debug mode
+	kept     int            // the memory of a message that the handler is putting together from frames
 	opening  bool
 }
 
@@ -77,7 +79,18 @@ func (s *tcpSession[S]) handleEvents() error {
 	}
 }
 
+// awaitBacklog holds back the handler, whose writes cannot wait, while output fills the memory budget.
+func (s *tcpSession[S]) awaitBacklog() error {
+	if !budget.Backlogged() {
+		return nil
+	}
+	return awaitMemory(s.task, func() bool { return !budget.Backlogged() })
+}
+
 func (s *tcpSession[S]) open() error {
+	if err := s.awaitBacklog(); err != nil {
+		return err
+	}
 	s.opening = true
 	defer s.endOpening()
 	return s.owner.service.Open(s.owner)
@@ -87,6 +100,9 @@ func (s *tcpSession[S]) handleFrames() error {
 	for s.input.Len() > s.seen {
 		// After CloseWrite there is no room to wait for, and frames still arrive.
 		if err := s.pace(); s.owner.over() || err != nil && !errors.Is(err, reactor.ErrClosed) {
+			return err
+		}
+		if err := s.awaitBacklog(); err != nil || s.owner.over() {
 			return err
 		}
 		frame, whole, err := s.takeFrame(s.task)
@@ -103,6 +119,11 @@ func (s *tcpSession[S]) handleFrames() error {
 
 // takeFrame lends the next frame until endFrame. Finding part of a large one, it awaits the turn to read on.
 func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, err error) {
+	if isLarge(s.kept, 0) {
+		if err := s.awaitFrameTurn(t, s.owner.service.MaxFrame); err != nil {
+			return nil, false, err
+		}
+	}
 	input := s.input.Bytes()
 	frame, size, err := s.split(input)
 	if size > 0 {
@@ -113,11 +134,43 @@ func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, 
 		return frame[:len(frame):len(frame)], true, nil
 	}
 	if err == nil && isLarge(s.seen, s.expected) {
+		size = s.messageSize(input)
 		s.input.Recycle()
-		// A buffer has up to twice the room of what is in it.
-		err = s.awaitTurn(t, 2*min(cmp.Or(s.expected, s.owner.service.MaxFrame), math.MaxInt/2))
+		err = s.awaitFrameTurn(t, size)
 	}
 	return nil, false, err
+}
+
+// fragmenting is a framing whose messages can span frames, as WebSocket's do.
+type fragmenting interface {
+	// Continues reports whether the frame that data begins is not its message's last.
+	Continues(data []byte) bool
+}
+
+// messageSize returns the size that the message which input begins may reach.
+func (s *tcpSession[S]) messageSize(input []byte) int {
+	h := s.owner.service
+	if f, ok := h.Framing.(fragmenting); ok && f.Continues(input) {
+		return h.MaxFrame
+	}
+	return cmp.Or(s.expected, h.MaxFrame)
+}
+
+// awaitFrameTurn waits for as long as it takes, as a frame can be refused only by closing its connection.
+func (s *tcpSession[S]) awaitFrameTurn(t *scheduler.Task, size int) error {
+	for conn := s.conn; s.conn == conn; { // a stream's task can outlive its link
+		err := s.awaitTurn(t, 2*min(size, math.MaxInt/2)) // a buffer has up to twice the room of what is in it
+		if !errors.Is(err, errNoTurn) || t.Err() != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keep counts the memory of a message that spans frames, which takes one turn for all of them. Zero ends it.
+func (s *tcpSession[S]) keep(bytes int) {
+	s.hold(bytes - s.kept)
+	s.kept = bytes
 }
 
 func (s *tcpSession[S]) endFrame() {
@@ -126,7 +179,9 @@ func (s *tcpSession[S]) endFrame() {
 		s.borrowed = nil
 	}
 	s.input.Recycle()
-	s.endMessage()
+	if s.kept == 0 {
+		s.endMessage()
+	}
 }
 
 // split returns a size of 0 unless there is a whole frame.
@@ -162,13 +217,13 @@ func (s *tcpSession[S]) Ended(crash error) {
 	switch {
 	case c.closed && !c.closeHandled:
 		s.start(s) // a new task, which is not cancelled
-	case s.input.Len() > 0 && !c.over():
+	case s.input.Len()+s.kept > 0 && !c.over():
 		s.wantInput()
 		c.awaitInput()
 	default:
 		s.detach()
 		seam.Open(s.loop).Release(c.raw)
-		s.owner, s.seen, s.borrowed, c.session = nil, 0, nil, nil
+		s.owner, s.seen, s.kept, s.borrowed, c.session = nil, 0, 0, nil, nil
 		c.service.spares.put(s)
 		c.awaitInput()
 	}

@@ -32,8 +32,8 @@ type TopicsConfig struct {
 	// Name identifies these topics to the other processes in process mode, where
 	// a program that has more than one Topics must give each a name of its own.
 	Name string
-	// MaxBacklog is how much unsent output makes a subscriber slow. Keep it above the largest
-	// message, and below the server's Watermarks.Max. The default is 1 MiB.
+	// MaxBacklog is how much unsent output makes a subscriber slow. For a minute after a message of more
+	// than a quarter of it, two of that size are allowed besides. Keep it below the server's Watermarks.Max. The default is 1 MiB.
 	MaxBacklog int
 	// SkipSlow makes a slow subscriber miss messages until it has caught up. Otherwise it
 	// is aborted with [ErrSlowSubscriber], so that no client has a gap that it cannot see.
@@ -107,8 +107,9 @@ func (t *Topics) errBehind() error {
 // enqueue needs the lock. Each courier calls taken, when it takes the message up or has nobody left for it.
 func (t *Topics) enqueue(topic string, message []byte, taken func()) {
 	t.published++
+	published := newPublication(message)
 	for _, a := range t.audiences[topic] {
-		a.courier.enqueue(parcel{a, message, t.published, taken})
+		a.courier.enqueue(parcel{a, published, t.published, taken})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
@@ -22,11 +23,13 @@ const (
 	breather = time.Millisecond
 	// parcelCost makes empty messages count too.
 	parcelCost = 64
+	// largeGrace is how long subscribers may be behind by a large message.
+	largeGrace = time.Minute
 )
 
 type parcel struct {
 	audience *audience
-	message  []byte
+	message  publication
 	serial   uint64
 	taken    func()
 }
@@ -42,11 +45,13 @@ type courier struct {
 	audiences int
 	due       bool
 
-	current  parcel
-	round    []*subscription // who has yet to get current
-	behind   bool            // somebody who got current is halfway to slow
-	pressed  int             // the bytes of such messages since the last breather
-	refusals rate.Sometimes
+	current   parcel
+	round     []*subscription // who has yet to get current
+	behind    bool            // somebody who got current is halfway to slow
+	pressed   int             // the bytes of such messages since the last breather
+	largest   int             // of the recent messages that are large for MaxBacklog
+	largestAt time.Duration
+	refusals  rate.Sometimes
 }
 
 func newCourier(topics *Topics, loop *scheduler.Loop) *courier {
@@ -55,7 +60,7 @@ func newCourier(topics *Topics, loop *scheduler.Loop) *courier {
 
 func (c *courier) enqueue(p parcel) {
 	c.parcels.Push(p)
-	if c.queued += len(p.message) + parcelCost; !c.due {
+	if c.queued += len(p.message.data) + parcelCost; !c.due {
 		c.due = seam.Open(c.loop).Deliver(c)
 	}
 }
@@ -69,15 +74,19 @@ func (c *courier) dropParcels() {
 
 // Run delivers one turn's share.
 func (c *courier) Run() {
+	if budget.Backlogged() { // messages wait in the queue, and once that is full, Publish refuses
+		c.loop.SetTimeout(lastLook/10, c.Run)
+		return
+	}
 	share := min(bytesPerTurn, c.topics.cfg.MaxBacklog/4+1)
 	for writes, bytes := 0, 0; writes < writesPerTurn && bytes < share; writes++ {
 		if len(c.round) > 0 {
 			seam.Open(c.loop).Invoke((*delivery)(c)) // a panic in one framing spares the others
-			writes += len(c.current.message) / buffer.ChunkSize
+			writes += min(len(c.current.message.data), budget.LargestPiece) / buffer.ChunkSize
 			continue
 		}
-		if bytes += len(c.current.message); c.behind {
-			c.behind, c.pressed = false, c.pressed+len(c.current.message)
+		if bytes += len(c.current.message.data); c.behind {
+			c.behind, c.pressed = false, c.pressed+len(c.current.message.data)
 		}
 		if c.pressed >= share {
 			c.current, c.pressed = parcel{}, 0
@@ -96,14 +105,25 @@ func (c *courier) nextParcel() bool {
 	c.current, c.round = parcel{}, nil
 	if c.due = c.parcels.Len() > 0; c.due {
 		c.current = c.parcels.Pop()
-		c.queued -= len(c.current.message) + parcelCost
+		c.queued -= len(c.current.message.data) + parcelCost
 	}
 	c.topics.mu.Unlock()
 	if c.current.audience != nil {
 		c.current.taken()
 		c.round = c.current.audience.members.Values()
+		c.noteSize(len(c.current.message.data))
 	}
 	return c.current.audience != nil
+}
+
+func (c *courier) noteSize(size int) {
+	now := seam.Open(c.loop).Now()
+	if now-c.largestAt > largeGrace {
+		c.largest = 0
+	}
+	if size > c.topics.cfg.MaxBacklog/4 {
+		c.largest, c.largestAt = max(c.largest, size), now
+	}
 }
 
 type delivery courier
@@ -112,7 +132,7 @@ func (d *delivery) Run() {
 	s, cfg := d.round[0], &d.topics.cfg
 	switch d.round = d.round[1:]; {
 	case !s.node.Linked() || d.current.serial <= s.after:
-	case s.to.backlog() < cfg.MaxBacklog:
+	case s.to.backlog()-2*d.largest < cfg.MaxBacklog:
 		if err := s.to.deliver(d.current.message); errors.Is(err, ErrBadFrame) || errors.Is(err, ErrFrameTooLarge) {
 			d.refusals.Do(func() {
 				d.loop.Logger().Error("a subscriber's framing refused a message", "topic", s.audience.topic, "error", err)

@@ -15,7 +15,7 @@ var errSubscribeOffLoop = errors.New("server: only a connection's own loop can s
 // subscriber is a connection, as a courier sees it.
 type subscriber interface {
 	// deliver queues a message without awaiting.
-	deliver(message []byte) error
+	deliver(message publication) error
 	backlog() int
 	abort(cause error)
 }
@@ -82,8 +82,15 @@ func (c *Conn[S]) Unsubscribe(topics *Topics, topic string) {
 
 type connSubscriber[S any] Conn[S]
 
-func (s *connSubscriber[S]) deliver(message []byte) error {
-	_, err := (*Conn[S])(s).WriteFrame(message)
+func (s *connSubscriber[S]) deliver(message publication) error {
+	if !message.isShared() {
+		_, err := (*Conn[S])(s).WriteFrame(message.data)
+		return err
+	}
+	frame, err := message.framed(s.service.Framing, s.service)
+	if err == nil {
+		_, err = seam.Open(s.raw.Loop()).QueueShared(s.raw, frame)
+	}
 	return err
 }
 
@@ -113,11 +120,25 @@ func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
 
 type eventSubscriber EventStream
 
-func (s *eventSubscriber) deliver(message []byte) error {
+func (s *eventSubscriber) deliver(message publication) error {
+	if message.isShared() && !s.sending && s.response.sendErr == nil {
+		return s.deliverShared(message)
+	}
 	held := len(s.deferred)
-	s.deferred = Event{Data: string(message)}.append(s.deferred)
+	s.deferred = Event{Data: string(message.data)}.append(s.deferred)
 	s.response.request.transport.hold(len(s.deferred) - held)
 	return (*EventStream)(s).sendDeferred()
+}
+
+func (s *eventSubscriber) deliverShared(message publication) error {
+	w := s.response
+	event, err := message.framed(eventFraming{w.request.transport.chunked()}, nil)
+	if err != nil {
+		return err
+	}
+	s.heartbeat.Reset(heartbeatPeriod)
+	w.written += int64(len(event.Bytes()))
+	return w.noteSend(w.request.transport.sendShared(event))
 }
 
 func (s *eventSubscriber) backlog() int {

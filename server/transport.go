@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -32,6 +33,8 @@ type transport interface {
 	hold(bytes int)
 	// awaitTurn is called before a body that is held whole grows towards this size.
 	awaitTurn(t *scheduler.Task, size int) error
+	// claimRoom reports whether the memory budget has room for a reply that is about to be queued.
+	claimRoom(size int) bool
 	// peerFinished reports whether the client has half-closed.
 	peerFinished() bool
 
@@ -39,6 +42,11 @@ type transport interface {
 	// sendHead commits w. whole says that the handler has no more to do with the request.
 	sendHead(w *response, contentType string, whole bool) error
 	sendBody(p []byte) error
+	// chunked reports whether the body is sent in chunks, which the bytes for sendShared must then be.
+	chunked() bool
+	sendShared(s *buffer.Shared) error
+	// failure returns why queued output was lost, or nil.
+	failure() error
 	hasRoom() bool
 	awaitRoom(t *scheduler.Task) error
 	flush()

@@ -1,8 +1,7 @@
 // Package budget bounds the bytes that all of a process's loops have buffered.
 //
-// Whatever holds bytes has an [Account] in its loop's [Ledger]. Nothing waits
-// indefinitely for memory, so holders cannot deadlock: when the budget is nearly
-// spent, the one that has gone longest without progress is evicted.
+// Whatever holds bytes has an [Account] in its loop's [Ledger]. As the budget fills, buffers
+// shrink and new work waits or is refused. A holder is evicted only if its peer has stalled.
 package budget
 
 import (
@@ -14,38 +13,52 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// Allowance is what a holder may keep uncounted, as part of its fixed cost.
-// Evicting one so small would free nothing, and most requests stay within it.
-const Allowance = 4 << 10
+const (
+	// Allowance is what a holder may keep uncounted, as part of its fixed cost.
+	// Evicting one so small would free nothing, and most requests stay within it.
+	Allowance = 4 << 10
+	// SmallestPiece lets a stream go on within its allowance.
+	SmallestPiece = Allowance / 2
+	// LargestPiece is the most that a stream holds in one buffer.
+	LargestPiece = 64 << 10
+)
 
-// ErrExhausted is the cause of an eviction.
+// ErrExhausted is the cause of an eviction or a refusal.
 var ErrExhausted = errors.New("the memory budget is exhausted")
 
 var (
 	used      atomic.Int64
+	output    atomic.Int64 // the part of used that only waits for peers to read it
+	reserved  atomic.Int64 // for messages that are still arriving; not part of used
+	waiters   atomic.Int64
 	evictions atomic.Int64
 	setLimit  atomic.Int64 // 0 for the default
-	// moments orders progress on all loops, without reading a clock.
-	moments atomic.Int64
 
 	defaultLimit atomic.Int64 // 0 until it is needed
 )
 
-// SetProcesses bases the default budget on an equal part of the cgroup, which n processes share.
+// SetProcesses bases the default budget on an equal part of the cgroup or machine, which n processes share.
 func SetProcesses(n int) {
-	cgroup, _ := memlimit.FromCgroup() // 0 where there is no limit
-	defaultLimit.Store(max(share(int64(min(cgroup/uint64(n), math.MaxInt64)), debug.SetMemoryLimit(-1)), 1))
+	cgroup, _ := memlimit.FromCgroup()  // 0 where there is no limit
+	machine, _ := memlimit.FromSystem() // 0 where it is unknown
+	part := func(bytes uint64) int64 { return int64(min(bytes/uint64(n), math.MaxInt64)) }
+	limit := share(part(cgroup), debug.SetMemoryLimit(-1), part(machine))
+	defaultLimit.Store(min(max(limit, 1), math.MaxInt/4))
 }
 
-// share returns the budget for a process under these limits, either of which may be absent.
-func share(cgroup, runtimeLimit int64) int64 {
+// share returns the budget for a process under these limits, any of which may be absent.
+func share(cgroup, runtimeLimit, machine int64) int64 {
 	if cgroup == 0 {
 		cgroup = math.MaxInt64
 	}
-	if least := min(cgroup, runtimeLimit); least < math.MaxInt64 {
+	switch least := min(cgroup, runtimeLimit); {
+	case least < math.MaxInt64:
 		return least / 4
+	case machine > 0:
+		return machine / 8 // other programs need it too
+	default:
+		return 256 << 20
 	}
-	return 256 << 20
 }
 
 // Used returns the bytes that are held.
@@ -68,19 +81,78 @@ func Limit() int64 {
 // SetLimit replaces the budget. Zero restores the default.
 func SetLimit(bytes int64) { setLimit.Store(bytes) }
 
+func eighths(n int64) int64 { return Limit() / 8 * n }
+
 // Tight reports whether so much is held that producers should buffer as little as they can.
-func Tight() bool { return Used() > Limit()/4 }
+func Tight() bool { return Used() > eighths(2) }
+
+// Crowded reports whether there is no room for another large message.
+func Crowded() bool { return Used() > eighths(6) }
+
+// Exhausted reports whether holders should keep to their allowance.
+func Exhausted() bool { return Used() > eighths(7) }
+
+// Backlogged reports whether output alone exhausts the budget. Waiting for
+// that to pass cannot deadlock, as peers either read their output or are evicted.
+func Backlogged() bool { return output.Load() > eighths(7) }
 
 // Piece returns how much to read or write at a time, at most most.
 func Piece(most int) int {
+	if Exhausted() {
+		return min(most, SmallestPiece)
+	}
+	return Send(most)
+}
+
+// Send is Piece for output that is queued already, which must leave quickly to free its memory.
+func Send(most int) int {
 	if Tight() {
 		return min(most, 16<<10)
 	}
 	return most
 }
 
-// exhausted leaves some of the budget for the time that another loop takes to evict.
-func exhausted() bool {
-	limit := Limit()
-	return Used() > limit-limit/8
+// Fits reports whether there is room to hold a message of n bytes. The last of it is kept for smaller ones.
+func Fits(n int) bool { return Used()+reserved.Load()+int64(n) <= ceiling(n) }
+
+func ceiling(n int) int64 {
+	switch {
+	case n <= LargestPiece:
+		return Limit()
+	case isModest(n):
+		return eighths(7)
+	default:
+		return eighths(6)
+	}
+}
+
+func isModest(n int) bool { return n <= LargestPiece || int64(n) <= Limit()/256 }
+
+// FitsCopy is Fits for bytes that could also be sent from where they are, and so get less of the budget.
+func FitsCopy(n int) bool {
+	if isModest(n) {
+		return Used()+reserved.Load()+int64(n) <= eighths(7)
+	}
+	return Used()+reserved.Load()+2*int64(n) <= eighths(4)
+}
+
+// TryReserve sets n bytes aside, if they fit.
+func TryReserve(n int) bool {
+	if Used()+reserved.Add(int64(n)) <= min(ceiling(n), eighths(7)) {
+		return true
+	}
+	reserved.Add(-int64(n))
+	return false
+}
+
+// Reserve changes what is set aside, whether it fits or not.
+func Reserve(delta int) { reserved.Add(int64(delta)) }
+
+// AddWaiters changes the count of those who wait for memory, for whom stalled holders are evicted.
+func AddWaiters(delta int) { waiters.Add(int64(delta)) }
+
+// AddShared changes the count of output that many holders refer to, and none counts.
+func AddShared(delta int) {
+	used.Add(int64(delta))
+	output.Add(int64(delta))
 }

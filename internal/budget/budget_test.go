@@ -4,32 +4,45 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/wheel"
 )
 
-const unit = 8 << 10
+const unit = 128 << 10
 
-// loop is a ledger's host, which runs what it is sent only when told to.
+// loop is a ledger's host, whose timer fires only when told to.
 type loop struct {
 	Ledger
-	inbox []seam.Runner
+	due seam.Runner
 }
 
-func (l *loop) Deliver(r seam.Runner) bool { l.inbox = append(l.inbox, r); return true }
-func (*loop) Evicted()                     {}
+func (*loop) After(d time.Duration) time.Duration                    { return d }
+func (l *loop) ArmBy(_ *wheel.Timer, _ time.Duration, r seam.Runner) { l.due = r }
+func (*loop) Evicted()                                               {}
+
+// pass lets checks go by, calling each before every one.
+func (l *loop) pass(checks int, each func()) {
+	for range checks {
+		each()
+		l.due.Run()
+	}
+}
 
 type holder struct {
 	Account
-	evicted bool
+	evicted, handling bool
 }
 
-func (h *holder) Evict() { h.evicted = true }
+func (h *holder) Evict()           { h.evicted = true }
+func (h *holder) AwaitsPeer() bool { return !h.handling }
 
-func newLoop(t *testing.T, units int64) *loop {
+// newLoop sets a budget of 8 units.
+func newLoop(t *testing.T) *loop {
 	l := new(loop)
 	l.Open(l)
-	SetLimit(units * unit)
+	SetLimit(8 * unit)
 	t.Cleanup(func() { l.Close(); SetLimit(0) })
 	return l
 }
@@ -50,40 +63,58 @@ func expectEvicted(t *testing.T, holders []*holder, want ...bool) {
 }
 
 func TestLongestStalledIsEvictedAndATrickleIsNoProgress(t *testing.T) {
-	l := newLoop(t, 8)
-	moving, trickling, stalled := l.hold(2), l.hold(2), l.hold(2)
-	moving.Moved(stride)
-	trickling.Moved(1)
+	l := newLoop(t)
+	moving, stalled, trickling := l.hold(2), l.hold(2), l.hold(2)
+	l.pass(1, func() { stalled.Moved(stride) })
+	l.pass(2*stalledChecks, func() { moving.Moved(stride); trickling.Moved(1) })
+	expectEvicted(t, []*holder{moving, trickling, stalled}, false, false, false) // nobody needs the memory yet
 	newcomer := l.hold(2)
+	l.pass(1, func() {})
 	expectEvicted(t, []*holder{moving, trickling, stalled, newcomer}, false, true, false, false)
 	if Used() != 6*unit {
 		t.Errorf("%d bytes are counted, want %d", Used(), 6*unit)
 	}
 }
 
+func TestOnlyAPeersOwnStallCounts(t *testing.T) {
+	l := newLoop(t)
+	moving, handled := l.hold(5), l.hold(5)
+	handled.handling = true
+	l.pass(10*stalledChecks, func() { moving.Moved(stride) })
+	handled.handling = false
+	l.pass(stalledChecks-1, func() { moving.Moved(stride) })
+	expectEvicted(t, []*holder{moving, handled}, false, false)
+	l.pass(1, func() {})
+	expectEvicted(t, []*holder{moving, handled}, false, true)
+}
+
+func TestStalledHolderMakesWayForAWaiter(t *testing.T) {
+	l := newLoop(t)
+	stalled := l.hold(1)
+	AddWaiters(1)
+	defer AddWaiters(-1)
+	l.pass(stalledChecks, func() {})
+	expectEvicted(t, []*holder{stalled}, true)
+}
+
 func TestHolderLargerThanTheBudgetCostsNobodyElse(t *testing.T) {
-	l := newLoop(t, 8)
+	l := newLoop(t)
 	expectEvicted(t, []*holder{l.hold(1), l.hold(9)}, false, true)
 }
 
-func TestStalledHolderOnAnotherLoopIsEvictedThere(t *testing.T) {
-	a, b := newLoop(t, 16), newLoop(t, 16)
-	holders := []*holder{a.hold(8), b.hold(7)}
-	expectEvicted(t, holders, false, false)
-	a.inbox[0].Run()
-	expectEvicted(t, holders, true, false)
+func TestGrowthThatCannotWaitFailsAtTwiceTheBudget(t *testing.T) {
+	a, b := newLoop(t), newLoop(t)
+	expectEvicted(t, []*holder{a.hold(8), b.hold(8), b.hold(1), b.hold(3)}, false, false, false, true)
 }
 
-func TestStuckLoopCannotLiftTheBound(t *testing.T) {
-	a, b := newLoop(t, 16), newLoop(t, 16)
-	expectEvicted(t, []*holder{a.hold(8), b.hold(5), b.hold(5)}, false, true, false)
-}
-
-func TestDefaultIsAQuarterOfTheLeastLimit(t *testing.T) {
+func TestDefaultFollowsTheLeastLimitOrElseTheMachine(t *testing.T) {
 	const none, gib = math.MaxInt64, 1 << 30
-	for _, c := range [][3]int64{{0, none, 256 << 20}, {8 * gib, none, 2 * gib}, {0, 4 * gib, gib}, {8 * gib, 4 * gib, gib}} {
-		if got := share(c[0], c[1]); got != c[2] {
-			t.Errorf("cgroup %d, GOMEMLIMIT %d: the budget is %d, want %d", c[0], c[1], got, c[2])
+	for _, c := range [][4]int64{
+		{0, none, 0, 256 << 20}, {0, none, 24 * gib, 3 * gib},
+		{8 * gib, none, 24 * gib, 2 * gib}, {0, 4 * gib, 24 * gib, gib}, {8 * gib, 4 * gib, 0, gib},
+	} {
+		if got := share(c[0], c[1], c[2]); got != c[3] {
+			t.Errorf("cgroup %d, GOMEMLIMIT %d, machine %d: the budget is %d, want %d", c[0], c[1], c[2], got, c[3])
 		}
 	}
 }

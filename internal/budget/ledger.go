@@ -1,21 +1,30 @@
 package budget
 
 import (
-	"math"
-	"sync"
-	"sync/atomic"
+	"cmp"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/list"
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/wheel"
+)
+
+// A holder has stalled after so many checks in a row without progress. Checks are
+// counted, and not time, so that no peer is blamed for a loop that was held up.
+const (
+	checkPeriod   = time.Second
+	stalledChecks = 6 // the first may come at once, so this is at least 5 s
 )
 
 // Host is the loop that a ledger belongs to.
 type Host interface {
-	// Deliver runs r on the loop. It is safe from any goroutine.
-	Deliver(r seam.Runner) bool
+	// After returns the clock reading that lies d ahead.
+	After(d time.Duration) time.Duration
+	// ArmBy makes t run r no later than due.
+	ArmBy(t *wheel.Timer, due time.Duration, r seam.Runner)
 	// Evicted reports, now and then, that holders are being evicted.
 	Evicted()
 }
@@ -23,71 +32,60 @@ type Host interface {
 // Ledger is one loop's accounts. It is loop-only.
 type Ledger struct {
 	host     Host
-	accounts list.List[*Account] // the longest stalled first
+	accounts list.List[*Account]
+	timer    wheel.Timer
 	reports  rate.Sometimes
-
-	oldest atomic.Int64 // the first account's moment, or 0, for other loops to compare
-	asked  atomic.Bool  // by another loop, to evict
 }
 
-var ledgers sync.Map // of *Ledger
-
-// Open makes l one of the process's ledgers.
+// Open precedes any use of l.
 func (l *Ledger) Open(host Host) {
 	Limit() // the default reads files, which must not wait until the loop is busy
 	l.host, l.reports.Interval = host, 10*time.Second
-	ledgers.Store(l, nil)
 }
 
 // Close gives back what l's accounts still hold.
 func (l *Ledger) Close() {
-	ledgers.Delete(l)
 	for l.accounts.Front() != nil {
 		l.accounts.Front().Value.Release()
 	}
 }
 
-func (l *Ledger) publish() {
-	var oldest int64
-	if first := l.accounts.Front(); first != nil {
-		oldest = first.Value.moment
-	}
-	l.oldest.Store(oldest)
+func (l *Ledger) add(a *Account) {
+	l.accounts.PushBack(&a.node)
+	l.checkLater()
 }
 
-// relieve evicts until the budget has room, or hands that to the loop with a staler account.
-func (l *Ledger) relieve() {
-	for exhausted() {
-		if other := stalest(); other != l && other != nil {
-			other.ask()
-			// That loop may be stuck, and must not be able to lift the bound.
-			if Used() <= Limit() {
-				return
-			}
-		}
-		if l.accounts.Front() == nil {
-			return
-		}
-		l.accounts.Front().Value.evict()
+func (l *Ledger) checkLater() {
+	if !l.timer.Armed() {
+		l.host.ArmBy(&l.timer, l.host.After(checkPeriod), (*ledgerCheck)(l))
 	}
 }
 
-func (l *Ledger) ask() {
-	if !l.asked.Swap(true) {
-		l.host.Deliver(seam.Func(func() {
-			l.asked.Store(false)
-			l.relieve()
-		}))
+type ledgerCheck Ledger
+
+func (c *ledgerCheck) Run() {
+	l := (*Ledger)(c)
+	if Tight() || waiters.Load() > 0 {
+		l.evictStalled()
+	}
+	if l.accounts.Front() != nil {
+		l.checkLater()
 	}
 }
 
-func stalest() (found *Ledger) {
-	earliest := int64(math.MaxInt64)
-	for key := range ledgers.Range {
-		l := key.(*Ledger)
-		if moment := l.oldest.Load(); moment != 0 && moment < earliest {
-			found, earliest = l, moment
+// evictStalled begins with the longest stalled, and stops once nobody needs the memory.
+func (l *Ledger) evictStalled() {
+	var stalled []*Account
+	for _, a := range l.accounts.Values() {
+		a.check()
+		if a.stalls >= stalledChecks {
+			stalled = append(stalled, a)
 		}
 	}
-	return found
+	slices.SortStableFunc(stalled, func(a, b *Account) int { return cmp.Compare(b.stalls, a.stalls) })
+	for _, a := range stalled {
+		if a.bytes > 0 && (Crowded() || waiters.Load() > 0) { // one eviction can release several accounts
+			a.evict()
+		}
+	}
 }

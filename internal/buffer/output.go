@@ -2,22 +2,34 @@ package buffer
 
 import "sync"
 
-// ChunkSize is the memory that one piece of an [Output] takes.
+// ChunkSize is the memory that one piece of an [Output] takes, unless it is shared.
 const ChunkSize = 4 << 10
 
-const chunkBytes = ChunkSize - 24
+const chunkBytes = ChunkSize - 64
 
-// chunk fills its size class exactly. The pointer comes first, so that the
-// garbage collector does not scan the bytes.
+// chunk is one piece of a queue. Its bytes are a page's, or else shared.
 type chunk struct {
-	next       *chunk
-	start, end int32
-	bytes      [chunkBytes]byte
+	next   *chunk
+	bytes  []byte
+	shared *Shared
+	start  int
+	pages  int // how many have been queued, up to and including this chunk
 }
 
-var chunks = sync.Pool{New: func() any { return new(chunk) }}
+// page fills its size class exactly, with the allocator's header. The pointers
+// come first, so that the garbage collector does not scan the bytes.
+type page struct {
+	chunk
+	array [chunkBytes]byte
+}
 
-// Output is a queue of bytes in fixed-size chunks. Its zero value is empty, and
+var pages = sync.Pool{New: func() any {
+	p := new(page)
+	p.bytes = p.array[:0]
+	return &p.chunk
+}}
+
+// Output is a queue of bytes in chunks. Its zero value is empty, and
 // an empty one holds no memory.
 type Output struct {
 	head, tail *chunk
@@ -27,48 +39,79 @@ type Output struct {
 // Len returns the number of queued bytes.
 func (out *Output) Len() int { return out.size }
 
-// InOnePiece reports whether it holds bytes, all in one chunk.
-func (out *Output) InOnePiece() bool { return out.head != nil && out.head == out.tail }
-
-// CapWith returns the memory that it would hold with n more bytes.
-func (out *Output) CapWith(n int) int {
-	if n += out.size; out.head != nil {
-		n += int(out.head.start)
-	}
-	return (n + chunkBytes - 1) / chunkBytes * ChunkSize
+// InOnePiece reports whether it holds bytes, all in one chunk of its own.
+func (out *Output) InOnePiece() bool {
+	return out.head != nil && out.head == out.tail && out.head.shared == nil
 }
+
+// CapWith returns the memory of its own that it would hold with n more bytes.
+func (out *Output) CapWith(n int) int {
+	held := 0
+	if out.head != nil {
+		held = out.tail.pages - out.head.pages
+		if out.head.shared == nil {
+			held++
+		}
+		n = max(n-out.tail.room(), 0)
+	}
+	return (held + (n+chunkBytes-1)/chunkBytes) * ChunkSize
+}
+
+func (c *chunk) room() int { return cap(c.bytes) - len(c.bytes) }
 
 // Add appends a copy of p.
 func (out *Output) Add(p []byte) {
 	out.size += len(p)
 	for len(p) > 0 {
-		last := out.tail
-		if last == nil || int(last.end) == len(last.bytes) {
-			last = out.extend()
+		if out.tail == nil || out.tail.room() == 0 {
+			out.link(pages.Get().(*chunk), 1)
 		}
-		n := copy(last.bytes[last.end:], p)
-		last.end += int32(n)
+		last := out.tail
+		n := min(len(p), last.room())
+		last.bytes = append(last.bytes, p[:n]...)
 		p = p[n:]
 	}
 }
 
-func (out *Output) extend() *chunk {
-	c := chunks.Get().(*chunk)
+// AddShared appends s without copying it.
+func (out *Output) AddShared(s *Shared) {
+	if n := len(s.bytes); n > 0 {
+		s.retain()
+		out.size += n
+		out.link(&chunk{bytes: s.bytes[:n:n], shared: s}, 0)
+	}
+}
+
+func (out *Output) link(c *chunk, pages int) {
 	if out.tail == nil {
-		out.head = c
+		out.head, c.pages = c, pages
 	} else {
-		out.tail.next = c
+		out.tail.next, c.pages = c, out.tail.pages+pages
 	}
 	out.tail = c
-	return c
 }
 
 // Peek appends the oldest pieces to bufs, as far as its capacity goes, and returns it and their size.
+// It cuts a shared piece at what that many chunks would hold, which bounds the time to send them.
 func (out *Output) Peek(bufs [][]byte) (_ [][]byte, size int) {
-	for c := out.head; c != nil && len(bufs) < cap(bufs); c = c.next {
-		bufs, size = append(bufs, c.bytes[c.start:c.end]), size+int(c.end-c.start)
+	most := (cap(bufs) - len(bufs)) * chunkBytes
+	for c := out.head; c != nil && len(bufs) < cap(bufs) && size < most; c = c.next {
+		piece := c.bytes[c.start:min(len(c.bytes), c.start+most-size)]
+		bufs, size = append(bufs, piece), size+len(piece)
 	}
 	return bufs, size
+}
+
+// Take removes the oldest n bytes, or all if there are fewer, and returns them in one piece.
+func (out *Output) Take(n int) *Bytes {
+	n = min(n, out.size)
+	taken := Get(n)
+	for c := out.head; len(taken.B) < n; c = c.next {
+		piece := c.bytes[c.start:]
+		taken.B = append(taken.B, piece[:min(len(piece), n-len(taken.B))]...)
+	}
+	out.Skip(n)
+	return taken
 }
 
 // Skip drops the oldest n bytes.
@@ -76,15 +119,25 @@ func (out *Output) Skip(n int) {
 	out.size -= n
 	for n > 0 {
 		c := out.head
-		if held := int(c.end - c.start); n < held {
-			c.start += int32(n)
+		held := len(c.bytes) - c.start
+		if n < held {
+			c.start += n
 			return
 		}
-		n -= int(c.end - c.start)
-		if out.head = c.next; out.head == nil {
+		n -= held
+		out.head = c.next
+		if out.head == nil {
 			out.tail = nil
 		}
-		c.next, c.start, c.end = nil, 0, 0
-		chunks.Put(c)
+		c.release()
 	}
+}
+
+func (c *chunk) release() {
+	if c.shared != nil {
+		c.shared.release()
+		return
+	}
+	c.next, c.bytes, c.start = nil, c.bytes[:0], 0
+	pages.Put(c)
 }

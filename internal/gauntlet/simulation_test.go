@@ -88,7 +88,7 @@ func (p plan) play(r *rig.Rig) *world {
 	w := &world{
 		Rig: r, addresses: s.addresses(), tls: certificate.Client(), readers: &s.readers,
 		stall: timeout + time.Second, freeze: 3 * timeout, patience: 10 * time.Minute,
-		lossy: p.faults.Reset > 0 || p.budget > 0 || hurried && p.stopAt > 0, crowded: p.cfg.MaxConnections > 0, draining: stopped, stopped: stopped,
+		lossy: p.faults.Reset > 0 || hurried && p.stopAt > 0, crowded: p.cfg.MaxConnections > 0, draining: stopped, stopped: stopped,
 	}
 	var clients sync.WaitGroup
 	for range 5 + p.random.IntN(20) {

@@ -39,7 +39,7 @@ func (out *Outbox) Write(p []byte) (n int, err error) {
 	defer out.mu.Unlock()
 	for err = out.failure(); err == nil && n < len(p); err = out.failure() {
 		out.lastDeadline = out.deadline
-		room := budget.Piece(outboxSize) - out.data.Len()
+		room := max(budget.Piece(outboxSize), out.Quiet+1) - out.data.Len() // a full box must have been announced
 		if room <= 0 {
 			out.wait()
 			continue

@@ -33,7 +33,7 @@ func (e *Events) OnData(raw *reactor.Conn, p []byte) {
 		return
 	}
 	e.unread = e.conn.in.Put(p, budget.Allowance+1)
-	if e.unread >= budget.Piece(driver.ReadSize) {
+	if e.unread > budget.Allowance && e.unread >= budget.Piece(driver.ReadSize) { // less would not be reported as read
 		raw.Pause()
 	} else {
 		raw.Resume()
@@ -107,3 +107,6 @@ func (e *Events) charge() {
 
 // Evict implements [budget.Holder].
 func (e *Events) Evict() { e.raw.Abort(budget.ErrExhausted) }
+
+// AwaitsPeer implements [budget.Staller]. Unread input waits for a goroutine, and not for the peer.
+func (e *Events) AwaitsPeer() bool { return e.unsent > 0 && seam.Open(e.raw.Loop()).Blocked(e.raw) }

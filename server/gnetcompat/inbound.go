@@ -161,3 +161,9 @@ func (b *backlog) endLoans() {
 type inputHolder conn
 
 func (h *inputHolder) Evict() { h.socket.Abort(budget.ErrExhausted) }
+
+// AwaitsPeer takes the handler to have left this input until more comes, which is not read while output is full.
+func (h *inputHolder) AwaitsPeer() bool {
+	sockets, raw := seam.Open(h.loop.rota), seam.Open(h.socket).Raw
+	return !sockets.Full(raw) || sockets.Blocked(raw)
+}

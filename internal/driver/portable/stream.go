@@ -114,7 +114,7 @@ func (s *stream) SetReading(on bool) {
 }
 
 func (s *stream) Send(bufs [][]byte) (int, error) {
-	size, most := 0, budget.Piece(writeSize)
+	size, most := 0, budget.Send(writeSize)
 	for _, p := range bufs {
 		size = min(size+len(p), most)
 	}

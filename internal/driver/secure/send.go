@@ -12,7 +12,7 @@ const sealSize = 64 << 10
 func (s *Stream) Send(bufs [][]byte) (sent int, err error) {
 	for len(bufs) > 0 {
 		var piece []byte
-		piece, bufs = s.host.gather(bufs, budget.Piece(sealSize))
+		piece, bufs = s.host.gather(bufs, budget.Send(sealSize))
 		if _, err := s.tls.Write(piece); err != nil {
 			return sent, err
 		}

@@ -1,0 +1,63 @@
+package server
+
+// An encoded reply takes its memory before its size is known. So while memory is tight, a request
+// waits for a turn before its handler starts, if the last one like it had a large reply. It holds
+// no memory and no lock then, and a refusal leaves no work half done.
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/rota/rota/internal/budget"
+)
+
+// mostReplySizes bounds the routes and paths that a server remembers.
+const mostReplySizes = 1024
+
+// replySizes has the size of the last encoded reply, by replyKey, where that was large.
+type replySizes struct {
+	mu    sync.Mutex
+	sizes map[string]int
+}
+
+// replyKey names the requests whose replies are likely to be of one size. A subtree's can be anything.
+func (r *request) replyKey() string {
+	name := r.firstRoute
+	if name == nil || *name == "" || strings.HasSuffix(*name, "/") || strings.HasSuffix(*name, "...}") {
+		const longest = 256
+		return string(r.method) + " " + string(r.path[:min(len(r.path), longest)])
+	}
+	return *name
+}
+
+// noteReplySize is given 0 for a reply that was not large after all.
+func (r *request) noteReplySize(size int) {
+	known, key := &r.service.shared().replySizes, r.replyKey()
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	if known.sizes == nil || len(known.sizes) >= mostReplySizes {
+		known.sizes = map[string]int{}
+	}
+	known.sizes[key] = size
+}
+
+func (r *request) expectedReplySize() int {
+	known, key := &r.service.shared().replySizes, r.replyKey()
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	return known.sizes[key]
+}
+
+// awaitReplyTurn precedes the handler.
+func (r *request) awaitReplyTurn() error {
+	if !budget.Tight() {
+		return nil
+	}
+	size := r.expectedReplySize()
+	if size == 0 {
+		return nil
+	}
+	r.response.expectedLarge = true
+	body := int(min(max(r.contentLength, 0), int64(r.maxBodyBytes), budget.Limit()/2))
+	return r.transport.awaitTurn(r.task, size+body)
+}
