@@ -96,7 +96,6 @@ func (s *http1Session) takeBodyBytes(limit int) (data []byte) {
 		data, u.left = input[:consumed], u.left-int64(consumed)
 	}
 	s.input.Skip(consumed)
-	s.account.Moved(consumed)
 	u.credit = cfg.earnCredit(u.credit, len(data))
 	return data
 }

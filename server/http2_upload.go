@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"time"
 
@@ -38,6 +39,14 @@ func (x *http2Exchange) holdUnread(possible bool) {
 	}
 	x.hold(unread - x.upload.unread)
 	x.upload.unread = unread
+}
+
+// awaitTurn allows for the stream's window and input, besides the message.
+func (x *http2Exchange) awaitTurn(t *scheduler.Task, size int) error {
+	if x.source.ContentLength != 0 {
+		size = min(size, math.MaxInt/2) + http2Window + readAhead
+	}
+	return x.link.awaitTurn(t, size)
 }
 
 func (*http2Exchange) bodyArrived() bool { return false }

@@ -50,8 +50,8 @@ func (k *link) holder() budget.Holder {
 func (k *link) claimRoom(size int) bool {
 	reserved := 0
 	if k.turn != nil {
-		reserved = k.turn.reserved
-		k.turn.noteHeld(k.turn.size)
+		reserved, k.turn.replied = k.turn.reserved, true
+		k.turn.noteHeld(k.account.Bytes())
 	}
 	return size/2 <= reserved || !budget.Tight() || budget.Fits(size) // a reservation is only an estimate
 }

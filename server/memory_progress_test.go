@@ -299,3 +299,23 @@ func TestStalledSubscribersGiveBackSharedMessages(t *testing.T) {
 		})
 	}
 }
+
+func TestTricklingUploadsMakeWayForOthers(t *testing.T) {
+	useBudget(t, 8<<20)
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		request := httpPost("/echo", httpPayload())
+		trickle := func() error {
+			c := s.dial("")
+			_, err := io.WriteString(c, request[:600<<10])
+			for seconds := 0; err == nil && seconds < 40; seconds++ {
+				time.Sleep(time.Second)
+				_, err = io.WriteString(c, request[:2<<10])
+			}
+			c.Close()
+			return nil // whether it was evicted or not
+		}
+		var status int
+		crowd(s.Rig, 8, trickle, func() { status = s.dial(request).reply().StatusCode })
+		s.equal("status", status, 200)
+	})
+}

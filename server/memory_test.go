@@ -127,8 +127,13 @@ func TestPartsOfMessagesOnEveryConnectionAreNoDeadlock(t *testing.T) {
 	tcpVirtual(t, func(r *rig.Rig) {
 		s := tcpServe(r, server.Config{}, tcpHandler{Framing: server.LengthPrefixed{Width: 4}, Frame: tcpEcho})
 		var clients sync.WaitGroup
-		for range 30 {
+		dial := func() tcpClient {
 			c := s.dial()
+			r.Must(c.SetDeadline(time.Now().Add(4 * time.Minute))) // each client ahead has its time to stall
+			return c
+		}
+		for range 30 {
+			c := dial()
 			clients.Go(func() {
 				if _, err := io.WriteString(c, prefixed(200 << 10)[:199<<10]); errors.Is(err, os.ErrDeadlineExceeded) {
 					r.Error("a client was never read")
@@ -139,7 +144,7 @@ func TestPartsOfMessagesOnEveryConnectionAreNoDeadlock(t *testing.T) {
 		s.expectReason(backpressure.ErrMemoryBudget)
 		wantWithinBudget(r)
 		s.dial().roundTrip(prefixed(10))
-		s.dial().roundTrip(prefixed(200 << 10))
+		dial().roundTrip(prefixed(200 << 10))
 	})
 }
 

@@ -102,7 +102,6 @@ func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
 		case s.input.Len() > s.seen:
 			frame, whole, err := s.takeFrame(t)
 			if st.lent = whole; whole || err != nil {
-				s.account.Moved(len(frame))
 				return frame, err
 			}
 		case c.ended && s.input.Len() > 0:

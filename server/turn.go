@@ -38,8 +38,9 @@ var (
 type turn struct {
 	permit   *semaphore.Permit
 	watch    *scheduler.Timer
-	size     int // that its message may reach
-	reserved int // the part of that which is not held yet
+	size     int  // that its message may reach
+	reserved int  // the part of that which is not held yet
+	replied  bool // its reply is queued, and counted as output
 }
 
 // isLarge reports whether a message takes turns. size is what it says that it has, or 0.
@@ -113,7 +114,7 @@ func (t *turn) begin() bool {
 		budget.Reserve(t.reserved)
 		return true
 	}
-	if budget.TryReserve(t.reserved) {
+	if budget.TryReserve(t.reserved, t.reserved < t.size) {
 		return true
 	}
 	inTurn.Add(-int64(t.size))
@@ -138,9 +139,12 @@ func awaitMemory(t *scheduler.Task, done func() bool) error {
 	}
 }
 
-// noteHeld gives back the reservation for bytes that are now counted.
+// noteHeld keeps the reservation to what is not counted.
 func (t *turn) noteHeld(held int) {
-	left := min(t.reserved, max(t.size-held, 0))
+	left := max(t.size-held, 0)
+	if t.replied {
+		left = 0
+	}
 	budget.Reserve(left - t.reserved)
 	t.reserved = left
 }

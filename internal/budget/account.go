@@ -4,7 +4,7 @@ import "github.com/rota/rota/internal/list"
 
 const (
 	// stride is the least that counts as progress, so that a trickle keeps nobody fresh.
-	stride = 4 << 10
+	stride = 16 << 10
 	// mostPaced is more than a holder keeps that heeds backpressure.
 	mostPaced = 4 * LargestPiece
 )

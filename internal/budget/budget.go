@@ -136,9 +136,13 @@ func FitsCopy(n int) bool {
 	return Used()+reserved.Load()+2*int64(n) <= eighths(4)
 }
 
-// TryReserve sets n bytes aside, if they fit.
-func TryReserve(n int) bool {
-	if Used()+reserved.Add(int64(n)) <= min(ceiling(n), eighths(7)) {
+// TryReserve sets n bytes aside, if they fit. A message that has begun may go further, as its end frees more than that.
+func TryReserve(n int, begun bool) bool {
+	most := eighths(6)
+	if begun || isModest(n) {
+		most = eighths(7)
+	}
+	if Used()+reserved.Add(int64(n)) <= most {
 		return true
 	}
 	reserved.Add(-int64(n))
