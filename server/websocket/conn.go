@@ -25,7 +25,7 @@ type Conn[S any] struct {
 	tcp         *server.Conn[Conn[S]]
 	endpoint    *endpoint[S]
 	subprotocol string
-	partial     *partial // nil between messages
+	partial     *Message // whose last fragment has not been handled; nil between messages
 	cause       error
 	timer       *scheduler.Timer // for the next step in closing
 

@@ -34,6 +34,12 @@ func (f framing) Split(data []byte, _ int) (frame []byte, size int, err error) {
 	return data[:size], size, nil
 }
 
+// Continues lets a message in fragments wait for memory once, before its first.
+func (framing) Continues(data []byte) bool {
+	header, _, err := readHeader(data)
+	return err == nil && !header.Fin
+}
+
 func (f framing) admits(h ws.Header) bool {
 	state := ws.StateServerSide
 	if h.OpCode == ws.OpContinuation {

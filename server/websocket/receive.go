@@ -6,7 +6,6 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
@@ -53,16 +52,6 @@ func (c *Conn[S]) receive(frame []byte) error {
 	return nil
 }
 
-// partial is a message whose last fragment has not been handled.
-type partial struct {
-	Message
-	raw     *reactor.Conn
-	account budget.Account
-}
-
-// Evict implements [budget.Holder].
-func (p *partial) Evict() { p.raw.Abort(budget.ErrExhausted) }
-
 func (c *Conn[S]) receiveData(header ws.Header, payload []byte) {
 	m := Message{payload, header.OpCode == ws.OpBinary}
 	if header.Fin && c.partial == nil {
@@ -70,7 +59,7 @@ func (c *Conn[S]) receiveData(header ws.Header, payload []byte) {
 		return
 	}
 	if c.partial == nil {
-		c.partial = &partial{Message: Message{Binary: m.Binary}, raw: c.raw()}
+		c.partial = &Message{Binary: m.Binary}
 	}
 	p := c.partial
 	if len(p.Data)+len(payload) > c.endpoint.MaxMessage {
@@ -78,9 +67,9 @@ func (c *Conn[S]) receiveData(header ws.Header, payload []byte) {
 		return
 	}
 	p.Data = append(p.Data, payload...)
-	p.account.Moved(len(payload))
-	if p.account.Set(seam.Open(p.raw.Loop().Loop).Ledger(), p, cap(p.Data)); header.Fin {
-		c.deliver(p.Message)
+	seam.Open(c.tcp).Keep(cap(p.Data))
+	if header.Fin {
+		c.deliver(*p)
 		c.dropPartial()
 	}
 }
@@ -92,7 +81,7 @@ func (c *Conn[S]) dropPartial() {
 	if seam.Open(c.raw().Loop().Loop).Debug() {
 		buffer.Poison(c.partial.Data) // the TCP handler sees to a message of one frame
 	}
-	c.partial.account.Release()
+	seam.Open(c.tcp).Keep(0)
 	c.partial = nil
 }
 
