@@ -21,6 +21,7 @@ func (g *goTask[T]) start(ctx context.Context) {
 		return
 	}
 	l.prepareTask(&g.task, g)
+	g.task.exposed.Store(true)
 	if g.task.values = ctx; g.task.record != nil {
 		g.future.fate = &fate{record: g.task.record}
 	}

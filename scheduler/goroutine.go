@@ -38,7 +38,7 @@ func (l *Loop) onLoop() bool {
 // forward has the loop make a call that came from another goroutine. After the loop's end it does nothing.
 func (l *Loop) forward(call func()) {
 	if l.debug {
-		l.logMistake(errOffLoopCall)
+		_ = l.logMistake(errOffLoopCall)
 	}
 	l.deliver(job{run: seam.Func(call)})
 }

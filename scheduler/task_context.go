@@ -97,10 +97,15 @@ func (t *Task) watch(ctx context.Context) (unwatch func() bool) {
 
 // endContext marks t as ended, and cancels the context that was handed out.
 func (t *Task) endContext() {
-	t.mu.Lock()
+	shared := t.exposed.Load() || t.crash != nil // a request that has crashed still gives out its context
+	if shared {
+		t.mu.Lock()
+	}
 	cancelCtx := t.cancelCtx
 	t.ended, t.scope, t.ctx, t.cancelCtx = true, nil, nil, nil
-	t.mu.Unlock()
+	if shared {
+		t.mu.Unlock()
+	}
 	if cancelCtx != nil {
 		cancelCtx(nil)
 	}

@@ -68,22 +68,24 @@ func (b *body) readOffLoop(p []byte) (int, error) {
 }
 
 // readArrived reads what came with the head. That needs nothing of the loop, so it works even if the handler blocks.
-func (h *Request) readArrived(p []byte) (int, error) {
-	r := h.state
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (r *Request) readArrived(p []byte) (int, error) {
+	state := r.state
+	state.readers.Add(1)
+	defer state.readers.Add(-1)
+	state.mu.Lock()
+	defer state.mu.Unlock()
 	switch {
-	case r.current != h:
+	case state.current.Load() != r:
 		return 0, http.ErrBodyReadAfterClose
-	case r.contentLength == 0:
+	case state.contentLength == 0:
 		return 0, io.EOF
-	case r.arrived == nil:
+	case state.arrived == nil:
 		return 0, nil
-	case int64(r.arrivedTaken) == r.contentLength:
+	case int64(state.arrivedTaken) == state.contentLength:
 		return 0, io.EOF
 	}
-	n := copy(p, r.arrived[r.arrivedTaken:])
-	r.arrivedTaken += n
+	n := copy(p, state.arrived[state.arrivedTaken:])
+	state.arrivedTaken += n
 	return n, nil
 }
 
@@ -98,15 +100,15 @@ func (r *request) skipArrived(t *scheduler.Task) {
 	}
 }
 
-func (h *Request) nextBodyBytes(limit int) ([]byte, error) {
-	r, err := h.beginAwaiting()
+func (r *Request) nextBodyBytes(limit int) ([]byte, error) {
+	state, err := r.beginAwaiting()
 	if errors.Is(err, errLate) {
 		return nil, http.ErrBodyReadAfterClose
 	} else if err != nil {
 		return nil, err
 	}
-	defer r.endAwaiting()
-	return r.nextBodyBytes(r.caller(), limit)
+	defer state.endAwaiting()
+	return state.nextBodyBytes(state.caller(), limit)
 }
 
 // nextBodyBytes returns from 1 to limit bytes, which it lends until the next call.

@@ -34,5 +34,5 @@ func (w *response) errorBody(answer *StatusError, cause error) (contentType stri
 			_, _ = r.report(seam.Open(r.task.Loop()).Crash(v)) // the first error is still the answer
 		}
 	}()
-	return w.render(r.current, StatusError{Status: answer.Status, Message: answer.text(), Err: cause})
+	return w.render(r.current.Load(), StatusError{Status: answer.Status, Message: answer.text(), Err: cause})
 }

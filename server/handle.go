@@ -29,13 +29,14 @@ type handles struct {
 	// mu guards the next fields, and the state that a handler can change and any goroutine
 	// can read. Where only the loop writes, it reads without the lock.
 	mu           sync.Mutex
-	current      *Request // between requests, the next one's
 	goroutine    int64    // the handler's
 	edits        []func() // from other goroutines, for the loop to make
 	arrived      []byte   // the start of the body, until the loop reads any
 	arrivedTaken int      // by other goroutines
 
-	edited atomic.Bool // edits is not empty
+	current atomic.Pointer[Request] // between requests, the next one's
+	readers atomic.Int32            // other goroutines that hold mu or are about to
+	edited  atomic.Bool             // edits is not empty
 
 	// The rest is the loop's own.
 	unused   []Request
@@ -57,10 +58,12 @@ func (r *request) newHandle() *Request {
 // revokeHandles waits for a read that another goroutine has begun. Nobody has the new
 // handle yet, so the next request can be set up without the lock.
 func (r *request) revokeHandles() {
-	next := r.newHandle()
-	r.mu.Lock()
-	r.current, r.arrived = next, nil
-	r.mu.Unlock()
+	r.current.Store(r.newHandle())
+	if r.readers.Load() > 0 { // one that comes later sees the new handle
+		r.mu.Lock()
+		defer r.mu.Unlock()
+	}
+	r.arrived = nil
 }
 
 // read returns get's result, or after the handler's return the zero value. It is safe from any goroutine.
@@ -71,8 +74,12 @@ func read[T any](h *Request, get func(*request) T) (value T) {
 
 func tryRead[T any](h *Request, get func(*request) T) (value T, err error) {
 	r := h.state
+	if !h.onLoop() {
+		r.readers.Add(1)
+		defer r.readers.Add(-1)
+	}
 	r.mu.Lock()
-	if r.current != h {
+	if r.current.Load() != h {
 		r.mu.Unlock()
 		return value, r.logMistake(errLate)
 	}
@@ -87,7 +94,7 @@ func (h *Request) onLoop() bool { return seam.Open(h.state.loop).OnLoop() }
 // live returns the state, unless the request has ended. It is loop-only.
 func (h *Request) live() (*request, error) {
 	r := h.state
-	if r.current != h {
+	if r.current.Load() != h {
 		return nil, r.logMistake(errLate)
 	}
 	if r.edited.Load() {
@@ -137,6 +144,18 @@ func (r *request) caller() *scheduler.Task { return seam.Open(r.loop).Current() 
 
 // beginSend is beginAwaiting that also awaits the end of another task's send. endSend must follow.
 func (h *Response) beginSend() (*response, error) {
+	r := h.state
+	w := r.response
+	unusual := w.sending || w.concluded || r.timeout != nil || r.edited.Load() || r.caller() == nil
+	if unusual || !r.inHandler || !h.handle().isCurrent() {
+		return h.awaitSend()
+	}
+	r.awaiting++
+	w.sending = true
+	return w, nil
+}
+
+func (h *Response) awaitSend() (*response, error) {
 	r, err := h.handle().beginAwaiting()
 	if err != nil {
 		return nil, err
@@ -175,14 +194,18 @@ func (h *Response) send(fn func(*response) error) error {
 func (w *response) endSend() {
 	w.sending = false
 	w.request.endAwaiting()
-	w.request.sendTurn.Wake()
+	w.request.wakeSenders()
+}
+
+func (r *request) wakeSenders() {
+	if r.sendTurn.Awaited() {
+		r.sendTurn.Wake()
+	}
 }
 
 func (h *Response) handle() *Request { return (*Request)(h) }
 
 // isCurrent reports whether the request has not ended. It is safe from any goroutine.
 func (h *Request) isCurrent() bool {
-	h.state.mu.Lock()
-	defer h.state.mu.Unlock()
-	return h.state.current == h
+	return h.state.current.Load() == h
 }

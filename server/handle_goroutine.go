@@ -66,7 +66,7 @@ func callOnLoop[T any](h *Request, fn func() (T, error)) (none T, err error) {
 	r, done := h.state, make(chan result, 1)
 	var claimed atomic.Bool // by fn's start, or else by the caller who gives up
 	start := func() {
-		if r.current != h || !r.inHandler {
+		if r.current.Load() != h || !r.inHandler {
 			done <- result{err: errLate}
 			return
 		}
@@ -74,7 +74,7 @@ func callOnLoop[T any](h *Request, fn func() (T, error)) (none T, err error) {
 			switch {
 			case claimed.Swap(true):
 				return none, context.Canceled
-			case r.current != h:
+			case r.current.Load() != h:
 				return none, errLate
 			}
 			return fn()

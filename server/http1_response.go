@@ -54,6 +54,17 @@ func (s *http1Session) inform(status int, fields *fieldList) error {
 }
 
 func (s *http1Session) sendHead(w *response, contentType string, whole bool) error {
+	s.scratch = s.formatHead(w, contentType, whole)
+	return s.write(s.scratch)
+}
+
+func (s *http1Session) sendShort(w *response, contentType string, body []byte) error {
+	s.scratch = append(s.formatHead(w, contentType, true), body...)
+	return s.write(s.scratch)
+}
+
+// formatHead also decides the response's framing.
+func (s *http1Session) formatHead(w *response, contentType string, whole bool) []byte {
 	out := http1.AppendStatusLine(s.scratch[:0], w.status)
 	hasDate, offersUpgrade := w.undated, false
 	if len(w.header.fields) > 0 {
@@ -93,8 +104,7 @@ func (s *http1Session) sendHead(w *response, contentType string, whole bool) err
 	default:
 		out = s.appendConnection(s.appendFraming(appendContentType(out, contentType), w), whole)
 	}
-	s.scratch = append(out, "\r\n"...)
-	return s.write(s.scratch)
+	return append(out, "\r\n"...)
 }
 
 // opensTunnel reports whether bytes without framing follow the success of a CONNECT.

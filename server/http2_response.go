@@ -56,6 +56,13 @@ func (x *http2Exchange) sendHead(w *response, contentType string, _ bool) error 
 	return x.addHead(w.status, header)
 }
 
+func (x *http2Exchange) sendShort(w *response, contentType string, body []byte) error {
+	if err := x.sendHead(w, contentType, true); err != nil || len(body) == 0 {
+		return err
+	}
+	return x.sendBody(body)
+}
+
 func (x *http2Exchange) addHead(status int, header http.Header) error {
 	if x.err == nil {
 		x.next.heads = append(x.next.heads, http2Head{status, header})

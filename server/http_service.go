@@ -68,7 +68,7 @@ func (s *httpService) serve(r *request) error {
 	if err := r.awaitReplyTurn(); err != nil {
 		return err
 	}
-	return s.handler.Serve((*Response)(r.current), r.current)
+	return s.handler.Serve((*Response)(r.current.Load()), r.current.Load())
 }
 
 func (s *httpService) OnData(c *reactor.Conn, p []byte) { s.begin(c, nil, p) }

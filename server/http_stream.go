@@ -38,7 +38,7 @@ func (b *bodySource) Next(t *scheduler.Task) ([]byte, error) {
 }
 
 func (b *bodySource) Stop(*scheduler.Task, error) {
-	if h := (*Request)(b); h.onLoop() && h.state.current == h {
+	if h := (*Request)(b); h.onLoop() && h.state.current.Load() == h {
 		h.state.endSourceLoan()
 	}
 }

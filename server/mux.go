@@ -75,9 +75,9 @@ func (m *Mux) serveFirst(r *request) error {
 		return err
 	}
 	if m.chain != nil {
-		return m.chain((*Response)(r.current), r.current)
+		return m.chain((*Response)(r.current.Load()), r.current.Load())
 	}
-	return r.routedHandler()((*Response)(r.current), r.current)
+	return r.routedHandler()((*Response)(r.current.Load()), r.current.Load())
 }
 
 // route returns the route's name.

@@ -28,16 +28,36 @@ func (w *Response) Bytes(status int, contentType string, body []byte) error {
 	if err != nil {
 		return err
 	}
-	defer state.endSend()
-	return state.sendWhole(status, contentType, body)
+	err = state.sendWhole(status, contentType, body)
+	state.endSend()
+	return err
 }
 
+// shortBody is the size up to which a body is copied behind its head, to be queued with it.
+const shortBody = 512
+
 func (w *response) sendWhole(status int, contentType string, body []byte) error {
+	if len(body) <= shortBody && !w.committed && w.header.err == nil && isFinalStatus(status) {
+		return w.sendShort(status, contentType, body)
+	}
 	if err := w.commitWhole(status, contentType, len(body)); err != nil || !w.hasBody() {
 		return err
 	}
 	_, err := w.sendBody(body)
 	return err
+}
+
+func (w *response) sendShort(status int, contentType string, body []byte) error {
+	w.status, w.length, w.committed = status, int64(len(body)), true
+	if !w.hasBody() {
+		body = nil
+	}
+	if err := w.request.transport.sendShort(w, contentType, body); err != nil {
+		w.sendErr, w.headLost = err, true
+		return err
+	}
+	w.written = int64(len(body))
+	return nil
 }
 
 func (w *response) commitWhole(status int, contentType string, length int) error {
@@ -77,7 +97,10 @@ func (w *Response) JSON(status int, v any) error {
 }
 
 func (w *response) sendJSON(status int, body []byte) error {
-	if len(body) > budget.Allowance && !w.committed && !w.request.isHead() {
+	if len(body) <= budget.Allowance {
+		return w.sendWhole(status, "application/json", body)
+	}
+	if !w.committed && !w.request.isHead() {
 		if err := w.admitEncoded(len(body)); err != nil {
 			return err
 		}

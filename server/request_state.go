@@ -60,8 +60,8 @@ type requestState struct {
 
 // begin precedes the handler, in its task. arrived is as much of the body as can be read without the loop.
 func (r *request) begin(task *scheduler.Task, arrived []byte) {
-	if r.current == nil {
-		r.current = r.newHandle()
+	if r.current.Load() == nil {
+		r.current.Store(r.newHandle())
 	}
 	r.task, r.inHandler, r.maxBodyBytes, r.response.status = task, true, r.service.cfg.MaxBodyBytes, http.StatusOK
 	r.goroutine, r.arrived, r.arrivedTaken = seam.Open(r.loop).Goroutine(), arrived, 0
@@ -77,7 +77,7 @@ func (r *request) endHandler() (inUse bool) {
 	if w := r.response; w.sending && w.committed {
 		w.sendErr = errUnfinishedSend
 	}
-	r.sendTurn.Wake()
+	r.wakeSenders()
 	return r.awaiting > 0 || r.lentToOther
 }
 

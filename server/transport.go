@@ -41,6 +41,8 @@ type transport interface {
 	inform(status int, fields *fieldList) error
 	// sendHead commits w. whole says that the handler has no more to do with the request.
 	sendHead(w *response, contentType string, whole bool) error
+	// sendShort is sendHead for a whole response, followed by all of its body.
+	sendShort(w *response, contentType string, body []byte) error
 	sendBody(p []byte) error
 	// chunked reports whether the body is sent in chunks, which the bytes for sendShared must then be.
 	chunked() bool

@@ -84,13 +84,18 @@ func SetLimit(bytes int64) { setLimit.Store(bytes) }
 func eighths(n int64) int64 { return Limit() / 8 * n }
 
 // Tight reports whether so much is held that producers should buffer as little as they can.
-func Tight() bool { return Used() > eighths(2) }
+func Tight() bool { return Used() != 0 && pastEighths(2) }
 
 // Crowded reports whether there is no room for another large message.
-func Crowded() bool { return Used() > eighths(6) }
+func Crowded() bool { return pastEighths(6) }
 
 // Exhausted reports whether holders should keep to their allowance.
-func Exhausted() bool { return Used() > eighths(7) }
+func Exhausted() bool { return Used() != 0 && pastEighths(7) }
+
+// pastEighths is kept apart, so that its callers can be inlined and cost nothing while nothing is held.
+//
+//go:noinline
+func pastEighths(n int64) bool { return Used() > eighths(n) }
 
 // Backlogged reports whether output alone exhausts the budget. Waiting for
 // that to pass cannot deadlock, as peers either read their output or are evicted.

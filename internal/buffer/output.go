@@ -62,6 +62,12 @@ func (c *chunk) room() int { return cap(c.bytes) - len(c.bytes) }
 // Add appends a copy of p.
 func (out *Output) Add(p []byte) {
 	out.size += len(p)
+	if last := out.tail; last != nil && len(p) <= last.room() {
+		n := len(last.bytes)
+		last.bytes = last.bytes[:n+len(p)]
+		copy(last.bytes[n:], p)
+		return
+	}
 	for len(p) > 0 {
 		if out.tail == nil || out.tail.room() == 0 {
 			out.link(pages.Get().(*chunk), 1)

@@ -43,12 +43,15 @@ func (m *RequestMeter) record(route string, status int, spent *[activities]time.
 		m.lastName, m.last = route, m.routes.get(cmp.Or(route, NoRoute))
 	}
 	var latency time.Duration
+	last := m.last
 	for activity, d := range spent {
-		latency += d
-		m.last.spent[activity] += float64(d)
+		if d != 0 { // most requests never wait
+			latency += d
+			last.spent[activity] += float64(d)
+		}
 	}
-	m.last.latency(status).Record(latency)
-	m.last.all.Record(latency)
+	last.latency(status).Record(latency)
+	last.all.Record(latency)
 	m.mu.Unlock()
 }
 
