@@ -12,6 +12,7 @@ import (
 	"github.com/petermattis/goid"
 
 	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/vitals"
 )
 
 const (
@@ -19,6 +20,7 @@ const (
 	// So many mistakes are logged, and then one in each mistakeInterval.
 	mistakeBurst    = 10
 	mistakeInterval = 10 * time.Second
+	heldUpAfter     = 10 * time.Millisecond
 )
 
 var (
@@ -78,6 +80,16 @@ func (p *plumbing) OnLoop() bool { return p.loop.onLoop() }
 
 // Goroutine returns the id of the goroutine that runs that callback or task. It is safe from any goroutine.
 func (p *plumbing) Goroutine() int64 { return p.loop.goroutine.Load() }
+
+// HeldUp reports whether the loop has been in one callback for longer than it should. That may be
+// waiting for the caller, or for a lock that the caller holds. It is safe from any goroutine.
+func (p *plumbing) HeldUp() bool {
+	pulse := p.loop.meter.Pulse()
+	return pulse.Phase() != vitals.Asleep && p.loop.meter.Clock()-pulse.NotBefore() >= heldUpAfter
+}
+
+// Cancelled returns why t was cancelled, even inside a With that hides it from awaits.
+func (*plumbing) Cancelled(t *Task) error { return t.err }
 
 // Current returns the running task, or nil in a callback.
 func (p *plumbing) Current() *Task { return p.loop.current }

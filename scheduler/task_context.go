@@ -54,6 +54,8 @@ func (t *Task) cancellation() error {
 // So [context.WithoutCancel] lets clean-up await, however the task was cancelled:
 //
 //	defer t.With(context.WithoutCancel(t.Context()), func() error { return t.Offload(unlock) })
+//
+// A deadline for the clean-up goes inside that function.
 func (t *Task) With(ctx context.Context, fn func() error) error {
 	if err := t.mayAwait(); err != nil {
 		return err

@@ -52,3 +52,34 @@ func TestCleanUpCanAwaitAfterAnyCancellation(t *testing.T) {
 		})
 	}
 }
+
+func TestHandlerWithADetachedContextStillEndsWithItsClient(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		began, ended := make(chan struct{}, 1), make(chan error, 1)
+		s.use(func(next server.HandlerFunc) server.HandlerFunc {
+			return func(w *server.Response, r *server.Request) error {
+				began <- struct{}{}
+				err := next.ServeContext(context.WithoutCancel(r.Context()), w, r)
+				ended <- err
+				return err
+			}
+		})
+		s.handle("/offload", offloaded(httpEcho))
+		s.handle("/events", func(w *server.Response, _ *server.Request) error {
+			stream, err := w.Events()
+			if err != nil {
+				return err
+			}
+			return stream.Wait()
+		})
+		for _, path := range []string{"/offload", "/events"} {
+			c := s.dial(httpHead("POST "+path, httpLength(10)))
+			rig.Receive(s, began)
+			s.onLoop(func() {})
+			s.Reset(c.Client)
+			if rig.Receive(s, ended) == nil {
+				s.Errorf("%s succeeded", path)
+			}
+		}
+	})
+}

@@ -85,18 +85,22 @@ var (
 // Send sends e. It awaits while the client is behind.
 func (s *EventStream) Send(e Event) error {
 	if !s.handle.handle().onLoop() {
-		return doOnLoop(s.handle.handle(), func() error { return s.Send(e) })
+		return s.handle.sendOffLoop(len(e.Data), func(w *response) error { return s.send(w, e) })
 	}
 	w, err := s.handle.beginSend()
 	if err != nil {
 		return err
 	}
 	defer w.endSend()
+	return s.send(w, e)
+}
+
+func (s *EventStream) send(w *response, e Event) error {
 	if err := w.request.task.Err(); err != nil {
 		return err
 	}
 	s.text, s.sending = e.append(s.text[:0]), true
-	_, err = w.write(s.text)
+	_, err := w.write(s.text)
 	if s.response == nil { // another task was sending when the handler returned
 		return err
 	}
@@ -114,10 +118,12 @@ func (s *EventStream) Wait() error {
 	if err != nil {
 		return err
 	}
-	for r.setCancelOnHalfClose(); err == nil; {
-		err = seam.Open(r.loop).Suspend(r.task)
+	r.setCancelOnHalfClose()
+	phases := seam.Open(r.loop)
+	for err == nil && phases.Cancelled(r.task) == nil { // middleware may have detached the context from that
+		err = phases.Suspend(r.task)
 	}
-	return err
+	return cmp.Or(err, phases.Cancelled(r.task))
 }
 
 func (e Event) append(text []byte) []byte {

@@ -5,6 +5,7 @@ package server
 // that no other request is given. The state knows which address is its current one.
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -21,7 +22,8 @@ var (
 	errLate           = errors.New("server: a request or its response was used after its handler returned: copy what a goroutine needs before starting it")
 	errOtherLoop      = errors.New("server: a task cannot await a request or connection of another loop")
 	errUnfinishedSend = errors.New("server: the handler returned while another task or goroutine was sending its response: wait for that first")
-	errInCallback     = errors.New("server: a callback cannot await, as sending and reading a body do: start a task with scheduler.Go")
+	errSendUnderWay   = errors.New("server: a callback, or a goroutine that the loop waits for, cannot send while another task is sending")
+	errInCallback     = errors.New("server: a callback cannot await, as reading a body does: start a task with scheduler.Go")
 )
 
 // handles is the part of a request's state that says who may use it.
@@ -34,9 +36,10 @@ type handles struct {
 	arrived      []byte   // the start of the body, until the loop reads any
 	arrivedTaken int      // by other goroutines
 
-	current atomic.Pointer[Request] // between requests, the next one's
-	readers atomic.Int32            // other goroutines that hold mu or are about to
-	edited  atomic.Bool             // edits is not empty
+	current  atomic.Pointer[Request] // between requests, the next one's
+	readers  atomic.Int32            // other goroutines that hold mu or are about to
+	deferred runAhead                // the sends among edits
+	edited   atomic.Bool             // edits is not empty
 
 	// The rest is the loop's own.
 	unused   []Request
@@ -142,11 +145,14 @@ func (r *request) endAwaiting() { r.awaiting-- }
 // caller returns the task that is running, which need not be the handler's.
 func (r *request) caller() *scheduler.Task { return seam.Open(r.loop).Current() }
 
-// beginSend is beginAwaiting that also awaits the end of another task's send. endSend must follow.
+// mayAwait reports whether the running code can. What cannot has its sends queued whole.
+func (r *request) mayAwait() bool { return r.caller() != nil && !r.editing }
+
+// beginSend is inHandler that also awaits the end of another task's send. endSend must follow.
 func (h *Response) beginSend() (*response, error) {
 	r := h.state
 	w := r.response
-	unusual := w.sending || w.concluded || r.timeout != nil || r.edited.Load() || r.caller() == nil
+	unusual := w.sending || w.concluded || r.timeout != nil || r.edited.Load()
 	if unusual || !r.inHandler || !h.handle().isCurrent() {
 		return h.awaitSend()
 	}
@@ -156,18 +162,24 @@ func (h *Response) beginSend() (*response, error) {
 }
 
 func (h *Response) awaitSend() (*response, error) {
-	r, err := h.handle().beginAwaiting()
+	r, err := h.handle().inHandler()
 	if err != nil {
 		return nil, err
 	}
 	w := r.response
-	if w.sending {
+	r.awaiting++
+	switch {
+	case !w.sending:
+	case r.mayAwait():
 		err = r.sendTurn.Until(r.caller(), func() bool { return !w.sending || !r.inHandler })
-		if !r.inHandler {
-			err = r.logMistake(errLate)
-		}
+	default:
+		err = r.logMistake(errSendUnderWay)
+		w.lost = cmp.Or(w.lost, err)
 	}
-	if err == nil && r.timedOut() {
+	switch {
+	case !r.inHandler:
+		err = r.logMistake(errLate)
+	case err == nil && r.timedOut():
 		err = errTimedOut
 	}
 	if err != nil {
@@ -181,7 +193,7 @@ func (h *Response) awaitSend() (*response, error) {
 // send calls fn, which may await, between beginSend and endSend. It is safe from any goroutine.
 func (h *Response) send(fn func(*response) error) error {
 	if !h.handle().onLoop() {
-		return doOnLoop(h.handle(), func() error { return h.send(fn) })
+		return h.sendOffLoop(0, fn)
 	}
 	w, err := h.beginSend()
 	if err != nil {

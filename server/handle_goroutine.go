@@ -4,7 +4,7 @@ package server
 // the request by themselves; see read.
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -13,9 +13,10 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// A goroutine that waits for the loop looks at it every blockedLook. It gives up once it has found the loop
-// held by the request's own handler, which is probably waiting for it, or by anything, so often in a row.
+// A goroutine that waits for the loop looks at it after firstHeldLook, and then every blockedLook. It gives up once it
+// has found the loop held by the request's own handler, which is probably waiting for it, or by anything, so often in a row.
 const (
+	firstHeldLook     = 15 * time.Millisecond
 	blockedLook       = 100 * time.Millisecond
 	looksAtOwnHandler = 10
 	looksAtAnything   = 100
@@ -52,55 +53,112 @@ func (r *request) makeEdits() {
 	}
 }
 
-// callOnLoop calls fn in a task that ends with the request, and blocks until it has returned. It may
-// stop waiting before that, so fn must use no memory of its caller's.
-func callOnLoop[T any](h *Request, fn func() (T, error)) (none T, err error) {
+// loopCall is a function that a goroutine has the loop run, in a task that ends with the request.
+// The goroutine may stop waiting before that, so the function must use no memory of its caller's.
+type loopCall[T any] struct {
+	handle  *Request
+	fn      func() (T, error)
+	done    chan loopResult[T]
+	claimed atomic.Bool // by the function's start, or else by the goroutine, which then goes on without it
+}
+
+type loopResult[T any] struct {
+	value T
+	err   error
+}
+
+// callOnLoop blocks until fn has returned.
+func callOnLoop[T any](h *Request, fn func() (T, error)) (T, error) {
+	return (&loopCall[T]{handle: h, fn: fn}).run(func() bool { return false })
+}
+
+// run also returns once handedOver reports true, which it asks at each look.
+func (c *loopCall[T]) run(handedOver func() bool) (none T, err error) {
+	h, r := c.handle, c.handle.state
 	handler, err := tryRead(h, func(r *request) int64 { return r.goroutine })
 	if err != nil {
 		return none, err
 	}
-	type result struct {
-		value T
-		err   error
-	}
-	r, done := h.state, make(chan result, 1)
-	var claimed atomic.Bool // by fn's start, or else by the caller who gives up
-	start := func() {
-		if r.current.Load() != h || !r.inHandler {
-			done <- result{err: errLate}
-			return
-		}
-		scheduler.Go(r.task.Context(), r.loop, func(*scheduler.Task) (T, error) {
-			switch {
-			case claimed.Swap(true):
-				return none, context.Canceled
-			case r.current.Load() != h:
-				return none, errLate
-			}
-			return fn()
-		}).OnSettled(func(value T, err error) { done <- result{value, err} })
-	}
-	if !seam.Open(r.loop).Deliver(seam.Func(start)) {
+	c.done = make(chan loopResult[T], 1)
+	if !seam.Open(r.loop).Deliver(seam.Func(c.start)) {
 		return none, r.logMistake(errLate)
 	}
-	looks := time.NewTicker(blockedLook)
-	defer looks.Stop()
-	watch := blockWatch{loop: r.loop, handler: handler}
-	for blocked := false; !blocked; {
+	look := time.NewTimer(firstHeldLook)
+	defer look.Stop()
+	for watch := (blockWatch{loop: r.loop, handler: handler}); !watch.blocked(); look.Reset(blockedLook) {
 		select {
-		case got := <-done:
+		case got := <-c.done:
 			if errors.Is(got.err, errLate) {
 				return got.value, r.logMistake(errLate) // here, where the stack is the caller's
 			}
 			return got.value, got.err
-		case <-looks.C:
-			blocked = watch.blocked()
+		case <-look.C:
+			if handedOver() {
+				return none, nil
+			}
 		}
 	}
-	if claimed.Swap(true) { // part of what it read or sent may be lost
+	if c.claimed.Swap(true) { // part of what it read or sent may be lost
 		h.edit(func(r *request) { r.transport.abort(r.response.noteSend(errLoopBlocked)) })
 	}
 	return none, r.logMistake(errLoopBlocked)
+}
+
+func (c *loopCall[T]) start() {
+	r := c.handle.state
+	if !c.handle.isCurrent() || !r.inHandler {
+		c.done <- loopResult[T]{err: errLate}
+		return
+	}
+	scheduler.Go(r.task.Context(), r.loop, func(*scheduler.Task) (struct{}, error) {
+		got := loopResult[T]{err: errLate}
+		defer func() { c.done <- got }() // at once, as the next callback may wait for the goroutine
+		if !c.claimed.Swap(true) && c.handle.isCurrent() {
+			got.value, got.err = c.fn()
+		}
+		return struct{}{}, nil
+	})
+}
+
+// sendOffLoop is send for another goroutine. fn sends about size bytes, which are its own. If
+// the loop is held up, the caller goes on, and a failure counts against the response.
+func (h *Response) sendOffLoop(size int, fn func(*response) error) error {
+	handle := h.handle()
+	call := &loopCall[struct{}]{handle: handle, fn: func() (struct{}, error) { return struct{}{}, h.send(fn) }}
+	var late error
+	handOver := func() bool {
+		r := handle.state
+		if !r.deferred.admit(r.service, size) {
+			return false
+		}
+		if call.claimed.Swap(true) {
+			r.deferred.release(size)
+			return false
+		}
+		late = handle.editLater(func() {
+			r.deferred.release(size)
+			handle.noteLoss(h.send(fn))
+		})
+		if late != nil {
+			r.deferred.release(size)
+		}
+		return true
+	}
+	if handOver() {
+		return late
+	}
+	_, err := call.run(handOver)
+	if errors.Is(err, errLoopBlocked) {
+		_ = handle.editLater(func() { handle.noteLoss(err) }) // a mistake is logged
+	}
+	return cmp.Or(err, late)
+}
+
+// noteLoss keeps a response from looking whole after a send that failed, unknown to its handler.
+func (h *Request) noteLoss(err error) {
+	if w := h.state.response; err != nil && h.isCurrent() {
+		w.lost = cmp.Or(w.lost, err)
+	}
 }
 
 // blockWatch counts looks, and not time, so that a process which was suspended does not seem blocked.

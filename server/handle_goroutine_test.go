@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -179,7 +180,7 @@ func TestAwaitFromAnotherGoroutineOrACallbackSaysWhatToDo(t *testing.T) {
 			task := r.Task()
 			offLoop := task.Offload(func(context.Context) error { return task.Sleep(time.Hour) })
 			failed, settle := scheduler.NewFuture[int](task.Loop())
-			task.Loop().NextTick(func() { settle(0, w.Text(200, "from a callback")) })
+			task.Loop().NextTick(func() { _, err := r.ReadBody(); settle(0, err) })
 			_, inCallback := failed.Await(task)
 			if !strings.Contains(fmt.Sprint(offLoop), "return the result from Offload") || !strings.Contains(fmt.Sprint(inCallback), "scheduler.Go") {
 				s.Errorf("got %v, and %v", offLoop, inCallback)
@@ -219,5 +220,68 @@ func TestHandlersAndHooksMayLockTheirThread(t *testing.T) {
 		c := s.dial(httpHead("GET /") + httpHead("GET /hello"))
 		s.equal("size", len(c.reply().text), size)
 		c.want(200, "hello")
+	})
+}
+
+func TestSendsOfACallbackAndOfAnAwaitedGoroutineLeaveNoGap(t *testing.T) {
+	middle := func(w *server.Response, _ *server.Request) error { _, err := w.WriteString("middle,"); return err }
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		for path, h := range map[string]server.HandlerFunc{
+			"/goroutine": blockingOn(middle),
+			"/callback": func(w *server.Response, r *server.Request) error {
+				r.Task().Loop().NextTick(func() { _ = middle(w, r) })
+				return r.Task().Sleep(0)
+			},
+			"/too-much": blockingOn(func(w *server.Response, _ *server.Request) error {
+				_, _ = w.Write(make([]byte, 17<<20))
+				return nil
+			}),
+		} {
+			s.handle(path, func(w *server.Response, r *server.Request) error {
+				_, _ = w.WriteString("head,")
+				err := h(w, r)
+				_, _ = w.WriteString("tail")
+				return err
+			})
+		}
+		s.handle("/whole", blockingOn(func(w *server.Response, _ *server.Request) error { return w.JSON(403, "no") }))
+		c := s.dial(httpHead("GET /goroutine") + httpHead("GET /callback") + httpHead("GET /whole") + httpHead("GET /too-much"))
+		c.want(200, "head,middle,tail")
+		c.want(200, "head,middle,tail")
+		c.want(403, `"no"`)
+		_, err := httpNextBody(c.in)
+		s.wantErr(err, io.ErrUnexpectedEOF)
+	})
+}
+
+func TestGoroutineCanReplyUnderALockThatTheLoopWaitsFor(t *testing.T) {
+	page := strings.Repeat("x", 1<<20)
+	rig.Real(t, func(r *rig.Rig) {
+		s := httpStart(r, server.Config{}, "127.0.0.1:0", nil)
+		var mu sync.Mutex
+		locked, wanted := make(chan struct{}, 1), make(chan struct{}, 1)
+		underLock := func(w io.Writer) {
+			mu.Lock()
+			defer mu.Unlock()
+			locked <- struct{}{}
+			<-wanted
+			for piece := range slices.Chunk([]byte(page), 1000) { // as a template does
+				_, _ = w.Write(piece)
+			}
+		}
+		s.handle("/offload", offloaded(func(w *server.Response, _ *server.Request) error { underLock(w); return nil }))
+		s.handle("/std", server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { underLock(w) })))
+		s.handle("/loop", func(w *server.Response, r *server.Request) error {
+			wanted <- struct{}{}
+			mu.Lock()
+			defer mu.Unlock()
+			return httpHello(w, r)
+		})
+		for _, path := range []string{"/offload", "/std"} {
+			c := s.dial(httpHead("GET " + path))
+			rig.Receive(s, locked)
+			s.dial(httpHead("GET /loop")).want(200, "hello")
+			c.want(200, page)
+		}
 	})
 }

@@ -105,7 +105,9 @@ func (s *http1Session) Unparsed() (input []byte, atRest bool) {
 }
 
 func (s *http1Session) OnClose(_ *reactor.Conn, err error) {
-	if s.closed = true; s.running {
+	s.closed = true
+	s.wakeReader() // which need not be the handler's task, nor end with it
+	if s.running {
 		s.cancelTask(err)
 	} else {
 		s.release()

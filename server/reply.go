@@ -17,7 +17,7 @@ import (
 func (w *Response) Bytes(status int, contentType string, body []byte) error {
 	if !w.handle().onLoop() {
 		own := bytes.Clone(body)
-		return w.send(func(w *response) error {
+		return w.sendOffLoop(len(own), func(w *response) error {
 			if !w.mayQueue(len(own)) {
 				w.request.transport.hold(len(own))
 			}
@@ -86,7 +86,7 @@ func (w *Response) JSON(status int, v any) error {
 	body := buf.B[:len(buf.B)-len("\n")]
 	if !w.handle().onLoop() {
 		own := bytes.Clone(body)
-		return w.send(func(w *response) error { return w.sendJSON(status, own) })
+		return w.sendOffLoop(len(own), func(w *response) error { return w.sendJSON(status, own) })
 	}
 	state, err := w.beginSend()
 	if err != nil {

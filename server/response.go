@@ -55,6 +55,8 @@ type responseState struct {
 	events          *EventStream
 	accessLine      *accessLine
 	render          renderer
+	lost            error // why a send failed that the handler may not know of
+	answersTimeout  bool  // it began after a Timeout had passed
 	backlogState
 }
 
@@ -97,7 +99,10 @@ func (w *Response) Committed() bool {
 func (w *Response) Write(p []byte) (int, error) {
 	if !w.handle().onLoop() {
 		own := bytes.Clone(p)
-		return callOnLoop(w.handle(), func() (int, error) { return w.Write(own) })
+		if err := w.sendOffLoop(len(own), func(w *response) error { _, err := w.write(own); return err }); err != nil {
+			return 0, err
+		}
+		return len(p), nil
 	}
 	state, err := w.beginSend()
 	if err != nil {
@@ -166,6 +171,9 @@ func (w *response) inform(status int, fields *fieldList) error {
 // awaitRoom fails if the caller is another task, and the handler has returned meanwhile.
 func (w *response) awaitRoom() error {
 	r := w.request
+	if !r.mayAwait() {
+		return w.checkBacklog(0)
+	}
 	err := r.transport.awaitRoom(r.caller())
 	if !r.inHandler {
 		return errLate
@@ -207,7 +215,8 @@ func (w *response) sendHead(contentType string, whole bool) error {
 	if w.header.err != nil {
 		return w.header.err
 	}
-	if w.committed = true; !whole {
+	w.committed, w.answersTimeout = true, w.request.timeout.passed()
+	if !whole {
 		w.request.timeline.Stream()
 	}
 	err := w.request.transport.sendHead(w, contentType, whole)
@@ -219,6 +228,12 @@ func (w *response) sendHead(contentType string, whole bool) error {
 
 func (w *response) sendBody(p []byte) (sent int, err error) {
 	if w.written == 0 && w.events == nil && w.mayQueue(len(p)) {
+		return w.queue(p)
+	}
+	if !w.request.mayAwait() {
+		if err := w.checkBacklog(len(p)); err != nil {
+			return 0, err
+		}
 		return w.queue(p)
 	}
 	transport := w.request.transport

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/semaphore"
@@ -27,6 +28,16 @@ type backlogState struct {
 // mayQueue reports whether a copy of n bytes may be queued without a wait.
 func (w *response) mayQueue(n int) bool {
 	return n <= budget.Allowance || n <= seam.Open(w.request.service.worker.Loop()).Config().Watermarks.Max && budget.FitsCopy(n)
+}
+
+// checkBacklog is the hard limit for a sender that cannot await.
+func (w *response) checkBacklog(more int) error {
+	r := w.request
+	if r.transport.backlog()+more > seam.Open(r.service.worker.Loop()).Config().Watermarks.Max {
+		w.lost = cmp.Or(w.lost, backpressure.ErrOverflow)
+		return w.noteSend(backpressure.ErrOverflow)
+	}
+	return nil
 }
 
 func (w *response) queue(p []byte) (sent int, err error) {
@@ -67,6 +78,9 @@ func (w *response) finishSending(result error, inTask bool) error {
 	}
 	if w.noRoom != nil && !w.committed {
 		return cmp.Or(result, w.noRoom) // not an empty 200, if the handler ignored it
+	}
+	if result == nil {
+		return w.lost
 	}
 	return result
 }

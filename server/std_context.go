@@ -71,7 +71,7 @@ func (x *stdExchange) prepare() error {
 		x.body = newStdBody(x)
 		x.request.Body = x.body
 	}
-	x.out.Reader, x.out.Quiet = (*stdOutput)(x), heldBack
+	x.out.Reader, x.out.Overflow, x.out.Quiet = (*stdOutput)(x), (*stdOutput)(x), heldBack
 	x.writer.exchange, x.writer.header = x, r.response.header.std()
 	x.writer.isHead, x.writer.mayHijack = r.isHead(), x.request.ProtoMajor == 1
 	return nil

@@ -42,7 +42,7 @@ func FromHTTP(h http.Handler) HandlerFunc {
 			return cmp.Or[error](r.task.Err(), errOverloaded)
 		}
 		defer permit.Release()
-		return (&stdExchange{handler: h, service: r.service, loop: r.task.Loop(), r: r}).serve()
+		return (&stdExchange{handler: h, service: r.service, loop: r.loop, timeout: r.timeout, r: r}).serve()
 	}
 }
 
@@ -61,6 +61,8 @@ type stdExchange struct {
 	body        *stdBody        // nil if there is none
 	stream      *http2Exchange  // nil on HTTP/1
 	out         handoff.Outbox
+	timeout     *timeout  // the innermost, or nil
+	ahead       runAhead  // what out holds beyond its size
 	writer      stdWriter // the goroutine's, until it has returned
 
 	// The rest is the loop's own.
@@ -79,7 +81,10 @@ func (x *stdExchange) serve() error {
 		return err
 	}
 	r.std = x
-	defer func() { r.std, x.r = nil, nil }()
+	defer func() {
+		x.ahead.releaseAll()
+		r.std, x.r = nil, nil
+	}()
 	if r.transport.peerFinished() {
 		x.clientFinished()
 	}
@@ -175,6 +180,9 @@ func (x *stdExchange) finish() error {
 	}
 	if err := r.task.Err(); err != nil && x.writer.silent {
 		return err // not an empty 200
+	}
+	if x.gaveUpAtTimeout() {
+		return errTimedOut
 	}
 	x.sendOutput(true)
 	w.trailer.fields = append(w.trailer.fields, x.writer.trailer...)

@@ -12,6 +12,8 @@ type stdOutput stdExchange
 
 func (o *stdOutput) Announce() { seam.Open(o.loop).Deliver(o) }
 
+func (o *stdOutput) Admit(size int) bool { return o.ahead.admit(o.service, size) }
+
 func (o *stdOutput) Run() {
 	if !o.ended {
 		o.outputDue = true
@@ -32,6 +34,7 @@ func (x *stdExchange) sendOutput(whole bool) {
 		err = transport.awaitRoom(x.r.task)
 		transport.hold(-held)
 	}
+	x.ahead.releaseAll()
 	if data := x.out.Take(); data != nil {
 		if err == nil && w.hasBody() {
 			w.written += int64(data.Len())

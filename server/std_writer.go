@@ -36,6 +36,7 @@ type stdWriter struct {
 
 	isHead, mayHijack    bool
 	sealed, hijacked     bool
+	beganLate            bool // its status came after a Timeout had passed
 	silent               bool // it returned without a status or a write
 	returned, fullDuplex atomic.Bool
 }
@@ -72,8 +73,13 @@ func (w *stdWriter) WriteHeader(status int) {
 			}
 		})
 	default:
-		w.head.capture(status, w.header)
+		w.capture(status)
 	}
+}
+
+func (w *stdWriter) capture(status int) {
+	w.head.capture(status, w.header)
+	w.beganLate = w.exchange.timeout.passed()
 }
 
 func (w *stdWriter) unusable() error {
@@ -90,7 +96,7 @@ func (w *stdWriter) unusable() error {
 func (w *stdWriter) begin() error {
 	err := w.unusable()
 	if err == nil && w.head.status == 0 {
-		w.head.capture(http.StatusOK, w.header)
+		w.capture(http.StatusOK)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,8 +17,8 @@ const timeoutGrace = 20 * time.Millisecond
 
 var errTimedOut = fmt.Errorf("%w: %w", http.ErrHandlerTimeout, context.DeadlineExceeded)
 
-// Timeout gives each request d to be answered in. Then its context ends and its awaits fail, and a handler that
-// returns such an error answers 503, as under [http.TimeoutHandler]. That is logged.
+// Timeout gives each request d to be answered in. Then its context ends and its awaits fail, and the
+// client gets 503, as under [http.TimeoutHandler], unless the handler begins an answer of its own. That is logged.
 //
 // If the handler is still running 20 ms later, the client gets the 503 without it, or a response that has
 // begun is cut off, and further writes fail with [http.ErrHandlerTimeout]. The handler keeps its
@@ -36,13 +37,60 @@ func Timeout(d time.Duration) Middleware {
 				limit.end()
 			}()
 			err = next.ServeContext(ctx, w, r)
-			gaveUp := limit.expired.Load() && errors.Is(err, context.DeadlineExceeded)
-			if gaveUp || limit.overdue() && !state.response.committed {
+			if limit.expired.Load() && limit.overrides(err) {
 				return timeoutAnswer(err)
 			}
 			return err
 		}
 	}
+}
+
+// overrides reports whether result, from a handler that ran past the deadline, gives way to the timeout's answer.
+// A handler that just stops there must not pass what it has written off as whole.
+func (t *timeout) overrides(result error) bool {
+	w := t.request.response
+	_, meant := errors.AsType[*StatusError](result)
+	switch {
+	case errors.Is(result, context.DeadlineExceeded):
+		return true
+	case t.lifted.Load() || errors.Is(result, http.ErrAbortHandler):
+		return false
+	case w.committed:
+		return result == nil && !w.isWhole() && !w.answersTimeout && !w.streamsEvents()
+	default:
+		return t.overdue() || !meant && (result != nil || w.status == http.StatusOK)
+	}
+}
+
+func (w *response) isWhole() bool { return w.committed && (w.written == w.length || !w.hasBody()) }
+
+// streamsEvents is true of a response that may end anywhere, as its client drops an unfinished event.
+func (w *response) streamsEvents() bool {
+	return w.events != nil || strings.HasPrefix(strings.ToLower(w.header.Get("Content-Type")), eventStreamType)
+}
+
+// gaveUpAtTimeout is overrides for an http.Handler that has returned. With 500 or 502 it only
+// reports that a call was cancelled, as httputil.ReverseProxy does.
+func (x *stdExchange) gaveUpAtTimeout() bool {
+	if !x.timeout.passed() {
+		return false
+	}
+	writer, head := &x.writer, &x.writer.head
+	if writer.beganLate {
+		return head.status == http.StatusInternalServerError || head.status == http.StatusBadGateway
+	}
+	declaredAndMet := head.framed && writer.written == head.length
+	return !declaredAndMet && head.allowsBody() && !head.streamsEvents()
+}
+
+// passed reports whether t, which may be nil, or one around it has expired. It is safe from any goroutine.
+func (t *timeout) passed() bool {
+	for ; t != nil; t = t.outer {
+		if t.expired.Load() && !t.lifted.Load() {
+			return true
+		}
+	}
+	return false
 }
 
 func timeoutAnswer(cause error) error {
@@ -60,10 +108,10 @@ type timeout struct {
 	deadline        time.Time
 	timer           *time.Timer // not the loop's, so that the context also ends for a call that blocks the loop
 	expired, lifted atomic.Bool
+	outer           *timeout
 
 	// The rest is the loop's own.
 	request *request
-	outer   *timeout
 }
 
 func startTimeout(r *request, d time.Duration) *timeout {
@@ -119,7 +167,7 @@ func (t *timeout) overdue() bool {
 // answer concludes the response of a handler that is still running.
 func (t *timeout) answer() {
 	r, w := t.request, t.request.response
-	if t.lifted.Load() || w.concluded || w.committed && (w.written == w.length || !w.hasBody()) {
+	if t.lifted.Load() || w.concluded || w.isWhole() {
 		return
 	}
 	r.transport.concludeEarly(timeoutAnswer(nil))

@@ -158,3 +158,64 @@ func TestTimeoutEndsAtAnUpgrade(t *testing.T) {
 		s.wantNoFailureLogged()
 	})
 }
+
+func TestHandlerThatStopsAtItsTimeoutDoesNotSeemToHaveSucceeded(t *testing.T) {
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		s.use(server.Timeout(time.Second))
+		s.handle("/std/{how}", server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			how := r.PathValue("how")
+			if how != "proxy" {
+				_, _ = io.WriteString(w, "some rows")
+			}
+			if how == "flushed" {
+				w.(http.Flusher).Flush()
+			}
+			<-r.Context().Done()
+			if how == "proxy" {
+				w.WriteHeader(http.StatusBadGateway)
+			}
+		})))
+		s.handle("/loop/{how}", func(w *server.Response, r *server.Request) error {
+			how := r.PathValue("how")
+			if how == "flushed" {
+				_, _ = w.WriteString("some rows")
+			}
+			_ = r.Task().Sleep(time.Hour)
+			switch how {
+			case "other-error":
+				return io.ErrClosedPipe
+			case "own-answer":
+				_, err := w.WriteString("from the cache")
+				return err
+			default:
+				return nil
+			}
+		})
+		for _, path := range []string{"/std/held-back", "/std/proxy", "/loop/nothing", "/loop/other-error"} {
+			s.dial(httpHead("GET "+path)).want(503, "the request took too long\n")
+		}
+		for _, path := range []string{"/std/flushed", "/loop/flushed"} {
+			_, err := httpNextBody(s.dial(httpHead("GET " + path)).in)
+			s.wantErr(err, io.ErrUnexpectedEOF)
+		}
+		s.dial(httpHead("GET /loop/own-answer")).want(200, "from the cache")
+	})
+}
+
+func TestStreamThatATimeoutHasEndedCannotSubscribe(t *testing.T) {
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		topics, err := server.NewTopics(server.TopicsConfig{})
+		s.Must(err)
+		subscribed := make(chan error, 1)
+		s.handle("/", server.Timeout(time.Second)(func(w *server.Response, r *server.Request) error {
+			stream, err := w.Events()
+			if err == nil {
+				err = r.Task().Offload(func(context.Context) error { time.Sleep(2 * time.Second); return nil })
+				subscribed <- stream.Subscribe(topics, "news")
+			}
+			return err
+		}))
+		s.dial(httpHead("GET /"))
+		s.wantErr(rig.Receive(s, subscribed), http.ErrHandlerTimeout)
+	})
+}

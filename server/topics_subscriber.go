@@ -108,6 +108,9 @@ func (s *EventStream) Subscribe(topics *Topics, topic string) error {
 	if err != nil {
 		return err
 	}
+	if r.response.concluded {
+		return errTimedOut
+	}
 	return s.subscriptions.add(topics, topic, r.loop, (*eventSubscriber)(s))
 }
 

@@ -61,3 +61,8 @@ func (g *gate) wait() {
 	}
 	g.changed.Wait()
 }
+
+func (g *gate) waitAtMost(d time.Duration) {
+	defer time.AfterFunc(d, func() { g.change(func() {}) }).Stop()
+	g.wait()
+}

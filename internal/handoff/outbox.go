@@ -18,9 +18,20 @@ type Reader interface {
 	Announce()
 }
 
+// Overflow decides whether writers may go past a full box.
+type Overflow interface {
+	// Admit reports whether size more bytes may be left in it now. It is called on a writer's goroutine.
+	Admit(size int) bool
+}
+
+// A writer that waits asks its Overflow again after firstLook, and then less and less often.
+const firstLook, lastLook = 15 * time.Millisecond, time.Second
+
 // Outbox is bytes from goroutines that a loop takes. Set its fields before use.
 type Outbox struct {
 	Reader Reader
+	// Overflow may be nil.
+	Overflow Overflow
 	// Quiet is how much may wait unannounced, until Flush.
 	Quiet int
 
@@ -37,11 +48,20 @@ func (out *Outbox) Write(p []byte) (n int, err error) {
 	defer out.writing.Unlock()
 	out.mu.Lock()
 	defer out.mu.Unlock()
+	look := firstLook
 	for err = out.failure(); err == nil && n < len(p); err = out.failure() {
 		out.lastDeadline = out.deadline
 		room := max(budget.Piece(outboxSize), out.Quiet+1) - out.data.Len() // a full box must have been announced
-		if room <= 0 {
+		switch {
+		case room > 0:
+		case out.Overflow == nil:
 			out.wait()
+			continue
+		case out.Overflow.Admit(len(p) - n):
+			room = len(p) - n
+		default:
+			out.waitAtMost(look)
+			look = min(2*look, lastLook)
 			continue
 		}
 		piece := p[n:min(len(p), n+room)]

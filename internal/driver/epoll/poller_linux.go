@@ -145,7 +145,7 @@ func (p *poller) gather() bool {
 }
 
 func (p *poller) Dispatch() {
-	p.readSize = budget.Piece(driver.ReadSize)
+	p.readSize = max(budget.Piece(driver.ReadSize), earlySize+1) // a read goes on from what its batch has read
 	for left := p.ready.Len(); left > 0; left -= driver.Batch {
 		p.serveBatch(min(left, driver.Batch))
 	}

@@ -1,0 +1,41 @@
+package server
+
+// A goroutine that sends normally waits for the loop. But the loop may be waiting for that goroutine, or for a
+// lock that it holds. So while the loop is held up, the goroutine leaves its bytes and goes on.
+
+import (
+	"sync/atomic"
+
+	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/seam"
+)
+
+// runAhead counts such bytes, for one request and in the memory budget. It is safe from any goroutine.
+type runAhead struct{ bytes atomic.Int64 }
+
+// runAheadCost makes empty sends count too.
+const runAheadCost = 128
+
+// admit reports whether size more bytes may be left for the loop of s, and if so counts them.
+func (a *runAhead) admit(s *httpService, size int) bool {
+	loop := s.worker.Loop()
+	if !seam.Open(loop.Loop).HeldUp() || a.bytes.Load()+int64(size) > int64(seam.Open(loop).Config().Watermarks.Max) || !budget.FitsCopy(size) {
+		return false
+	}
+	a.bytes.Add(int64(size + runAheadCost))
+	budget.Reserve(size + runAheadCost)
+	return true
+}
+
+// release undoes one admit.
+func (a *runAhead) release(size int) {
+	a.bytes.Add(-int64(size + runAheadCost))
+	budget.Reserve(-size - runAheadCost)
+}
+
+// releaseAll undoes every admit so far.
+func (a *runAhead) releaseAll() {
+	if a.bytes.Load() != 0 {
+		budget.Reserve(-int(a.bytes.Swap(0)))
+	}
+}
