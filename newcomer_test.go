@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // publish returns a module proxy's folder, which has the working tree as the only release.

@@ -3,7 +3,7 @@ package backpressure
 import (
 	"fmt"
 
-	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 // ErrMemoryBudget is the cause when work was refused, or a stalled connection or

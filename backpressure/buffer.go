@@ -7,11 +7,11 @@ import (
 	"reflect"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -36,7 +36,7 @@ type Buffer[T any] struct {
 	full           bool
 	end            error // what follows the values; nil while more may come
 	refusal        error // why writes fail
-	arrivals, room await.Signal
+	arrivals, room cond.Signal
 	onDrain        func()
 	misused        atomic.Bool // by another goroutine's Write
 	lent           []byte      // in debug mode, what Next last returned

@@ -22,7 +22,7 @@ import (
 	"testing/iotest"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -100,7 +100,7 @@ func TestFailureReleasesFilesAndPipes(t *testing.T) {
 }
 
 func TestFailureResetsAConnectionWithOrWithoutTLS(t *testing.T) {
-	cert := testcert.New(t, "test")
+	cert := certs.New(t, "test")
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

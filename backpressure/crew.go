@@ -3,8 +3,8 @@ package backpressure
 import (
 	"context"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -14,7 +14,7 @@ type crew struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	running int
-	left    await.Signal
+	left    cond.Signal
 }
 
 func newCrew(t *scheduler.Task) *crew {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -43,7 +43,7 @@ type mapped[In, Out any] struct {
 	calls         list.List[*call[Out]]
 	count, bytes  int // of the calls
 	stake         stake
-	results, room await.Signal
+	results, room cond.Signal
 	end           error // what follows the calls; nil while more may come
 	failed        error
 }

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -4,8 +4,8 @@ import (
 	"io"
 	"iter"
 
-	"github.com/rota/rota/internal/coro"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/coro"
 	"github.com/rota/rota/scheduler"
 )
 

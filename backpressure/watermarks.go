@@ -3,7 +3,7 @@ package backpressure
 import (
 	"errors"
 
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/setting"
 )
 
 // ErrOverflow means that a producer kept writing, after it was told to stop,

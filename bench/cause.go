@@ -8,7 +8,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/rota/rota/internal/reply"
+	"github.com/rota/rota/bench/internal/reply"
 )
 
 var (

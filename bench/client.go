@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/reply"
+	"github.com/rota/rota/bench/internal/reply"
+	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/reactor"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
 )
 
 // hangUp closes in order, as unread requests would otherwise make it a reset.
@@ -23,7 +23,7 @@ func hangUp(conn net.Conn) (more bool) {
 }
 
 func TestAnAnnouncedCloseLosesNoRequest(t *testing.T) {
-	cert := testcert.New(t, "localhost")
+	cert := certs.New(t, "localhost")
 	for name, last := range map[string]string{
 		"Connection: close": "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
 		"HTTP/1.0":          "HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n",
@@ -128,7 +128,7 @@ func TestAServerThatGoesAwayFailsTheRemainingRequests(t *testing.T) {
 }
 
 func TestLaterHandshakesThatFailAreCounted(t *testing.T) {
-	cert := testcert.New(t, "localhost")
+	cert := certs.New(t, "localhost")
 	var connections atomic.Int64
 	address := serve(t, listen(t), func(conn net.Conn) {
 		switch connections.Add(1) {
@@ -146,7 +146,7 @@ func TestLaterHandshakesThatFailAreCounted(t *testing.T) {
 }
 
 func TestATargetThatCannotBeReachedIsAnError(t *testing.T) {
-	cert := testcert.New(t, "localhost")
+	cert := certs.New(t, "localhost")
 	untrusted := serve(t, tls.NewListener(listen(t), cert.Server()), ignore)
 	plain, silent := strings.TrimPrefix(serveHTTP(t, hello), "http://"), serve(t, listen(t), ignore)
 	gone := listen(t)

@@ -14,8 +14,8 @@ import (
 	"github.com/gobwas/ws/wsutil"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // echoMessages checks every frame, and calls respond with each message until that fails.
@@ -36,7 +36,7 @@ func sendBack(conn net.Conn, op ws.OpCode, message []byte) error {
 }
 
 func TestEchoServersOfEveryKind(t *testing.T) {
-	cert := testcert.New(t, "localhost")
+	cert := certs.New(t, "localhost")
 	secure := func() net.Listener { return tls.NewListener(listen(t), cert.Server()) }
 	for _, url := range []string{
 		"tcp://" + serve(t, listen(t), echo), "tls://" + serve(t, secure(), echo),

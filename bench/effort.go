@@ -3,8 +3,8 @@ package bench
 import (
 	"time"
 
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // effort is a reading of the generator's own meters.

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
 )
 
 func TestExactlyTheRequestsAskedForAreSent(t *testing.T) {
@@ -155,7 +155,7 @@ func TestBytesAreCounted(t *testing.T) {
 }
 
 func TestHTTPSSpeaksHTTP1ToAServerThatPrefersHTTP2(t *testing.T) {
-	cert := testcert.New(t, "localhost")
+	cert := certs.New(t, "localhost")
 	s := httptest.NewUnstartedServer(http.HandlerFunc(hello))
 	s.TLS = cert.Server()
 	s.TLS.NextProtos = []string{"h2", "http/1.1"}

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/setting"
 )
 
 const (

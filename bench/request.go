@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/wire/http1"
 )
 
 // checkHeader returns a copy with canonical names. Its errors quote no value, which may be a secret.

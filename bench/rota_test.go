@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/websocket"
 )
@@ -26,7 +26,7 @@ func TestAgainstRota(t *testing.T) {
 		return err
 	}}
 
-	cert, srv := testcert.New(t, "localhost"), server.New(server.Config{})
+	cert, srv := certs.New(t, "localhost"), server.New(server.Config{})
 	plain, secure := srv.HTTP("127.0.0.1:0", mux), srv.HTTPS("127.0.0.1:0", mux, cert.Server())
 	tcp, secureTCP := srv.TCP("127.0.0.1:0", echoes), srv.TLS("127.0.0.1:0", echoes, cert.Server())
 	ctx, stop := context.WithCancel(t.Context())

@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rota/rota/internal/property"
+	"github.com/rota/rota/internal/testing/property"
 )
 
 func TestTheLoopsSchedulesMakeOneEvenStream(t *testing.T) {

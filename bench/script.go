@@ -12,7 +12,7 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/rota/rota/internal/reply"
+	"github.com/rota/rota/bench/internal/reply"
 )
 
 // defaultMessage ends its line, so that a server that echoes lines answers it too.

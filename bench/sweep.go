@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/setting"
 )
 
 const (

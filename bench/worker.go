@@ -5,8 +5,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/rota/rota/internal/alarm"
-	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/bench/internal/hrtimer"
+	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/reactor"
 )
 
@@ -30,7 +30,7 @@ type worker struct {
 	noticed, launched, landed int64
 	finished                  chan<- time.Duration // is told when the quota has landed, unless it is nil
 
-	alarm   *alarm.Alarm // nil in a closed loop
+	alarm   *hrtimer.Alarm // nil in a closed loop
 	alarmAt time.Duration
 
 	tally  *tally // since the last harvest
@@ -60,7 +60,7 @@ func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worke
 
 // setAlarm readies the worker for a fixed rate. Waking the loop is enough, as it dispatches on every turn.
 func (w *worker) setAlarm() (err error) {
-	w.alarm, err = alarm.New(func() { _ = w.loop.Post(func() {}) }) // a loop that refuses is awake, or over
+	w.alarm, err = hrtimer.New(func() { _ = w.loop.Post(func() {}) }) // a loop that refuses is awake, or over
 	return err
 }
 

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/cluster/internal/fdpass"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/ferry"
-	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -22,7 +22,7 @@ const reportDelay = 5 * time.Millisecond
 type ferryBerth struct {
 	worker   *Worker
 	importer driver.Importer
-	ferry    *ferry.Ferry
+	ferry    *fdpass.Ferry
 	flushing map[*reactor.Conn]struct{} // about to be sent
 
 	room      []int // as last reported
@@ -38,7 +38,7 @@ func newFerryBerth(w *Worker, importer driver.Importer, fd int) (_ *ferryBerth, 
 	}
 	b.report = w.loop.SetTimeout(reportDelay, func() { b.ferry.Report() })
 	b.report.Stop()
-	b.ferry, err = ferry.New(w.loop, fd, b)
+	b.ferry, err = fdpass.New(w.loop, fd, b)
 	return b, err
 }
 
@@ -59,7 +59,7 @@ func (b *ferryBerth) reportSoon() {
 	}
 }
 
-func (b *ferryBerth) Report() ferry.Report {
+func (b *ferryBerth) Report() fdpass.Report {
 	b.report.Stop()
 	b.reportDue = false
 	for i, ln := range b.worker.cluster.listeners {
@@ -69,20 +69,20 @@ func (b *ferryBerth) Report() ferry.Report {
 			b.limitLog.Do(func() { ln.warnOfLimit(b.worker.loop) })
 		}
 	}
-	return ferry.Report{Connections: b.worker.load(), Room: b.room}
+	return fdpass.Report{Connections: b.worker.load(), Room: b.room}
 }
 
-func (b *ferryBerth) Reserve(p ferry.Parcel) bool {
+func (b *ferryBerth) Reserve(p fdpass.Parcel) bool {
 	w, listeners := b.worker, b.worker.cluster.listeners
 	if p.Listener >= len(listeners) || w.desk.closed {
 		return false
 	}
 	switch ln := listeners[p.Listener]; {
-	case p.Kind == ferry.Listening:
+	case p.Kind == fdpass.Listening:
 		return !w.told
 	case ln.room() == 0 || ln.closed.Load():
 		return false
-	case p.Kind == ferry.Accepted, p.Kind == ferry.Moved && ln.reopen != nil:
+	case p.Kind == fdpass.Accepted, p.Kind == fdpass.Moved && ln.reopen != nil:
 		b.count(ln)
 		return true
 	default:
@@ -96,9 +96,9 @@ func (b *ferryBerth) count(ln *Listener) {
 	b.worker.connections++
 }
 
-func (b *ferryBerth) Take(p ferry.Parcel) {
+func (b *ferryBerth) Take(p fdpass.Parcel) {
 	w, ln := b.worker, b.worker.cluster.listeners[p.Listener]
-	if p.Kind == ferry.Listening {
+	if p.Kind == fdpass.Listening {
 		b.listen(ln, p.FD)
 		return
 	}
@@ -109,7 +109,7 @@ func (b *ferryBerth) Take(p ferry.Parcel) {
 		return
 	}
 	entry := &w.entrances[ln.index]
-	if p.Kind == ferry.Accepted {
+	if p.Kind == fdpass.Accepted {
 		entry.admit(socket, entry.open)
 		return
 	}
@@ -153,10 +153,10 @@ func (b *ferryBerth) crowded() bool {
 
 func (b *ferryBerth) send(c *reactor.Conn, unparsed []byte) bool {
 	w, conns := b.worker, seam.Open(b.worker.loop)
-	if len(unparsed) > ferry.MaxUnread || b.crowded() {
+	if len(unparsed) > fdpass.MaxUnread || b.crowded() {
 		return false
 	}
-	p := ferry.Parcel{Kind: ferry.Moved, Listener: conns.Listener(c), Unread: slices.Clone(unparsed)}
+	p := fdpass.Parcel{Kind: fdpass.Moved, Listener: conns.Listener(c), Unread: slices.Clone(unparsed)}
 	detaching := conns.Detach(c, func(d seam.Detached) {
 		delete(b.flushing, c)
 		if p.FD, p.Unread = d.FD, append(p.Unread, d.Unread...); len(d.Unread) == 0 {
@@ -172,7 +172,7 @@ func (b *ferryBerth) send(c *reactor.Conn, unparsed []byte) bool {
 	return detaching
 }
 
-func (b *ferryBerth) Settled(taken int, _ ferry.Report) {
+func (b *ferryBerth) Settled(taken int, _ fdpass.Report) {
 	b.worker.countDown(taken)
 	for _, e := range b.worker.exoduses {
 		e.moveSome()
@@ -180,7 +180,7 @@ func (b *ferryBerth) Settled(taken int, _ ferry.Report) {
 }
 
 // Returned serves on a connection that the primary has no place for.
-func (b *ferryBerth) Returned(p ferry.Parcel) {
+func (b *ferryBerth) Returned(p fdpass.Parcel) {
 	if seam.Open(b.worker.loop.Loop).Stopped() != nil {
 		unix.Close(p.FD)
 		return

@@ -7,10 +7,10 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/accept"
-	"github.com/rota/rota/internal/ferry"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/cluster/internal/fdpass"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -40,7 +40,7 @@ type broker struct {
 
 // ticket is a connection in the primary's hands.
 type ticket struct {
-	ferry.Parcel
+	fdpass.Parcel
 	port  *port
 	since time.Duration // when it joined the queue, less its earlier waits there
 }
@@ -103,7 +103,7 @@ func (b *broker) wantsClients(p *port) bool {
 	case len(b.seats) == 0:
 		wanted = b.queue.Len() < queueSize
 	default:
-		wanted = b.queue.Len() < queueSize && slices.ContainsFunc(b.seats, func(s *seat) bool { return s.hasRoom(p, ferry.Accepted) })
+		wanted = b.queue.Len() < queueSize && slices.ContainsFunc(b.seats, func(s *seat) bool { return s.hasRoom(p, fdpass.Accepted) })
 	}
 	b.starved = b.starved || !wanted
 	return wanted
@@ -116,7 +116,7 @@ func (b *broker) roomForMoves(p *port) int {
 	}
 	room := 0
 	for _, s := range b.seats {
-		room += s.room(p, ferry.Moved)
+		room += s.room(p, fdpass.Moved)
 	}
 	return min(room, queueSize) - b.queue.Len()
 }
@@ -166,7 +166,7 @@ func (b *broker) advance() {
 	if b.starved {
 		b.starved = false
 		for i := range b.ports {
-			b.ports[(b.first+i)%len(b.ports)].eachAcceptor((*accept.Acceptor).Resume)
+			b.ports[(b.first+i)%len(b.ports)].eachAcceptor((*acceptor.Acceptor).Resume)
 		}
 	}
 	b.progressed()
@@ -205,7 +205,7 @@ func (b *broker) idle() bool {
 func (b *broker) close() {
 	b.closing = true
 	for _, p := range b.ports {
-		p.eachAcceptor((*accept.Acceptor).Sweep)
+		p.eachAcceptor((*acceptor.Acceptor).Sweep)
 		p.close()
 	}
 }

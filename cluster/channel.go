@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/bus"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 )

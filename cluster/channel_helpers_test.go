@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/bus"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/bus"
 )
 
 // Cluster is a set of listeners and the workers that serve them. It runs once.

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/stall"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/stall"
 )
 
 // ErrDeadlock means that a worker's loop waited on a lock for [Supervision.HangTimeout], which stopped

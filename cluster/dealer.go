@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -47,7 +47,7 @@ type door struct {
 	dealer   *dealer
 	index    int
 	listener *Listener
-	acceptor *accept.Acceptor
+	acceptor *acceptor.Acceptor
 	turn     int
 }
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/accept"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestConnectionsAreDealtInTurn(t *testing.T) {
@@ -91,7 +91,7 @@ func TestBurstOfSeveralBatchesIsServed(t *testing.T) {
 		if r.Simulated() {
 			release = f.stall(0)
 		}
-		clients := crowd(r, ln, 3*(accept.Batch+1))
+		clients := crowd(r, ln, 3*(acceptor.Batch+1))
 		release()
 		served := make([]int, workers)
 		for _, client := range clients {

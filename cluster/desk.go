@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/internal/bus"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

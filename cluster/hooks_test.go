@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

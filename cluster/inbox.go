@@ -3,8 +3,8 @@ package cluster
 import (
 	"sync"
 
+	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/list"
 )
 
 // inboxSize bounds the connections that wait for one worker.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

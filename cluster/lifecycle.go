@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/rota/rota/internal/logqueue"
+	"github.com/rota/rota/internal/base/logqueue"
 )
 
 // stopper undoes as much as a start got done, even one that failed.

@@ -3,7 +3,7 @@ package cluster
 import (
 	"errors"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 var errLocalOffLoop = errors.New("cluster: a worker's Local was used from another goroutine: get it in the handler, or use Loop.Post")

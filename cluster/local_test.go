@@ -3,7 +3,7 @@ package cluster
 import (
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 )
 

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/internal/ferry"
-	"github.com/rota/rota/internal/link"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/cluster/internal/fdpass"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -28,7 +28,7 @@ type member struct {
 	servingAt  time.Duration
 
 	patience     time.Duration // 0 until it has said hello
-	beat         link.Beat
+	beat         workerlink.Beat
 	ready        bool
 	silentChecks int
 	worn         bool // it serves until it has been replaced
@@ -54,7 +54,7 @@ func (p *primary) spawnMember(g *generation, id, size int, overheard bool) (*mem
 		m.fail(fmt.Errorf("it was not ready within %v", p.cfg.StartTimeout))
 	})
 	// A worker that breaks the link goes silent, which the other checks see.
-	go proc.link.Listen(func(msg link.Message) { p.post(func() { m.hear(msg, size) }) }, p.roster.carry) //nolint:errcheck // see above
+	go proc.link.Listen(func(msg workerlink.Message) { p.post(func() { m.hear(msg, size) }) }, p.roster.carry) //nolint:errcheck // see above
 	go func() {
 		err := proc.wait()
 		p.post(func() { m.bury(err) })
@@ -84,7 +84,7 @@ func (m *member) killAfter(d time.Duration) {
 	})
 }
 
-func (m *member) hear(msg link.Message, size int) {
+func (m *member) hear(msg workerlink.Message, size int) {
 	defer m.primary.changed.Wake()
 	switch {
 	case m.exited:
@@ -104,12 +104,12 @@ func (m *member) hear(msg link.Message, size int) {
 	}
 }
 
-func (m *member) welcome(hello *link.Hello, size int) (err error) {
+func (m *member) welcome(hello *workerlink.Hello, size int) (err error) {
 	p, s := m.primary, m.seat
 	if m.id < len(p.slots) {
 		size = len(p.slots) // it may have changed since the spawn
 	}
-	welcome := &link.Welcome{ID: m.id, Size: size, Generation: m.generation.number, BeatEvery: p.beatEvery(), TicketKeys: p.ticketKeys}
+	welcome := &workerlink.Welcome{ID: m.id, Size: size, Generation: m.generation.number, BeatEvery: p.beatEvery(), TicketKeys: p.ticketKeys}
 	if welcome.Version, err = hello.Version(); err != nil {
 		return err
 	}
@@ -121,18 +121,18 @@ func (m *member) welcome(hello *link.Hello, size int) (err error) {
 		return err
 	}
 	for _, port := range s.ports {
-		welcome.Bound = append(welcome.Bound, link.Address{Network: port.bound.Addr().Network(), Name: port.bound.Addr().String()})
+		welcome.Bound = append(welcome.Bound, workerlink.Address{Network: port.bound.Addr().Network(), Name: port.bound.Addr().String()})
 		if !slices.Contains(m.generation.ports, port) {
 			m.generation.ports = append(m.generation.ports, port)
 		}
 	}
 	m.patience = max(hello.Patience, 1)
-	m.link.Send(link.Message{Welcome: welcome})
+	m.link.Send(workerlink.Message{Welcome: welcome})
 	p.updateRoster()
 	return nil
 }
 
-func (m *member) noteBeat(beat link.Beat) {
+func (m *member) noteBeat(beat workerlink.Beat) {
 	if m.beat = beat; !beat.Stuck {
 		m.silentChecks = 0
 	}
@@ -178,7 +178,7 @@ func (m *member) leave() {
 	}
 }
 
-func (m *member) noteEnd(end *link.Ended) {
+func (m *member) noteEnd(end *workerlink.Ended) {
 	if end.Problem != "" && m.failure == nil && (!m.doomed || m.servingAt > 0) {
 		m.failure = &workerError{end.Problem, end.TimedOut}
 	}
@@ -220,11 +220,11 @@ func (m *member) withdraw() {
 func (m *member) retire() {
 	p := m.primary
 	m.withdraw()
-	order := &link.Retire{}
+	order := &workerlink.Retire{}
 	for _, port := range m.seat.ports {
-		order.Movable = append(order.Movable, slices.ContainsFunc(p.broker.seats, func(s *seat) bool { return s.takes(port, ferry.Moved) }))
+		order.Movable = append(order.Movable, slices.ContainsFunc(p.broker.seats, func(s *seat) bool { return s.takes(port, fdpass.Moved) }))
 	}
-	m.link.Send(link.Message{Retire: order})
+	m.link.Send(workerlink.Message{Retire: order})
 	m.killAfter(m.patience + exitTime)
 
 	elders := slices.DeleteFunc(slices.Clone(p.members), func(other *member) bool {
@@ -233,7 +233,7 @@ func (m *member) retire() {
 	for _, oldest := range elders[:max(len(elders)-p.cfg.MaxDraining, 0)] {
 		oldest.emit(EventCutShort, fmt.Errorf("%d generations are draining, and the limit is %d", len(elders), p.cfg.MaxDraining))
 		oldest.doomed = true
-		oldest.link.Send(link.Message{Hurry: true})
+		oldest.link.Send(workerlink.Message{Hurry: true})
 		oldest.killAfter(hurriedDrain + exitTime)
 	}
 }
@@ -254,7 +254,7 @@ func (m *member) dismiss() {
 	if m.withdraw(); m.patience == 0 {
 		m.signal(syscall.SIGTERM) // it may not be listening yet, or be no Rota program at all
 	}
-	m.link.Send(link.Message{Stop: true})
+	m.link.Send(workerlink.Message{Stop: true})
 	m.killAfter(exitTime)
 }
 
@@ -263,7 +263,7 @@ func (m *member) stop() {
 	if m.dismiss(); m.doomed {
 		return
 	}
-	if m.link.Send(link.Message{Stop: true}); m.state == WorkerServing {
+	if m.link.Send(workerlink.Message{Stop: true}); m.state == WorkerServing {
 		m.state = WorkerDraining
 		m.killAfter(m.patience + exitTime)
 	}

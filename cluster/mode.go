@@ -5,7 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 // Mode says what a cluster's workers are, in any letter case.
@@ -67,7 +67,7 @@ func (m Mode) role() Role {
 	switch mode, _ := m.resolve(); { // Start reports the error
 	case mode == WorkerMode:
 		return Standalone
-	case link.IsWorker():
+	case workerlink.IsWorker():
 		return WorkerProcess
 	default:
 		return Primary

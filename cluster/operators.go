@@ -11,9 +11,9 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/link"
-	"github.com/rota/rota/internal/orphans"
+	"github.com/rota/rota/cluster/internal/reaper"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 const (
@@ -33,7 +33,7 @@ func (c *Cluster) isMain() bool { return mainCluster.Load() == c }
 
 // faceOperators does what the rota command, systemd and a container expect of a service that has started.
 func (c *Cluster) faceOperators() (stop func(), err error) {
-	if !link.IsWorker() {
+	if !workerlink.IsWorker() {
 		mainCluster.CompareAndSwap(nil, c)
 	}
 	closeControl, err := c.openControl()
@@ -45,7 +45,7 @@ func (c *Cluster) faceOperators() (stop func(), err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var chores sync.WaitGroup
-	chores.Go(func() { orphans.Reap(ctx) })
+	chores.Go(func() { reaper.Reap(ctx) })
 	chores.Go(func() { c.feedWatchdog(ctx) })
 	c.notify(systemdReady)
 	return func() {
@@ -58,30 +58,30 @@ func (c *Cluster) faceOperators() (stop func(), err error) {
 func (c *Cluster) openControl() (stop func(), err error) {
 	path := strings.TrimSpace(c.cfg.Supervision.ControlSocket)
 	if path == "" && c.isMain() {
-		path = strings.TrimSpace(os.Getenv(control.Variable))
+		path = strings.TrimSpace(os.Getenv(controlsock.Variable))
 	}
 	switch {
 	case strings.EqualFold(path, "off") || path == "" && c.role != Primary:
 		return func() {}, nil
 	case path != "":
-		return control.Serve(path, c.obey)
+		return controlsock.Serve(path, c.obey)
 	}
-	if path, err = control.DefaultPath(); err == nil {
-		stop, err = control.Serve(path, c.obey)
+	if path, err = controlsock.DefaultPath(); err == nil {
+		stop, err = controlsock.Serve(path, c.obey)
 	}
 	if err != nil { // as on a read-only file system, where signals still work
-		c.cfg.logger().Warn("there is no control socket: name a place for it in "+control.Variable, "error", err)
+		c.cfg.logger().Warn("there is no control socket: name a place for it in "+controlsock.Variable, "error", err)
 		return func() {}, nil
 	}
 	return stop, nil
 }
 
-func (c *Cluster) obey(ctx context.Context, request control.Request) (_ Status, err error) {
+func (c *Cluster) obey(ctx context.Context, request controlsock.Request) (_ Status, err error) {
 	switch request.Command {
-	case control.Status:
-	case control.Reload:
+	case controlsock.Status:
+	case controlsock.Reload:
 		err = c.Reload(ctx)
-	case control.Scale:
+	case controlsock.Scale:
 		err = c.Scale(ctx, request.Workers)
 	default:
 		err = fmt.Errorf("this service's release has no command %q", request.Command)

@@ -3,8 +3,8 @@ package cluster
 import (
 	"time"
 
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
 )
 
@@ -41,7 +41,7 @@ func (*clusterPlumbing) WorkerProcessRuns() <-chan struct{} { return workerProce
 func (p *clusterPlumbing) Started() bool { return p.cluster.running.Load() }
 
 // Vitals returns those of this process's workers, which has none before the start.
-func (p *clusterPlumbing) Vitals() (all []vitals.Worker) {
+func (p *clusterPlumbing) Vitals() (all []metrics.Worker) {
 	if !p.cluster.dealing.Load() {
 		return nil
 	}

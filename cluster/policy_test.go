@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestPolicySpellings(t *testing.T) {

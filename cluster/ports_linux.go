@@ -3,10 +3,10 @@ package cluster
 import (
 	"slices"
 
-	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/cluster/internal/fdpass"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/ferry"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/loopio/acceptor"
 )
 
 // portKey identifies a listener in every release of a program, whatever their order.
@@ -45,7 +45,7 @@ type port struct {
 // portSocket is lent to a worker, or else the primary accepts from it.
 type portSocket struct {
 	master   driver.Port // never watched, or a lent socket would still wake the primary
-	acceptor *accept.Acceptor
+	acceptor *acceptor.Acceptor
 	lentTo   *seat
 }
 
@@ -117,7 +117,7 @@ func (p *port) entrust(socket *portSocket, to *seat) error {
 	}
 	if socket.stopAccepting(); to != nil {
 		socket.lentTo = to
-		to.ferry.Send(ferry.Parcel{FD: fd, Kind: ferry.Listening, Listener: to.listener(p)})
+		to.ferry.Send(fdpass.Parcel{FD: fd, Kind: fdpass.Listening, Listener: to.listener(p)})
 		return nil
 	}
 	loop := seam.Open(p.broker.loop)
@@ -135,7 +135,7 @@ func (s *portSocket) stopAccepting() {
 	}
 }
 
-func (p *port) eachAcceptor(do func(*accept.Acceptor)) {
+func (p *port) eachAcceptor(do func(*acceptor.Acceptor)) {
 	for _, socket := range p.sockets {
 		if socket.acceptor != nil {
 			do(socket.acceptor)
@@ -154,5 +154,5 @@ func (p *port) close() {
 func (p *port) HasRoom() bool { return p.broker.wantsClients(p) }
 
 func (p *port) Take(socket driver.Socket) {
-	p.broker.place(ticket{port: p, Parcel: ferry.Parcel{FD: socket.(driver.Exporter).Descriptor(), Remote: addrPort(socket.RemoteAddr())}})
+	p.broker.place(ticket{port: p, Parcel: fdpass.Parcel{FD: socket.(driver.Exporter).Descriptor(), Remote: addrPort(socket.RemoteAddr())}})
 }

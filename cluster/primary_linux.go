@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/bus"
-	"github.com/rota/rota/internal/link"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/workerlink"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -42,7 +42,7 @@ type primary struct {
 	members    []*member // the oldest first
 	ticketKeys [][]byte
 	operating  bool // a reload or a scaling is under way
-	changed    await.Signal
+	changed    cond.Signal
 
 	// These are safe from any goroutine.
 	ctx      context.Context // ends when a stop is coming
@@ -182,7 +182,7 @@ func (p *primary) call(ctx, life context.Context, fn func(*scheduler.Task) error
 
 func (p *primary) warn() {
 	p.cancel(ErrDraining)
-	p.post(func() { p.tellAll(link.Message{Unready: true}) })
+	p.post(func() { p.tellAll(workerlink.Message{Unready: true}) })
 }
 
 func (p *primary) closePorts() { p.post(p.closeAsAsked) }
@@ -197,7 +197,7 @@ func (p *primary) closeAsAsked() {
 	}
 }
 
-func (p *primary) tellAll(msg link.Message) {
+func (p *primary) tellAll(msg workerlink.Message) {
 	for _, m := range p.members {
 		if m.patience > 0 {
 			m.link.Send(msg)
@@ -209,7 +209,7 @@ func (p *primary) rotateTicketKeys() {
 	key := make([]byte, 32)
 	_, _ = rand.Read(key) // it never fails
 	p.ticketKeys = append([][]byte{key}, p.ticketKeys[:min(len(p.ticketKeys), ticketKeysKept-1)]...)
-	p.tellAll(link.Message{TicketKeys: p.ticketKeys})
+	p.tellAll(workerlink.Message{TicketKeys: p.ticketKeys})
 }
 
 // emit drops an event rather than wait for a callback that is far behind.

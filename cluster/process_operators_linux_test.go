@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // actAsInit is the program's part as PID 1: it gives its namespace a /proc, and leaves orphans.

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -151,8 +151,8 @@ func (s scenario) misbehave(ctx context.Context, fault string) {
 	case waitBeforeStart:
 		s.waitOut(ctx, fault)
 	case futureProtocol:
-		toPrimary, _ := link.ToPrimary()
-		toPrimary.Send(link.Message{Hello: &link.Hello{Oldest: 98, Newest: 99}})
+		toPrimary, _ := workerlink.ToPrimary()
+		toPrimary.Send(workerlink.Message{Hello: &workerlink.Hello{Oldest: 98, Newest: 99}})
 		<-ctx.Done()
 	}
 }

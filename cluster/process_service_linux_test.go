@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 type service struct {
@@ -43,7 +43,7 @@ func newService(r *rig.Rig, sc scenario) *service {
 	r.Cleanup(func() { os.RemoveAll(dir) })
 	sc.Dir, sc.Driver, sc.Address = dir, r.Driver, cmp.Or(sc.Address, anyPort)
 	s := &service{r: r, scenario: sc, command: exec.Command(rig.Self(r))}
-	s.command.Env = []string{programVariable + "=scenario", modeVariable + "=process", control.Variable + "=" + s.path("control"), "NOTIFY_SOCKET="}
+	s.command.Env = []string{programVariable + "=scenario", modeVariable + "=process", controlsock.Variable + "=" + s.path("control"), "NOTIFY_SOCKET="}
 	s.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return s
 }
@@ -109,16 +109,16 @@ func (s *service) setFault(fault string) *service {
 }
 
 func (s *service) order(command string, workers int) error {
-	_, err := control.Ask[Status](s.r.Context(), s.path("control"), control.Request{Command: command, Workers: workers})
+	_, err := controlsock.Ask[Status](s.r.Context(), s.path("control"), controlsock.Request{Command: command, Workers: workers})
 	return err
 }
 
-func (s *service) reload() error           { return s.order(control.Reload, 0) }
-func (s *service) scale(workers int) error { return s.order(control.Scale, workers) }
+func (s *service) reload() error           { return s.order(controlsock.Reload, 0) }
+func (s *service) scale(workers int) error { return s.order(controlsock.Scale, workers) }
 
 func (s *service) workers() []WorkerStatus {
 	s.r.Helper()
-	status, err := control.Ask[Status](s.r.Context(), s.path("control"), control.Request{Command: control.Status})
+	status, err := controlsock.Ask[Status](s.r.Context(), s.path("control"), controlsock.Request{Command: controlsock.Status})
 	s.r.Must(err)
 	return status.Workers
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // killed is the exit code of a process that a signal ended.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/trust"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/wire/trustedproxy"
 	"github.com/rota/rota/reactor"
 )
 
@@ -25,7 +25,7 @@ var errNoTrustedProxy = errors.New(`no proxy is trusted: name at least one, such
 // before Start, which reports a bad or empty list, and from one goroutine at a time.
 func (ln *Listener) SetProxyProtocol(trusted ...string) {
 	ln.cluster.mustNotHaveStarted("SetProxyProtocol was called")
-	proxies, err := trust.Parse(trusted)
+	proxies, err := trustedproxy.Parse(trusted)
 	if err == nil && proxies.Empty() {
 		err = errNoTrustedProxy
 	}
@@ -38,7 +38,7 @@ func (ln *Listener) SetProxyProtocol(trusted ...string) {
 
 // proxyProtocol stands in front of a listener's own function.
 type proxyProtocol struct {
-	proxies  trust.Proxies
+	proxies  trustedproxy.Proxies
 	next     opener
 	refusals *rate.Limiter // of their log
 }

@@ -9,7 +9,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/rota/rota/internal/link"
+	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -107,6 +107,6 @@ func (p *primary) scaleNow(t *scheduler.Task, size int, overheard bool) error {
 	p.slots = p.slots[:size]
 	p.noteExhaustion()
 	p.cluster.size.Store(int64(size))
-	p.tellAll(link.Message{Size: size})
+	p.tellAll(workerlink.Message{Size: size})
 	return nil
 }

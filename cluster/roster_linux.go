@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/ipc/bus"
 )
 
 // roster routes letters in a primary, on the goroutines that bring them.

@@ -5,20 +5,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rota/rota/internal/ferry"
+	"github.com/rota/rota/cluster/internal/fdpass"
 )
 
 // seat is the primary's end of the ferry to one worker process. It is loop-only.
 type seat struct {
 	broker *broker
 	id     int
-	ferry  *ferry.Ferry
+	ferry  *fdpass.Ferry
 	far    int // the worker's end, for taking back what it has not read
 
 	// By the worker's own numbers for its listeners.
 	ports   []*port
 	movable []bool
-	report  ferry.Report
+	report  fdpass.Report
 
 	suspect  bool // it was stalled, and has not been heard from since
 	reserved int  // moves that Take has yet to see
@@ -26,12 +26,12 @@ type seat struct {
 
 // newSeat returns a seat that nothing is dealt to yet.
 func (b *broker) newSeat(id int) (*seat, error) {
-	ends, err := ferry.Pair()
+	ends, err := fdpass.Pair()
 	if err != nil {
 		return nil, err
 	}
 	s := &seat{broker: b, id: id, far: ends[1]}
-	if s.ferry, err = ferry.New(b.loop, ends[0], s); err != nil {
+	if s.ferry, err = fdpass.New(b.loop, ends[0], s); err != nil {
 		unix.Close(s.far)
 		return nil, err
 	}
@@ -52,45 +52,45 @@ func (s *seat) listener(p *port) int { return slices.Index(s.ports, p) }
 func (s *seat) stalled() bool        { return s.suspect || s.ferry.Overdue() > stallThreshold }
 
 // room returns how many more such connections the worker's limits allow.
-func (s *seat) room(p *port, kind ferry.Kind) int {
+func (s *seat) room(p *port, kind fdpass.Kind) int {
 	if !s.takes(p, kind) || len(s.report.Room) < len(s.ports) {
 		return 0
 	}
 	return max(s.report.Room[s.listener(p)]-s.ferry.Load(), 0)
 }
 
-func (s *seat) takes(p *port, kind ferry.Kind) bool {
+func (s *seat) takes(p *port, kind fdpass.Kind) bool {
 	i := s.listener(p)
-	return i >= 0 && (kind != ferry.Moved || s.movable[i])
+	return i >= 0 && (kind != fdpass.Moved || s.movable[i])
 }
 
-func (s *seat) hasRoom(p *port, kind ferry.Kind) bool {
+func (s *seat) hasRoom(p *port, kind fdpass.Kind) bool {
 	return s.ferry.HasRoom() && s.room(p, kind) > 0
 }
 
-func (s *seat) Reserve(p ferry.Parcel) bool {
-	if p.Kind != ferry.Moved || p.Listener >= len(s.ports) || s.broker.roomForMoves(s.ports[p.Listener]) <= s.reserved {
+func (s *seat) Reserve(p fdpass.Parcel) bool {
+	if p.Kind != fdpass.Moved || p.Listener >= len(s.ports) || s.broker.roomForMoves(s.ports[p.Listener]) <= s.reserved {
 		return false
 	}
 	s.reserved++
 	return true
 }
 
-func (s *seat) Take(p ferry.Parcel) {
+func (s *seat) Take(p fdpass.Parcel) {
 	s.reserved--
 	s.broker.place(ticket{Parcel: p, port: s.ports[p.Listener]})
 }
 
-func (*seat) Report() ferry.Report { return ferry.Report{} }
+func (*seat) Report() fdpass.Report { return fdpass.Report{} }
 
-func (s *seat) Settled(_ int, r ferry.Report) {
+func (s *seat) Settled(_ int, r fdpass.Report) {
 	s.report, s.suspect = r, false
 	s.broker.advance()
 }
 
-func (s *seat) Returned(p ferry.Parcel) {
+func (s *seat) Returned(p fdpass.Parcel) {
 	port := s.ports[p.Listener]
-	if p.Kind != ferry.Listening {
+	if p.Kind != fdpass.Listening {
 		s.broker.hold(ticket{Parcel: p, port: port})
 		return
 	}

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/base/procs"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/link"
-	"github.com/rota/rota/internal/logqueue"
-	"github.com/rota/rota/internal/procs"
+	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 // lastWordsTime bounds the wait for the end of a dead worker's standard error, which a child of its own may be holding.
@@ -25,7 +25,7 @@ const lastWordsTime = 100 * time.Millisecond
 // process is a running worker, as the operating system has it.
 type process struct {
 	cmd    *exec.Cmd
-	link   *link.Link
+	link   *workerlink.Link
 	stderr tail
 	quiet  chan struct{} // closed when nothing more will be added to that
 }
@@ -68,7 +68,7 @@ func spawn(g *generation, ferryFD, size int, overheard bool) (_ *process, err er
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
-	p.link = link.Over(ends[0])
+	p.link = workerlink.Over(ends[0])
 	return p, nil
 }
 
@@ -78,7 +78,7 @@ func workerEnvironment(size int) []string {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"}, name)
 	})
-	return append(environment, link.Mark+"=1", "GOMAXPROCS="+strconv.Itoa(max(procs.Cores()/size, 1)))
+	return append(environment, workerlink.Mark+"=1", "GOMAXPROCS="+strconv.Itoa(max(procs.Cores()/size, 1)))
 }
 
 func (p *process) overhear(r *os.File) {

@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // Status is the state of a cluster.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -103,7 +103,7 @@ func (w *Worker) receive(a arrival) {
 func (w *Worker) post(fn func()) { seam.Open(w.loop.Loop).Deliver(seam.Func(fn)) }
 
 func (w *Worker) admitBatch() {
-	if more := w.admitSome(accept.Batch); more {
+	if more := w.admitSome(acceptor.Batch); more {
 		w.post(w.admitBatch)
 	}
 }

@@ -14,13 +14,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/link"
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/workerlink"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/metrics"
 )
 
 const (
@@ -41,10 +41,10 @@ var (
 // workerProcess is a worker's side of the conversation with its primary.
 type workerProcess struct {
 	*Cluster
-	link     *link.Link
+	link     *workerlink.Link
 	berth    *ferryBerth
 	end      func(error) // begins the stop
-	welcomed chan *link.Welcome
+	welcomed chan *workerlink.Welcome
 	mu       sync.Mutex // an order either fails the start, or finds it running
 }
 
@@ -52,11 +52,11 @@ func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (s
 	if inProcessMode.Swap(true) {
 		return nothing, errSecondCluster
 	}
-	toPrimary, err := link.ToPrimary()
+	toPrimary, err := workerlink.ToPrimary()
 	if err != nil {
 		return nothing, err
 	}
-	p := &workerProcess{Cluster: c, link: toPrimary, end: failed, welcomed: make(chan *link.Welcome, 1)}
+	p := &workerProcess{Cluster: c, link: toPrimary, end: failed, welcomed: make(chan *workerlink.Welcome, 1)}
 	stop, err := p.start(ctx)
 	if err != nil {
 		return func() error {
@@ -95,8 +95,8 @@ func (p *workerProcess) start(ctx context.Context) (stopper, error) {
 }
 
 // join makes the worker before it says hello, since letters may follow the welcome at once.
-func (p *workerProcess) join(ctx context.Context) (_ *link.Welcome, err error) {
-	link.SetOrphanGrace(p.patience() + exitTime)
+func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err error) {
+	workerlink.SetOrphanGrace(p.patience() + exitTime)
 	if err := p.makeLoops(); err != nil {
 		return nil, err
 	}
@@ -105,15 +105,15 @@ func (p *workerProcess) join(ctx context.Context) (_ *link.Welcome, err error) {
 	if !ok {
 		return nil, fmt.Errorf("the driver %q cannot take connections from another process", p.cfg.Loop.Driver)
 	}
-	if p.berth, err = newFerryBerth(w, importer, link.FerryFD); err != nil {
+	if p.berth, err = newFerryBerth(w, importer, workerlink.FerryFD); err != nil {
 		return nil, err
 	}
 	w.berth, p.uplink = p.berth, p.link.Carry
-	hello := &link.Hello{Oldest: link.OldestVersion, Newest: link.NewestVersion, Patience: p.patience()}
+	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.patience()}
 	for _, ln := range p.listeners {
-		hello.Listeners = append(hello.Listeners, link.Listener{Address: ln.address, Movable: ln.reopen != nil})
+		hello.Listeners = append(hello.Listeners, workerlink.Listener{Address: ln.address, Movable: ln.reopen != nil})
 	}
-	p.link.Send(link.Message{Hello: hello})
+	p.link.Send(workerlink.Message{Hello: hello})
 	go p.listen(w)
 	select {
 	case welcome := <-p.welcomed:
@@ -124,7 +124,7 @@ func (p *workerProcess) join(ctx context.Context) (_ *link.Welcome, err error) {
 	}
 }
 
-func (p *workerProcess) settleIn(welcome *link.Welcome) {
+func (p *workerProcess) settleIn(welcome *workerlink.Welcome) {
 	p.workers[0].id, p.generation = welcome.ID, welcome.Generation
 	for i, at := range welcome.Bound[:len(p.listeners)] {
 		var addr net.Addr = &net.UnixAddr{Net: at.Network, Name: at.Name}
@@ -146,11 +146,11 @@ func (p *workerProcess) listen(w *Worker) {
 	})
 }
 
-func (p *workerProcess) hear(m link.Message) {
+func (p *workerProcess) hear(m workerlink.Message) {
 	switch {
 	case m.Welcome != nil:
-		p.hear(link.Message{Size: m.Welcome.Size})
-		p.hear(link.Message{TicketKeys: m.Welcome.TicketKeys})
+		p.hear(workerlink.Message{Size: m.Welcome.Size})
+		p.hear(workerlink.Message{TicketKeys: m.Welcome.TicketKeys})
 		p.welcomed <- m.Welcome
 	case m.Size > 0:
 		p.size.Store(int64(m.Size))
@@ -208,7 +208,7 @@ func (p *workerProcess) stopWorker(w *Worker) {
 func (p *workerProcess) stop() error {
 	w := p.workers[0]
 	if p.draining.Err() == nil && !w.gone() {
-		p.link.Send(link.Message{Leave: true})
+		p.link.Send(workerlink.Message{Leave: true})
 		select {
 		case <-p.draining.Done():
 		case <-w.ended:
@@ -220,11 +220,11 @@ func (p *workerProcess) stop() error {
 }
 
 func (p *workerProcess) sendEnded(result error) {
-	ended := &link.Ended{TimedOut: errors.Is(result, ErrDrainTimeout)}
+	ended := &workerlink.Ended{TimedOut: errors.Is(result, ErrDrainTimeout)}
 	if result != nil {
-		ended.Problem = link.Clip(result.Error())
+		ended.Problem = workerlink.Clip(result.Error())
 	}
-	p.link.Send(link.Message{Ended: ended})
+	p.link.Send(workerlink.Message{Ended: ended})
 	p.link.Flush()
 }
 
@@ -240,25 +240,25 @@ func (p *workerProcess) beat(every time.Duration) {
 	case <-w.ended:
 		return
 	}
-	if err := link.RestoreStderr(); err != nil {
+	if err := workerlink.RestoreStderr(); err != nil {
 		w.loop.Logger().Warn("standard error goes through the primary", "error", err)
 	}
 	meter := seam.Open(w.loop.Loop).Meter()
 	var calls uint32 // the loop's, when its lag was last timed
-	state := func() *link.Beat {
-		beat := &link.Beat{Stuck: w.busy() > 2*every, Memory: procs.Resident()}
+	state := func() *workerlink.Beat {
+		beat := &workerlink.Beat{Stuck: w.busy() > 2*every, Memory: procs.Resident()}
 		// An idle loop has no lag. Waking it to find out would also wake all that watches it.
-		if pulse := meter.Pulse(); pulse.Phase() != vitals.Asleep || pulse.Calls() != calls || meter.Overdue() {
+		if pulse := meter.Pulse(); pulse.Phase() != metrics.Asleep || pulse.Calls() != calls || meter.Overdue() {
 			beat.Lag = w.lag()
 			calls = meter.Pulse().Calls()
 		}
 		return beat
 	}
-	p.link.Send(link.Message{Ready: state()})
+	p.link.Send(workerlink.Message{Ready: state()})
 	for beats := time.Tick(every); ; {
 		select {
 		case <-beats:
-			p.link.Offer(link.Message{Beat: state()})
+			p.link.Offer(workerlink.Message{Beat: state()})
 		case <-w.ended:
 			return
 		}

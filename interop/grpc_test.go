@@ -15,8 +15,8 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/servertest"
@@ -34,7 +34,7 @@ type healthService struct {
 
 func onEachHealthService(t *testing.T, test func(*healthService)) {
 	t.Parallel()
-	cert := testcert.New(t, "localhost")
+	cert := certs.New(t, "localhost")
 	for name, side := range map[string]struct {
 		server, client credentials.TransportCredentials
 	}{

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/servertest"
 )

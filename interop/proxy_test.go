@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // proxyTo returns a reverse proxy to h, which net/http serves.

@@ -8,7 +8,7 @@ import (
 
 	coder "github.com/coder/websocket"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server/websocket"
 )
 

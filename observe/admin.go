@@ -19,9 +19,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/dashboard"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/observe/internal/dashboard"
 	"github.com/rota/rota/server"
 )
 

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 var oneShot = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: rig.Patience}
@@ -51,7 +51,7 @@ func (s *target) scrape() samples {
 	return parseSamples(s.get(s.adminURL+"/metrics", http.StatusOK))
 }
 
-func (s *target) snapshot() (all vitals.Snapshot) {
+func (s *target) snapshot() (all metrics.Snapshot) {
 	s.Helper()
 	s.Must(json.Unmarshal([]byte(s.get(s.adminURL+"/debug/vitals", http.StatusOK)), &all))
 	return all

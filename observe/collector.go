@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/ipc/bus"
 )
 
 // Collector returns Rota's metrics, for a registry of your own. In whichever process it is, it covers all workers.

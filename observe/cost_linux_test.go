@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestMeasuredRequestsAllocateNothing(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/browser"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/browser"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/observe"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/servertest"

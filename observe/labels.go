@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // labels bounds the values of all workers together, past ones too. Each has bounded only its own.
@@ -18,23 +18,23 @@ type labels struct {
 type scope struct{ label, within string }
 
 func (l *labels) name(in scope, name string) string {
-	if name == vitals.NoRoute || name == vitals.Other {
+	if name == metrics.NoRoute || name == metrics.Other {
 		return name
 	}
-	return l.admit(in, name, vitals.MostNames)
+	return l.admit(in, name, metrics.MostNames)
 }
 
 // status returns code, or 0 for one beyond the bound.
 func (l *labels) status(route string, code int) int {
-	if code == 0 || vitals.StandsApart(code) || l.admit(scope{"status", route}, strconv.Itoa(code), vitals.MostStatuses) != vitals.Other {
+	if code == 0 || metrics.StandsApart(code) || l.admit(scope{"status", route}, strconv.Itoa(code), metrics.MostStatuses) != metrics.Other {
 		return code
 	}
 	return 0
 }
 
 // route returns r with the name and the statuses that it counts under.
-func (l *labels) route(pattern string, r vitals.Route) (string, vitals.Route) {
-	name, byStatus := l.name(scope{label: "route"}, pattern), map[int]vitals.Histogram{}
+func (l *labels) route(pattern string, r metrics.Route) (string, metrics.Route) {
+	name, byStatus := l.name(scope{label: "route"}, pattern), map[int]metrics.Histogram{}
 	for code, h := range r.Latency {
 		status := l.status(name, code)
 		h.Add(byStatus[status], 1)
@@ -51,7 +51,7 @@ func (l *labels) admit(in scope, value string, most int) string {
 		l.taken[in] = map[string]bool{}
 	}
 	if !l.taken[in][value] && len(l.taken[in]) >= most {
-		return vitals.Other
+		return metrics.Other
 	}
 	l.taken[in][value] = true
 	return value

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
+	"github.com/rota/rota/internal/ipc/controlsock"
 )
 
 // flood pipelines n requests, whose paths have the numbers from first on.
@@ -42,7 +42,7 @@ func TestLabelsAreBoundedAcrossWorkersAndReloads(t *testing.T) {
 		rounds := 0
 		for generation := range 2 {
 			if generation > 0 && s.mode == cluster.ProcessMode {
-				s.order(control.Reload, 0)
+				s.order(controlsock.Reload, 0)
 			}
 			workers, _ := s.dialBoth()
 			for _, c := range workers {

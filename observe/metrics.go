@@ -3,7 +3,7 @@ package observe
 import (
 	"strconv"
 
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/metrics"
 )
 
 var (
@@ -64,7 +64,7 @@ func (r *reports) tabulate(now reading) table {
 	return t
 }
 
-func (t table) addProcess(p vitals.Process, l *labels) {
+func (t table) addProcess(p metrics.Process, l *labels) {
 	t.add(buffered, float64(p.Buffered), p.Name)
 	t.add(allowed, float64(p.Budget), p.Name)
 	t.add(evictions, float64(p.Evictions), p.Name)
@@ -84,7 +84,7 @@ func (t table) addProcess(p vitals.Process, l *labels) {
 	}
 }
 
-func (t table) addWorker(w vitals.Worker, worker string) {
+func (t table) addWorker(w metrics.Worker, worker string) {
 	t.addHistogram(lag, w.Loop.Lag, worker)
 	t.add(lagMax, w.Loop.MinuteMax.Seconds(), worker)
 	t.add(busy, w.Loop.Busy.Seconds(), worker)
@@ -104,9 +104,9 @@ func (t table) addWorker(w vitals.Worker, worker string) {
 	}
 }
 
-func (t table) addRoute(r vitals.Route, route, worker string) {
+func (t table) addRoute(r metrics.Route, route, worker string) {
 	for code, h := range r.Latency {
-		status := vitals.Other
+		status := metrics.Other
 		if code != 0 {
 			status = strconv.Itoa(code)
 		}
@@ -117,12 +117,12 @@ func (t table) addRoute(r vitals.Route, route, worker string) {
 	for activity, seconds := range r.Spent {
 		t.add(spent, seconds, route, activity)
 	}
-	for activity := range vitals.Lag { // the rest are no waits
+	for activity := range metrics.Lag { // the rest are no waits
 		t.add(awaiting, float64(r.Waiting[activity.String()].Count), route, activity.String())
 	}
 }
 
-func (t table) addSemaphore(s vitals.Semaphore, process, name string) {
+func (t table) addSemaphore(s metrics.Semaphore, process, name string) {
 	t.add(limit, float64(s.Limit), process, name)
 	t.add(inUse, float64(s.InUse), process, name)
 	t.add(waiters, float64(s.Waiting.Now), process, name)
@@ -134,7 +134,7 @@ func (t table) addSemaphore(s vitals.Semaphore, process, name string) {
 	}
 }
 
-func (t table) addPool(p vitals.Pool, process, pool string, l *labels) {
+func (t table) addPool(p metrics.Pool, process, pool string, l *labels) {
 	t.add(poolSize, float64(p.Size), process, pool)
 	t.add(poolQueue, 0, process, pool)
 	t.add(poolRunning, 0, process, pool)

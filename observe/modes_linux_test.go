@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 const helloCount = `rota_http_requests_total{route="/hello",status="200"}`

@@ -5,17 +5,17 @@ import (
 	"maps"
 	"math"
 	"os"
-	"runtime/metrics"
+	runtimemetrics "runtime/metrics"
 	"sync"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/server"
 )
 
@@ -24,11 +24,11 @@ const mainProcess = "main"
 func workerProcess(id int) string { return fmt.Sprint("worker-", id) }
 
 // readProcess returns the state of this one.
-func readProcess(srv *server.Server) vitals.Process {
-	p := vitals.Process{
-		Name: mainProcess, PID: os.Getpid(), Draining: srv.Draining().Err() != nil, Runtime: readRuntime(), Uptime: vitals.Uptime(),
+func readProcess(srv *server.Server) metrics.Process {
+	p := metrics.Process{
+		Name: mainProcess, PID: os.Getpid(), Draining: srv.Draining().Err() != nil, Runtime: readRuntime(), Uptime: metrics.Uptime(),
 		Buffered: budget.Used(), Budget: budget.Limit(), Evictions: budget.Evictions(),
-		Semaphores: vitals.Semaphores(), Pools: vitals.Pools(), Workers: seam.Open(seam.Open(srv).Cluster()).Vitals(),
+		Semaphores: metrics.Semaphores(), Pools: metrics.Pools(), Workers: seam.Open(seam.Open(srv).Cluster()).Vitals(),
 	}
 	switch srv.Role() {
 	case cluster.WorkerProcess:
@@ -37,8 +37,8 @@ func readProcess(srv *server.Server) vitals.Process {
 		}
 	case cluster.Primary:
 		// It runs the whole program, and so makes semaphores and pools that only its workers use.
-		maps.DeleteFunc(p.Semaphores, func(_ string, s vitals.Semaphore) bool { return s.Granted == 0 })
-		maps.DeleteFunc(p.Pools, func(_ string, pool vitals.Pool) bool { return len(pool.Calls) == 0 })
+		maps.DeleteFunc(p.Semaphores, func(_ string, s metrics.Semaphore) bool { return s.Granted == 0 })
+		maps.DeleteFunc(p.Pools, func(_ string, pool metrics.Pool) bool { return len(pool.Calls) == 0 })
 	}
 	return p
 }
@@ -48,8 +48,8 @@ var cgroupLimit = sync.OnceValue(func() int64 {
 	return int64(min(limit, math.MaxInt64))
 })
 
-func readRuntime() vitals.Runtime {
-	r := vitals.Runtime{Cores: procs.Cores(), CgroupLimit: cgroupLimit()}
+func readRuntime() metrics.Runtime {
+	r := metrics.Runtime{Cores: procs.Cores(), CgroupLimit: cgroupLimit()}
 	var gcTotal, gcIdle, released int64
 	fields := map[string]*int64{
 		"/cpu/classes/gc/total:cpu-seconds":     &gcTotal,
@@ -63,16 +63,16 @@ func readRuntime() vitals.Runtime {
 		"/sched/goroutines:goroutines":          &r.Goroutines,
 		"/sched/goroutines/runnable:goroutines": &r.Runnable,
 	}
-	var samples []metrics.Sample
+	var samples []runtimemetrics.Sample
 	for name := range fields {
-		samples = append(samples, metrics.Sample{Name: name})
+		samples = append(samples, runtimemetrics.Sample{Name: name})
 	}
-	metrics.Read(samples)
+	runtimemetrics.Read(samples)
 	for _, s := range samples {
 		switch s.Value.Kind() {
-		case metrics.KindUint64:
+		case runtimemetrics.KindUint64:
 			*fields[s.Name] = int64(s.Value.Uint64())
-		case metrics.KindFloat64:
+		case runtimemetrics.KindFloat64:
 			*fields[s.Name] = int64(s.Value.Float64() * float64(time.Second))
 		}
 	}

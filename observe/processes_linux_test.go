@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/metrics"
 )
 
 var counterSeries = regexp.MustCompile(`^rota_\w+_(total|count|sum|bucket)\{`)
@@ -83,7 +83,7 @@ func TestReloadsWithNoScrapeBetweenLoseNothing(t *testing.T) {
 	for range 2 {
 		_, hellos := s.dialBoth()
 		total += hellos
-		s.order(control.Reload, 0)
+		s.order(controlsock.Reload, 0)
 	}
 	s.wantHellos(total)
 	s.scrape().want(t, map[string]float64{"rota_worker_restarts_total": 0, "rota_worker_up": 2, `rota_semaphore_limit{semaphore="hellos"}`: 200})
@@ -93,14 +93,14 @@ func TestReloadingAndScalingUnderLoadAndScrapesLoseNothing(t *testing.T) {
 	s := startService(t, cluster.ProcessMode)
 	s.watchCounters()
 	stop := s.keepAsking()
-	s.order(control.Reload, 0)
+	s.order(controlsock.Reload, 0)
 	for _, workers := range []int{3, 1, 2} {
-		s.order(control.Scale, workers)
+		s.order(controlsock.Scale, workers)
 		if got := s.await("rota_worker_up", float64(workers)).match("rota_connections"); len(got) != workers {
 			t.Errorf("%d workers have the gauges %v", workers, got)
 		}
 	}
-	s.order(control.Reload, 0)
+	s.order(controlsock.Reload, 0)
 	s.wantHellos(stop())
 }
 
@@ -114,9 +114,9 @@ func TestAKilledWorkerKeepsWhatWasScrapedAndCountsARestart(t *testing.T) {
 	s.await(`rota_worker_restarts_total{worker="1"}`, 1).want(t, map[string]float64{`rota_worker_restarts_total{worker="0"}`: 0})
 	s.await(helloCount, before+after)
 
-	s.order(control.Scale, 1)
+	s.order(controlsock.Scale, 1)
 	s.await("rota_worker_up", 1)
-	s.order(control.Scale, 2)
+	s.order(controlsock.Scale, 2)
 	s.await("rota_worker_up", 2)
 	s.kill(1)
 	s.await(`rota_worker_restarts_total{worker="1"}`, 2)
@@ -159,7 +159,7 @@ func TestNoWorkerIsDownDuringReloadsAndScaling(t *testing.T) {
 	defer stop()
 	watcher.Go(func() {
 		for ctx.Err() == nil {
-			var now vitals.Snapshot
+			var now metrics.Snapshot
 			began := time.Now()
 			_, text, err := download(oneShot, s.adminURL+"/debug/vitals")
 			if err = errors.Join(err, json.Unmarshal([]byte(text), &now)); err != nil {
@@ -167,14 +167,14 @@ func TestNoWorkerIsDownDuringReloadsAndScaling(t *testing.T) {
 				return
 			}
 			// On a busy machine a worker can truly be too late with its answer.
-			if time.Since(began) < time.Second/2 && slices.ContainsFunc(now.Slots, func(slot vitals.Slot) bool { return !slot.Up }) {
+			if time.Since(began) < time.Second/2 && slices.ContainsFunc(now.Slots, func(slot metrics.Slot) bool { return !slot.Up }) {
 				t.Errorf("the slots are %+v", now.Slots)
 			}
 		}
 	})
 	for _, workers := range []int{3, 1} {
-		s.order(control.Reload, 0)
-		s.order(control.Scale, workers)
+		s.order(controlsock.Reload, 0)
+		s.order(controlsock.Scale, workers)
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/bus"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
 )
@@ -56,7 +56,7 @@ func readProgress(loop *reactor.Loop) progress {
 	return p
 }
 
-func meterOf(loop *reactor.Loop) *vitals.LoopMeter { return seam.Open(loop.Loop).Meter() }
+func meterOf(loop *reactor.Loop) *metrics.LoopMeter { return seam.Open(loop.Loop).Meter() }
 
 // start begins the reports that nobody has asked for.
 func (r *reporter) start() (stop func()) {

@@ -18,9 +18,9 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/bus"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/server"
 )
 
@@ -33,13 +33,13 @@ const (
 )
 
 type report struct {
-	Process vitals.Process `json:"process"`
-	Last    bool           `json:"last,omitempty"`
+	Process metrics.Process `json:"process"`
+	Last    bool            `json:"last,omitempty"`
 }
 
 // reading is the whole service at one moment. It is shared, and so never changed.
 type reading struct {
-	snapshot vitals.Snapshot
+	snapshot metrics.Snapshot
 	ended    table
 }
 
@@ -52,10 +52,10 @@ type reports struct {
 	settling sync.Mutex // so that statuses take effect in the order that they were read
 
 	mu       sync.Mutex
-	latest   map[int]vitals.Process // by PID
+	latest   map[int]metrics.Process // by PID
 	endedAt  map[int]time.Time
 	ended    table                // their counters, for metrics
-	past     vitals.Totals        // and for snapshots
+	past     metrics.Totals       // and for snapshots
 	restarts map[int]restartCount // by worker ID
 }
 
@@ -65,7 +65,7 @@ type restartCount struct{ total, inStatus int }
 func newReports(srv *server.Server) *reports {
 	return &reports{
 		srv: srv, labels: labels{taken: map[scope]map[string]bool{}},
-		latest: map[int]vitals.Process{}, endedAt: map[int]time.Time{}, ended: table{}, restarts: map[int]restartCount{},
+		latest: map[int]metrics.Process{}, endedAt: map[int]time.Time{}, ended: table{}, restarts: map[int]restartCount{},
 	}
 }
 
@@ -79,15 +79,15 @@ func (r *reports) readNow() (now reading) {
 	starting := !inner.Started()
 	if r.srv.Role() == cluster.Standalone {
 		own := readProcess(r.srv)
-		now.snapshot = vitals.Snapshot{
-			Mode: string(cluster.WorkerMode), Processes: []vitals.Process{own},
-			Slots: slices.Repeat([]vitals.Slot{{Up: !own.Draining}}, len(own.Workers)), Totals: new(vitals.Totals),
+		now.snapshot = metrics.Snapshot{
+			Mode: string(cluster.WorkerMode), Processes: []metrics.Process{own},
+			Slots: slices.Repeat([]metrics.Slot{{Up: !own.Draining}}, len(own.Workers)), Totals: new(metrics.Totals),
 		}
 	} else {
 		now = r.readProcesses()
 	}
 	s := &now.snapshot
-	s.Version, s.Bounds = vitals.Version, vitals.Bounds[:]
+	s.Version, s.Bounds = metrics.Version, metrics.Bounds[:]
 	s.Starting, s.Stopping = starting, errors.Is(inner.Ready(), cluster.ErrDraining)
 	for _, p := range s.Processes {
 		r.addCounts(s.Totals, p)
@@ -109,11 +109,11 @@ func (r *reports) readProcesses() reading {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	workers := slices.SortedFunc(maps.Values(r.latest), func(a, b vitals.Process) int {
+	workers := slices.SortedFunc(maps.Values(r.latest), func(a, b metrics.Process) int {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Uptime, a.Uptime))
 	})
-	return reading{ended: maps.Clone(r.ended), snapshot: vitals.Snapshot{
-		Mode: string(cluster.ProcessMode), Processes: append([]vitals.Process{own}, workers...),
+	return reading{ended: maps.Clone(r.ended), snapshot: metrics.Snapshot{
+		Mode: string(cluster.ProcessMode), Processes: append([]metrics.Process{own}, workers...),
 		Slots: r.slots(status, size), Totals: new(r.past.Clone()),
 	}}
 }
@@ -181,8 +181,8 @@ func (r *reports) presumedStatus() (status cluster.Status) {
 	return status
 }
 
-func (r *reports) slots(status cluster.Status, size int) []vitals.Slot {
-	slots := make([]vitals.Slot, size)
+func (r *reports) slots(status cluster.Status, size int) []metrics.Slot {
+	slots := make([]metrics.Slot, size)
 	for id := range slots {
 		slots[id].Restarts = r.restarts[id].total
 	}
@@ -205,7 +205,7 @@ func (r *reports) countRestarts(status cluster.Status) {
 	}
 }
 
-func (r *reports) addCounts(totals *vitals.Totals, p vitals.Process) {
+func (r *reports) addCounts(totals *metrics.Totals, p metrics.Process) {
 	for _, w := range p.Workers {
 		for pattern, route := range w.Routes {
 			totals.AddRoute(r.labels.route(pattern, route))

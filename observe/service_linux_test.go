@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 type service struct {
@@ -40,7 +40,7 @@ func startService(t *testing.T, mode cluster.Mode, env ...string) *service {
 	s.Must(err)
 	t.Cleanup(func() { os.RemoveAll(s.folder) })
 	cmd := exec.Command(rig.Self(t))
-	cmd.Env = append(env, folderVariable+"="+s.folder, "ROTA_MODE="+string(mode), control.Variable+"="+filepath.Join(s.folder, "control"), "NOTIFY_SOCKET=")
+	cmd.Env = append(env, folderVariable+"="+s.folder, "ROTA_MODE="+string(mode), controlsock.Variable+"="+filepath.Join(s.folder, "control"), "NOTIFY_SOCKET=")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	s.process = rig.Start(t, cmd)
 	t.Cleanup(func() {
@@ -65,19 +65,19 @@ func (s *service) release() { s.Must(os.WriteFile(filepath.Join(s.folder, releas
 // order returns once no worker is starting or draining.
 func (s *service) order(command string, workers int) {
 	s.Helper()
-	s.ask(control.Request{Command: command, Workers: workers})
+	s.ask(controlsock.Request{Command: command, Workers: workers})
 	s.settle(0)
 }
 
-func (s *service) ask(request control.Request) []cluster.WorkerStatus {
+func (s *service) ask(request controlsock.Request) []cluster.WorkerStatus {
 	s.Helper()
-	status, err := control.Ask[cluster.Status](s.Context(), filepath.Join(s.folder, "control"), request)
+	status, err := controlsock.Ask[cluster.Status](s.Context(), filepath.Join(s.folder, "control"), request)
 	s.Must(err)
 	return status.Workers
 }
 
 func (s *service) workers() []cluster.WorkerStatus {
-	return s.ask(control.Request{Command: control.Status})
+	return s.ask(controlsock.Request{Command: controlsock.Status})
 }
 
 func (s *service) settle(gone int) {

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/observe"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"

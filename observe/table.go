@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/metrics"
 )
 
 type kind uint8
@@ -34,10 +34,10 @@ func define(k kind, name, help string, labels ...string) *metric {
 
 // series is a metric with values for its labels.
 type series struct {
-	Name      string           `json:"name"`
-	Labels    []string         `json:"labels"`
-	Value     float64          `json:"value,omitzero"`
-	Histogram vitals.Histogram `json:"histogram,omitzero"`
+	Name      string            `json:"name"`
+	Labels    []string          `json:"labels"`
+	Value     float64           `json:"value,omitzero"`
+	Histogram metrics.Histogram `json:"histogram,omitzero"`
 }
 
 // table has one series for each name and labels.
@@ -47,7 +47,7 @@ func (t table) add(m *metric, value float64, labels ...string) {
 	t.merge(series{Name: m.name, Labels: labels, Value: value})
 }
 
-func (t table) addHistogram(m *metric, h vitals.Histogram, labels ...string) {
+func (t table) addHistogram(m *metric, h metrics.Histogram, labels ...string) {
 	t.merge(series{Name: m.name, Labels: labels, Histogram: h})
 }
 
@@ -82,7 +82,7 @@ func (m *metric) sample(s series) (prometheus.Metric, error) {
 		return prometheus.NewConstMetric(m.desc, prometheus.CounterValue, s.Value, s.Labels...)
 	case histogram:
 		buckets, below := map[float64]uint64{}, uint64(0)
-		for i, bound := range vitals.Bounds {
+		for i, bound := range metrics.Bounds {
 			below += uint64(s.Histogram.Counts[i])
 			buckets[bound.Seconds()] = below
 		}

@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/metrics"
 )
 
 func TestTotalsDoNotDependOnTheOrderOfProcesses(t *testing.T) {
@@ -14,7 +14,7 @@ func TestTotalsDoNotDependOnTheOrderOfProcesses(t *testing.T) {
 		all := table{}
 		for _, s := range seconds {
 			all.add(busy, s, "0")
-			all.addHistogram(lag, vitals.Histogram{Sum: s}, "0")
+			all.addHistogram(lag, metrics.Histogram{Sum: s}, "0")
 		}
 		return all
 	}

@@ -14,8 +14,8 @@ import (
 	"sync"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/bus"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/bus"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/rota/rota/internal/bus"
+	"github.com/rota/rota/internal/ipc/bus"
 )
 
 func TestAnAnswerThatOutgrowsALetterIsCalledOff(t *testing.T) {

@@ -6,8 +6,8 @@ package reactor
 import (
 	"time"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
 )
 
 // batchTime is how long after one batch the next stops waiting to fill. So the output of a

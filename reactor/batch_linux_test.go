@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 )
 
@@ -150,7 +150,7 @@ func TestRepliesWaitForOneSlowCallbackOfAnyKindAtMost(t *testing.T) {
 
 func TestReplyThatWaitsInABatchPrecedesItsConnectionsTLS(t *testing.T) {
 	onEpoll(t, func(r *rig.Rig) {
-		w, cert := start(r, reactor.Config{}), testcert.New(r, "rota.test")
+		w, cert := start(r, reactor.Config{}), certs.New(r, "rota.test")
 		var answered []*reactor.Conn
 		_, clients := w.crowd(4, reactor.Funcs{Data: func(c *reactor.Conn, data []byte) {
 			put(c, data)

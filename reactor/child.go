@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/subprocess"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/reactor/internal/subprocess"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -49,7 +49,7 @@ type Child struct {
 	loop           *scheduler.Loop
 	process        *subprocess.Process
 	stdout, stderr *childOutput
-	changes        await.Signal
+	changes        cond.Signal
 	exited         bool
 	status         error // what cmd.Wait returned
 	killedFor      error
@@ -109,7 +109,7 @@ func (c *Child) start(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring
 		return fmt.Errorf("start %s: %w: %d children are running", cmd.Path, scheduler.ErrQueueFull, maxChildren)
 	}
 	ctx, deliver := t.Context(), seam.Open(c.loop).Reserve()
-	record := seam.Open(c.loop).Resources().Begin(resource.Child, cmd.Path)
+	record := seam.Open(c.loop).Resources().Begin(tracking.Child, cmd.Path)
 	input := watchInput(cmd)
 	started := func(process *subprocess.Process, err error) {
 		input.process <- process

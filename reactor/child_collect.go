@@ -6,8 +6,8 @@ import (
 	"io"
 	"os/exec"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/rota/rota/internal/subprocess"
+	"github.com/rota/rota/reactor/internal/subprocess"
 	"github.com/rota/rota/scheduler"
 )
 

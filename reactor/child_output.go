@@ -8,9 +8,9 @@ import (
 	"io"
 	"os"
 
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/subprocess"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/reactor/internal/subprocess"
 	"github.com/rota/rota/scheduler"
 )
 

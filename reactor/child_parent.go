@@ -8,7 +8,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/rota/rota/internal/subprocess"
+	"github.com/rota/rota/reactor/internal/subprocess"
 )
 
 // ErrNoParent means that [Parent] had no channel to return.

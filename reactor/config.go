@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/driver"
 	_ "github.com/rota/rota/internal/driver/epoll"    // registers itself
 	_ "github.com/rota/rota/internal/driver/portable" // registers itself
-	"github.com/rota/rota/internal/setting"
 )
 
 // Driver names a way of doing I/O, in any letter case.

@@ -5,14 +5,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loop/timerwheel"
+	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loopio/cond"
 )
 
 // Conn is a TCP or Unix connection on one loop. A Conn is never reused, so one
@@ -31,7 +31,7 @@ type Conn struct {
 	// readDue is the read deadline on the loop's clock, or the time left while
 	// not reading. Zero means none.
 	readDue time.Duration
-	timer   wheel.Timer
+	timer   timerwheel.Timer
 	node    list.Node[*Conn]
 	rare    *rare
 }
@@ -47,12 +47,12 @@ type origin struct {
 // rare is the state that a healthy, idle connection does without.
 type rare struct {
 	cause      error
-	waiters    await.Signal   // for drain, or for the FIN to leave
+	waiters    cond.Signal    // for drain, or for the FIN to leave
 	account    budget.Account // of the output
 	unanswered []func(error)  // posted writes that wait for drain
 	detached   func(seam.Detached)
 	withheld   []byte // replayed while paused
-	record     *resource.Record
+	record     *tracking.Record
 	// The watch on the peer's progress.
 	checkDue, progressAt time.Duration
 	unsent               int

@@ -12,7 +12,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/driver/sim"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 )
 

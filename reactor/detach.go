@@ -1,8 +1,8 @@
 package reactor
 
 import (
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
 )
 
 // detach is Close that sends no FIN: once the output has left, the socket goes to then, just before

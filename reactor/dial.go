@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -39,7 +39,7 @@ func (l *Loop) dial(ctx context.Context, address string, h Handler, settle func(
 		phases.Deliver(seam.Func(func() { l.dial(ctx, address, h, settle) }))
 		return
 	}
-	record := phases.Resources().Begin(resource.Dial, address)
+	record := phases.Resources().Begin(tracking.Dial, address)
 	conclude := func(socket driver.Socket, err error) {
 		phases.Pend(seam.Func(func() {
 			if ctx.Err() == nil && phases.Stopped() != nil {

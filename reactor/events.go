@@ -3,8 +3,8 @@ package reactor
 import (
 	"context"
 
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 // A connection plays several parts; these names keep them out of its API and

@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 )
 

@@ -8,9 +8,9 @@ import (
 	"runtime"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/replace"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/reactor/internal/replace"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -70,7 +70,7 @@ type fileSink struct {
 	file    *replace.File
 	cleanup runtime.Cleanup // closes the file of a sink that is never ended
 	ended   bool
-	ending  await.Signal
+	ending  cond.Signal
 }
 
 func (s *fileSink) End(t *scheduler.Task, cause error) error {

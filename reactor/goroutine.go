@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -5,9 +5,9 @@ import (
 	"net"
 	"slices"
 
-	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/loopio/acceptor"
 )
 
 // Listener accepts connections for one loop. Package cluster has listeners with
@@ -15,7 +15,7 @@ import (
 type Listener struct {
 	loop     *Loop
 	addr     net.Addr
-	acceptor *accept.Acceptor
+	acceptor *acceptor.Acceptor
 	open     func(*Conn) Handler
 }
 
@@ -41,7 +41,7 @@ func (ln *Listener) Addr() net.Addr { return ln.addr }
 
 // Close stops accepting. Connections that were accepted stay open.
 func (ln *Listener) Close() error {
-	ln.loop.acceptors = slices.DeleteFunc(ln.loop.acceptors, func(a *accept.Acceptor) bool { return a == ln.acceptor })
+	ln.loop.acceptors = slices.DeleteFunc(ln.loop.acceptors, func(a *acceptor.Acceptor) bool { return a == ln.acceptor })
 	return ln.acceptor.Close()
 }
 
@@ -51,12 +51,12 @@ func (*listenerTaker) HasRoom() bool { return true }
 
 func (t *listenerTaker) Take(socket driver.Socket) { t.loop.accepted.admit(socket, t.open) }
 
-func (l *Loop) accept(port driver.Port, taker accept.Taker) (*accept.Acceptor, error) {
+func (l *Loop) accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acceptor, error) {
 	if stopped := seam.Open(l.Loop).Stopped(); stopped != nil {
 		port.Close()
 		return nil, stopped
 	}
-	a, err := accept.Start(l.Loop, l.poller, port, taker)
+	a, err := acceptor.Start(l.Loop, l.poller, port, taker)
 	if err == nil {
 		l.acceptors = append(l.acceptors, a)
 	}

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/accept"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -134,7 +134,7 @@ func TestListenerRemovesNoFileButItsOwn(t *testing.T) {
 }
 
 func TestBurstOnABusyLoopIsAcceptedInBoundedBatches(t *testing.T) {
-	const burst = accept.Batch + accept.Batch/2 // within every system's backlog
+	const burst = acceptor.Batch + acceptor.Batch/2 // within every system's backlog
 	each(t, reactor.Config{}, func(w *world) {
 		var turn, total, largest int
 		perTurn, all := map[int]int{}, make(chan struct{})
@@ -157,7 +157,7 @@ func TestBurstOnABusyLoopIsAcceptedInBoundedBatches(t *testing.T) {
 		}
 		resume()
 		rig.Receive(w, all)
-		if largest < accept.Batch/8 || largest > accept.Batch {
+		if largest < acceptor.Batch/8 || largest > acceptor.Batch {
 			w.Errorf("the largest batch was %d", largest)
 		}
 	})

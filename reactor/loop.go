@@ -10,14 +10,14 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/accept"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/driver/secure"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/logqueue"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/stall"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/loop/stall"
+	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/reactor/internal/tlsstream"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -34,7 +34,7 @@ type Loop struct {
 	poller  driver.Poller
 
 	conns             list.List[*Conn]
-	acceptors         []*accept.Acceptor
+	acceptors         []*acceptor.Acceptor
 	unflushed         list.Ring[*Conn]
 	batch             batch
 	accepted, dialled origin
@@ -44,7 +44,7 @@ type Loop struct {
 	received []byte   // lent by the driver to the running callback
 	vectors  [][]byte // scratch for a send
 
-	tlsHost  *secure.Host
+	tlsHost  *tlsstream.Host
 	refusals rate.Sometimes // of handshakes
 
 	dialSlots   *semaphore.Weighted
@@ -58,7 +58,7 @@ type Loop struct {
 	watchdog *stall.Watchdog
 	flushLog func()
 	census   census
-	requests vitals.RequestMeter
+	requests metrics.RequestMeter
 }
 
 // New returns a loop, which holds descriptors until it has run. It is safe from any goroutine.
@@ -72,7 +72,7 @@ func New(cfg Config) (*Loop, error) {
 	l := &Loop{
 		Loop: phases, cfg: cfg, network: network, flushLog: flushLog,
 		vectors: make([][]byte, 0, maxVectors+1), dialSlots: semaphore.NewWeighted(maxActiveDials),
-		tlsHost: secure.NewHost(phases, cfg.MaxHandshakes), refusals: rate.Sometimes{Interval: 10 * time.Second},
+		tlsHost: tlsstream.NewHost(phases, cfg.MaxHandshakes), refusals: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	if l.poller, err = network.NewPoller(); err != nil {
 		return nil, fmt.Errorf("make a loop: %w", err)

@@ -4,10 +4,10 @@ import (
 	"net"
 	"time"
 
-	"github.com/rota/rota/internal/accept"
-	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -24,7 +24,7 @@ func (p *plumbing) Notify(fd int, ready func()) (stop func(), err error) {
 }
 
 // Accept hands port's connections to taker. It takes over port, even if it fails.
-func (p *plumbing) Accept(port driver.Port, taker accept.Taker) (*accept.Acceptor, error) {
+func (p *plumbing) Accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acceptor, error) {
 	return p.loop.accept(port, taker)
 }
 

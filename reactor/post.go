@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"os"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 )
 

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"net"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/driver/secure"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor/internal/tlsstream"
 )
 
 // relayed is a stream from a proxy, with the addresses of the connection that the proxy accepted.
@@ -28,7 +28,7 @@ func (c *Conn) socket() driver.Stream {
 
 // replay gives the handler, or the handshake that was begun, bytes that were read before its time.
 func (c *Conn) replay(p []byte) {
-	switch encrypted, isTLS := c.socket().(*secure.Stream); {
+	switch encrypted, isTLS := c.socket().(*tlsstream.Stream); {
 	case len(p) == 0 || c.is(closing|closed):
 	case isTLS:
 		encrypted.Replay(p)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 )
 

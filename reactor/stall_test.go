@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -40,12 +40,12 @@ func watch(r *rig.Rig, threshold time.Duration) watched {
 	return watched{r, l}
 }
 
-func (w watched) vitals() vitals.Worker { return seam.Open(w.Loop).Vitals() }
+func (w watched) vitals() metrics.Worker { return seam.Open(w.Loop).Vitals() }
 
 // blamed returns the stalls that name a callback. A busy machine adds others at any time.
-func (w watched) blamed() (all []vitals.Stall) {
+func (w watched) blamed() (all []metrics.Stall) {
 	for _, s := range w.vitals().RecentStalls {
-		if s.Cause != vitals.Starved {
+		if s.Cause != metrics.Starved {
 			all = append(all, s)
 		}
 	}
@@ -53,7 +53,7 @@ func (w watched) blamed() (all []vitals.Stall) {
 }
 
 // awaitStack returns the stall that has frame in its stack.
-func (w watched) awaitStack(frame string) (stall vitals.Stall) {
+func (w watched) awaitStack(frame string) (stall metrics.Stall) {
 	w.Helper()
 	w.Eventually("a stall is at "+frame, func() bool {
 		all := w.blamed()
@@ -125,15 +125,15 @@ func TestStallIsReportedWithItsStackWhileItLasts(t *testing.T) {
 	for name, c := range map[string]struct {
 		place        func(watched, func())
 		hold         func(<-chan struct{})
-		cause        vitals.Cause
+		cause        metrics.Cause
 		phase, frame string
 	}{
-		"a timer computes":           {inTimer, spin, vitals.Computing, "timers", "reactor_test.spin"},
-		"an immediate takes a lock":  {inImmediate, waitOnLock, vitals.Blocked, "check", "sync.(*Mutex).Lock"},
-		"a task reads a channel":     {inTask, waitOnChannel, vitals.Blocked, "poll", "reactor_test.waitOnChannel"},
-		"a slice never checks":       {inSlice, spin, vitals.Computing, "slices", "reactor_test.spin"},
-		"the stack is very deep":     {inTask, func(r <-chan struct{}) { descend(1000, r) }, vitals.Blocked, "poll", "reactor_test.descend"},
-		"a task sets its own labels": {inTask, relabelled, vitals.Blocked, "poll", "reactor_test.waitOnChannel"},
+		"a timer computes":           {inTimer, spin, metrics.Computing, "timers", "reactor_test.spin"},
+		"an immediate takes a lock":  {inImmediate, waitOnLock, metrics.Blocked, "check", "sync.(*Mutex).Lock"},
+		"a task reads a channel":     {inTask, waitOnChannel, metrics.Blocked, "poll", "reactor_test.waitOnChannel"},
+		"a slice never checks":       {inSlice, spin, metrics.Computing, "slices", "reactor_test.spin"},
+		"the stack is very deep":     {inTask, func(r <-chan struct{}) { descend(1000, r) }, metrics.Blocked, "poll", "reactor_test.descend"},
+		"a task sets its own labels": {inTask, relabelled, metrics.Blocked, "poll", "reactor_test.waitOnChannel"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Real(t, func(r *rig.Rig) {
@@ -235,7 +235,7 @@ func TestStallReportsAreRationedButAllAreCounted(t *testing.T) {
 		if lines := strings.Count(log, stalledMessage); lines != 4 || !strings.Contains(log, "suppressed=") {
 			w.Errorf("12 s of stalls gave %d lines, want 3 at once and 1 after 10 s", lines)
 		}
-		if n, last := state.Stalls[vitals.Blocked], state.RecentStalls[len(state.RecentStalls)-1]; n != 60 || last.Number != 60 || len(state.RecentStalls) > 16 {
+		if n, last := state.Stalls[metrics.Blocked], state.RecentStalls[len(state.RecentStalls)-1]; n != 60 || last.Number != 60 || len(state.RecentStalls) > 16 {
 			w.Errorf("counted %d and kept %d, the last of them number %d", n, len(state.RecentStalls), last.Number)
 		}
 	})
@@ -282,7 +282,7 @@ func TestLoopThatOnlyLacksAProcessorBlamesNoCallback(t *testing.T) {
 		for range 12 {
 			hogs.Go(func() { spin(release) })
 		}
-		r.Eventually("it has starved three times", func() bool { return w.vitals().Stalls[vitals.Starved] >= 3 })
+		r.Eventually("it has starved three times", func() bool { return w.vitals().Stalls[metrics.Starved] >= 3 })
 		r.AwaitLog("a loop was starved of a processor")
 		if blamed := w.blamed(); len(blamed) > 0 {
 			r.Errorf("a callback was blamed: %+v", blamed)

@@ -3,10 +3,10 @@ package reactor
 import (
 	"io"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -21,7 +21,7 @@ type Stream struct {
 	input    buffer.Input
 	lent     []byte // what Next last returned
 	account  budget.Account
-	arrivals await.Signal
+	arrivals cond.Signal
 	stopped  bool
 	timedOut bool
 }

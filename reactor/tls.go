@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/driver/secure"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/reactor/internal/tlsstream"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -28,7 +28,7 @@ const notTLSReply = "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain; chars
 // Give every connection the same cfg, so that a client can resume its session on any loop.
 // Its callbacks run on other goroutines, and may block.
 func (c *Conn) AcceptTLS(cfg *tls.Config, open func(*Conn) Handler) Handler {
-	return c.secure(secure.Role{Config: cfg}, func(err error) {
+	return c.secure(tlsstream.Role{Config: cfg}, func(err error) {
 		if err != nil {
 			c.logRefusal(err)
 			return
@@ -68,7 +68,7 @@ func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h H
 				}
 			}))
 		})
-		c.secure(secure.Role{Config: cfg, Client: true}, func(err error) {
+		c.secure(tlsstream.Role{Config: cfg, Client: true}, func(err error) {
 			over = true
 			if unwatch(); err != nil {
 				seam.Open(l.Loop).SettleFor(ctx, func() { settle(nil, fmt.Errorf("TLS handshake with %s: %w", address, err)) })
@@ -97,7 +97,7 @@ func (l *Loop) DialStreamTLS(t *scheduler.Task, address string, cfg *tls.Config)
 func (c *Conn) TLS() *tls.ConnectionState {
 	c.Loop().offLoop.mu.Lock()
 	defer c.Loop().offLoop.mu.Unlock()
-	if s, ok := c.socket().(*secure.Stream); ok {
+	if s, ok := c.socket().(*tlsstream.Stream); ok {
 		return s.State()
 	}
 	return nil
@@ -107,13 +107,13 @@ func (c *Conn) TLS() *tls.ConnectionState {
 type handshaker struct {
 	Funcs
 	conn     *Conn
-	stream   *secure.Stream
+	stream   *tlsstream.Stream
 	then     func(error) // nil once called
 	dialled  bool
 	extended bool
 }
 
-func (c *Conn) secure(role secure.Role, then func(error)) *handshaker {
+func (c *Conn) secure(role tlsstream.Role, then func(error)) *handshaker {
 	l, h := c.Loop(), &handshaker{conn: c, then: then, dialled: role.Client}
 	c.handler = h
 	if c.is(batched) {

@@ -3,18 +3,18 @@ package reactor
 import (
 	"fmt"
 
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 func (c *Conn) track() {
 	if resources := seam.Open(c.Loop().Loop).Resources(); resources != nil {
-		c.rareState().record = resources.Begin(resource.Connection, fmt.Sprint(c.RemoteAddr()))
+		c.rareState().record = resources.Begin(tracking.Connection, fmt.Sprint(c.RemoteAddr()))
 	}
 }
 
 // record is nil unless c is tracked.
-func (c *Conn) record() *resource.Record {
+func (c *Conn) record() *tracking.Record {
 	// The loop is asked first, as it is in the cache and the far end of c is not.
 	if seam.Open(c.Loop().Loop).Resources() == nil || c.rare == nil {
 		return nil

@@ -3,8 +3,8 @@ package reactor
 import (
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // census counts a loop's connections by state, for other goroutines to read.
@@ -32,18 +32,18 @@ func (c *Conn) countAs(flag state, counts bool, count *atomic.Int64) {
 func (p *plumbing) SetWorker(id int) { p.loop.watchdog.SetWorker(id) }
 
 // Requests returns the meter for the loop's requests.
-func (p *plumbing) Requests() *vitals.RequestMeter { return &p.loop.requests }
+func (p *plumbing) Requests() *metrics.RequestMeter { return &p.loop.requests }
 
 // RecentStalls returns that part of Vitals, for much less work. It is safe from any goroutine.
-func (p *plumbing) RecentStalls() []vitals.Stall {
+func (p *plumbing) RecentStalls() []metrics.Stall {
 	_, recent := p.loop.watchdog.Read()
 	return recent
 }
 
 // Vitals returns all that the loop knows of itself. It is safe from any goroutine.
-func (p *plumbing) Vitals() vitals.Worker {
+func (p *plumbing) Vitals() metrics.Worker {
 	l, meter := p.loop, seam.Open(p.loop.Loop).Meter()
-	w := vitals.Worker{
+	w := metrics.Worker{
 		Loop: meter.Read(), Paused: l.census.paused.Load(), Backlogged: l.census.backlogged.Load(), Routes: l.requests.Read(meter.Clock()),
 	}
 	w.Stalls, w.RecentStalls = l.watchdog.Read()

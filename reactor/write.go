@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 // A run of callbacks yields to I/O once it has passed both limits. The count
@@ -34,15 +34,15 @@ func callback(fn func()) seam.Func {
 }
 
 // NextTick runs fn once the current callback returns, before any microtask.
-func (l *Loop) NextTick(fn func()) { l.queueMicro(&l.micro.ticks, resource.Tick, callback(fn)) }
+func (l *Loop) NextTick(fn func()) { l.queueMicro(&l.micro.ticks, tracking.Tick, callback(fn)) }
 
 // QueueMicrotask runs fn after the current callback and its ticks, in one
 // queue with the reactions of futures.
 func (l *Loop) QueueMicrotask(fn func()) {
-	l.queueMicro(&l.micro.tasks, resource.Microtask, callback(fn))
+	l.queueMicro(&l.micro.tasks, tracking.Microtask, callback(fn))
 }
 
-func (l *Loop) queueMicro(q *list.Ring[job], kind resource.Kind, fn seam.Func) {
+func (l *Loop) queueMicro(q *list.Ring[job], kind tracking.Kind, fn seam.Func) {
 	if !l.onLoop() {
 		l.forward(func() { l.queueMicro(q, kind, fn) })
 		return

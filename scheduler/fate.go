@@ -17,10 +17,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/timerwheel"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 type fate struct {
 	node      list.Node[*fate]
 	future    weak.Pointer[bool] // to a field, which has the same type in every future
-	record    *resource.Record   // the future's, or its task's; may be nil
+	record    *tracking.Record   // the future's, or its task's; may be nil
 	unsettled bool               // and record is its own
 	err       error
 	values    context.Context
@@ -44,7 +44,7 @@ type fate struct {
 // fates are the futures whose becoming garbage would be news.
 type fates struct {
 	watched list.List[*fate]
-	sweep   wheel.Timer
+	sweep   timerwheel.Timer
 	pause   time.Duration
 
 	expected   []error // the cancellation that futures are now being failed with
@@ -55,7 +55,7 @@ type fates struct {
 func (f *Future[T]) track() {
 	f.fate = &fate{unsettled: true}
 	f.loop.watchFate(f.fate, &f.settled)
-	f.fate.record = f.loop.resources.Begin(resource.Future, "")
+	f.fate.record = f.loop.resources.Begin(tracking.Future, "")
 }
 
 // conclude follows the settling of a future that is tracked or has failed.

@@ -1,8 +1,8 @@
 package scheduler
 
 import (
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // Future is a value or an error that arrives later. It belongs to one loop.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/petermattis/goid"
 
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
 )
 
 const (
@@ -85,7 +85,7 @@ func (p *plumbing) Goroutine() int64 { return p.loop.goroutine.Load() }
 // waiting for the caller, or for a lock that the caller holds. It is safe from any goroutine.
 func (p *plumbing) HeldUp() bool {
 	pulse := p.loop.meter.Pulse()
-	return pulse.Phase() != vitals.Asleep && p.loop.meter.Clock()-pulse.NotBefore() >= heldUpAfter
+	return pulse.Phase() != metrics.Asleep && p.loop.meter.Clock()-pulse.NotBefore() >= heldUpAfter
 }
 
 // Cancelled returns why t was cancelled, even inside a With that hides it from awaits.

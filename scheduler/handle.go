@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rota/rota/internal/resource"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 // handle is what timers, immediates and watchers share: while active and
@@ -13,12 +13,12 @@ type handle struct {
 	loop          *Loop
 	fn            func()
 	values        context.Context
-	record        *resource.Record
-	kind          resource.Kind
+	record        *tracking.Record
+	kind          tracking.Kind
 	active, unref bool
 }
 
-func (l *Loop) handle(kind resource.Kind, fn func()) handle {
+func (l *Loop) handle(kind tracking.Kind, fn func()) handle {
 	h := handle{loop: l, fn: callback(fn), kind: kind}
 	if l.onLoop() {
 		h.values = l.values
@@ -71,7 +71,7 @@ type Immediate struct{ handle }
 
 // SetImmediate runs fn in the next check phase to begin.
 func (l *Loop) SetImmediate(fn func()) *Immediate {
-	im := &Immediate{l.handle(resource.Immediate, fn)}
+	im := &Immediate{l.handle(tracking.Immediate, fn)}
 	im.queue()
 	return im
 }
@@ -139,7 +139,7 @@ type watchers struct {
 }
 
 func (ws *watchers) add(l *Loop, fn func()) *Watcher {
-	w := &Watcher{l.handle(resource.Watcher, fn), ws}
+	w := &Watcher{l.handle(tracking.Watcher, fn), ws}
 	w.start()
 	return w
 }

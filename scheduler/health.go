@@ -3,7 +3,7 @@ package scheduler
 import (
 	"time"
 
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // Health is how a loop has done over a window of time.
@@ -43,13 +43,13 @@ func (l *Loop) Health(window time.Duration) Health {
 		Window: r.Window, Lag: Lag{r.Mean, r.P50, r.P90, r.P99, r.Max}, Queues: Queues(r.Queues),
 		Utilization: min(float64(busy)/float64(max(r.Window, 1)), 1),
 		Phases: Phases{
-			p[vitals.Timers], p[vitals.Pending], p[vitals.Prepare], p[vitals.Poll], p[vitals.Check], p[vitals.Slices], p[vitals.Close],
+			p[metrics.Timers], p[metrics.Pending], p[metrics.Prepare], p[metrics.Poll], p[metrics.Check], p[metrics.Slices], p[metrics.Close],
 		},
 	}
 }
 
 // enter begins a phase. Most run nothing, and are not worth a reading of the clock.
-func (l *Loop) enter(phase vitals.Phase) {
+func (l *Loop) enter(phase metrics.Phase) {
 	if l.untimed {
 		l.untimed = false
 		l.clock()
@@ -57,8 +57,8 @@ func (l *Loop) enter(phase vitals.Phase) {
 	l.meter.Enter(phase, l.now)
 }
 
-func (l *Loop) queues() vitals.Queues {
-	return vitals.Queues{
+func (l *Loop) queues() metrics.Queues {
+	return metrics.Queues{
 		Timers: l.timers.Len(), Pending: l.pending.Len() + l.yielded.Len(), Posted: int(l.inbox.waiting.Load()),
 		Immediates: l.immediates.Len(), Slices: l.slices.jobs, Closing: len(l.closing), Tasks: l.liveTasks,
 	}

@@ -11,16 +11,16 @@ import (
 	"github.com/petermattis/goid"
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/coro"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/logqueue"
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/setting"
-	"github.com/rota/rota/internal/vitals"
-	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/coro"
+	"github.com/rota/rota/internal/loop/timerwheel"
+	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // Config tunes a loop. A zero field takes its default.
@@ -56,7 +56,7 @@ type Loop struct {
 	callsSinceClock int
 	untimed         bool // a callback has run since the phase began
 
-	timers               wheel.Wheel
+	timers               timerwheel.Wheel
 	pending              list.Ring[job]
 	yielded              list.Ring[job] // joins pending when the next turn begins
 	idle, prepare, check watchers
@@ -77,10 +77,10 @@ type Loop struct {
 	values    context.Context // of the running callback; nil if it has none
 
 	lag    lagGauge
-	meter  vitals.LoopMeter
+	meter  metrics.LoopMeter
 	ledger budget.Ledger
 
-	resources *resource.Tracker // nil unless tracked
+	resources *tracking.Tracker // nil unless tracked
 	fates     fates
 
 	goroutine atomic.Int64 // the id of the one that runs its callback or task; 0 before Run
@@ -148,28 +148,28 @@ func (l *Loop) Run(ctx context.Context) error {
 }
 
 func (l *Loop) turn() {
-	l.enter(vitals.Timers)
+	l.enter(metrics.Timers)
 	l.beginTurn()
 	l.runTimers()
 
-	l.enter(vitals.Pending)
+	l.enter(metrics.Pending)
 	l.runPending()
 
-	l.enter(vitals.Prepare)
+	l.enter(metrics.Prepare)
 	l.idle.run()
 	l.prepare.run()
 
-	l.enter(vitals.Poll)
+	l.enter(metrics.Poll)
 	l.poll()
 
-	l.enter(vitals.Check)
+	l.enter(metrics.Check)
 	l.runImmediates()
 	l.check.run()
 
-	l.enter(vitals.Slices)
+	l.enter(metrics.Slices)
 	l.runSlices()
 
-	l.enter(vitals.Close)
+	l.enter(metrics.Close)
 	l.runClosing()
 }
 
@@ -225,7 +225,7 @@ func (l *Loop) stop(cause error) {
 
 func (l *Loop) release() {
 	l.busySince.Store(asleep)
-	l.meter.Sleep(l.clock(), vitals.Never, vitals.Queues{})
+	l.meter.Sleep(l.clock(), metrics.Never, metrics.Queues{})
 	l.inbox.close()
 	l.poller.Close()
 	l.coros.Close()

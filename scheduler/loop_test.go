@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 func TestATurnRunsItsPhasesInOrder(t *testing.T) {

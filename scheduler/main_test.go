@@ -12,8 +12,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/rota/rota/internal/logqueue"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

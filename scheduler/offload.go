@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // Offload runs fn, which may block, on a goroutine of its own, and awaits its result. fn may
@@ -64,7 +64,7 @@ func OffloadTo[T any](t *Task, pool *Pool, fn func(context.Context) (T, error), 
 }
 
 func (t *Task) awaitPool(ctx context.Context, pool *Pool, name string, run func() error) (result error) {
-	defer t.loop.resources.Begin(resource.Offload, name).End()
+	defer t.loop.resources.Begin(tracking.Offload, name).End()
 	deliver, done, passage := t.loop.reserve(), false, pool.meter.Queue(name)
 	pool.start(ctx, func() error {
 		passage.Run()
@@ -77,9 +77,9 @@ func (t *Task) awaitPool(ctx context.Context, pool *Pool, name string, run func(
 			t.wake()
 		})
 	})
-	awaited := vitals.Dependency
+	awaited := metrics.Dependency
 	if pool.cfg.CPU {
-		awaited = vitals.Compute
+		awaited = metrics.Compute
 	}
 	t.timeline.Offload(passage)
 	for !done {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // CallOption describes an offloaded call.
@@ -49,10 +49,10 @@ type CallStage struct {
 
 // OffloadStats returns the figures of every pool, ordered by pool and name. It is safe from any goroutine.
 func OffloadStats() (all []CallStats) {
-	stage := func(o vitals.Occupancy) CallStage {
+	stage := func(o metrics.Occupancy) CallStage {
 		return CallStage{o.Now, o.Entered, time.Duration(min(o.Seconds, longestDelay.Seconds()) * float64(time.Second))}
 	}
-	for poolName, pool := range vitals.Pools() {
+	for poolName, pool := range metrics.Pools() {
 		for name, c := range pool.Calls {
 			all = append(all, CallStats{poolName, name, stage(c.Queued), stage(c.Running), stage(c.Resuming), c.Refused})
 		}

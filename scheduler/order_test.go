@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // testdata/order/README.md describes these.

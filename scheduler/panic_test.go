@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // explode has a name to look for in stacks.

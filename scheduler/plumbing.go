@@ -5,10 +5,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
-	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/timerwheel"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // plumbing is what the packages above need from a loop, and users do not. They
@@ -67,7 +67,7 @@ func (p *plumbing) Busy() time.Duration {
 }
 
 // Meter returns the loop's meter. It is safe from any goroutine.
-func (p *plumbing) Meter() *vitals.LoopMeter { return &p.loop.meter }
+func (p *plumbing) Meter() *metrics.LoopMeter { return &p.loop.meter }
 
 // SetRoute names the request that t, which is running, serves from now on.
 func (p *plumbing) SetRoute(t *Task, pattern *string) {
@@ -78,7 +78,7 @@ func (p *plumbing) SetRoute(t *Task, pattern *string) {
 }
 
 // SetTimeline has t's waits noted in timeline, whenever that is open.
-func (*plumbing) SetTimeline(t *Task, timeline *vitals.Timeline) { t.timeline = timeline }
+func (*plumbing) SetTimeline(t *Task, timeline *metrics.Timeline) { t.timeline = timeline }
 
 // WatchLag sets the length from which a turn is slow.
 func (p *plumbing) WatchLag(limit time.Duration) { p.loop.lag.limit = limit }
@@ -107,14 +107,14 @@ func (p *plumbing) After(d time.Duration) time.Duration { return p.loop.clock() 
 
 // ArmBy makes sure that t runs r no later than due. A timer that is set for
 // earlier stays as it is. It does not keep the loop alive.
-func (p *plumbing) ArmBy(t *wheel.Timer, due time.Duration, r seam.Runner) {
+func (p *plumbing) ArmBy(t *timerwheel.Timer, due time.Duration, r seam.Runner) {
 	if tick := tickAt(due); !t.Armed() || tick < t.Tick() {
 		p.loop.timers.Set(t, tick, r)
 	}
 }
 
 // Disarm cancels t, if it is armed.
-func (p *plumbing) Disarm(t *wheel.Timer) { p.loop.timers.Remove(t) }
+func (p *plumbing) Disarm(t *timerwheel.Timer) { p.loop.timers.Remove(t) }
 
 // Start runs body as the task t, which must be new or come from Reusable.
 // It starts at once, unless another task is running.
@@ -130,10 +130,10 @@ func (p *plumbing) Start(t *Task, body seam.TaskBody) {
 func (*plumbing) Suspend(t *Task) error { return t.suspend() }
 
 // SuspendInQueue is Suspend in a wait for a permit.
-func (*plumbing) SuspendInQueue(t *Task) error { return t.suspendFor(vitals.Queue) }
+func (*plumbing) SuspendInQueue(t *Task) error { return t.suspendFor(metrics.Queue) }
 
 // Park is Suspend for a wait that cancellation must not cut short. The caller must be t's own code.
-func (*plumbing) Park(t *Task) { t.park(vitals.Dependency) }
+func (*plumbing) Park(t *Task) { t.park(metrics.Dependency) }
 
 // CarryOn is OffloadTo for work that has begun, which a full queue must not break off. Only ctx cancels it.
 func (*plumbing) CarryOn(ctx context.Context, t *Task, pool *Pool, fn func() error) error {

@@ -3,8 +3,8 @@ package scheduler
 import (
 	"time"
 
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
 )
 
 func (l *Loop) poll() {
@@ -17,7 +17,7 @@ func (l *Loop) poll() {
 	busySince := time.Duration(l.busySince.Swap(asleep))
 	from := l.clock()
 	l.noteBusy(from-busySince, from)
-	timeout, due := l.outlook().pollTimeout(), vitals.Never
+	timeout, due := l.outlook().pollTimeout(), metrics.Never
 	if timeout != seam.Forever {
 		due = from + timeout
 	}

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 func TestPollTimeout(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rota/rota/internal/procs"
-	"github.com/rota/rota/internal/setting"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/metrics"
 )
 
 const (
@@ -42,7 +42,7 @@ type Pool struct {
 	slots    *semaphore.Weighted
 	admitted atomic.Int64
 	firstUse sync.Once
-	meter    *vitals.PoolMeter
+	meter    *metrics.PoolMeter
 	threads  int64 // how many may be blocked in the process
 }
 
@@ -60,12 +60,12 @@ func NewPool(cfg PoolConfig) (*Pool, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	cfg.Name = vitals.NameOrCaller(cfg.Name)
+	cfg.Name = metrics.NameOrCaller(cfg.Name)
 	return newPool(cfg), nil
 }
 
 func newPool(cfg PoolConfig) *Pool {
-	return &Pool{cfg: cfg, slots: semaphore.NewWeighted(int64(cfg.Size)), meter: vitals.PoolNamed(cfg.Name, cfg.Size, cfg.CPU), threads: mostThreads}
+	return &Pool{cfg: cfg, slots: semaphore.NewWeighted(int64(cfg.Size)), meter: metrics.PoolNamed(cfg.Name, cfg.Size, cfg.CPU), threads: mostThreads}
 }
 
 // start calls run on a goroutine once there is a slot, and then ended, whatever

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 var (
@@ -44,7 +44,7 @@ func (l *Loop) post(r seam.Runner) error {
 // Hold keeps the loop running, for functions that are yet to be posted, until
 // release is called. Both are loop-only; further calls of release do nothing.
 func (l *Loop) Hold() (release func()) {
-	h := &handle{loop: l, kind: resource.Hold}
+	h := &handle{loop: l, kind: tracking.Hold}
 	h.hold(true)
 	return func() { h.hold(false) }
 }
@@ -109,7 +109,7 @@ type inbox struct {
 	waiting  atomic.Int64 // the length of jobs, which spares the loop the lock
 	sleeping atomic.Bool  // cleared by the first poster, which merges wake-ups
 
-	resources atomic.Pointer[resource.Tracker] // the loop's, for other goroutines
+	resources atomic.Pointer[tracking.Tracker] // the loop's, for other goroutines
 
 	detached list.Ring[job] // the loop's own
 }

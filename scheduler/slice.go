@@ -3,8 +3,8 @@ package scheduler
 import (
 	"time"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/metrics"
 )
 
 const (
@@ -85,7 +85,7 @@ func (t *Task) awaitSlice(queue *list.List[*Task]) error {
 	t.loop.slices.jobs++
 	defer func() { t.loop.slices.jobs-- }()
 	for t.place.Linked() {
-		if err := t.suspendFor(vitals.Compute); err != nil {
+		if err := t.suspendFor(metrics.Compute); err != nil {
 			queue.Remove(&t.place)
 			return err
 		}

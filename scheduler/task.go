@@ -6,12 +6,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/coro"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
-	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/coro"
+	"github.com/rota/rota/internal/loop/timerwheel"
+	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // Task is straight-line code on a loop. A call that takes or belongs to a task
@@ -28,15 +28,15 @@ type Task struct {
 	coro  *coro.Coro
 	crash *PanicError
 	woken bool // a resume is queued
-	alarm wheel.Timer
+	alarm timerwheel.Timer
 
 	place    list.Node[*Task] // among the sliced jobs
 	untimed  int32            // checkpoints that may pass without a look at the clock
 	deserted bool
 
-	route    *string          // of the request that it serves, or nil
-	timeline *vitals.Timeline // of that request; may be nil
-	record   *resource.Record
+	route    *string           // of the request that it serves, or nil
+	timeline *metrics.Timeline // of that request; may be nil
+	record   *tracking.Record
 
 	exposed atomic.Bool // users' code may keep it
 
@@ -95,9 +95,9 @@ func (t *Task) nextTurn() error {
 // suspend parks the task until it is woken or cancelled. Wake-ups may be
 // spurious, so callers wait in a loop around their own condition; in return,
 // nobody has to revoke a wake-up that is already on its way.
-func (t *Task) suspend() error { return t.suspendFor(vitals.Dependency) }
+func (t *Task) suspend() error { return t.suspendFor(metrics.Dependency) }
 
-func (t *Task) suspendFor(awaited vitals.Activity) error {
+func (t *Task) suspendFor(awaited metrics.Activity) error {
 	if err := t.beginAwait(); err != nil {
 		return err
 	}
@@ -114,15 +114,15 @@ func (t *Task) beginAwait() error {
 }
 
 // park is suspend that waits for a wake-up even if the task is cancelled.
-func (t *Task) park(awaited vitals.Activity) {
+func (t *Task) park(awaited metrics.Activity) {
 	if t.untimed = 0; !t.timeline.Open() {
 		t.coro.Yield()
 		return
 	}
-	l, next := t.loop, vitals.Running
+	l, next := t.loop, metrics.Running
 	t.timeline.Wait(l.meter.Route(), awaited, l.clock())
 	if t.coro.Yield(); l.slices.until != 0 {
-		next = vitals.Compute
+		next = metrics.Compute
 	}
 	t.timeline.Resume(next, l.recently())
 }

@@ -5,9 +5,9 @@ package scheduler
 import (
 	"context"
 
-	"github.com/rota/rota/internal/coro"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/coro"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
@@ -19,7 +19,7 @@ func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
 	if l.stopped != nil {
 		t.err = matching(context.Canceled, l.stopped)
 	}
-	t.record = l.resources.Begin(resource.Task, "")
+	t.record = l.resources.Begin(tracking.Task, "")
 }
 
 func (t *Task) resume() {

@@ -3,8 +3,8 @@ package scheduler
 import (
 	"time"
 
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/internal/loop/timerwheel"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 const (
@@ -16,14 +16,14 @@ const (
 // Timer is a timeout or an interval. Its resolution is 1 ms, and it never fires early.
 type Timer struct {
 	handle
-	place wheel.Timer
+	place timerwheel.Timer
 	due   time.Duration
 	delay time.Duration
 }
 
 // SetTimeout runs fn once, in the first timers phase after d. Less than 1 ms counts as 1 ms.
 func (l *Loop) SetTimeout(d time.Duration, fn func()) *Timer {
-	t := &Timer{handle: l.handle(resource.Timeout, fn)}
+	t := &Timer{handle: l.handle(tracking.Timeout, fn)}
 	t.Reset(d)
 	return t
 }
@@ -31,7 +31,7 @@ func (l *Loop) SetTimeout(d time.Duration, fn func()) *Timer {
 // SetInterval runs fn every d until it is stopped. It does not drift, and beats
 // that a busy loop missed are skipped. Less than 1 ms counts as 1 ms.
 func (l *Loop) SetInterval(d time.Duration, fn func()) *Timer {
-	t := &Timer{handle: l.handle(resource.Interval, fn)}
+	t := &Timer{handle: l.handle(tracking.Interval, fn)}
 	t.Reset(d)
 	return t
 }
@@ -68,7 +68,7 @@ type timerFire Timer
 func (f *timerFire) Run() {
 	t := (*Timer)(f)
 	j := t.job()
-	if t.kind == resource.Interval {
+	if t.kind == tracking.Interval {
 		defer t.nextBeat()
 	} else {
 		t.setActive(false)

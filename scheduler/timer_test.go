@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/wheel"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/timerwheel"
 )
 
 func TestTimersFireByDeadlineThenInTheOrderSet(t *testing.T) {
@@ -153,7 +153,7 @@ func TestFloodOfDueTimersLetsThePollIn(t *testing.T) {
 
 func TestArmByOnlyBringsADeadlineForward(t *testing.T) {
 	onLoop(t, func(r *rig) {
-		var deadline, disarmed, distant wheel.Timer
+		var deadline, disarmed, distant timerwheel.Timer
 		for _, d := range []time.Duration{5 * ms, 3 * ms, 7 * ms} {
 			r.inside.ArmBy(&deadline, r.inside.After(d), seam.Func(r.stamping("deadline")))
 		}

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 // Resource is one of a loop's asynchronous resources, at one moment.
@@ -67,7 +67,7 @@ type Hooks struct {
 type Tracker struct {
 	trackerDoor //nolint:unused // reached through seam.Open
 
-	resources *resource.Tracker
+	resources *tracking.Tracker
 }
 
 // Track has the loop keep account of its resources from now on, at a cost of some microseconds for each.
@@ -77,9 +77,9 @@ type Tracker struct {
 func (l *Loop) Track(hooks Hooks) *Tracker {
 	first := l.resources == nil
 	if first {
-		l.resources = resource.NewTracker(resource.Host{Deliver: seam.Open(l).Deliver, Contain: l.contain})
+		l.resources = tracking.NewTracker(tracking.Host{Deliver: seam.Open(l).Deliver, Contain: l.contain})
 	}
-	l.resources.AddHooks(resource.Hooks{adapt(hooks.Init), adapt(hooks.Before), adapt(hooks.After), adapt(hooks.Destroy)})
+	l.resources.AddHooks(tracking.Hooks{adapt(hooks.Init), adapt(hooks.Before), adapt(hooks.After), adapt(hooks.Destroy)})
 	if first {
 		l.startTracking()
 	}
@@ -88,11 +88,11 @@ func (l *Loop) Track(hooks Hooks) *Tracker {
 	return t
 }
 
-func adapt(hook func(Resource)) func(resource.Info) {
+func adapt(hook func(Resource)) func(tracking.Info) {
 	if hook == nil {
 		return nil
 	}
-	return func(info resource.Info) { hook(Resource(info)) }
+	return func(info tracking.Info) { hook(Resource(info)) }
 }
 
 // Current returns the ID of the resource whose callback or task is running, or 0. It is loop-only.

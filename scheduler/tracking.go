@@ -3,8 +3,8 @@ package scheduler
 // What the loop does for its tracker, kept apart from the code that it follows.
 
 import (
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 )
 
 type trackerDoor = seam.Door[trackerPlumbing] //nolint:unused // reached through seam.Open
@@ -13,7 +13,7 @@ type trackerDoor = seam.Door[trackerPlumbing] //nolint:unused // reached through
 type trackerPlumbing struct{ Loop *Loop }
 
 // Resources returns the loop's tracker, which is nil unless Track was called.
-func (p *plumbing) Resources() *resource.Tracker { return p.loop.resources }
+func (p *plumbing) Resources() *tracking.Tracker { return p.loop.resources }
 
 func (l *Loop) startTracking() {
 	l.inbox.resources.Store(l.resources)
@@ -22,7 +22,7 @@ func (l *Loop) startTracking() {
 	}
 	l.micro.ticks.Push(job{run: seam.Func(l.resources.BindUntilClosed)})
 	for _, t := range l.tasks.Values() {
-		t.record = l.resources.Adopt(resource.Task)
+		t.record = l.resources.Adopt(tracking.Task)
 	}
 	l.reconcileTracking()
 }
@@ -76,8 +76,8 @@ func (h *handle) track() {
 	h.record.Keep(!h.unref)
 }
 
-func (l *Loop) postTracked(resources *resource.Tracker, fn seam.Runner) error {
-	record := resources.BeginAnywhere(resource.Post)
+func (l *Loop) postTracked(resources *tracking.Tracker, fn seam.Runner) error {
+	record := resources.BeginAnywhere(tracking.Post)
 	err := l.post(record.Last(fn))
 	if err != nil {
 		record.EndAnywhere()
@@ -93,5 +93,5 @@ func (l *Loop) trackReaction(reaction seam.Runner, future *fate) seam.Runner {
 	if future != nil && future.unsettled {
 		return future.record.Wrap(reaction)
 	}
-	return l.resources.Once(resource.Microtask, reaction)
+	return l.resources.Once(tracking.Microtask, reaction)
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/setting"
 )
 
 // NoQueue is the [Config.Queue] that refuses at once whoever would have to wait.

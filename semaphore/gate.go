@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/metrics"
 )
 
 // Stats is a semaphore's state at one moment. For a [Keyed], Limit is that of
@@ -32,13 +32,13 @@ type keeper struct {
 	closed         bool
 	inUse, waiting int
 	review         func() // calls review on each of its gates
-	meter          *vitals.SemaphoreMeter
+	meter          *metrics.SemaphoreMeter
 	name           string
-	tracked        map[*Permit]*resource.Record // those held for tracked loops
+	tracked        map[*Permit]*tracking.Record // those held for tracked loops
 }
 
 func (k *keeper) measureAs(name string) {
-	k.name, k.meter = name, vitals.SemaphoreNamed(name)
+	k.name, k.meter = name, metrics.SemaphoreNamed(name)
 	k.meter.Limit.Store(int64(k.cfg.Limit))
 }
 
@@ -111,7 +111,7 @@ func (p *Permit) Release() {
 	defer g.keeper.mu.Unlock()
 	switch p.stage {
 	case waiting:
-		g.keeper.meter.Refuse(vitals.Abandoned)
+		g.keeper.meter.Refuse(metrics.Abandoned)
 		g.decide(p, ErrAbandoned)
 	case held:
 		p.stage = over
@@ -137,7 +137,7 @@ func (g *gate) claim(weight int, mayWait bool) (*Permit, error) {
 		g.use(weight)
 		return &Permit{gate: g, weight: weight, stage: held}, nil
 	case !mayWait || g.waiting >= cfg.Queue:
-		g.keeper.meter.Refuse(vitals.QueueFull)
+		g.keeper.meter.Refuse(metrics.QueueFull)
 		return nil, ErrQueueFull
 	}
 	p := &Permit{gate: g, weight: weight, wait: new(wait)}
@@ -153,7 +153,7 @@ func (p *Permit) expire() {
 	p.gate.keeper.mu.Lock()
 	defer p.gate.keeper.mu.Unlock()
 	if p.stage == waiting {
-		p.gate.keeper.meter.Refuse(vitals.Timeout)
+		p.gate.keeper.meter.Refuse(metrics.Timeout)
 		p.gate.decide(p, ErrTimeout)
 		p.gate.advance()
 	}

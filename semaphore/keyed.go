@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rota/rota/internal/setting"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -36,7 +36,7 @@ func NewKeyed[K comparable](cfg KeyedConfig) (*Keyed[K], error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	k.keeper.measureAs(vitals.NameOrCaller(cfg.PerKey.Name))
+	k.keeper.measureAs(metrics.NameOrCaller(cfg.PerKey.Name))
 	return k, nil
 }
 
@@ -51,7 +51,7 @@ func (k *Keyed[K]) at(key K) claimer {
 		case key != same: // a NaN could never be deleted from the map
 			return nil, errUnequalKey
 		case len(k.gates) >= k.maxKeys && !k.keeper.closed:
-			k.keeper.meter.Refuse(vitals.TooManyKeys)
+			k.keeper.meter.Refuse(metrics.TooManyKeys)
 			return nil, ErrTooManyKeys
 		}
 		g := &gate{keeper: &k.keeper, idle: func() { delete(k.gates, key) }}

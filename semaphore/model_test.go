@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rota/rota/internal/property"
+	"github.com/rota/rota/internal/testing/property"
 	"github.com/rota/rota/scheduler"
 )
 

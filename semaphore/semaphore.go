@@ -3,8 +3,8 @@ package semaphore
 import (
 	"context"
 
-	"github.com/rota/rota/internal/setting"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -23,7 +23,7 @@ func New(cfg Config) (*Semaphore, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	s.keeper.measureAs(vitals.NameOrCaller(cfg.Name))
+	s.keeper.measureAs(metrics.NameOrCaller(cfg.Name))
 	return s, nil
 }
 

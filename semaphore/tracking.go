@@ -1,18 +1,18 @@
 package semaphore
 
-import "github.com/rota/rota/internal/resource"
+import "github.com/rota/rota/internal/loop/tracking"
 
 // track makes a granted permit a resource of the loop that asked for it. p and resources may be nil.
-func (p *Permit) track(resources *resource.Tracker) {
+func (p *Permit) track(resources *tracking.Tracker) {
 	if resources == nil || p == nil {
 		return
 	}
 	k := p.gate.keeper
-	record := resources.Begin(resource.Permit, k.name) // outside the lock, as it runs hooks
+	record := resources.Begin(tracking.Permit, k.name) // outside the lock, as it runs hooks
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.tracked == nil {
-		k.tracked = map[*Permit]*resource.Record{}
+		k.tracked = map[*Permit]*tracking.Record{}
 	}
 	k.tracked[p] = record
 }

@@ -3,8 +3,8 @@ package semaphore
 import (
 	"context"
 
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -33,7 +33,7 @@ func (claim claimer) inTask(t *scheduler.Task, weight int) (*Permit, error) {
 
 func (claim claimer) atOnce(weight int) (*Permit, error) {
 	p, err := claim(weight, false)
-	p.track(resource.Here())
+	p.track(tracking.Here())
 	return p, err
 }
 

@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rota/rota/internal/logqueue"
+	"github.com/rota/rota/internal/base/logqueue"
 )
 
 // AccessLog returns a [Middleware] that logs "request" at the info level when each response has

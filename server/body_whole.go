@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 var errBodyOverBudget = fmt.Errorf("%w: a body needs more than seven eighths of it", budget.ErrExhausted)

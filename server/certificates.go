@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/logqueue"
+	"github.com/rota/rota/internal/base/logqueue"
 )
 
 // rereadAfter is how long a certificate is served before its files are looked at again.

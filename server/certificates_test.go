@@ -9,14 +9,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 
 func saveCertificate(t testing.TB, dir, name string) server.KeyPair {
 	pair := server.KeyPair{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
-	testcert.New(t, name).Write(t, pair.CertFile, pair.KeyFile)
+	certs.New(t, name).Write(t, pair.CertFile, pair.KeyFile)
 	return pair
 }
 

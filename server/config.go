@@ -7,8 +7,8 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/setting"
-	"github.com/rota/rota/internal/trust"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/wire/trustedproxy"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -109,7 +109,7 @@ type Config struct {
 	// 620 s, so that common load balancers close theirs first.
 	IdleTimeout time.Duration
 
-	proxies trust.Proxies // TrustedProxies, parsed
+	proxies trustedproxy.Proxies // TrustedProxies, parsed
 }
 
 func (cfg Config) withDefaults() (Config, error) {
@@ -125,7 +125,7 @@ func (cfg Config) withDefaults() (Config, error) {
 	setting.Default(&problems, "MinBodyRate", &cfg.MinBodyRate, 256)
 	setting.Default(&problems, "IdleTimeout", &cfg.IdleTimeout, 620*time.Second)
 	var err error
-	if cfg.proxies, err = trust.Parse(cfg.TrustedProxies); err != nil {
+	if cfg.proxies, err = trustedproxy.Parse(cfg.TrustedProxies); err != nil {
 		problems.Add(fmt.Errorf("TrustedProxies: %w", err))
 	}
 	return cfg, problems.Err()

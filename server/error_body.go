@@ -1,7 +1,7 @@
 package server
 
 import (
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 type renderer = func(r *Request, answer StatusError) (contentType string, body []byte)

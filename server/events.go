@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/scheduler"
 )
 

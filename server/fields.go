@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/wire/http1"
 )
 
 // fieldList is the fields behind a [Header].

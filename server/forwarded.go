@@ -3,7 +3,7 @@ package server
 import (
 	"net"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/rota/rota/internal/driver/sim"
-	"github.com/rota/rota/internal/property"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/property"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 

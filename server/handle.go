@@ -10,8 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -45,7 +45,7 @@ type handles struct {
 	unused   []Request
 	batch    int // the size of the last allocation of handles
 	editing  bool
-	sendTurn await.Signal
+	sendTurn cond.Signal
 }
 
 func (r *request) newHandle() *Request {

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/rota/rota/internal/http1"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/wire/http1"
 )
 
 func (s *http1Session) beginExchange(head []byte) {

@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 // stallCheckInterval is how long a client must take no output before its body is discarded.

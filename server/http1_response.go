@@ -4,9 +4,9 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/http1"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/rota/rota/internal/http1"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/netconn"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/blocking/netconn"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

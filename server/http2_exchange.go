@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -42,7 +42,7 @@ type http2Exchange struct {
 	inFlight    bool
 	flushDue    bool
 	lastWritten bool
-	changed     await.Signal
+	changed     cond.Signal
 	timeout     streamTimeout
 }
 

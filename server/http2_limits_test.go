@@ -16,9 +16,9 @@ import (
 	"weak"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/driver/sim"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 )

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/http1"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/scheduler"
 )
 

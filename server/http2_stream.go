@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 // http2Piece is how much a stream must take within the write timeout.

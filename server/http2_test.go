@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/browser"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/browser"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 )

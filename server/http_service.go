@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/http1"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 )
 
@@ -22,7 +22,7 @@ type httpService struct {
 	worker   *cluster.Worker
 	handler  Handler
 	shedder  *shedder
-	requests *vitals.RequestMeter // nil without metrics
+	requests *metrics.RequestMeter // nil without metrics
 	spares   spares[http1Session]
 
 	shared    func() *sharedLimits
@@ -37,7 +37,7 @@ type httpService struct {
 func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
 	cfg := &s.cfg
 	limits := http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount}
-	var requests *vitals.RequestMeter
+	var requests *metrics.RequestMeter
 	if s.measured {
 		requests = seam.Open(w.Loop()).Requests()
 	}

@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -3,9 +3,9 @@ package server
 import (
 	"cmp"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

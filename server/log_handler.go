@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/rota/rota/internal/logqueue"
+	"github.com/rota/rota/internal/base/logqueue"
 )
 
 // NewLogHandler wraps next so that a record logged with a request's context, as by

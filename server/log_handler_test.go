@@ -11,7 +11,7 @@ import (
 	"testing"
 	"testing/slogtest"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/servertest"
 )

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"

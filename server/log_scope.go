@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rota/rota/internal/logqueue"
+	"github.com/rota/rota/internal/base/logqueue"
 )
 
 // logScope is what one request adds to log lines. Its goroutines share it and may outlive

@@ -3,8 +3,8 @@ package server
 import (
 	"fmt"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 var errNoTurn = fmt.Errorf("%w: a large message waited too long for its turn", budget.ErrExhausted)

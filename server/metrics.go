@@ -4,7 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open

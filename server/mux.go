@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/route"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/server/internal/route"
 )
 
 // Mux routes requests by the patterns of [http.ServeMux], such as

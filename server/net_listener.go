@@ -5,10 +5,10 @@ import (
 	"sync"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/blocking/netconn"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/netconn"
-	"github.com/rota/rota/internal/seam"
 	"github.com/rota/rota/reactor"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
 )

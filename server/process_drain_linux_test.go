@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestReloadClosesWhatCannotMoveGracefully(t *testing.T) {

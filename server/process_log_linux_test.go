@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 
@@ -40,7 +40,7 @@ func onPipe(t *testing.T, test func(*pipedSite)) {
 			go func() { s.exited <- cmd.Wait() }()
 			defer cmd.Process.Kill() //nolint:errcheck // it has usually exited
 			s.Eventually("it has started", func() bool {
-				_, err := s.command(control.Request{Command: control.Status})
+				_, err := s.command(controlsock.Request{Command: controlsock.Status})
 				return err == nil
 			})
 			test(s)

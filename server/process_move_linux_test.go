@@ -11,8 +11,8 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // onEachTransport runs test with a listener "http" on both drivers, and on a Unix socket.
@@ -199,7 +199,7 @@ func TestScalingDownMovesConnectionsToTheWorkersThatStay(t *testing.T) {
 		conns = append(conns, s.connect("http"))
 		used[conns[len(conns)-1].who().PID] = true
 	}
-	_, err := s.command(control.Request{Command: control.Scale, Workers: 1})
+	_, err := s.command(controlsock.Request{Command: controlsock.Scale, Workers: 1})
 	s.Must(err)
 	s.wantCleanExit(workers[1:]...)
 	for _, c := range conns {

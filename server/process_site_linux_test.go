@@ -16,9 +16,9 @@ import (
 	"testing"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 )
 
@@ -28,7 +28,7 @@ type processSite struct {
 	primary   *rig.Process
 	release   release
 	folder    string
-	cert      testcert.Cert
+	cert      certs.Cert
 }
 
 func named(names ...string) (listeners []releaseListener) {
@@ -52,7 +52,7 @@ func processPrepare(t *testing.T, r release) (*processSite, *exec.Cmd) {
 	t.Helper()
 	t.Parallel()
 	folder, err := os.MkdirTemp("", "rota") // a test's own has too long a name for a socket
-	s := &processSite{httpSite: &httpSite{Rig: &rig.Rig{T: t}}, release: r, folder: folder, cert: testcert.New(t, "test")}
+	s := &processSite{httpSite: &httpSite{Rig: &rig.Rig{T: t}}, release: r, folder: folder, cert: certs.New(t, "test")}
 	s.Must(err)
 	t.Cleanup(func() { os.RemoveAll(folder) })
 	s.cert.Write(t, s.path(certFile), s.path(keyFile))
@@ -122,12 +122,12 @@ func (s *processSite) connectTCP(listener string) *httpWire {
 	return s.connect(listener).wantEcho()
 }
 
-func (s *processSite) command(request control.Request) (cluster.Status, error) {
-	return control.Ask[cluster.Status](s.Context(), s.path(controlFile), request)
+func (s *processSite) command(request controlsock.Request) (cluster.Status, error) {
+	return controlsock.Ask[cluster.Status](s.Context(), s.path(controlFile), request)
 }
 
 func (s *processSite) tryReload() error {
-	_, err := s.command(control.Request{Command: control.Reload})
+	_, err := s.command(controlsock.Request{Command: controlsock.Reload})
 	return err
 }
 
@@ -139,7 +139,7 @@ func (s *processSite) reload() {
 // workers returns the PIDs of those in a state.
 func (s *processSite) workers(state cluster.WorkerState) (pids []int) {
 	s.Helper()
-	status, err := s.command(control.Request{Command: control.Status})
+	status, err := s.command(controlsock.Request{Command: controlsock.Status})
 	s.Must(err)
 	for _, w := range status.Workers {
 		if w.State == state {

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/valyala/bytebufferpool"
 
-	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 // Bytes sends a whole response. A Content-Type in the header takes precedence

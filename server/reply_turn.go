@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 // mostReplySizes bounds the routes and paths that a server remembers.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -7,11 +7,11 @@ import (
 	"net/url"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/route"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/route"
 )
 
 // request is the state behind a [Request]. An HTTP/1 session reuses it for each of its requests.
@@ -22,7 +22,7 @@ type request struct {
 	loop      *scheduler.Loop
 	task      *scheduler.Task
 	match     route.Match[HandlerFunc]
-	timeline  vitals.Timeline
+	timeline  metrics.Timeline
 	handles
 
 	method, path, rawQuery, host []byte // path is escaped

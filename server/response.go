@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/reactor"
 )
 

@@ -6,8 +6,8 @@ package server
 import (
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 // runAhead counts such bytes, for one request and in the memory budget. It is safe from any goroutine.

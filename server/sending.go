@@ -9,8 +9,8 @@ import (
 	"net/http"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/semaphore"
 )
 

@@ -7,11 +7,11 @@ import (
 	"sync"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/logqueue"
-	"github.com/rota/rota/internal/route"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/route"
 )
 
 // Server is a set of listeners and their handlers. It runs once.

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 )
@@ -47,6 +47,6 @@ func (s *Server) boundingOffload(onStart hook) hook {
 func (s *Server) newSharedLimits() *sharedLimits {
 	connections := min(seam.Open(s.cluster).MaxConnections(), 1<<29) // so that the sum fits
 	streams := max(connections, leastFurtherStreams)
-	goroutines, _ := semaphore.New(semaphore.Config{Name: vitals.HandlerGoroutines, Limit: cmp.Or(s.cfg.MaxGoroutines, connections+streams)}) // it is positive
+	goroutines, _ := semaphore.New(semaphore.Config{Name: metrics.HandlerGoroutines, Limit: cmp.Or(s.cfg.MaxGoroutines, connections+streams)}) // it is positive
 	return &sharedLimits{goroutines: goroutines, maxFurtherStreams: int64(streams)}
 }

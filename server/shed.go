@@ -6,10 +6,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/route"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/route"
 )
 
 // shedder refuses requests while its loop is overloaded.

@@ -8,9 +8,9 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/handoff"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/scheduler"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/route"
+	"github.com/rota/rota/server/internal/route"
 )
 
 // WorkerOf returns the worker that serves r, or nil if Rota does not. A handler that

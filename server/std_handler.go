@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/handoff"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -57,9 +57,9 @@ type stdExchange struct {
 	parent, ctx context.Context
 	cancel      context.CancelCauseFunc
 	pattern     atomic.Pointer[string]
-	queueing    vitals.Queueing // in GuardHTTP
-	body        *stdBody        // nil if there is none
-	stream      *http2Exchange  // nil on HTTP/1
+	queueing    metrics.Queueing // in GuardHTTP
+	body        *stdBody         // nil if there is none
+	stream      *http2Exchange   // nil on HTTP/1
 	out         handoff.Outbox
 	timeout     *timeout  // the innermost, or nil
 	ahead       runAhead  // what out holds beyond its size

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/wire/http1"
 )
 
 // stdHead is a response's head as it stood at WriteHeader.

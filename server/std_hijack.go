@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"net"
 
-	"github.com/rota/rota/internal/netconn"
+	"github.com/rota/rota/internal/blocking/netconn"
 	"github.com/rota/rota/reactor"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 
@@ -63,6 +63,6 @@ func TestListenAndServeTLSReturnsWhyItCannotServe(t *testing.T) {
 		if err := server.ListenAndServeTLS("127.0.0.1:no-such-service", certFile, keyFile, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
-		testcert.New(t, "localhost").Write(t, certFile, keyFile)
+		certs.New(t, "localhost").Write(t, certFile, keyFile)
 	}
 }

@@ -3,8 +3,8 @@ package server
 import (
 	"net/http"
 
-	"github.com/rota/rota/internal/handoff"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/blocking/handoff"
 )
 
 // stdOutput is an exchange as the reader of its box.

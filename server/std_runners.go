@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/crew"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/gopool"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // stdRunners runs a service's http.Handlers on goroutines, and brings their ends back to its loop.
 type stdRunners struct {
 	loop  *scheduler.Loop
-	crew  *crew.Crew
+	crew  *gopool.Crew
 	flush func() // sends the replies of those that were collected
 
 	mu    sync.Mutex
@@ -40,7 +40,7 @@ type stdRunners struct {
 }
 
 func newStdRunners(w *cluster.Worker) *stdRunners {
-	r := &stdRunners{loop: w.Loop().Loop, crew: crew.New(), flush: seam.Open(w.Loop()).FlushBatch}
+	r := &stdRunners{loop: w.Loop().Loop, crew: gopool.New(), flush: seam.Open(w.Loop()).FlushBatch}
 	context.AfterFunc(w.Draining(), r.crew.Disband)
 	return r
 }

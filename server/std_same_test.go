@@ -14,7 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rota/rota/internal/property"
+	"github.com/rota/rota/internal/testing/property"
 )
 
 const stdExpect = "Expect: 100-continue"

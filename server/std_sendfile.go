@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 // leastSendfile is the size from which sendfile repays the system calls that set it up.

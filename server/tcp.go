@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/reactor"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 

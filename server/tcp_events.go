@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

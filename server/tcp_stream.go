@@ -7,8 +7,8 @@ import (
 	"io"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -42,7 +42,7 @@ func (c *Conn[S]) Stream() backpressure.Duplex[[]byte] {
 type connStream[S any] struct {
 	conn       *Conn[S]
 	session    *tcpSession[S] // nil once Open has returned
-	arrivals   await.Signal
+	arrivals   cond.Signal
 	lent       bool
 	timedOut   bool
 	wasSending bool // at the last timeout, so the quiet since may be short

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // timeoutGrace lets a handler that heeds its context return, or send an answer of its own, and so keep its connection.

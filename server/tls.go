@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
 )
@@ -17,7 +17,7 @@ import (
 // tlsSite serves the mux over HTTPS, and on a second listener without TLS.
 type tlsSite struct {
 	*httpSite
-	cert  testcert.Cert
+	cert  certs.Cert
 	plain *cluster.Listener
 	wait  func() error
 }
@@ -27,7 +27,7 @@ func tlsStart(r *rig.Rig, cfg server.Config, setUp func(*tlsSite, *tls.Config)) 
 	r.Helper()
 	cfg.Workers, cfg.Driver, cfg.Logger = max(cfg.Workers, 1), reactor.Driver(r.Driver), r.Logger
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &tlsSite{httpSite: &httpSite{Rig: r, mux: server.NewMux(), srv: server.New(cfg), cancel: cancel}, cert: testcert.New(r, "test")}
+	s := &tlsSite{httpSite: &httpSite{Rig: r, mux: server.NewMux(), srv: server.New(cfg), cancel: cancel}, cert: certs.New(r, "test")}
 	s.mux.Handle("/hello", httpHello)
 	s.mux.Handle("/echo", httpEcho)
 	secure := s.cert.Server()

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 
@@ -39,7 +39,7 @@ func TestBothKindsOfHandlerSeeTheHandshakeAndTheClientsCertificate(t *testing.T)
 		return fmt.Sprintln(state.ServerName, state.NegotiatedProtocol, state.VerifiedChains[0][0].Subject.CommonName)
 	}
 	rig.Each(t, func(r *rig.Rig) {
-		device := testcert.New(r, "device-7")
+		device := certs.New(r, "device-7")
 		s := tlsStart(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
 			cfg.ClientAuth, cfg.ClientCAs = tls.RequireAndVerifyClientCert, device.Pool
 			s.mux.Handle("/loop", func(w *server.Response, r *server.Request) error { return w.Text(200, describe(r.TLS())) })

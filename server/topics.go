@@ -11,10 +11,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/bus"
-	primary "github.com/rota/rota/internal/link"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/ipc/bus"
+	primary "github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/scheduler"
 )
 

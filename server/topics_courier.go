@@ -6,10 +6,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/scheduler"
 )
 

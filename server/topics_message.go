@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/http1"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/wire/http1"
 )
 
 // sharedSize is the size from which subscribers share a message. A smaller one is

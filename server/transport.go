@@ -5,7 +5,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )

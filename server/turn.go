@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/seam"
-	"github.com/rota/rota/internal/vitals"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 )
@@ -30,7 +30,7 @@ const (
 
 var (
 	// turns shares out half of the budget, first come first served.
-	turns, _ = semaphore.New(semaphore.Config{Name: vitals.LargeMessages, Limit: 1, Queue: math.MaxInt, Timeout: turnTimeout})
+	turns, _ = semaphore.New(semaphore.Config{Name: metrics.LargeMessages, Limit: 1, Queue: math.MaxInt, Timeout: turnTimeout})
 	// inTurn is the size of the messages whose turn has begun.
 	inTurn atomic.Int64
 )

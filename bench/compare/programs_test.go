@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // TestRowsHaveEveryFigure runs small versions of rows, and those that need another program.

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/benchreport"
+	"github.com/rota/rota/cmd/rota/internal/benchreport"
 )
 
 // missedStatus is not 2, with which Go ends a program that has crashed.

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/benchreport"
+	"github.com/rota/rota/cmd/rota/internal/benchreport"
 )
 
 func benchCompareCommand() *cobra.Command {

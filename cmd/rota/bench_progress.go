@@ -7,7 +7,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/benchreport"
+	"github.com/rota/rota/cmd/rota/internal/benchreport"
 )
 
 // progressLine is the last line of a terminal, drawn over and over. It uses no escape sequence, which not every terminal knows.

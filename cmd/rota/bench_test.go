@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/rota/rota/bench"
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // serve runs net/http, which shares no code with the generator, and returns its URL.
@@ -202,7 +202,7 @@ func TestBenchComparesTwoSavedRuns(t *testing.T) {
 
 func TestBenchSpeaksEachProtocolOfTheDemo(t *testing.T) {
 	t.Chdir(t.TempDir())
-	testcert.New(t, "localhost").Write(t, "cert.pem", "key.pem")
+	certs.New(t, "localhost").Write(t, "cert.pem", "key.pem")
 	p := startDemo(t, "--https", anyPort, "--cert", "cert.pem", "--key", "key.pem", "--echo", anyPort)
 	for _, args := range [][]string{
 		{p.address("http") + "/plaintext", "--pipeline", "8"},
@@ -221,7 +221,7 @@ func TestBenchSpeaksEachProtocolOfTheDemo(t *testing.T) {
 
 func TestBenchPresentsAClientCertificate(t *testing.T) {
 	t.Chdir(t.TempDir())
-	identity := testcert.New(t, "client")
+	identity := certs.New(t, "client")
 	identity.Write(t, "cert.pem", "key.pem")
 	writeFile(t, "both.pem", readFile(t, "cert.pem")+readFile(t, "key.pem"))
 	site := httptest.NewUnstartedServer(http.HandlerFunc(answerOK))

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
+	"github.com/rota/rota/internal/ipc/controlsock"
 )
 
 // statusTimeout is for a primary that is frozen. A reload has the service's own timeouts.
@@ -24,7 +24,9 @@ const statusTimeout = 10 * time.Second
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "Show each worker of a running service", Args: cobra.NoArgs}
-	return controlling(cmd, func([]string) (control.Request, error) { return control.Request{Command: control.Status}, nil })
+	return controlling(cmd, func([]string) (controlsock.Request, error) {
+		return controlsock.Request{Command: controlsock.Status}, nil
+	})
 }
 
 func reloadCommand() *cobra.Command {
@@ -33,26 +35,28 @@ func reloadCommand() *cobra.Command {
 		Long: `Replace a service's workers with the binary that is now on disk, and return once the new ones serve.
 If they fail to start, the old ones serve on, and the command fails with the reason.`,
 	}
-	return controlling(cmd, func([]string) (control.Request, error) { return control.Request{Command: control.Reload}, nil })
+	return controlling(cmd, func([]string) (controlsock.Request, error) {
+		return controlsock.Request{Command: controlsock.Reload}, nil
+	})
 }
 
 func scaleCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "scale N", Short: "Change the number of a service's worker processes"}
-	return controlling(cmd, func(args []string) (control.Request, error) {
+	return controlling(cmd, func(args []string) (controlsock.Request, error) {
 		var workers count
 		// Whoever writes "+2" wants two more, and not two in all.
 		if len(args) != 1 || strings.Contains(args[0], "+") || workers.Set(args[0]) != nil {
-			return control.Request{}, errors.New("write the number of workers, as in 'rota scale 4'")
+			return controlsock.Request{}, errors.New("write the number of workers, as in 'rota scale 4'")
 		}
-		return control.Request{Command: control.Scale, Workers: int(workers)}, nil
+		return controlsock.Request{Command: controlsock.Scale, Workers: int(workers)}, nil
 	})
 }
 
 // controlling makes cmd send a request to a service, and print its status.
-func controlling(cmd *cobra.Command, parse func(args []string) (control.Request, error)) *cobra.Command {
+func controlling(cmd *cobra.Command, parse func(args []string) (controlsock.Request, error)) *cobra.Command {
 	var pid count
 	flags := cmd.Flags()
-	path := flags.String("control", "", "the `path` of the service's control socket (default $"+control.Variable+", or else the only service of this user)")
+	path := flags.String("control", "", "the `path` of the service's control socket (default $"+controlsock.Variable+", or else the only service of this user)")
 	flags.Var(&pid, "pid", "the primary's PID, if several services are running")
 	asJSON := flags.Bool("json", false, "print JSON, and not a table")
 	cmd.MarkFlagsMutuallyExclusive("control", "pid")
@@ -80,18 +84,18 @@ func controlling(cmd *cobra.Command, parse func(args []string) (control.Request,
 	return cmd
 }
 
-func ask(ctx context.Context, path string, pid int, request control.Request) (_ cluster.Status, err error) {
-	if path = strings.TrimSpace(cmp.Or(path, os.Getenv(control.Variable))); path == "" || pid != 0 {
-		if path, err = control.Find(pid); err != nil {
+func ask(ctx context.Context, path string, pid int, request controlsock.Request) (_ cluster.Status, err error) {
+	if path = strings.TrimSpace(cmp.Or(path, os.Getenv(controlsock.Variable))); path == "" || pid != 0 {
+		if path, err = controlsock.Find(pid); err != nil {
 			return cluster.Status{}, err
 		}
 	}
-	if request.Command == control.Status {
+	if request.Command == controlsock.Status {
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, statusTimeout)
 		defer cancel()
 	}
-	return control.Ask[cluster.Status](ctx, path, request)
+	return controlsock.Ask[cluster.Status](ctx, path, request)
 }
 
 func printStatus(out io.Writer, status cluster.Status) error {

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestStatusShowsEachWorkerAsATableOrAsJSON(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/demo"
+	"github.com/rota/rota/cmd/rota/internal/demo"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/observe"
 	"github.com/rota/rota/reactor"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rota/rota/internal/doctor"
+	"github.com/rota/rota/cmd/rota/internal/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestDoctorNamesTheBlockedWorkerProcessAndSavesItsProfiles(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/rota/rota/internal/doctor"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/cmd/rota/internal/doctor"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestEchoReturnsAll32MiBToAClientThatHalfCloses(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/browser"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/browser"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // The scenarios share one browser, which takes longer to start than any of them to run.

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // host is a place of a test's own, so that its commands can find no service but those that it starts.

@@ -5,15 +5,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // startSecureDemo also serves HTTPS, and HTTP/2 without TLS.
 func startSecureDemo(t *testing.T) (p *process, url, certFile string) {
 	t.Helper()
 	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	testcert.New(t, "localhost").Write(t, certFile, keyFile)
+	certs.New(t, "localhost").Write(t, certFile, keyFile)
 	p = startDemo(t, "--h2c", "--https", anyPort, "--cert", certFile, "--key", keyFile)
 	return p, "https://" + p.address("https"), certFile
 }

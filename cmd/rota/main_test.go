@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"github.com/gobwas/ws/wsutil"
 
 	"github.com/rota/rota/examples/internal/serve"
-	"github.com/rota/rota/internal/browser"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/browser"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestTwoGuestsChatInChromiumAndMarkupStaysText(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/examples/internal/serve"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rota/rota/examples/internal/serve"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestPipelinedCommandsAreAnsweredUpToAMalformedOne(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/rota/rota/examples/internal/serve"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 

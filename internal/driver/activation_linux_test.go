@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 const addressesVariable = "ROTA_TEST_PASSED_ADDRESSES"

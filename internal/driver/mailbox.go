@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/internal/list"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // Mailbox is the waiting half of a [Poller] whose events come from goroutines.

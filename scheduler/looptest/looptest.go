@@ -21,8 +21,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/internal/resource"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/tracking"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -96,7 +96,7 @@ func Run(t testing.TB, loop Loop, body func(*scheduler.Task) error) {
 	case <-returned:
 	}
 	if !closesWithin(grace, ended) {
-		if alive := tracker.Alive(); len(alive) > 0 && alive[0].Kind == resource.Untracked.String() {
+		if alive := tracker.Alive(); len(alive) > 0 && alive[0].Kind == tracking.Untracked.String() {
 			t.Errorf("leak: %v; to see what it is, call Watch first", alive[0])
 		}
 		stop()

@@ -19,8 +19,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/scheduler/looptest"
@@ -225,7 +225,7 @@ func serve(u *userTest, r *rig.Rig, h server.Handler, paths ...string) {
 			return nil
 		},
 	})
-	cert := testcert.New(r, "localhost")
+	cert := certs.New(r, "localhost")
 	plain, secure := srv.HTTP(servertest.AnyPort, h), srv.HTTPS(servertest.AnyPort, h, cert.Server())
 	servertest.Start(u, srv)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: cert.Client(), ForceAttemptHTTP2: true}}

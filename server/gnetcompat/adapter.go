@@ -9,7 +9,7 @@ import (
 	"github.com/panjf2000/gnet/v2"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/server"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/panjf2000/gnet/v2"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/gnetcompat"

@@ -11,8 +11,8 @@ import (
 	"github.com/panjf2000/gnet/v2"
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
 
-	"github.com/rota/rota/internal/await"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -99,7 +99,7 @@ func (l *eventLoop) crowded() bool { return l.queuedBytes.Load() > int64(l.adapt
 
 // awaitQueued returns once the calls that are queued now have run, or t is cancelled.
 func (l *eventLoop) awaitQueued(t *scheduler.Task) error {
-	var signal await.Signal
+	var signal cond.Signal
 	reached := false
 	seam.Open(l.rota.Loop).Deliver(seam.Func(func() {
 		reached = true

@@ -5,9 +5,9 @@ import (
 	"io"
 	"sync"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 var errReadOffLoop = errors.New("gnetcompat: only a connection's own loop can read its input: copy the bytes in OnTraffic, or call Wake")

@@ -21,7 +21,7 @@ import (
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
 	"github.com/panjf2000/gnet/v2/pkg/logging"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server/gnetcompat"
 )
 

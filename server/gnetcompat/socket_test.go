@@ -10,7 +10,7 @@ import (
 	"github.com/panjf2000/gnet/v2"
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
 
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server/gnetcompat"
 )
 

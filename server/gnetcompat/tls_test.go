@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/gnetcompat"
@@ -16,7 +16,7 @@ import (
 
 func TestHandlerSeesPlainTextOverTLS(t *testing.T) {
 	rig.Each(t, func(r *rig.Rig) {
-		cert, h := testcert.New(r, "test"), hooks{traffic: asyncEcho}.recording()
+		cert, h := certs.New(r, "test"), hooks{traffic: asyncEcho}.recording()
 		adapter := gnetcompat.New(h, gnetcompat.Config{})
 		srv := server.New(server.Config{Workers: 1, Driver: reactor.Driver(r.Driver), Logger: r.Logger})
 		ln := srv.TLS("127.0.0.1:0", adapter.Service(), cert.Server())

@@ -7,7 +7,7 @@ import (
 
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
 
-	"github.com/rota/rota/internal/buffer"
+	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/reactor"
 )
 

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
 	"github.com/rota/rota/server"
 )
 
@@ -48,7 +48,7 @@ func SiteOf(t testing.TB, ln *cluster.Listener) *Site {
 // HTTPS serves h over TLS, with a new certificate. The site's client speaks HTTP/2.
 func HTTPS(t testing.TB, h server.Handler) *Site {
 	t.Helper()
-	srv, cert := newServer(t), testcert.New(t, "localhost")
+	srv, cert := newServer(t), certs.New(t, "localhost")
 	ln := srv.HTTPS(AnyPort, h, cert.Server())
 	Start(t, srv)
 	return newSite(t, "https://"+ln.Addr().String(), &http.Transport{TLSClientConfig: cert.Client(), ForceAttemptHTTP2: true})

@@ -10,7 +10,7 @@ import (
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"

@@ -10,7 +10,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/rota/rota/internal/driver/sim"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // FuzzFrames checks that a server answers the same however its input is cut, and only with valid frames.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/rota/rota/internal/http1"
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/server"
 )
 

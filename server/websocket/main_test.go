@@ -21,8 +21,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/rig"
-	"github.com/rota/rota/internal/testcert"
+	"github.com/rota/rota/internal/testing/certs"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/websocket"
@@ -87,7 +87,7 @@ func (u setup) start(r *rig.Rig) *site {
 	srv := server.New(u.config)
 	listen := srv.HTTP
 	if u.secure {
-		cert := testcert.New(r, "test")
+		cert := certs.New(r, "test")
 		s.tls = cert.Client()
 		listen = func(address string, h server.Handler) *cluster.Listener { return srv.HTTPS(address, h, cert.Server()) }
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rota/rota/internal/setting"
+	"github.com/rota/rota/internal/base/setting"
 )
 
 // site is an origin, or a pattern for some. Its host has a port unless that is the scheme's own.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/rota/rota/internal/buffer"
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/reactor"
 )
 

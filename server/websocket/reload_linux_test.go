@@ -14,8 +14,8 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/control"
-	"github.com/rota/rota/internal/rig"
+	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 // sendUntilClosed sends 100 messages a second, and acts on the Close frame as late as a client 50 ms away would seem to.
@@ -58,7 +58,7 @@ func TestReloadHandlesEachMessageSentBeforeTheClientSawTheClose(t *testing.T) {
 			sent.Store(c.LocalAddr().String(), fmt.Sprint(n, ", then ", err))
 		})
 	}
-	_, err = control.Ask[cluster.Status](t.Context(), socket, control.Request{Command: control.Reload})
+	_, err = controlsock.Ask[cluster.Status](t.Context(), socket, controlsock.Request{Command: controlsock.Reload})
 	s.Must(err)
 	clients.Wait()
 	for address, want := range sent.Range {

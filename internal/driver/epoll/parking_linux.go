@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rota/rota/internal/seam"
+	"github.com/rota/rota/internal/base/seam"
 )
 
 // A loop that never parks delays other goroutines' network I/O by 10 ms or more,

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rota/rota/internal/budget"
+	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/list"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 // source is a stream or a port.

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/setting"
 )
 
 const ringVariable = "ROTA_IO_URING"

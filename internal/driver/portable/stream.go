@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/internal/budget"
-	"github.com/rota/rota/internal/buffer"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/rota/rota/internal/budget"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/budget"
 )
 
 type poller struct {

@@ -1,0 +1,62 @@
+package fdpass
+
+import (
+	"net/netip"
+	"reflect"
+	"testing"
+	"time"
+)
+
+// A primary outlives many releases. If these bytes change, package link needs a new version.
+var (
+	sampleParcel = Parcel{
+		Kind: Moved, Listener: 2, ReadTimeout: 300 * time.Millisecond, Unread: []byte("GET"),
+		Remote: netip.MustParseAddrPort("192.0.2.1:258"), Local: netip.MustParseAddrPort("[::1]:80"),
+	}
+	sampleReport = Report{Connections: 300, Room: []int{0, 5}}
+)
+
+const (
+	parcelBytes = "\x01\x02\xac\x02" + "\x06\xc0\x00\x02\x01\x02\x01" +
+		"\x12\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\x50\x00" + "\x03GET"
+	reportBytes = "\xac\x02\x02\x00\x05"
+)
+
+func expectSame[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, want %#v", got, want)
+	}
+}
+
+func TestRecordsOfVersion1(t *testing.T) {
+	expectSame(t, string(sampleParcel.append(nil)), parcelBytes)
+	expectSame(t, string(sampleReport.append(nil)), reportBytes)
+	expectSame(t, []Kind{Accepted, Moved, Listening}, []Kind{0, 1, 2})
+	for _, future := range []string{"", "\x07further fields"} {
+		p, parcelErr := parseParcel([]byte(parcelBytes + future))
+		r, reportErr := parseReport([]byte(reportBytes + future))
+		expectSame(t, p, sampleParcel)
+		expectSame(t, r, sampleReport)
+		expectSame(t, []error{parcelErr, reportErr}, []error{nil, nil})
+	}
+}
+
+func TestShortTimeoutDoesNotBecomeNone(t *testing.T) {
+	p, err := parseParcel((&Parcel{ReadTimeout: time.Microsecond}).append(nil))
+	expectSame(t, p, Parcel{ReadTimeout: time.Millisecond})
+	expectSame(t, err, nil)
+}
+
+func TestTruncatedRecordsAreErrors(t *testing.T) {
+	for n := range len(parcelBytes) {
+		if _, err := parseParcel([]byte(parcelBytes[:n])); err == nil {
+			t.Errorf("%d bytes passed for a parcel", n)
+		}
+	}
+	for _, text := range []string{"", reportBytes[:1], reportBytes[:4], "\x00\xff\xff\xff\xff\x7f", "\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00"} {
+		if _, err := parseReport([]byte(text)); err == nil {
+			t.Errorf("%q passed for a report", text)
+		}
+	}
+}

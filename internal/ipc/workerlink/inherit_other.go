@@ -1,0 +1,6 @@
+//go:build !linux
+
+package workerlink
+
+// IsWorker reports false: only Linux has process mode.
+func IsWorker() bool { return false }

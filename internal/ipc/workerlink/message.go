@@ -1,0 +1,106 @@
+// Package workerlink is the conversation between a primary and a worker process, which may be of different releases.
+//
+// A frame is two big-endian 32-bit lengths, a JSON header, and a body. That, the descriptors that a
+// worker inherits, and Hello's two versions never change. Readers ignore fields that they do not know,
+// so a release may add any that an older one can do without; other changes need a new version, which
+// also covers the packets of package ferry.
+package workerlink
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rota/rota/internal/ipc/bus"
+)
+
+// The versions that this release speaks.
+const (
+	OldestVersion = 1
+	NewestVersion = 1
+)
+
+// Message has one of its fields set.
+type Message struct {
+	// From a worker, in this order. Beats go on from Ready to Ended.
+	Hello *Hello `json:"hello,omitempty"`
+	Ready *Beat  `json:"ready,omitempty"`
+	Beat  *Beat  `json:"beat,omitempty"`
+	Leave bool   `json:"leave,omitempty"` // its program asks for a stop
+	Ended *Ended `json:"ended,omitempty"`
+
+	// From the primary.
+	Welcome    *Welcome `json:"welcome,omitempty"`
+	Size       int      `json:"size,omitempty"`
+	TicketKeys [][]byte `json:"ticket_keys,omitempty"`
+	Unready    bool     `json:"unready,omitempty"` // a stop is coming
+	Retire     *Retire  `json:"retire,omitempty"`
+	Stop       bool     `json:"stop,omitempty"`
+	Hurry      bool     `json:"hurry,omitempty"` // Stop, with little time
+}
+
+// Hello introduces a worker.
+type Hello struct {
+	Oldest    int           `json:"oldest"`
+	Newest    int           `json:"newest"`
+	Listeners []Listener    `json:"listeners"`
+	Patience  time.Duration `json:"patience"` // the longest that its stop can take
+}
+
+// Listener is an address that a worker serves.
+type Listener struct {
+	Address string `json:"address"`
+	Movable bool   `json:"movable,omitempty"` // it takes connections that another worker has served
+}
+
+// Version returns the newest version that both sides speak.
+func (h *Hello) Version() (int, error) {
+	version := min(h.Newest, NewestVersion)
+	if version < max(h.Oldest, OldestVersion) {
+		return 0, fmt.Errorf("it speaks versions %d to %d of the worker protocol, and the primary %d to %d: restart the service instead",
+			h.Oldest, h.Newest, OldestVersion, NewestVersion)
+	}
+	return version, nil
+}
+
+// Welcome answers Hello.
+type Welcome struct {
+	Version    int           `json:"version"`
+	ID         int           `json:"id"`
+	Size       int           `json:"size"`
+	Generation int           `json:"generation"`
+	Bound      []Address     `json:"bound"` // by listener
+	BeatEvery  time.Duration `json:"beat_every"`
+	TicketKeys [][]byte      `json:"ticket_keys"` // the newest first
+}
+
+// Address is a bound one.
+type Address struct {
+	Network string `json:"network"`
+	Name    string `json:"name"`
+}
+
+// Beat is a worker's state.
+type Beat struct {
+	Lag    time.Duration `json:"lag"`
+	Stuck  bool          `json:"stuck,omitempty"` // its loop has not polled since the last one
+	Memory int64         `json:"memory"`
+}
+
+// Retire tells a worker to drain while others serve on.
+type Retire struct {
+	Movable []bool `json:"movable"` // by listener
+}
+
+// Ended is the result of a worker's run.
+type Ended struct {
+	Problem  string `json:"problem,omitempty"`
+	TimedOut bool   `json:"timed_out,omitempty"`
+}
+
+// header is a message, a letter or an answer.
+type header struct {
+	Message
+	Serial uint64      `json:"serial,omitempty"`
+	Letter *bus.Letter `json:"letter,omitempty"`
+	Answer *bus.Answer `json:"answer,omitempty"`
+}

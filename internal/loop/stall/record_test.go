@@ -1,0 +1,30 @@
+package stall
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rota/rota/internal/metrics"
+)
+
+func TestAStackThatIsCapturedLateIsLoggedOnceWhileTheStallGoesOn(t *testing.T) {
+	var log strings.Builder
+	var meter metrics.LoopMeter
+	var r Record
+	meter.Init(time.Now())
+	r.init(&meter, slog.New(slog.NewTextHandler(&log, nil)))
+	e, s := r.open(metrics.Blocked, 0), &suspect{seenAt: patience}
+	for _, look := range []struct {
+		stack         string
+		ongoing       bool
+		lines, stacks int
+	}{{"", true, 1, 0}, {"", true, 1, 0}, {"main.hang", true, 2, 1}, {"main.hang", true, 2, 1}, {"main.hang", false, 3, 1}} {
+		s.stack.text = look.stack
+		r.update(e, s, look.ongoing)
+		if got := log.String(); strings.Count(got, "\n") != look.lines || strings.Count(got, "stack=main.hang") != look.stacks {
+			t.Fatalf("after %+v the log is:\n%s", look, got)
+		}
+	}
+}

@@ -1,0 +1,149 @@
+// Package acceptor takes connections from a port on a loop: in bounded batches,
+// only while there is room, and with back-off when the system refuses.
+package acceptor
+
+import (
+	"net"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/scheduler"
+)
+
+const (
+	// Batch is the most that one turn accepts: enough that a busy loop's long
+	// turns do not slow a burst, few enough that a burst does not slow the loop.
+	Batch = 64
+	// finalSweep is the length of Linux's default backlog.
+	finalSweep = 4096
+
+	shortestBackOff = 5 * time.Millisecond
+	longestBackOff  = 250 * time.Millisecond
+)
+
+// Taker receives an acceptor's connections.
+type Taker interface {
+	// HasRoom is asked before each accept. After a no, call [Acceptor.Resume].
+	HasRoom() bool
+	Take(driver.Socket)
+}
+
+// Acceptor is loop-only, and keeps its loop alive until it is closed.
+type Acceptor struct {
+	loop    *scheduler.Loop
+	gate    driver.Gate // nil once closed
+	addr    net.Addr
+	taker   Taker
+	queued  bool // a batch is due, or the back-off is running
+	backOff time.Duration
+	failure rate.Sometimes
+	record  *tracking.Record
+}
+
+// Start takes over port, even if it fails.
+func Start(loop *scheduler.Loop, poller driver.Poller, port driver.Port, taker Taker) (*Acceptor, error) {
+	a := &Acceptor{loop: loop, addr: port.Addr(), taker: taker, failure: rate.Sometimes{Interval: 10 * time.Second}}
+	var err error
+	a.gate, err = poller.Watch(port, func() {
+		if !a.queued {
+			seam.Open(loop).Call(a)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	seam.Open(loop).Ref(1)
+	a.record = seam.Open(loop).Resources().Begin(tracking.Listener, a.addr.String())
+	return a, nil
+}
+
+// Resume accepts again on the next turn.
+func (a *Acceptor) Resume() {
+	if !a.queued && a.gate != nil {
+		a.queued = true
+		seam.Open(a.loop).Pend(a)
+	}
+}
+
+// Run accepts one batch.
+func (a *Acceptor) Run() {
+	defer a.record.Enter().Leave()
+	a.queued = false
+	more, err := a.accept(Batch)
+	if more {
+		a.Resume()
+	}
+	if err == nil {
+		return
+	}
+	a.backOff = min(max(2*a.backOff, shortestBackOff), longestBackOff)
+	a.queued = true
+	a.loop.SetTimeout(a.backOff, a.Run).Unref()
+	a.failure.Do(func() {
+		a.loop.Logger().Error("cannot accept connections; retrying", "address", a.addr.String(), "error", err)
+	})
+}
+
+func (a *Acceptor) accept(limit int) (more bool, err error) {
+	for range limit {
+		if a.gate == nil || !a.taker.HasRoom() {
+			return false, nil
+		}
+		socket, err := a.gate.Accept()
+		if socket == nil {
+			return false, err
+		}
+		a.backOff = 0
+		a.taker.Take(socket)
+	}
+	return true, nil
+}
+
+// Sweep accepts those who are already waiting, as closing the port would reset them.
+func (a *Acceptor) Sweep() {
+	_, _ = a.accept(finalSweep) // there is no later to retry in
+}
+
+// Retire is Close that still takes the connections that the driver has accepted ahead.
+func (a *Acceptor) Retire() {
+	hoarder, ok := a.gate.(driver.Hoarder)
+	if !ok {
+		a.Close()
+		return
+	}
+	a.forgetGate()
+	for _, socket := range hoarder.Surrender() {
+		if a.taker.HasRoom() {
+			a.taker.Take(socket)
+		} else {
+			socket.Close()
+		}
+	}
+}
+
+// Close closes the port. Further calls do nothing.
+func (a *Acceptor) Close() error {
+	gate := a.gate
+	if gate == nil {
+		return nil
+	}
+	a.forgetGate()
+	return gate.Close()
+}
+
+// Abort is Close by a loop that is stopping.
+func (a *Acceptor) Abort() {
+	a.record.Abandon()
+	a.Close()
+}
+
+func (a *Acceptor) forgetGate() {
+	record := a.record
+	a.gate, a.record = nil, nil // a batch may still be queued
+	seam.Open(a.loop).Ref(-1)
+	record.End()
+}

@@ -1,0 +1,104 @@
+package tlsstream
+
+import (
+	"crypto/tls"
+	"net"
+
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/buffer"
+)
+
+// Stream is a [driver.Stream] of plain bytes, over one of TLS records. It is loop-only.
+type Stream struct {
+	driver.Stream
+	host   *Host
+	events driver.Events // nil once nothing more may be reported
+	wire   wire
+	tls    *tls.Conn            // nil if the handshake failed, and input is discarded
+	shake  *handshake           // nil once that is over
+	state  *tls.ConnectionState // made on first use
+
+	reading   bool // what the owner asked for
+	backlog   bool // crypto/tls may hold something to report, and no event will say so
+	peerEnded bool
+
+	out      buffer.Output // records
+	owed     int           // the plain bytes in out
+	blocked  bool          // the owner waits for Sent
+	sending  bool          // so does this stream, beneath
+	shutting bool          // close_notify is in out, or has left
+}
+
+// Wrap takes over beneath, and begins the handshake of the connection that role
+// makes. done gets its result, unless the stream is closed first. Until then nothing
+// may be sent; after a failure, only CloseWrite and Release.
+func (h *Host) Wrap(beneath driver.Stream, events driver.Events, role Role, done func(error)) *Stream {
+	s := &Stream{Stream: beneath, host: h, events: events, reading: true}
+	s.wire.local, s.wire.remote = beneath.LocalAddr(), beneath.RemoteAddr()
+	s.tls = role.conn(&s.wire)
+	beneath.SetEvents((*recordEvents)(s))
+	if s.shake = newHandshake(s, done); role.Client {
+		h.enqueue(s.shake)
+	}
+	s.updateReading()
+	return s
+}
+
+// Role is one side of a handshake.
+type Role struct {
+	Config *tls.Config
+	Client bool
+}
+
+func (r Role) conn(beneath net.Conn) *tls.Conn {
+	if r.Client {
+		return tls.Client(beneath, r.Config)
+	}
+	return tls.Server(beneath, r.Config)
+}
+
+// State returns what the handshake agreed, or nil if it has not succeeded.
+func (s *Stream) State() *tls.ConnectionState {
+	if s.state == nil && s.shake == nil && s.tls != nil {
+		s.state = new(s.tls.ConnectionState())
+	}
+	return s.state
+}
+
+// AwaitsPeer reports whether the next move in the handshake is the peer's.
+func (s *Stream) AwaitsPeer() bool { return s.shake != nil && s.shake.stage == awaitingPeer }
+
+// SetEvents implements [driver.Stream].
+func (s *Stream) SetEvents(events driver.Events) { s.events = events }
+
+// Release implements [driver.Stream].
+func (s *Stream) Release(reset bool) {
+	s.events = nil
+	s.giveUpHandshake()
+	s.out.Skip(s.out.Len())
+	s.Stream.Release(reset)
+}
+
+func (s *Stream) fail(err error) {
+	if events := s.events; events != nil {
+		s.events = nil
+		events.Failed(err)
+	}
+}
+
+func (s *Stream) later(fn func()) { seam.Open(s.host.loop).Pend(seam.Func(fn)) }
+
+// recordEvents is a Stream as the owner of the one beneath.
+type recordEvents Stream
+
+func (e *recordEvents) Failed(err error) {
+	s := (*Stream)(e)
+	if s.shutting && s.blocked { // only close_notify was lost; see CloseWrite
+		s.out.Skip(s.out.Len())
+		if e.Sent(0); s.peerEnded {
+			return
+		}
+	}
+	s.fail(err)
+}
