@@ -2,6 +2,7 @@ package rota
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -29,5 +30,63 @@ func TestServerLinksNoMetricsCommandLineOrPeer(t *testing.T) {
 func TestModuleHasNoReplacementWhichGoInstallWouldRefuse(t *testing.T) {
 	if text := goCommand(t, "mod", "edit", "-print"); strings.Contains(text, "=>") {
 		t.Error(text)
+	}
+}
+
+// layers lists the folders from the lowest up. A package belongs to the longest folder that holds it, and
+// imports only from that folder and from lower layers. docs/architecture.md draws the same.
+var layers = [][]string{
+	{"internal/base"},
+	{"internal/wire", "internal/metrics"},
+	{"internal/loop"},
+	{"scheduler"},
+	{"internal/driver"},
+	{"internal/loopio"},
+	{"semaphore", "backpressure"},
+	{"reactor"},
+	{"internal/ipc", "internal/blocking"},
+	{"cluster"},
+	{"server"},
+	{"observe", "bench"},
+	{"cmd", "examples"},
+}
+
+const modulePath = "github.com/rota/rota/"
+
+func layerOf(pkg string) (folder string, height int) {
+	for i, folders := range layers {
+		for _, f := range folders {
+			if strings.HasPrefix(pkg+"/", modulePath+f+"/") && len(f) > len(folder) {
+				folder, height = f, i
+			}
+		}
+	}
+	return folder, height
+}
+
+func TestImportsPointDownward(t *testing.T) {
+	const forTests = modulePath + "internal/testing/"
+	helpers := []string{modulePath + "server/servertest", modulePath + "examples/internal/serve"}
+	for _, system := range []string{"linux", "darwin", "windows"} {
+		t.Setenv("GOOS", system)
+		for line := range strings.Lines(goCommand(t, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
+			pkg, imports, _ := strings.Cut(line, " ")
+			if !strings.HasPrefix(pkg, modulePath) || strings.HasPrefix(pkg, forTests) {
+				continue
+			}
+			folder, height := layerOf(pkg)
+			if folder == "" {
+				t.Errorf("%s is in no layer", pkg)
+			}
+			for _, imported := range strings.Fields(imports) {
+				theirs, theirHeight := layerOf(imported)
+				switch {
+				case strings.HasPrefix(imported, forTests) && !slices.Contains(helpers, pkg):
+					t.Errorf("%s imports %s, which is for tests", pkg, imported)
+				case theirs != "" && theirs != folder && theirHeight >= height:
+					t.Errorf("on %s, %s imports %s, which is not below it", system, pkg, imported)
+				}
+			}
+		}
 	}
 }
