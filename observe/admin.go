@@ -21,6 +21,7 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
 	"github.com/rota/rota/observe/internal/dashboard"
 	"github.com/rota/rota/server"
 )
@@ -112,7 +113,7 @@ func (a *Admin) Listen(address string) (net.Addr, error) {
 	if a.closed {
 		return nil, http.ErrServerClosed
 	}
-	ln, err := driver.Bind(at)
+	ln, err := listen.Bind(at)
 	if err != nil {
 		return nil, err
 	}

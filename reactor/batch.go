@@ -17,7 +17,7 @@ const batchTime = 250 * time.Microsecond
 type batch struct {
 	conns   []*Conn
 	due     time.Duration
-	parcels [driver.Batch]driver.Parcel
+	writes  [driver.Batch]driver.Write
 	senders [driver.Batch]*Conn
 }
 
@@ -27,7 +27,7 @@ func (c *Conn) flushSoon() {
 	b := &l.batch
 	switch {
 	case c.is(batched):
-	case c.hasParcel():
+	case c.batchable():
 		c.state |= batched
 		b.conns = append(b.conns, c)
 	default:
@@ -43,7 +43,7 @@ func (l *Loop) flushIfDue() {
 	}
 }
 
-func (c *Conn) hasParcel() bool { return c.output.InOnePiece() && !c.is(sending|closed) }
+func (c *Conn) batchable() bool { return c.output.InOnePiece() && !c.is(sending|closed) }
 
 func (l *Loop) flushBatch() {
 	b := &l.batch
@@ -64,20 +64,20 @@ func (l *Loop) flushBatch() {
 func (b *batch) send(batcher driver.Batcher) {
 	n := 0
 	for _, c := range b.conns {
-		if c.hasParcel() {
-			b.senders[n], b.parcels[n].To = c, c.stream
-			b.parcels[n].Last = c.is(ending) && !c.is(leaving)
-			c.output.Peek(b.parcels[n].Bytes[:0])
+		if c.batchable() {
+			b.senders[n], b.writes[n].To = c, c.stream
+			b.writes[n].Last = c.is(ending) && !c.is(leaving)
+			c.output.Peek(b.writes[n].Bytes[:0])
 			n++
 		}
 	}
-	batcher.SendEach(b.parcels[:n])
+	batcher.SendEach(b.writes[:n])
 	for i, c := range b.senders[:n] {
-		p := &b.parcels[i]
+		p := &b.writes[i]
 		c.sent(c.noteSend(p.Sent, len(p.Bytes[0]), p.Err))
 	}
 	clear(b.senders[:n])
-	clear(b.parcels[:n])
+	clear(b.writes[:n])
 }
 
 // flushAll sends what every connection has queued.

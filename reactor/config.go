@@ -1,6 +1,7 @@
 package reactor
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -9,8 +10,6 @@ import (
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/driver"
-	_ "github.com/rota/rota/internal/driver/epoll"    // registers itself
-	_ "github.com/rota/rota/internal/driver/portable" // registers itself
 )
 
 // Driver names a way of doing I/O, in any letter case.
@@ -79,14 +78,9 @@ func (cfg Config) withDefaults() (Config, driver.Network, error) {
 }
 
 func (d Driver) network() (driver.Network, error) {
-	name := strings.ToLower(strings.TrimSpace(string(d)))
-	if name == "" {
-		if name = string(Epoll); driver.Lookup(name) == nil {
-			name = string(Portable)
-		}
-	}
-	if network := driver.Lookup(name); network != nil {
+	name := cmp.Or(Driver(strings.ToLower(strings.TrimSpace(string(d)))), defaultDriver)
+	if network := cmp.Or(drivers[name], driver.Lookup(string(name))); network != nil {
 		return network, nil
 	}
-	return nil, fmt.Errorf("unknown driver %q: this system has %s", string(d), strings.Join(driver.Names(), " and "))
+	return nil, fmt.Errorf("unknown driver %q: this system has %s", string(d), driverNames)
 }

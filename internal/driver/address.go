@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// Systemd is the [Address.Network] of a socket that systemd passed, whose Name is its FileDescriptorName.
+const Systemd = "systemd"
+
 // Address is a place to listen on or dial, in the terms of package net.
 type Address struct {
 	Network, Name string
@@ -41,11 +44,11 @@ func parseAddress(text string) (Address, error) {
 		}
 		return Address{Network: "unix", Name: path}, nil
 	}
-	if hasColon && strings.EqualFold(strings.TrimSpace(scheme), systemdNetwork) {
+	if hasColon && strings.EqualFold(strings.TrimSpace(scheme), Systemd) {
 		if path = strings.TrimSpace(path); path == "" {
 			return Address{}, errors.New("the socket's FileDescriptorName is missing")
 		}
-		return Address{Network: systemdNetwork, Name: path}, nil
+		return Address{Network: Systemd, Name: path}, nil
 	}
 	if !hasColon && strings.Trim(text, "0123456789") == "" {
 		text = ":" + text

@@ -1,4 +1,4 @@
-// Package driver is the seam between a loop and the network. It deals in
+// Package driver is the interface between a loop and the network. It deals in
 // finished operations (bytes arrived, bytes left), so that readiness polling,
 // goroutines and a simulator all fit behind it.
 package driver
@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"time"
 )
 
@@ -52,17 +53,23 @@ type Poller interface {
 	Adopt(s Socket, events Events) (Stream, error)
 	// Watch takes over p. Dispatch calls ready when a connection may be waiting,
 	// at the start and after each time that Accept found none.
-	Watch(p Port, ready func()) (Gate, error)
+	Watch(p Port, ready func()) (Listener, error)
+}
+
+// Connector is a [Network] that can begin a TCP connection without blocking.
+type Connector interface {
+	// Connect returns a socket whose stream reports Sent(0) once it is connected, or else Failed.
+	Connect(to netip.AddrPort) (Socket, error)
 }
 
 // Batcher is a [Poller] that sends on many streams for less than it costs one by one.
 type Batcher interface {
-	// SendEach is [Parcel.Send] for up to Batch parcels, each for another stream.
-	SendEach(parcels []Parcel)
+	// SendEach is [Write.Send] for up to Batch writes, each for another stream.
+	SendEach(writes []Write)
 }
 
-// Parcel is the argument of a [Stream.Send], and then its result.
-type Parcel struct {
+// Write is the argument of a [Stream.Send], and then its result.
+type Write struct {
 	To    Stream
 	Bytes [1][]byte
 	Last  bool // CloseWrite follows at once, so its FIN can travel with the bytes
@@ -70,25 +77,25 @@ type Parcel struct {
 	Err   error
 }
 
-// Send sends p by itself.
-func (p *Parcel) Send() {
-	whole := p.Bytes[0]
-	p.Sent, p.Err = p.To.Send(p.Bytes[:])
-	p.Bytes[0] = whole
+// Send sends w by itself.
+func (w *Write) Send() {
+	whole := w.Bytes[0]
+	w.Sent, w.Err = w.To.Send(w.Bytes[:])
+	w.Bytes[0] = whole
 }
 
-// Gate is a port that a loop accepts from.
-type Gate interface {
+// Listener is a port that a loop accepts from.
+type Listener interface {
 	// Accept never blocks: it returns nil, nil if nobody is waiting.
 	Accept() (Socket, error)
 	// Close closes the port.
 	Close() error
 }
 
-// Hoarder is a [Gate] that accepts ahead of its loop.
-type Hoarder interface {
-	// Surrender is Close that returns those connections, and does not drop them.
-	Surrender() []Socket
+// Prefetcher is a [Listener] that accepts ahead of its loop.
+type Prefetcher interface {
+	// TakePending is Close that returns those connections, and does not drop them.
+	TakePending() []Socket
 }
 
 // Stream is an adopted connection. No method blocks or reports an event itself.

@@ -1,8 +1,6 @@
 package driver
 
 import (
-	"maps"
-	"slices"
 	"sync"
 )
 
@@ -11,7 +9,7 @@ var registry = struct {
 	networks map[string]Network
 }{networks: map[string]Network{}}
 
-// Register makes n available under a lower-case name, until forget is called.
+// Register lets a test name its simulated network, in lower case, as a loop's driver, until forget is called.
 func Register(name string, n Network) (forget func()) {
 	registry.Lock()
 	defer registry.Unlock()
@@ -23,16 +21,9 @@ func Register(name string, n Network) (forget func()) {
 	}
 }
 
-// Lookup returns the network of that name, or nil.
+// Lookup returns the simulated network of that name, or nil.
 func Lookup(name string) Network {
 	registry.Lock()
 	defer registry.Unlock()
 	return registry.networks[name]
-}
-
-// Names lists the networks that this system has.
-func Names() []string {
-	registry.Lock()
-	defer registry.Unlock()
-	return slices.Sorted(maps.Keys(registry.networks))
 }

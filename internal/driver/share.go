@@ -1,10 +1,7 @@
 package driver
 
 import (
-	"cmp"
-	"net"
 	"net/netip"
-	"os"
 )
 
 // Sharing says whether a TCP port is one of several on an address, among which the kernel spreads connections.
@@ -52,15 +49,4 @@ type Detacher interface {
 	// Detach is Release that leaves the socket open, and returns its descriptor and
 	// whatever was read from it and not reported. The stream must be neither reading nor sending.
 	Detach() (fd int, unread []byte, err error)
-}
-
-// Inherit takes over the descriptor of a listening socket. A Unix socket's file stays its maker's.
-func Inherit(fd int) (*Bound, error) { return inherit(os.NewFile(uintptr(fd), "listener")) }
-
-func inherit(file *os.File) (*Bound, error) {
-	ln, err := net.FileListener(file)
-	if err := cmp.Or(err, file.Close()); err != nil {
-		return nil, err
-	}
-	return &Bound{Listener: ln, inherited: true}, nil
 }

@@ -33,21 +33,21 @@ func (p *poller) serveBatch(n int) {
 	clear(sources)
 }
 
-func (p *poller) SendEach(parcels []driver.Parcel) {
-	writes := p.batch.writes[:0]
-	for i := range parcels {
-		if s, ok := parcels[i].To.(*stream); ok {
-			writes = append(writes, transfer{fd: s.fd, buf: parcels[i].Bytes[0], corked: parcels[i].Last})
+func (p *poller) SendEach(writes []driver.Write) {
+	transfers := p.batch.writes[:0]
+	for i := range writes {
+		if s, ok := writes[i].To.(*stream); ok {
+			transfers = append(transfers, transfer{fd: s.fd, buf: writes[i].Bytes[0], corked: writes[i].Last})
 		}
 	}
-	p.ring.perform(outward, writes)
-	for i := range parcels {
-		parcel := &parcels[i]
-		if s, ok := parcel.To.(*stream); ok {
-			parcel.Sent, parcel.Err = s.noteSend(int(writes[0].n), len(writes[0].buf), writes[0].errno)
-			writes[0].buf, writes = nil, writes[1:]
+	p.ring.perform(outward, transfers)
+	for i := range writes {
+		write := &writes[i]
+		if s, ok := write.To.(*stream); ok {
+			write.Sent, write.Err = s.noteSend(int(transfers[0].n), len(transfers[0].buf), transfers[0].errno)
+			transfers[0].buf, transfers = nil, transfers[1:]
 		} else {
-			parcel.Send()
+			write.Send()
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 )
 
-func (network) Connect(to netip.AddrPort) (driver.Socket, error) {
+func (Network) Connect(to netip.AddrPort) (driver.Socket, error) {
 	remote, family := sockaddrOf(to)
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

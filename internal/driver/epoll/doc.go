@@ -1,4 +1,4 @@
-// Package epoll is the Linux driver. Importing it registers it, on Linux only.
+// Package epoll is the Linux driver.
 //
 // A socket is registered once, edge-triggered, and its readiness is remembered
 // here. Pausing, resuming and waiting for room therefore cost no system call,

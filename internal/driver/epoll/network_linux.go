@@ -13,29 +13,30 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
+	"github.com/rota/rota/internal/driver/sockets"
 )
 
-func init() { driver.Register("epoll", network{}) }
+// Network implements [driver.Network].
+type Network struct{}
 
-type network struct{}
-
-func (network) Listen(at driver.Address) (driver.Port, error) {
-	bound, err := driver.Bind(at)
+func (Network) Listen(at driver.Address) (driver.Port, error) {
+	bound, err := listen.Bind(at)
 	if err != nil {
 		return nil, err
 	}
 	return newPort(bound)
 }
 
-func (network) ImportPort(fd int) (driver.Port, error) {
-	bound, err := driver.Inherit(fd)
+func (Network) ImportPort(fd int) (driver.Port, error) {
+	bound, err := listen.Inherit(fd)
 	if err != nil {
 		return nil, err
 	}
 	return newPort(bound)
 }
 
-func newPort(bound *driver.Bound) (driver.Port, error) {
+func newPort(bound *listen.Bound) (driver.Port, error) {
 	defer bound.Listener.Close()
 	fd, err := driver.Duplicate(bound.Listener.(syscall.Conn))
 	if err != nil {
@@ -55,12 +56,12 @@ func newPort(bound *driver.Bound) (driver.Port, error) {
 }
 
 func setDefaults(fd int) error {
-	driver.BoundUnsent(uintptr(fd))
-	return errors.Join(socket.SetNoDelay(fd, 1), setKeepAlive(fd, int(driver.KeepAlivePeriod/time.Second)))
+	sockets.BoundUnsent(uintptr(fd))
+	return errors.Join(socket.SetNoDelay(fd, 1), setKeepAlive(fd, int(sockets.KeepAlivePeriod/time.Second)))
 }
 
-func (network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
-	conn, err := driver.Connect(ctx, to)
+func (Network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
+	conn, err := sockets.Dial(ctx, to)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func (network) Dial(ctx context.Context, to driver.Address) (driver.Socket, erro
 	return &stream{fd: int32(fd), remote: socket.NetAddrToSockaddr(conn.RemoteAddr()), isUnix: to.Network == "unix"}, nil
 }
 
-func (network) ImportSocket(fd int, remote netip.AddrPort) (driver.Socket, error) {
+func (Network) ImportSocket(fd int, remote netip.AddrPort) (driver.Socket, error) {
 	s := &stream{fd: int32(fd), isUnix: !remote.IsValid()}
 	if s.isUnix {
 		s.remote, _ = unix.Getpeername(fd) // a Unix socket never forgets it

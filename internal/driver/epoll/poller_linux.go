@@ -42,7 +42,7 @@ type poller struct {
 	input      [driver.ReadSize]byte
 }
 
-func (network) NewPoller() (driver.Poller, error) {
+func (Network) NewPoller() (driver.Poller, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
@@ -76,14 +76,14 @@ func (p *poller) Adopt(sock driver.Socket, events driver.Events) (driver.Stream,
 	return s, nil
 }
 
-func (p *poller) Watch(listening driver.Port, ready func()) (driver.Gate, error) {
-	gate := listening.(*port)
+func (p *poller) Watch(listening driver.Port, ready func()) (driver.Listener, error) {
+	listener := listening.(*port)
 	var err error
-	if gate.slot, err = p.register(gate.fd, unix.EPOLLIN, gate); err != nil {
-		return nil, errors.Join(err, gate.Close())
+	if listener.slot, err = p.register(listener.fd, unix.EPOLLIN, listener); err != nil {
+		return nil, errors.Join(err, listener.Close())
 	}
-	gate.poller, gate.ready = p, ready
-	return gate, nil
+	listener.poller, listener.ready = p, ready
+	return listener, nil
 }
 
 func (p *poller) Notify(fd int, ready func()) (stop func(), err error) {

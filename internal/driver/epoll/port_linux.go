@@ -9,12 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
 )
 
-// port is a listening socket, and once watched its own gate.
+// port is a listening socket, and once watched its own listener.
 type port struct {
 	fd     int
-	bound  *driver.Bound
+	bound  *listen.Bound
 	poller *poller
 	slot   int32
 	ready  func()

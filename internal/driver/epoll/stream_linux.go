@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/sockets"
 )
 
 // stream is a socket before it is adopted and a stream after, in one small allocation.
@@ -132,7 +133,7 @@ func (s *stream) CloseWrite() error {
 	return rawCall("shutdown", unix.SYS_SHUTDOWN, s.fd, unix.SHUT_WR)
 }
 
-func (s *stream) Unsent() int { return driver.Unsent(uintptr(s.fd)) }
+func (s *stream) Unsent() int { return sockets.Unsent(uintptr(s.fd)) }
 
 func (s *stream) Retry() { s.notice(unix.EPOLLIN | unix.EPOLLOUT) }
 

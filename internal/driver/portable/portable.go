@@ -1,5 +1,4 @@
 // Package portable is the driver for every system that package net supports.
-// Importing it registers it.
 //
 // Each connection has a goroutine that reads and, while it sends, one that
 // writes. They hand finished operations to the loop, which runs all callbacks.
@@ -11,25 +10,26 @@ import (
 	"sync"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
+	"github.com/rota/rota/internal/driver/sockets"
 )
 
-func init() { driver.Register("portable", network{}) }
+// Network implements [driver.Network].
+type Network struct{}
 
-type network struct{}
-
-func (network) Listen(at driver.Address) (driver.Port, error) {
-	bound, err := driver.Bind(at)
+func (Network) Listen(at driver.Address) (driver.Port, error) {
+	bound, err := listen.Bind(at)
 	if err != nil {
 		return nil, err
 	}
 	return bound, nil
 }
 
-func (network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
-	return driver.Connect(ctx, to)
+func (Network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
+	return sockets.Dial(ctx, to)
 }
 
-func (network) NewPoller() (driver.Poller, error) { return &poller{Mailbox: driver.NewMailbox()}, nil }
+func (Network) NewPoller() (driver.Poller, error) { return &poller{Mailbox: driver.NewMailbox()}, nil }
 
 type poller struct {
 	*driver.Mailbox
@@ -42,6 +42,6 @@ func (p *poller) Adopt(s driver.Socket, events driver.Events) (driver.Stream, er
 	return newStream(p, s.(net.Conn), events), nil
 }
 
-func (p *poller) Watch(port driver.Port, ready func()) (driver.Gate, error) {
-	return newGate(p, port.(net.Listener), ready), nil
+func (p *poller) Watch(port driver.Port, ready func()) (driver.Listener, error) {
+	return newListener(p, port.(net.Listener), ready), nil
 }

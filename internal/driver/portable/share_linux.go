@@ -10,17 +10,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
 )
 
-func (network) ImportPort(fd int) (driver.Port, error) {
-	bound, err := driver.Inherit(fd)
+func (Network) ImportPort(fd int) (driver.Port, error) {
+	bound, err := listen.Inherit(fd)
 	if err != nil {
 		return nil, err
 	}
 	return bound, nil
 }
 
-func (network) ImportSocket(fd int, _ netip.AddrPort) (driver.Socket, error) {
+func (Network) ImportSocket(fd int, _ netip.AddrPort) (driver.Socket, error) {
 	file := os.NewFile(uintptr(fd), "socket")
 	defer file.Close()
 	conn, err := net.FileConn(file)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/sockets"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 )
@@ -133,7 +134,7 @@ func (s *stream) Send(bufs [][]byte) (int, error) {
 
 func (s *stream) Unsent() (n int) {
 	if raw, err := s.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { n = driver.Unsent(fd) }) // a closed socket holds nothing
+		_ = raw.Control(func(fd uintptr) { n = sockets.Unsent(fd) }) // a closed socket holds nothing
 	}
 	return n
 }

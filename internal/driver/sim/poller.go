@@ -19,13 +19,13 @@ func (*Network) NewPoller() (driver.Poller, error) { return &poller{Mailbox: dri
 
 func (*poller) Close() {}
 
-func (p *poller) Watch(listening driver.Port, ready func()) (driver.Gate, error) {
-	gate := listening.(*port)
-	gate.network.mu.Lock()
-	defer gate.network.mu.Unlock()
-	gate.notice = p.Notice(ready)
-	gate.notice.Post()
-	return gate, nil
+func (p *poller) Watch(listening driver.Port, ready func()) (driver.Listener, error) {
+	listener := listening.(*port)
+	listener.network.mu.Lock()
+	defer listener.network.mu.Unlock()
+	listener.notice = p.Notice(ready)
+	listener.notice.Post()
+	return listener, nil
 }
 
 func (p *poller) Adopt(socket driver.Socket, events driver.Events) (driver.Stream, error) {

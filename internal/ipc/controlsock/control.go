@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
 )
 
 // The commands.
@@ -45,7 +46,7 @@ type reply[S any] struct {
 
 // Serve answers on a socket at path until stop is called, which waits for the replies under way.
 func Serve[S any](path string, handle func(context.Context, Request) (S, error)) (stop func(), err error) {
-	ln, err := driver.Bind(driver.Address{Network: "unix", Name: path})
+	ln, err := listen.Bind(driver.Address{Network: "unix", Name: path})
 	if err != nil {
 		return nil, err
 	}

@@ -34,21 +34,21 @@ type Taker interface {
 
 // Acceptor is loop-only, and keeps its loop alive until it is closed.
 type Acceptor struct {
-	loop    *scheduler.Loop
-	gate    driver.Gate // nil once closed
-	addr    net.Addr
-	taker   Taker
-	queued  bool // a batch is due, or the back-off is running
-	backOff time.Duration
-	failure rate.Sometimes
-	record  *tracking.Record
+	loop     *scheduler.Loop
+	listener driver.Listener // nil once closed
+	addr     net.Addr
+	taker    Taker
+	queued   bool // a batch is due, or the back-off is running
+	backOff  time.Duration
+	failure  rate.Sometimes
+	record   *tracking.Record
 }
 
 // Start takes over port, even if it fails.
 func Start(loop *scheduler.Loop, poller driver.Poller, port driver.Port, taker Taker) (*Acceptor, error) {
 	a := &Acceptor{loop: loop, addr: port.Addr(), taker: taker, failure: rate.Sometimes{Interval: 10 * time.Second}}
 	var err error
-	a.gate, err = poller.Watch(port, func() {
+	a.listener, err = poller.Watch(port, func() {
 		if !a.queued {
 			seam.Open(loop).Call(a)
 		}
@@ -63,7 +63,7 @@ func Start(loop *scheduler.Loop, poller driver.Poller, port driver.Port, taker T
 
 // Resume accepts again on the next turn.
 func (a *Acceptor) Resume() {
-	if !a.queued && a.gate != nil {
+	if !a.queued && a.listener != nil {
 		a.queued = true
 		seam.Open(a.loop).Pend(a)
 	}
@@ -90,10 +90,10 @@ func (a *Acceptor) Run() {
 
 func (a *Acceptor) accept(limit int) (more bool, err error) {
 	for range limit {
-		if a.gate == nil || !a.taker.HasRoom() {
+		if a.listener == nil || !a.taker.HasRoom() {
 			return false, nil
 		}
-		socket, err := a.gate.Accept()
+		socket, err := a.listener.Accept()
 		if socket == nil {
 			return false, err
 		}
@@ -110,13 +110,13 @@ func (a *Acceptor) Sweep() {
 
 // Retire is Close that still takes the connections that the driver has accepted ahead.
 func (a *Acceptor) Retire() {
-	hoarder, ok := a.gate.(driver.Hoarder)
+	prefetcher, ok := a.listener.(driver.Prefetcher)
 	if !ok {
 		a.Close()
 		return
 	}
-	a.forgetGate()
-	for _, socket := range hoarder.Surrender() {
+	a.forgetListener()
+	for _, socket := range prefetcher.TakePending() {
 		if a.taker.HasRoom() {
 			a.taker.Take(socket)
 		} else {
@@ -127,12 +127,12 @@ func (a *Acceptor) Retire() {
 
 // Close closes the port. Further calls do nothing.
 func (a *Acceptor) Close() error {
-	gate := a.gate
-	if gate == nil {
+	listener := a.listener
+	if listener == nil {
 		return nil
 	}
-	a.forgetGate()
-	return gate.Close()
+	a.forgetListener()
+	return listener.Close()
 }
 
 // Abort is Close by a loop that is stopping.
@@ -141,9 +141,9 @@ func (a *Acceptor) Abort() {
 	a.Close()
 }
 
-func (a *Acceptor) forgetGate() {
+func (a *Acceptor) forgetListener() {
 	record := a.record
-	a.gate, a.record = nil, nil // a batch may still be queued
+	a.listener, a.record = nil, nil // a batch may still be queued
 	seam.Open(a.loop).Ref(-1)
 	record.End()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -13,8 +14,6 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/driver"
-	_ "github.com/rota/rota/internal/driver/epoll"    // registers itself
-	_ "github.com/rota/rota/internal/driver/portable" // registers itself
 	"github.com/rota/rota/internal/driver/sim"
 )
 
@@ -52,7 +51,7 @@ func Each(t *testing.T, test func(*Rig)) {
 func Real(t *testing.T, test func(*Rig)) {
 	t.Helper()
 	for _, name := range []string{"epoll", "portable"} {
-		if driver.Lookup(name) != nil {
+		if name != "epoll" || runtime.GOOS == "linux" {
 			t.Run(name, func(t *testing.T) { test(&Rig{T: t, Driver: name, Logs: newLogs(t)}) })
 		}
 	}

@@ -1,4 +1,4 @@
-package driver
+package listen
 
 import (
 	"cmp"
@@ -8,12 +8,10 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/sockets"
 )
-
-// systemdNetwork is the [Address.Network] of a socket that systemd passed, whose Name is its FileDescriptorName.
-const systemdNetwork = "systemd"
-
-var errDialSystemd = errors.New("a socket from systemd can only be listened on")
 
 // passed is a descriptor that systemd gave this process.
 type passed struct {
@@ -29,8 +27,8 @@ var (
 )
 
 // activate returns the socket that systemd passed for at, or nil if at is an ordinary address that has none.
-func activate(at Address) (*Bound, error) {
-	if at.Network == systemdNetwork {
+func activate(at driver.Address) (*Bound, error) {
+	if at.Network == driver.Systemd {
 		if p := take(func(p *passed) bool { return p.file.Name() == at.Name }); p != nil {
 			return p.listen()
 		}
@@ -58,7 +56,7 @@ func take(matches func(*passed) bool) *passed {
 	return nil
 }
 
-func takeBoundTo(at Address) *passed {
+func takeBoundTo(at driver.Address) *passed {
 	if at.Network == "unix" {
 		return take(func(p *passed) bool { return p.addr.Network() == "unix" && samePath(p.addr.String(), at.Name) })
 	}
@@ -109,7 +107,7 @@ func (p *passed) listen() (*Bound, error) {
 		return nil, fmt.Errorf("listen on %v, which systemd passed: %w", p.addr, err)
 	}
 	if tcp, ok := bound.Listener.(*net.TCPListener); ok {
-		boundUnsentOn(tcp)
+		sockets.BoundUnsentOn(tcp)
 	}
 	return bound, nil
 }

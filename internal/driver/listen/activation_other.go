@@ -1,6 +1,6 @@
 //go:build !linux
 
-package driver
+package listen
 
 // Only Linux has systemd.
 func readPassed() []*passed { return nil }

@@ -8,11 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func share(raw syscall.RawConn) (err error) {
-	controlErr := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
-	return cmp.Or(controlErr, os.NewSyscallError("setsockopt", err))
-}
-
 // Dup returns a copy of fd that child processes do not inherit.
 func Dup(fd int) (int, error) {
 	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)

@@ -1,4 +1,4 @@
-package driver_test
+package listen_test
 
 import (
 	"context"
@@ -16,8 +16,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/epoll"
+	"github.com/rota/rota/internal/driver/listen"
+	"github.com/rota/rota/internal/driver/portable"
+	"github.com/rota/rota/internal/driver/sockets"
 	"github.com/rota/rota/internal/testing/rig"
 )
+
+var networks = map[string]driver.Network{"epoll": epoll.Network{}, "portable": portable.Network{}}
 
 const addressesVariable = "ROTA_TEST_PASSED_ADDRESSES"
 
@@ -87,7 +93,7 @@ func (s service) take(address, want string) driver.Port {
 	s.Helper()
 	at := s.parse(address)
 	at.Sharing = driver.FirstShared
-	port, err := driver.Lookup(s.Driver).Listen(at)
+	port, err := networks[s.Driver].Listen(at)
 	s.Must(err)
 	if port.Addr().String() != want || driver.Shared(port) {
 		s.Fatalf("%s gave %v, shared: %v; want %s", address, port.Addr(), driver.Shared(port), want)
@@ -97,7 +103,7 @@ func (s service) take(address, want string) driver.Port {
 
 func (s service) wantRefusal(address, want string) {
 	s.Helper()
-	if _, err := driver.Lookup(s.Driver).Listen(s.parse(address)); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := networks[s.Driver].Listen(s.parse(address)); err == nil || !strings.Contains(err.Error(), want) {
 		s.Errorf("%s gave %v, want %q", address, err, want)
 	}
 }
@@ -137,7 +143,7 @@ func TestPassedSocketsAreTakenByTheirAddresses(t *testing.T) {
 			s.take(address, s.addresses[i])
 			s.wantRefusal(address, "in use")
 		}
-		own, err := driver.Bind(s.parse("127.0.0.1:0"))
+		own, err := listen.Bind(s.parse("127.0.0.1:0"))
 		s.Must(err)
 		s.Must(own.Close())
 	})
@@ -172,25 +178,25 @@ func TestOnlyListeningStreamSocketsAreTaken(t *testing.T) {
 func TestConnectionThatStartedTheServiceHasTheUsualOptions(t *testing.T) {
 	activated(t, func(u *unit) { u.Dial(u.listen("web", "tcp", "127.0.0.1:0")) }, func(s service) {
 		port := s.take("systemd:web", s.addresses[0])
-		poller, err := driver.Lookup(s.Driver).NewPoller()
+		poller, err := networks[s.Driver].NewPoller()
 		s.Must(err)
-		gate, err := poller.Watch(port, func() {})
+		listener, err := poller.Watch(port, func() {})
 		s.Must(err)
-		s.wantUsualOptions(gate)
-		if socket, err := gate.Accept(); socket != nil || err != nil {
+		s.wantUsualOptions(listener)
+		if socket, err := listener.Accept(); socket != nil || err != nil {
 			s.Fatalf("accepted %v, %v from an empty queue", socket, err)
 		}
 		s.Dial(port.Addr())
-		s.wantUsualOptions(gate)
+		s.wantUsualOptions(listener)
 	})
 }
 
-func (s service) wantUsualOptions(gate driver.Gate) {
+func (s service) wantUsualOptions(listener driver.Listener) {
 	s.Helper()
 	var socket driver.Socket
 	s.Eventually("a connection arrives", func() bool {
 		var err error
-		socket, err = gate.Accept()
+		socket, err = listener.Accept()
 		s.Must(err)
 		return socket != nil
 	})
@@ -200,7 +206,7 @@ func (s service) wantUsualOptions(gate driver.Gate) {
 	} else {
 		fd, _ = driver.Duplicate(socket.(syscall.Conn)) // a failure shows below
 	}
-	const period = int(driver.KeepAlivePeriod / time.Second)
+	const period = int(sockets.KeepAlivePeriod / time.Second)
 	for _, o := range []struct{ level, option, want int }{
 		{unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16 << 10}, {unix.IPPROTO_TCP, unix.TCP_NODELAY, 1},
 		{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, period}, {unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, period},
@@ -238,7 +244,7 @@ func TestSystemdAddressNeedsSystemdAndCannotBeDialled(t *testing.T) {
 	rig.Real(t, func(r *rig.Rig) {
 		s := service{Rig: r}
 		s.wantRefusal("systemd:web", "listen on systemd:web: systemd passed this process no sockets")
-		if _, err := driver.Lookup(r.Driver).Dial(r.Context(), s.parse("systemd:web")); err == nil || !strings.Contains(err.Error(), "only be listened on") {
+		if _, err := networks[r.Driver].Dial(r.Context(), s.parse("systemd:web")); err == nil || !strings.Contains(err.Error(), "only be listened on") {
 			r.Errorf("the dial gave %v", err)
 		}
 	})

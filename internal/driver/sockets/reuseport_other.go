@@ -1,6 +1,6 @@
 //go:build !linux
 
-package driver
+package sockets
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"syscall"
 )
 
-func share(syscall.RawConn) error {
+// ReusePort fails.
+func ReusePort(syscall.RawConn) error {
 	return fmt.Errorf("only Linux spreads connections over several sockets: %w", errors.ErrUnsupported)
 }

@@ -1,18 +1,20 @@
-package driver
+// Package listen opens the listening sockets of the real drivers: new ones, those that
+// systemd passed, and those of another process.
+package listen
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"syscall"
 	"time"
-)
 
-// KeepAlivePeriod is the default quiet time before TCP probes a peer, and between probes.
-const KeepAlivePeriod = 15 * time.Second
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/sockets"
+)
 
 // Bound is a listener of the operating system.
 type Bound struct {
@@ -24,14 +26,14 @@ type Bound struct {
 
 // Bind listens on at, through the socket that systemd passed for it if there is one, which is
 // never shared. It takes over the file of a Unix socket only if nobody answers there.
-func Bind(at Address) (*Bound, error) {
+func Bind(at driver.Address) (*Bound, error) {
 	if bound, err := activate(at); bound != nil || err != nil {
 		return bound, err
 	}
-	cfg := net.ListenConfig{KeepAlive: KeepAlivePeriod, Control: control}
-	if at.Sharing == FurtherShared {
+	cfg := net.ListenConfig{KeepAlive: sockets.KeepAlivePeriod, Control: sockets.Control}
+	if at.Sharing == driver.FurtherShared {
 		cfg.Control = func(network, name string, raw syscall.RawConn) error {
-			return errors.Join(control(network, name, raw), share(raw))
+			return errors.Join(sockets.Control(network, name, raw), sockets.ReusePort(raw))
 		}
 	}
 	cfg.SetMultipathTCP(false) // it ignores the bound on unsent bytes
@@ -47,9 +49,9 @@ func Bind(at Address) (*Bound, error) {
 		unix.SetUnlinkOnClose(false)
 		bound.socketFile, _ = os.Lstat(at.Name) // an abstract socket has none
 	}
-	if tcp, ok := ln.(*net.TCPListener); ok && at.Sharing == FirstShared {
+	if tcp, ok := ln.(*net.TCPListener); ok && at.Sharing == driver.FirstShared {
 		raw, _ := tcp.SyscallConn() // it fails only without a socket
-		if err := share(raw); err != nil {
+		if err := sockets.ReusePort(raw); err != nil {
 			return nil, errors.Join(err, ln.Close())
 		}
 		bound.shared = true
@@ -61,7 +63,7 @@ func Bind(at Address) (*Bound, error) {
 func (b *Bound) Accept() (net.Conn, error) {
 	conn, err := b.Listener.Accept()
 	if tcp, ok := conn.(*net.TCPConn); ok && b.inherited {
-		boundUnsentOn(tcp)
+		sockets.BoundUnsentOn(tcp)
 	}
 	return conn, err
 }
@@ -98,24 +100,13 @@ func abandoned(path string) bool {
 	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// Connect looks up and dials to.
-func Connect(ctx context.Context, to Address) (net.Conn, error) {
-	if to.Network == systemdNetwork {
-		return nil, fmt.Errorf("dial systemd:%s: %w", to.Name, errDialSystemd)
-	}
-	dialer := net.Dialer{KeepAlive: KeepAlivePeriod, Control: control}
-	return dialer.DialContext(ctx, to.Network, to.Name)
-}
+// Inherit takes over the descriptor of a listening socket. A Unix socket's file stays its maker's.
+func Inherit(fd int) (*Bound, error) { return inherit(os.NewFile(uintptr(fd), "listener")) }
 
-func control(network, _ string, raw syscall.RawConn) error {
-	if network == "unix" {
-		return nil
+func inherit(file *os.File) (*Bound, error) {
+	ln, err := net.FileListener(file)
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return nil, err
 	}
-	return raw.Control(BoundUnsent)
-}
-
-func boundUnsentOn(socket syscall.Conn) {
-	if raw, err := socket.SyscallConn(); err == nil {
-		_ = raw.Control(BoundUnsent) // it fails only on a closed socket
-	}
+	return &Bound{Listener: ln, inherited: true}, nil
 }

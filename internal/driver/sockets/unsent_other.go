@@ -1,6 +1,6 @@
 //go:build !linux
 
-package driver
+package sockets
 
 // BoundUnsent does nothing: here the send buffer's own limit bounds unsent bytes.
 func BoundUnsent(uintptr) {}

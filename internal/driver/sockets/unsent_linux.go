@@ -1,4 +1,4 @@
-package driver
+package sockets
 
 import "golang.org/x/sys/unix"
 
