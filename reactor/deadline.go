@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/hooks"
 )
 
 const (
@@ -167,14 +168,8 @@ func (c *Conn) checkProgress(now time.Duration) {
 	}
 }
 
-// writeDeadlineHandler is for package server, where a net/http or net.Conn write deadline outlasts the write timeout.
-type writeDeadlineHandler interface {
-	// WriteDeadline returns the deadline of the output that c is sending, or the zero time.
-	WriteDeadline(c *Conn) time.Time
-}
-
 // mayStall reports whether the peer has been given longer than the write timeout.
 func (c *Conn) mayStall() bool {
-	h, ok := c.handler.(writeDeadlineHandler)
+	h, ok := c.handler.(hooks.WriteDeadline[*Conn])
 	return ok && time.Now().Before(h.WriteDeadline(c))
 }

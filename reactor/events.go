@@ -5,6 +5,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/hooks"
 )
 
 // A connection plays several parts; these names keep them out of its API and
@@ -28,12 +29,9 @@ func (e *connEvents) Received(p []byte) {
 	c.flushSoon()
 }
 
-// endingHandler is for package server, whose waiters give up when their client leaves.
-type endingHandler interface{ OnEnding() }
-
 func (e *connEvents) Ending() {
 	c := (*Conn)(e)
-	if h, ok := c.handler.(endingHandler); ok && !c.is(ended|closing|closed) {
+	if h, ok := c.handler.(hooks.Ending); ok && !c.is(ended|closing|closed) {
 		seam.Open(c.Loop().Loop).Call(c.record().Wrap(seam.Func(h.OnEnding)))
 		c.Loop().flushIfDue()
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/blocking/handoff"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/hooks"
 	"github.com/rota/rota/reactor"
 )
 
@@ -26,6 +27,8 @@ type Events struct {
 	closeDue       bool // the same
 	halfClosed     bool
 }
+
+var _ hooks.WriteDeadline[*reactor.Conn] = (*Events)(nil)
 
 // OnData implements [reactor.Handler]. With no bytes, it looks at how far the reader has come.
 func (e *Events) OnData(raw *reactor.Conn, p []byte) {
