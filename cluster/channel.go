@@ -107,14 +107,14 @@ func (ch *Channel[M, R]) Broadcast(t *scheduler.Task, message M) error {
 // Request is Send that awaits the handler's reply. After Timeout, its error matches [context.DeadlineExceeded].
 func (ch *Channel[M, R]) Request(t *scheduler.Task, to int, message M) (reply R, err error) {
 	loop := t.Loop()
-	answered, settle := scheduler.NewFuture[bus.Answer](loop)
-	err = ch.post(ch.awaiting(t), &to, message, func(a bus.Answer) {
+	answered, settle := scheduler.NewFuture[bus.Reply](loop)
+	err = ch.post(ch.awaiting(t), &to, message, func(a bus.Reply) {
 		seam.Open(loop).Deliver(seam.Func(func() { settle(a, nil) }))
 	})
 	if err != nil {
 		return reply, err
 	}
-	defer loop.SetTimeout(ch.cfg.Timeout, func() { settle(bus.Answer{}, ch.noReply()) }).Stop()
+	defer loop.SetTimeout(ch.cfg.Timeout, func() { settle(bus.Reply{}, ch.noReply()) }).Stop()
 	a, err := answered.Await(t)
 	if err != nil {
 		return reply, err
@@ -134,8 +134,8 @@ func (ch *Channel[M, R]) BroadcastBlocking(ctx context.Context, message M) error
 
 // RequestBlocking is [Channel.Request] for a plain goroutine.
 func (ch *Channel[M, R]) RequestBlocking(ctx context.Context, to int, message M) (reply R, err error) {
-	answered := make(chan bus.Answer, 1)
-	if err := ch.post(ch.blocking(ctx), &to, message, func(a bus.Answer) { answered <- a }); err != nil {
+	answered := make(chan bus.Reply, 1)
+	if err := ch.post(ch.blocking(ctx), &to, message, func(a bus.Reply) { answered <- a }); err != nil {
 		return reply, err
 	}
 	select {
@@ -159,8 +159,8 @@ func (ch *Channel[M, R]) blocking(ctx context.Context) acquirer {
 }
 
 // post sends to everyone if to is nil. answered is nil if no reply is wanted.
-func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered func(bus.Answer)) error {
-	letter := bus.Letter{Channel: ch.address(), To: *cmp.Or(to, new(bus.Everyone)), Quiet: answered == nil}
+func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered func(bus.Reply)) error {
+	letter := bus.Message{Channel: ch.address(), To: *cmp.Or(to, new(bus.Everyone)), Quiet: answered == nil}
 	err := ch.check(to)
 	if err == nil {
 		letter.Body, err = encode(message)
@@ -172,7 +172,7 @@ func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered fun
 	if err != nil {
 		return ch.wrap(err)
 	}
-	ch.cluster.carry(letter, func(a bus.Answer) {
+	ch.cluster.carry(letter, func(a bus.Reply) {
 		if permit.Release(); answered != nil {
 			answered(a)
 		} else if a.Absent {
@@ -209,7 +209,7 @@ func encode[T any](value T) ([]byte, error) {
 	return text, err
 }
 
-func (ch *Channel[M, R]) read(a bus.Answer) (reply R, err error) {
+func (ch *Channel[M, R]) read(a bus.Reply) (reply R, err error) {
 	switch {
 	case a.Absent:
 		err = fmt.Errorf("%w: %s", ErrNoRecipient, a.Problem)
@@ -232,7 +232,7 @@ func (ch *Channel[M, R]) wrap(err error) error {
 	return fmt.Errorf("channel %q: %w", ch.cfg.Name, err)
 }
 
-func (ch *Channel[M, R]) handle(t *scheduler.Task, w *Worker, letter bus.Letter) (_ []byte, err error) {
+func (ch *Channel[M, R]) handle(t *scheduler.Task, w *Worker, letter bus.Message) (_ []byte, err error) {
 	var message M
 	if err := json.Unmarshal(letter.Body, &message); err != nil {
 		return nil, err

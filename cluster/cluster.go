@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 )
 
 // Cluster is a set of listeners and the workers that serve them. It runs once.
@@ -15,6 +16,7 @@ import (
 type Cluster struct {
 	clusterDoor //nolint:unused // reached through seam.Open
 
+	id          process.ClusterID
 	cfg         Config
 	role        Role
 	listeners   []*Listener
@@ -24,7 +26,7 @@ type Cluster struct {
 	supervisor  supervisor // nil but in a primary
 	channels    map[string]letterHandler
 	desk        *desk       // the primary's; nil without channels
-	uplink      bus.Carrier // in process mode
+	uplink      bus.Handler // in process mode
 	lastWords   func()      // of a worker process, once it has stopped
 	generation  int
 	size        atomic.Int64
@@ -63,7 +65,7 @@ func New(cfg Config) *Cluster {
 	c.deadlocked, c.noteDeadlock = context.WithCancelCause(context.Background())
 	*seam.Open(c) = clusterPlumbing{c}
 	if c.role == Primary {
-		mainCluster.CompareAndSwap(nil, c) // ahead of a second server, which may start first
+		process.Self.Main.CompareAndSwap(nil, &c.id) // ahead of a second server, which may start first
 	}
 	return c
 }
@@ -94,7 +96,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 		c.err = errors.Join(startErr, stop())
 		fail(nil)
 		c.startDraining(ErrDraining)
-		mainCluster.CompareAndSwap(c, nil)
+		process.Self.Main.CompareAndSwap(&c.id, nil)
 		c.flushLogs()
 		close(c.ended)
 	}

@@ -9,12 +9,13 @@ import (
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
 
 // letterHandler returns the body of the answer. w is nil in the primary.
-type letterHandler = func(t *scheduler.Task, w *Worker, letter bus.Letter) ([]byte, error)
+type letterHandler = func(t *scheduler.Task, w *Worker, letter bus.Message) ([]byte, error)
 
 // desk handles the letters to a worker or to the primary. All but taking is loop-only.
 type desk struct {
@@ -37,24 +38,24 @@ type tray struct {
 }
 
 type pendingLetter struct {
-	bus.Letter
-	done func(bus.Answer)
+	bus.Message
+	done func(bus.Reply)
 }
 
-var stoppedAnswer = bus.Nobody("it has stopped")
+var stoppedAnswer = bus.NoRecipient("it has stopped")
 
-// take is a [bus.Carrier].
-func (d *desk) take(letter bus.Letter, done func(bus.Answer)) {
+// take is a [bus.Handler].
+func (d *desk) take(letter bus.Message, done func(bus.Reply)) {
 	if d == nil || d.channels[letter.Channel] == nil {
-		done(bus.Nobody("it has no such channel"))
+		done(bus.NoRecipient("it has no such channel"))
 	} else if !seam.Open(d.loop).Deliver(seam.Func(func() { d.file(pendingLetter{letter, done}) })) {
 		done(stoppedAnswer)
 	}
 }
 
 // takeOrPass is take for a letter from another process, which may be for a resident.
-func (d *desk) takeOrPass(letter bus.Letter, done func(bus.Answer)) {
-	if resident := bus.Resident(letter.Channel); resident != nil {
+func (d *desk) takeOrPass(letter bus.Message, done func(bus.Reply)) {
+	if resident := process.Self.Bus.LocalHandler(letter.Channel); resident != nil {
 		resident(letter, done)
 	} else {
 		d.take(letter, done)
@@ -92,9 +93,9 @@ func (d *desk) handleNext(t *tray) {
 	t.busy = true
 	letter := t.waiting.Pop()
 	scheduler.Go(context.Background(), d.loop, func(task *scheduler.Task) ([]byte, error) {
-		return t.handle(task, d.worker, letter.Letter)
+		return t.handle(task, d.worker, letter.Message)
 	}).OnSettled(func(body []byte, err error) {
-		letter.done(d.answer(letter.Letter, body, err))
+		letter.done(d.answer(letter.Message, body, err))
 		t.busy = false
 		if d.letters--; d.isIdle() {
 			d.idle()
@@ -103,14 +104,14 @@ func (d *desk) handleNext(t *tray) {
 	})
 }
 
-func (d *desk) answer(letter bus.Letter, body []byte, err error) bus.Answer {
+func (d *desk) answer(letter bus.Message, body []byte, err error) bus.Reply {
 	if err == nil {
-		return bus.Answer{Body: body}
+		return bus.Reply{Body: body}
 	}
 	if letter.Quiet { // the loop has logged a panic's stack
 		d.loop.Logger().Error("a message's handler failed", "channel", letter.Channel, "error", err)
 	}
-	return bus.Answer{Problem: cmp.Or(err.Error(), "its handler failed")}
+	return bus.Reply{Problem: cmp.Or(err.Error(), "its handler failed")}
 }
 
 // openDesk gives the primary's handlers a loop of their own, where they cannot hold up accepting.
@@ -146,18 +147,18 @@ func newDesk(c *Cluster, loop *reactor.Loop, w *Worker, idle func()) *desk {
 }
 
 // carry takes a letter from this process's program to its recipient.
-func (c *Cluster) carry(letter bus.Letter, done func(bus.Answer)) {
+func (c *Cluster) carry(letter bus.Message, done func(bus.Reply)) {
 	switch {
 	case c.role != Standalone:
 		c.uplink(letter, done)
 	case letter.To == bus.Primary:
 		c.desk.take(letter, done)
 	case letter.To == bus.Everyone:
-		all := make([]bus.Carrier, len(c.workers))
+		all := make([]bus.Handler, len(c.workers))
 		for i, w := range c.workers {
 			all[i] = w.desk.take
 		}
-		bus.Spread(all, letter, done)
+		bus.Broadcast(all, letter, done)
 	default:
 		c.workers[letter.To].desk.take(letter, done)
 	}

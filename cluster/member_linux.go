@@ -19,7 +19,7 @@ const dumpTime = time.Second
 
 // member is a worker process, as its primary sees it. It is loop-only.
 type member struct {
-	*process
+	*osProcess
 	primary    *primary
 	id         int
 	generation *generation
@@ -48,7 +48,7 @@ func (p *primary) spawnMember(g *generation, id, size int, overheard bool) (*mem
 		s.vacate()
 		return nil, err
 	}
-	m := &member{process: proc, primary: p, id: id, generation: g, seat: s, state: WorkerStarting}
+	m := &member{osProcess: proc, primary: p, id: id, generation: g, seat: s, state: WorkerStarting}
 	p.members = append(p.members, m)
 	m.setDeadline(p.cfg.StartTimeout, func() {
 		m.fail(fmt.Errorf("it was not ready within %v", p.cfg.StartTimeout))

@@ -6,13 +6,13 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/rota/rota/cluster/internal/reaper"
 	"github.com/rota/rota/internal/ipc/controlsock"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
@@ -25,16 +25,12 @@ func systemdReloading() string {
 	return daemon.SdNotifyReloading + "\n" + daemon.SdNotifyMonotonicUsec()
 }
 
-// mainCluster is the one that systemd and ROTA_CONTROL mean, if a program has several:
-// that in process mode, or else the first to start.
-var mainCluster atomic.Pointer[Cluster]
-
-func (c *Cluster) isMain() bool { return mainCluster.Load() == c }
+func (c *Cluster) isMain() bool { return process.Self.Main.Load() == &c.id }
 
 // faceOperators does what the rota command, systemd and a container expect of a service that has started.
 func (c *Cluster) faceOperators() (stop func(), err error) {
 	if !workerlink.IsWorker() {
-		mainCluster.CompareAndSwap(nil, c)
+		process.Self.Main.CompareAndSwap(nil, &c.id)
 	}
 	closeControl, err := c.openControl()
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
 )
@@ -31,11 +32,8 @@ func (p *clusterPlumbing) MustNotHaveStarted(what string) { p.cluster.mustNotHav
 // OnLastWords has fn called in a worker process that has stopped, while its letters still reach the primary.
 func (p *clusterPlumbing) OnLastWords(fn func()) { p.cluster.lastWords = fn }
 
-// workerProcessRuns needs no cluster, as a worker process has only one in process mode.
-var workerProcessRuns = make(chan struct{})
-
 // WorkerProcessRuns returns a channel that is closed once this process has started as a worker.
-func (*clusterPlumbing) WorkerProcessRuns() <-chan struct{} { return workerProcessRuns }
+func (*clusterPlumbing) WorkerProcessRuns() <-chan struct{} { return process.Self.WorkerStarted }
 
 // Started reports whether the start has succeeded.
 func (p *clusterPlumbing) Started() bool { return p.cluster.running.Load() }

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
-	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/reactor"
@@ -54,17 +54,17 @@ type primary struct {
 }
 
 func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, error) {
-	if inProcessMode.Swap(true) {
+	if process.Self.InProcessMode.Swap(true) {
 		return nothing, errSecondCluster
 	}
 	p, err := newPrimary(c)
 	if err != nil {
-		inProcessMode.Store(false)
+		process.Self.InProcessMode.Store(false)
 		return nothing, err
 	}
 	c.supervisor, c.uplink = p, p.roster.carry
 	c.dealing.Store(true)
-	bus.SetUplink(&c.uplink)
+	process.Self.Bus.SetUplink(c.uplink)
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	abandon, ended := runLoop(p.loop)
@@ -87,8 +87,8 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 		case <-time.After(longestStopGrace): // OnEvent is stuck, perhaps in Wait
 		}
 		signal.Stop(hangUps)
-		bus.SetUplink(nil)
-		inProcessMode.Store(false)
+		process.Self.Bus.SetUplink(nil)
+		process.Self.InProcessMode.Store(false)
 		return result
 	}, err
 }

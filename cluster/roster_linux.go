@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 )
 
 // roster routes letters in a primary, on the goroutines that bring them.
@@ -13,11 +14,11 @@ type roster struct {
 	desk *desk
 
 	mu   sync.Mutex // held while a broadcast is queued, so that all get them in one order
-	byID map[int]bus.Carrier
-	all  []bus.Carrier
+	byID map[int]bus.Handler
+	all  []bus.Handler
 }
 
-func (r *roster) carry(letter bus.Letter, done func(bus.Answer)) {
+func (r *roster) carry(letter bus.Message, done func(bus.Reply)) {
 	switch letter.To {
 	case bus.Primary:
 		r.desk.takeOrPass(letter, done)
@@ -29,31 +30,31 @@ func (r *roster) carry(letter bus.Letter, done func(bus.Answer)) {
 		if r.mu.Unlock(); carry != nil { // a loss is logged, and the program's logger may publish
 			carry(letter, done)
 		} else {
-			done(bus.Nobody(fmt.Sprintf("worker %d is down", letter.To)))
+			done(bus.NoRecipient(fmt.Sprintf("worker %d is down", letter.To)))
 		}
 	}
 }
 
-func (r *roster) broadcast(letter bus.Letter, done func(bus.Answer)) {
+func (r *roster) broadcast(letter bus.Message, done func(bus.Reply)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	all := r.all
-	if resident := bus.Resident(letter.Channel); resident != nil {
+	if resident := process.Self.Bus.LocalHandler(letter.Channel); resident != nil {
 		all = append(slices.Clip(all), resident)
 	}
-	bus.Spread(all, letter, done)
+	bus.Broadcast(all, letter, done)
 }
 
 // updateRoster gives an ID to the worker that serves, or else to the newest that has it.
 func (p *primary) updateRoster() {
-	byID, serving := map[int]bus.Carrier{}, map[int]bool{}
-	var all []bus.Carrier
+	byID, serving := map[int]bus.Handler{}, map[int]bool{}
+	var all []bus.Handler
 	for _, m := range p.members {
 		if m.patience == 0 { // nothing may precede its welcome
 			continue
 		}
-		if all = append(all, m.link.Carry); m.state == WorkerServing || !serving[m.id] && !m.doomed {
-			byID[m.id], serving[m.id] = m.link.Carry, m.state == WorkerServing
+		if all = append(all, m.link.Forward); m.state == WorkerServing || !serving[m.id] && !m.doomed {
+			byID[m.id], serving[m.id] = m.link.Forward, m.state == WorkerServing
 		}
 	}
 	p.serving.Store(int64(len(p.broker.seats)))

@@ -22,8 +22,8 @@ import (
 // lastWordsTime bounds the wait for the end of a dead worker's standard error, which a child of its own may be holding.
 const lastWordsTime = 100 * time.Millisecond
 
-// process is a running worker, as the operating system has it.
-type process struct {
+// osProcess is a running worker, as the operating system has it.
+type osProcess struct {
 	cmd    *exec.Cmd
 	link   *workerlink.Link
 	stderr tail
@@ -31,7 +31,7 @@ type process struct {
 }
 
 // spawn starts one of size workers. If overheard, what it writes to standard error until it is ready is kept too.
-func spawn(g *generation, ferryFD, size int, overheard bool) (_ *process, err error) {
+func spawn(g *generation, ferryFD, size int, overheard bool) (_ *osProcess, err error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
@@ -50,7 +50,7 @@ func spawn(g *generation, ferryFD, size int, overheard bool) (_ *process, err er
 	ferryEnd := os.NewFile(uintptr(ferryCopy), "ferry")
 	defer ferryEnd.Close()
 
-	p := &process{quiet: make(chan struct{}), cmd: &exec.Cmd{
+	p := &osProcess{quiet: make(chan struct{}), cmd: &exec.Cmd{
 		Path: g.path(), Args: os.Args, Env: workerEnvironment(size), Stdout: os.Stdout, Stderr: os.Stderr,
 		ExtraFiles: []*os.File{linkEnd, ferryEnd, os.Stderr},
 	}}
@@ -81,19 +81,19 @@ func workerEnvironment(size int) []string {
 	return append(environment, workerlink.Mark+"=1", "GOMAXPROCS="+strconv.Itoa(max(procs.Cores()/size, 1)))
 }
 
-func (p *process) overhear(r *os.File) {
+func (p *osProcess) overhear(r *os.File) {
 	defer close(p.quiet)
 	defer r.Close()
 	_, _ = io.Copy(io.MultiWriter(&p.stderr, workerStderr), r) // neither writer fails
 	logqueue.FlushWithin(lastWordsTime, workerStderr.Logger)   // so that they precede the report of its exit
 }
 
-func (p *process) signal(s os.Signal) {
+func (p *osProcess) signal(s os.Signal) {
 	_ = p.cmd.Process.Signal(s) // it may have just exited
 }
 
 // wait returns when the process has exited, and its last words have been heard.
-func (p *process) wait() error {
+func (p *osProcess) wait() error {
 	err := p.cmd.Wait()
 	p.link.Finish()
 	select {

@@ -10,14 +10,13 @@ import (
 	"os"
 	"os/signal"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/rota/rota/internal/base/procs"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/metrics"
@@ -29,9 +28,6 @@ const (
 	// exitTime is what a worker's program has to clean up in, beyond the longest that its stop can take.
 	exitTime = 5 * time.Second
 )
-
-// inProcessMode is set while this process has such a cluster. A worker could not tell which of two it is for.
-var inProcessMode atomic.Bool
 
 var (
 	errSecondCluster = errors.New("only one server of a program can be in process mode: give the others Mode \"worker\", or one server all the listeners")
@@ -49,7 +45,7 @@ type workerProcess struct {
 }
 
 func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (stopper, error) {
-	if inProcessMode.Swap(true) {
+	if process.Self.InProcessMode.Swap(true) {
 		return nothing, errSecondCluster
 	}
 	toPrimary, err := workerlink.ToPrimary()
@@ -89,7 +85,7 @@ func (p *workerProcess) start(ctx context.Context) (stopper, error) {
 		return p.stopLoops, interrupted(ctx)
 	}
 	p.running.Store(true)
-	close(workerProcessRuns)
+	close(process.Self.WorkerStarted)
 	go p.beat(welcome.BeatEvery)
 	return p.stop, nil
 }
@@ -108,7 +104,7 @@ func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err er
 	if p.berth, err = newFerryBerth(w, importer, workerlink.FerryFD); err != nil {
 		return nil, err
 	}
-	w.berth, p.uplink = p.berth, p.link.Carry
+	w.berth, p.uplink = p.berth, p.link.Forward
 	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.patience()}
 	for _, ln := range p.listeners {
 		hello.Listeners = append(hello.Listeners, workerlink.Listener{Address: ln.address, Movable: ln.reopen != nil})
@@ -133,12 +129,12 @@ func (p *workerProcess) settleIn(welcome *workerlink.Welcome) {
 		}
 		p.listeners[i].bound.Store(&addr)
 	}
-	bus.SetUplink(&p.uplink)
+	process.Self.Bus.SetUplink(p.uplink)
 }
 
 func (p *workerProcess) listen(w *Worker) {
 	_ = p.link.Listen(p.hear, w.desk.takeOrPass) // whatever ended it, the primary is out of reach
-	bus.SetUplink(nil)
+	process.Self.Bus.SetUplink(nil)
 	p.obeyOrder(errPrimaryGone, func(w *Worker) {
 		w.loop.Logger().Warn("the primary has ended: draining", "worker", w.id)
 		w.post(p.berth.ferry.Close)

@@ -120,7 +120,7 @@ func (r *reporter) send(ctx context.Context, last bool) int {
 	if len(own.Workers) == 0 { // it is still starting
 		return 0
 	}
-	body, _ := json.Marshal(report{own, last})                                        // these types always encode
-	_, _ = send(ctx, bus.Letter{Channel: reportChannel, To: bus.Primary, Body: body}) // without a primary there is nobody to tell
+	body, _ := json.Marshal(report{own, last})                                         // these types always encode
+	_, _ = send(ctx, bus.Message{Channel: reportChannel, To: bus.Primary, Body: body}) // without a primary there is nobody to tell
 	return len(body)
 }

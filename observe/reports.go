@@ -1,6 +1,6 @@
 package observe
 
-// A primary asks its workers for reports, and each sends its own as a letter. So one that is frozen
+// A primary asks its workers for reports, and each sends its own as a message. So one that is frozen
 // delays the others' by a second at most. The counts in the last report of a worker that has ended
 // stay in the totals, so that no counter falls at a reload or a crash.
 
@@ -128,7 +128,7 @@ func (r *reports) ask() bool {
 	r.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
 	defer cancel()
-	_, err := send(ctx, bus.Letter{Channel: askChannel, To: bus.Everyone})
+	_, err := send(ctx, bus.Message{Channel: askChannel, To: bus.Everyone})
 	return err == nil
 }
 
@@ -229,14 +229,14 @@ func (r *reports) bury(pid int) {
 	r.endedAt[pid] = time.Now()
 }
 
-// receive is a [bus.Carrier] in the primary.
-func (r *reports) receive(letter bus.Letter, done func(bus.Answer)) {
+// receive is a [bus.Handler] in the primary.
+func (r *reports) receive(message bus.Message, done func(bus.Reply)) {
 	var got report
-	if err := json.Unmarshal(letter.Body, &got); err != nil {
-		done(bus.Answer{Problem: err.Error()})
+	if err := json.Unmarshal(message.Body, &got); err != nil {
+		done(bus.Reply{Problem: err.Error()})
 		return
 	}
-	defer done(bus.Answer{})
+	defer done(bus.Reply{})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pid := got.Process.PID

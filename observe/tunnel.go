@@ -1,6 +1,6 @@
 package observe
 
-// Processes ask each other for metrics, checks and profiles as HTTP requests inside letters.
+// Processes ask each other for metrics, checks and profiles as HTTP requests inside messages.
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 )
 
 const (
@@ -55,22 +56,22 @@ func (t *tunnelResponse) Write(p []byte) (int, error) {
 
 // joinProcesses has this process answer the others.
 func (a *Admin) joinProcesses() (leave func()) {
-	inner, residents := http.NewServeMux(), map[string]bus.Carrier{}
+	inner, handlers := http.NewServeMux(), map[string]bus.Handler{}
 	stopReporting := func() {}
 	switch a.srv.Role() {
 	case cluster.Primary:
 		inner.Handle("/", a.routes)
 		inner.HandleFunc(seriesPath, a.serveSeries)
-		residents[reportChannel] = a.reports.receive
+		handlers[reportChannel] = a.reports.receive
 	case cluster.WorkerProcess:
 		inner.HandleFunc("/debug/pprof/{name}", func(w http.ResponseWriter, r *http.Request) { serveProfile(w, r, "") })
 		inner.Handle(checksPath, a.readiness())
 		inner.HandleFunc(programPath, a.serveProgram)
 		reporter := &reporter{srv: a.srv}
 		stopReporting = reporter.start()
-		residents[askChannel] = aside(func(bus.Letter) bus.Answer {
+		handlers[askChannel] = aside(func(bus.Message) bus.Reply {
 			reporter.sendPromptly(false)
-			return bus.Answer{}
+			return bus.Reply{}
 		})
 		seam.Open(seam.Open(a.srv).Cluster()).OnLastWords(func() {
 			stopReporting()
@@ -79,45 +80,45 @@ func (a *Admin) joinProcesses() (leave func()) {
 	default:
 		return func() {}
 	}
-	residents[tunnelChannel] = aside(func(letter bus.Letter) bus.Answer { return answerRequest(inner, letter) })
-	maps.DeleteFunc(residents, func(channel string, c bus.Carrier) bool { return !bus.Reside(channel, c) })
+	handlers[tunnelChannel] = aside(func(message bus.Message) bus.Reply { return answerRequest(inner, message) })
+	maps.DeleteFunc(handlers, func(channel string, c bus.Handler) bool { return !process.Self.Bus.Register(channel, c) })
 	return sync.OnceFunc(func() {
 		stopReporting()
-		for channel := range residents {
-			bus.Evict(channel)
+		for channel := range handlers {
+			process.Self.Bus.Unregister(channel)
 		}
 	})
 }
 
-// aside keeps work that may block off the goroutine that brings letters.
-func aside(answer func(bus.Letter) bus.Answer) bus.Carrier {
-	return func(letter bus.Letter, done func(bus.Answer)) { go func() { done(answer(letter)) }() }
+// aside keeps work that may block off the goroutine that brings messages.
+func aside(answer func(bus.Message) bus.Reply) bus.Handler {
+	return func(message bus.Message, done func(bus.Reply)) { go func() { done(answer(message)) }() }
 }
 
-func answerRequest(h http.Handler, letter bus.Letter) bus.Answer {
+func answerRequest(h http.Handler, message bus.Message) bus.Reply {
 	var asked tunnelRequest
-	err := json.Unmarshal(letter.Body, &asked)
+	err := json.Unmarshal(message.Body, &asked)
 	ctx, abort := context.WithCancelCause(context.Background())
 	defer abort(nil)
 	r, badURL := http.NewRequestWithContext(ctx, http.MethodGet, asked.URL, nil)
 	if err = errors.Join(err, badURL); err != nil {
-		return bus.Answer{Problem: err.Error()}
+		return bus.Reply{Problem: err.Error()}
 	}
 	r.Header.Set("Accept", asked.Accept)
 	response := &tunnelResponse{Status: http.StatusOK, Fields: http.Header{}, abort: abort}
 	if h.ServeHTTP(response, r); ctx.Err() != nil {
-		return bus.Answer{Problem: context.Cause(ctx).Error()}
+		return bus.Reply{Problem: context.Cause(ctx).Error()}
 	}
 	head, _ := json.Marshal(response) // a status and a header always encode
-	return bus.Answer{Body: append(head, response.body.Bytes()...)}
+	return bus.Reply{Body: append(head, response.body.Bytes()...)}
 }
 
-func send(ctx context.Context, letter bus.Letter) ([]byte, error) {
-	carry, answered := bus.Uplink(), make(chan bus.Answer, 1)
-	if carry == nil {
+func send(ctx context.Context, message bus.Message) ([]byte, error) {
+	uplink, answered := process.Self.Bus.Uplink(), make(chan bus.Reply, 1)
+	if uplink == nil {
 		return nil, errors.New("the server is not running")
 	}
-	carry(letter, func(a bus.Answer) { answered <- a })
+	uplink(message, func(a bus.Reply) { answered <- a })
 	select {
 	case a := <-answered:
 		if a.Problem != "" {
@@ -131,9 +132,9 @@ func send(ctx context.Context, letter bus.Letter) ([]byte, error) {
 
 // fetch asks the process of a worker, or the primary.
 func fetch(ctx context.Context, from int, asked tunnelRequest) (response tunnelResponse, body io.Reader, err error) {
-	letter := bus.Letter{Channel: tunnelChannel, To: from}
-	letter.Body, _ = json.Marshal(asked) // strings always encode
-	answer, err := send(ctx, letter)
+	message := bus.Message{Channel: tunnelChannel, To: from}
+	message.Body, _ = json.Marshal(asked) // strings always encode
+	answer, err := send(ctx, message)
 	if err != nil {
 		return response, nil, err
 	}

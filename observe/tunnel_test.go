@@ -16,7 +16,7 @@ func TestAnAnswerThatOutgrowsALetterIsCalledOff(t *testing.T) {
 			}
 		}
 	}
-	got := answerRequest(http.HandlerFunc(endless), bus.Letter{Body: []byte(`{"url":"/"}`)})
+	got := answerRequest(http.HandlerFunc(endless), bus.Message{Body: []byte(`{"url":"/"}`)})
 	if got.Problem != errTooLong.Error() || got.Body != nil {
 		t.Errorf("got %d bytes and the problem %q", len(got.Body), got.Problem)
 	}

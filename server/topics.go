@@ -14,6 +14,7 @@ import (
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 	primary "github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/scheduler"
 )
@@ -77,7 +78,7 @@ func NewTopics(cfg TopicsConfig) (*Topics, error) {
 		return nil, err
 	}
 	t := &Topics{cfg: cfg, audiences: map[string][]*audience{}, couriers: map[*scheduler.Loop]*courier{}}
-	if primary.IsWorker() && !bus.Reside(t.channel(), t.receive) {
+	if primary.IsWorker() && !process.Self.Bus.Register(t.channel(), t.receive) {
 		return nil, fmt.Errorf("two Topics have the Name %q: in process mode each needs its own", cfg.Name)
 	}
 	return t, nil
@@ -87,8 +88,8 @@ func NewTopics(cfg TopicsConfig) (*Topics, error) {
 // reaches their process. All of them get messages in the same order. It never blocks. If a worker is
 // too far behind, nobody gets the message, and the error matches [scheduler.ErrQueueFull].
 func (t *Topics) Publish(topic string, message []byte) error {
-	if uplink := bus.Uplink(); uplink != nil {
-		return t.relay(uplink, topic, message, true, func(bus.Answer) {})
+	if uplink := process.Self.Bus.Uplink(); uplink != nil {
+		return t.relay(uplink, topic, message, true, func(bus.Reply) {})
 	}
 	message = bytes.Clone(message)
 	t.mu.Lock()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -27,15 +28,15 @@ func (t *Topics) channel() string { return fmt.Sprintf("topics/%q", t.cfg.Name) 
 func (t *Topics) lodge() {
 	switch wanted := len(t.couriers) > 0; {
 	case wanted && !t.lodging:
-		t.lodging = bus.Reside(t.channel(), t.receive) // in a worker it is there already
+		t.lodging = process.Self.Bus.Register(t.channel(), t.receive) // in a worker it is there already
 	case !wanted && t.lodging:
-		bus.Evict(t.channel())
+		process.Self.Bus.Unregister(t.channel())
 		t.lodging = false
 	}
 }
 
 // relay asks for a count unless quiet. A letter's body is the topic's length, the topic and the message.
-func (t *Topics) relay(uplink bus.Carrier, topic string, message []byte, quiet bool, done func(bus.Answer)) error {
+func (t *Topics) relay(uplink bus.Handler, topic string, message []byte, quiet bool, done func(bus.Reply)) error {
 	body := append(append(binary.AppendUvarint(nil, uint64(len(topic))), topic...), message...)
 	if len(body) > bus.MaxBody {
 		return fmt.Errorf("%w: between processes the limit is %d bytes", ErrFrameTooLarge, bus.MaxBody)
@@ -48,7 +49,7 @@ func (t *Topics) relay(uplink bus.Carrier, topic string, message []byte, quiet b
 		pending.Add(-cost)
 		return t.errBehind()
 	}
-	uplink(bus.Letter{Channel: t.channel(), To: bus.Everyone, Quiet: quiet, Body: body}, func(a bus.Answer) {
+	uplink(bus.Message{Channel: t.channel(), To: bus.Everyone, Quiet: quiet, Body: body}, func(a bus.Reply) {
 		pending.Add(-cost)
 		done(a)
 	})
@@ -56,15 +57,15 @@ func (t *Topics) relay(uplink bus.Carrier, topic string, message []byte, quiet b
 }
 
 // receive answers once every courier has the message in hand, so the publisher's bound is also their queues'.
-func (t *Topics) receive(letter bus.Letter, done func(bus.Answer)) {
+func (t *Topics) receive(letter bus.Message, done func(bus.Reply)) {
 	length, size := binary.Uvarint(letter.Body)
 	if size <= 0 || length > uint64(len(letter.Body)-size) {
-		done(bus.Answer{Problem: "a malformed letter"})
+		done(bus.Reply{Problem: "a malformed letter"})
 		return
 	}
 	topic, message := string(letter.Body[size:][:length]), letter.Body[size:][length:]
 	if !letter.Quiet {
-		done(bus.Answer{Body: binary.AppendUvarint(nil, uint64(t.subscribersHere(topic)))})
+		done(bus.Reply{Body: binary.AppendUvarint(nil, uint64(t.subscribersHere(topic)))})
 		return
 	}
 	t.mu.Lock()
@@ -72,7 +73,7 @@ func (t *Topics) receive(letter bus.Letter, done func(bus.Answer)) {
 	var left atomic.Int64
 	taken := func() {
 		if left.Add(-1) == 0 {
-			done(bus.Answer{})
+			done(bus.Reply{})
 		}
 	}
 	left.Store(int64(len(t.audiences[topic])) + 1)
@@ -91,12 +92,12 @@ func (t *Topics) subscribersHere(topic string) (n int) {
 
 // count calls done once, on any goroutine, unless it fails.
 func (t *Topics) count(topic string, done func(int)) error {
-	uplink := bus.Uplink()
+	uplink := process.Self.Bus.Uplink()
 	if uplink == nil {
 		done(t.subscribersHere(topic))
 		return nil
 	}
-	return t.relay(uplink, topic, nil, false, func(a bus.Answer) {
+	return t.relay(uplink, topic, nil, false, func(a bus.Reply) {
 		sum := 0
 		if a.Absent { // the primary has ended, and from now on Publish reaches only this process
 			sum = t.subscribersHere(topic)
@@ -110,7 +111,7 @@ func (t *Topics) count(topic string, done func(int)) error {
 
 // Subscribers awaits the number of connections that subscribe to topic, in all processes: 0 means that nobody is there.
 func (t *Topics) Subscribers(task *scheduler.Task, topic string) (int, error) {
-	if bus.Uplink() == nil {
+	if process.Self.Bus.Uplink() == nil {
 		return t.subscribersHere(topic), nil
 	}
 	loop := task.Loop()

@@ -1,7 +1,7 @@
-// Package bus is what carries messages between the workers and the primary, in either mode.
+// Package bus defines the messages that pass between the workers and the primary, in either mode.
 //
-// Every letter gets exactly one answer, when it has been handled or cannot be. A sender
-// bounds what it has unanswered, and that bounds every queue on the way.
+// Every message gets exactly one reply, when it has been handled or cannot be. A sender
+// bounds its unanswered messages, and that bounds every queue on the way.
 package bus
 
 import (
@@ -9,86 +9,86 @@ import (
 	"sync/atomic"
 )
 
-// MaxBody bounds the body of a letter or an answer.
+// MaxBody bounds the body of a message or a reply.
 const MaxBody = 16 << 20
 
 // The recipients that are not one worker.
 const (
 	Primary  = -1
-	Everyone = -2 // each worker, draining ones too, and a resident in the primary
+	Everyone = -2 // each worker, draining ones too, and the primary's local handler
 )
 
-// Letter is a message on its way.
-type Letter struct {
+// Message is sent on a named channel.
+type Message struct {
 	Channel string `json:"channel"`
 	To      int    `json:"to"`
 	Quiet   bool   `json:"quiet,omitempty"` // the sender does not want the handler's result
 	Body    []byte `json:"-"`
 }
 
-// Answer is what became of a letter.
-type Answer struct {
+// Reply is the outcome of a message.
+type Reply struct {
 	Problem string `json:"problem,omitempty"`
 	Absent  bool   `json:"absent,omitempty"` // the problem is that the recipient is not there
 	Body    []byte `json:"-"`
 }
 
-// Nobody is the answer for a recipient that is not there.
-func Nobody(why string) Answer { return Answer{Problem: why, Absent: true} }
+// NoRecipient is the reply for a recipient that is not there.
+func NoRecipient(why string) Reply { return Reply{Problem: why, Absent: true} }
 
-// Carrier takes a letter without blocking. It calls done once, on any goroutine and perhaps at once.
-type Carrier func(l Letter, done func(Answer))
+// Handler handles or forwards a message without blocking. It calls done once, on any goroutine and perhaps at once.
+type Handler func(m Message, done func(Reply))
 
-// Spread gives l to all, and answers with their answers' bodies joined. One that is not there is no problem.
-func Spread(all []Carrier, l Letter, done func(Answer)) {
+// Broadcast gives m to all, and replies with the bodies of their replies joined. Their problems are ignored.
+func Broadcast(all []Handler, m Message, done func(Reply)) {
 	var mu sync.Mutex
-	var joined Answer
+	var joined Reply
 	left := len(all) + 1
-	collect := func(a Answer) {
+	collect := func(r Reply) {
 		mu.Lock()
-		joined.Body = append(joined.Body, a.Body...)
+		joined.Body = append(joined.Body, r.Body...)
 		left--
 		last := left == 0
-		if mu.Unlock(); last {
+		mu.Unlock()
+		if last {
 			done(joined)
 		}
 	}
-	for _, carry := range all {
-		carry(l, collect)
+	for _, handle := range all {
+		handle(m, collect)
 	}
-	collect(Answer{})
+	collect(Reply{})
 }
 
-// A process has at most one cluster in process mode, so what is made apart from any cluster can find it here.
-var (
-	uplink    atomic.Pointer[Carrier]
-	residents sync.Map // of Carriers, by channel
-)
+// Endpoint connects one process to the others. It is safe from any goroutine.
+type Endpoint struct {
+	uplink atomic.Pointer[Handler]
+	local  sync.Map // of Handlers, by channel
+}
 
-// SetUplink names the way to the other processes, or nil.
-func SetUplink(c *Carrier) { uplink.Store(c) }
+// SetUplink sets the handler that forwards messages to the other processes, or nil.
+func (e *Endpoint) SetUplink(h Handler) { e.uplink.Store(&h) }
 
-// Uplink returns the way to the other processes, or nil if there are none.
-func Uplink() Carrier {
-	if c := uplink.Load(); c != nil {
-		return *c
+// Uplink returns that handler, or nil if there are no other processes.
+func (e *Endpoint) Uplink() Handler {
+	if h := e.uplink.Load(); h != nil {
+		return *h
 	}
 	return nil
 }
 
-// Reside has a channel's letters from other processes given to c, until Evict.
-// It reports false if the name is taken.
-func Reside(channel string, c Carrier) bool {
-	_, taken := residents.LoadOrStore(channel, c)
+// Register gives h a channel's messages from other processes. It reports false if the name is taken.
+func (e *Endpoint) Register(channel string, h Handler) bool {
+	_, taken := e.local.LoadOrStore(channel, h)
 	return !taken
 }
 
-// Evict undoes a Reside that succeeded.
-func Evict(channel string) { residents.Delete(channel) }
+// Unregister undoes a Register that succeeded.
+func (e *Endpoint) Unregister(channel string) { e.local.Delete(channel) }
 
-// Resident returns what Reside was given, or nil.
-func Resident(channel string) Carrier {
-	found, _ := residents.Load(channel)
-	c, _ := found.(Carrier)
-	return c
+// LocalHandler returns the handler that is registered for channel, or nil.
+func (e *Endpoint) LocalHandler(channel string) Handler {
+	found, _ := e.local.Load(channel)
+	h, _ := found.(Handler)
+	return h
 }

@@ -14,8 +14,8 @@ func FuzzFrame(f *testing.F) {
 	for _, h := range []header{
 		{Message: Message{Hello: &Hello{Oldest: 1, Newest: 2, Listeners: []Listener{{Address: ":80"}}}}},
 		{Message: Message{Welcome: &Welcome{Version: 1, Bound: []Address{{"tcp", "[::]:80"}}, TicketKeys: [][]byte{{1}}}}},
-		{Serial: 7, Letter: &bus.Letter{Channel: "a", To: bus.Everyone}},
-		{Serial: 7, Answer: &bus.Answer{Problem: "no"}},
+		{Serial: 7, BusMessage: &bus.Message{Channel: "a", To: bus.Everyone}},
+		{Serial: 7, BusReply: &bus.Reply{Problem: "no"}},
 	} {
 		f.Add(wireOf(newFrame(h, []byte("body"))))
 	}

@@ -11,7 +11,7 @@ import (
 // maxProblem keeps an error's text, even with every byte escaped, within a header.
 const maxProblem = maxHeader / 16
 
-var lostAnswer = bus.Nobody("its process has ended")
+var lostReply = bus.NoRecipient("its process has ended")
 
 // Link is one end of the conversation. It is safe from any goroutine, and only Flush blocks.
 type Link struct {
@@ -24,35 +24,35 @@ type Link struct {
 	writing  bool
 	broken   bool // nothing more is sent
 	serial   uint64
-	awaiting map[uint64]func(bus.Answer) // nil once lost
+	awaiting map[uint64]func(bus.Reply) // nil once lost
 }
 
 // New takes over conn.
 func New(conn io.ReadWriteCloser) *Link {
-	l := &Link{conn: conn, lost: make(chan struct{}), awaiting: map[uint64]func(bus.Answer){}}
+	l := &Link{conn: conn, lost: make(chan struct{}), awaiting: map[uint64]func(bus.Reply){}}
 	l.changed.L = &l.mu
 	go l.write()
 	return l
 }
 
 // Listen passes on what arrives, in order, until the link is lost, and returns why. Neither function may block.
-func (l *Link) Listen(hear func(Message), deliver bus.Carrier) error {
+func (l *Link) Listen(handle func(Message), deliver bus.Handler) error {
 	defer l.lose()
 	for r := bufio.NewReaderSize(l.conn, 32<<10); ; {
 		switch h, body, err := readFrame(r); {
 		case err != nil:
 			return err
-		case h.Letter != nil:
-			h.Letter.Body = body
-			deliver(*h.Letter, func(a bus.Answer) {
+		case h.BusMessage != nil:
+			h.BusMessage.Body = body
+			deliver(*h.BusMessage, func(a bus.Reply) {
 				a.Problem = Clip(a.Problem)
-				l.send(newFrame(header{Serial: h.Serial, Answer: &a}, a.Body))
+				l.send(newFrame(header{Serial: h.Serial, BusReply: &a}, a.Body))
 			})
-		case h.Answer != nil:
-			h.Answer.Body = body
-			l.answered(h.Serial, *h.Answer)
+		case h.BusReply != nil:
+			h.BusReply.Body = body
+			l.answered(h.Serial, *h.BusReply)
 		default:
-			hear(h.Message)
+			handle(h.Message)
 		}
 	}
 }
@@ -76,19 +76,19 @@ func (l *Link) Offer(m Message) {
 	}
 }
 
-// Carry is a [bus.Carrier] to the other side.
-func (l *Link) Carry(letter bus.Letter, done func(bus.Answer)) {
+// Forward is a [bus.Handler] to the other side.
+func (l *Link) Forward(m bus.Message, done func(bus.Reply)) {
 	l.mu.Lock()
 	if l.awaiting == nil {
 		l.mu.Unlock()
-		done(lostAnswer)
+		done(lostReply)
 		return
 	}
 	l.serial++
 	serial := l.serial
 	l.awaiting[serial] = done
 	l.mu.Unlock()
-	l.send(newFrame(header{Serial: serial, Letter: &letter}, letter.Body))
+	l.send(newFrame(header{Serial: serial, BusMessage: &m}, m.Body))
 }
 
 // Flush blocks until all that was sent has been written, or cannot be.
@@ -135,7 +135,7 @@ func (l *Link) nextBatch(written error) (batch []frame) {
 	return batch
 }
 
-func (l *Link) answered(serial uint64, a bus.Answer) {
+func (l *Link) answered(serial uint64, a bus.Reply) {
 	l.mu.Lock()
 	done := l.awaiting[serial]
 	delete(l.awaiting, serial)
@@ -152,7 +152,7 @@ func (l *Link) lose() {
 	l.changed.Broadcast()
 	l.mu.Unlock()
 	for _, done := range unanswered {
-		done(lostAnswer)
+		done(lostReply)
 	}
 	close(l.lost)
 }

@@ -43,8 +43,8 @@ func TestFramesOfVersion1(t *testing.T) {
 		`{"unready":true}`:                    {Message: Message{Unready: true}},
 		`{"retire":{"movable":[true,false]}}`: {Message: Message{Retire: &Retire{[]bool{true, false}}}},
 		`{"hurry":true}`:                      {Message: Message{Hurry: true}},
-		`{"serial":7,"letter":{"channel":"c","to":-2,"quiet":true}}`: {Serial: 7, Letter: &bus.Letter{Channel: "c", To: bus.Everyone, Quiet: true}},
-		`{"serial":7,"answer":{"problem":"x","absent":true}}`:        {Serial: 7, Answer: new(bus.Nobody("x"))},
+		`{"serial":7,"letter":{"channel":"c","to":-2,"quiet":true}}`: {Serial: 7, BusMessage: &bus.Message{Channel: "c", To: bus.Everyone, Quiet: true}},
+		`{"serial":7,"answer":{"problem":"x","absent":true}}`:        {Serial: 7, BusReply: new(bus.NoRecipient("x"))},
 	} {
 		if got := string(newFrame(h, nil).head); got != framed(text, "") {
 			t.Errorf("wrote %q, want %s", got, text)
@@ -92,12 +92,12 @@ func TestNewestCommonVersionIsChosen(t *testing.T) {
 	}
 }
 
-// pair returns a link whose other end passes what it gets to hear and deliver.
-func pair(t *testing.T, hear func(Message), deliver bus.Carrier) (near, far *Link) {
+// pair returns a link whose other end passes what it gets to handle and deliver.
+func pair(t *testing.T, handle func(Message), deliver bus.Handler) (near, far *Link) {
 	a, b := net.Pipe()
 	near, far = New(a), New(b)
 	go near.Listen(func(Message) {}, nil) //nolint:errcheck // it ends with the test
-	go far.Listen(hear, deliver)          //nolint:errcheck // likewise
+	go far.Listen(handle, deliver)        //nolint:errcheck // likewise
 	t.Cleanup(func() { near.conn.Close() })
 	return near, far
 }
@@ -121,12 +121,12 @@ func TestMessagesArriveInOrderAndFlushWaitsForThem(t *testing.T) {
 }
 
 func TestLettersAreAnsweredInAnyOrderOrElseWhenTheLinkIsLost(t *testing.T) {
-	replies, answers := make(chan func(), 3), make(chan bus.Answer, 1)
-	near, far := pair(t, nil, func(l bus.Letter, done func(bus.Answer)) {
-		replies <- func() { done(bus.Answer{Body: l.Body, Problem: strings.Repeat("\x00", maxHeader)}) }
+	replies, answers := make(chan func(), 3), make(chan bus.Reply, 1)
+	near, far := pair(t, nil, func(l bus.Message, done func(bus.Reply)) {
+		replies <- func() { done(bus.Reply{Body: l.Body, Problem: strings.Repeat("\x00", maxHeader)}) }
 	})
 	for _, body := range []string{"a", "b"} {
-		near.Carry(bus.Letter{Body: []byte(body)}, func(a bus.Answer) {
+		near.Forward(bus.Message{Body: []byte(body)}, func(a bus.Reply) {
 			if !a.Absent && string(a.Body) != body {
 				t.Errorf("%q got the answer to %q", body, a.Body)
 			}
@@ -140,7 +140,7 @@ func TestLettersAreAnsweredInAnyOrderOrElseWhenTheLinkIsLost(t *testing.T) {
 	}
 	far.conn.Close()
 	pending := rig.Receive(t, answers)
-	near.Carry(bus.Letter{}, func(a bus.Answer) { answers <- a })
+	near.Forward(bus.Message{}, func(a bus.Reply) { answers <- a })
 	if late := rig.Receive(t, answers); !pending.Absent || !late.Absent {
 		t.Errorf("after the loss the answers are %+v and %+v", pending, late)
 	}

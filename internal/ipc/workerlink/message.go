@@ -3,7 +3,7 @@
 // A frame is two big-endian 32-bit lengths, a JSON header, and a body. That, the descriptors that a
 // worker inherits, and Hello's two versions never change. Readers ignore fields that they do not know,
 // so a release may add any that an older one can do without; other changes need a new version, which
-// also covers the packets of package ferry.
+// also covers the packets of package fdpass.
 package workerlink
 
 import (
@@ -97,10 +97,10 @@ type Ended struct {
 	TimedOut bool   `json:"timed_out,omitempty"`
 }
 
-// header is a message, a letter or an answer.
+// header is a Message, or a message or reply of the bus. Version 1 fixes the JSON names.
 type header struct {
 	Message
-	Serial uint64      `json:"serial,omitempty"`
-	Letter *bus.Letter `json:"letter,omitempty"`
-	Answer *bus.Answer `json:"answer,omitempty"`
+	Serial     uint64       `json:"serial,omitempty"`
+	BusMessage *bus.Message `json:"letter,omitempty"`
+	BusReply   *bus.Reply   `json:"answer,omitempty"`
 }
