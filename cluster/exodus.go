@@ -5,6 +5,7 @@ import (
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -15,12 +16,6 @@ const (
 	// exodusStep is the shortest time between two looks.
 	exodusStep = 10 * time.Millisecond
 )
-
-// resting is a handler whose connection can move at some moments.
-type resting interface {
-	// Unparsed reports whether this is one, and lends what has arrived of the next message.
-	Unparsed() (input []byte, atRest bool)
-}
 
 // berth is where a worker process's connections come from and go to. It is loop-only.
 type berth interface {
@@ -74,7 +69,7 @@ func (w *Worker) exodusOf(c *reactor.Conn) *exodus {
 func (e *exodus) moving() bool { return e != nil && e.movable && !e.worker.stopping.Load() }
 
 func (e *exodus) unparsed(c *reactor.Conn) (input []byte, atRest bool) {
-	if h, ok := c.Handler().(resting); ok && e.moving() {
+	if h, ok := c.Handler().(drain.Migratable); ok && e.moving() {
 		return h.Unparsed()
 	}
 	return nil, false
@@ -120,7 +115,7 @@ func (e *exodus) step() {
 	e.nextWarn = max(e.nextWarn, now-exodusStep)
 	for e.toWarn.Len() > 0 && (e.nextWarn <= now || e.spreadEnd <= now) {
 		c := e.toWarn.Pop()
-		if conns := seam.Open(e.worker.loop); conns.Closing(c) || conns.Warned(c) {
+		if conns := seam.Open(e.worker.loop); conns.Closing(c) || conns.Marked(c) {
 			continue
 		}
 		e.worker.warnSoon(c)

@@ -64,7 +64,7 @@ func (p *listenerPlumbing) Close() {
 }
 
 // AllowMoves lets the listener's connections move between worker processes, while their handler is a
-// [resting] one or calls Move. reopen is called for one that arrives, and then gets its unparsed bytes.
+// [drain.Migratable] one or calls Move. reopen is called for one that arrives, and then gets its unparsed bytes.
 // A read timeout that was running goes on, in place of any that those set.
 func (p *listenerPlumbing) AllowMoves(reopen func(*Worker, *reactor.Conn) reactor.Handler) {
 	p.listener.reopen = reopen

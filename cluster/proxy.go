@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/internal/wire/trustedproxy"
 	"github.com/rota/rota/reactor"
 )
@@ -59,6 +60,8 @@ type proxyReader struct {
 	worker   *Worker
 	received []byte
 }
+
+var _ drain.Handler[*reactor.Conn] = (*proxyReader)(nil)
 
 func (r *proxyReader) OnData(c *reactor.Conn, p []byte) {
 	if len(r.received) > 0 {

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 )
 
@@ -16,6 +17,8 @@ type DrainingHandler interface {
 	// just accepted gets it before the data that is waiting. At a reload, it comes within [Config.DrainSpread].
 	OnDraining(c *reactor.Conn)
 }
+
+var _ drain.Handler[*reactor.Conn] = DrainingHandler(nil)
 
 // dismiss sees to it that c leaves a draining worker.
 func (w *Worker) dismiss(c *reactor.Conn) {
@@ -43,22 +46,22 @@ func (w *Worker) warnAll() {
 func (w *Worker) warnSoon(c *reactor.Conn) { w.pend(func() { w.warn(c) }) }
 
 func (w *Worker) warned(c *reactor.Conn) bool {
-	return w.stopping.Load() || seam.Open(w.loop).Warned(c)
+	return w.stopping.Load() || seam.Open(w.loop).Marked(c)
 }
 
 func (w *Worker) warn(c *reactor.Conn) {
 	conns := seam.Open(w.loop)
 	// One that could move made nothing of its first warning.
-	if _, movable := c.Handler().(resting); conns.Closing(c) || conns.Warned(c) && !movable {
+	if _, movable := c.Handler().(drain.Migratable); conns.Closing(c) || conns.Marked(c) && !movable {
 		return
 	}
-	conns.SetWarned(c, true)
+	conns.SetMark(c, true)
 	if e := w.exodusOf(c); e.moving() {
 		if unparsed, atRest := e.unparsed(c); atRest && e.move(c, unparsed) {
 			return
 		}
 	}
-	h, ok := c.Handler().(DrainingHandler)
+	h, ok := c.Handler().(drain.Handler[*reactor.Conn])
 	if !ok {
 		return
 	}
@@ -79,12 +82,12 @@ func (w *Worker) takeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Hand
 	}
 	h := c.Handler()
 	conns := seam.Open(w.loop)
-	switch _, movable := h.(resting); {
-	case !conns.Warned(c):
+	switch _, movable := h.(drain.Migratable); {
+	case !conns.Marked(c):
 	case movable:
 		w.warnSoon(c) // now, it would move without the bytes that the caller has yet to give it
 	default:
-		conns.SetWarned(c, false)
+		conns.SetMark(c, false)
 		w.warn(c)
 	}
 	return h

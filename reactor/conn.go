@@ -78,7 +78,7 @@ const (
 	closing // input is discarded
 	hurried // it lingers only briefly
 	closed
-	warned   // it was told that its worker is draining
+	marked   // free for the loop's owner to use
 	leaving  // for another process, in place of a FIN
 	streamed // its reader bounds its input, so full output does not
 	retained // its origin is not to be told yet that it has gone

@@ -37,15 +37,16 @@ func (p *plumbing) Entrance(listener int, released func()) (admit func(driver.So
 // Listener returns the number that c's entrance was given, or -1.
 func (*plumbing) Listener(c *Conn) int { return c.origin.tag - 1 }
 
-// SetWarned notes whether c's handler was told that its worker is draining.
-func (*plumbing) SetWarned(c *Conn, told bool) {
-	if c.state &^= warned; told {
-		c.state |= warned
+// SetMark sets a bit on c that the reactor keeps for the loop's owner, and never reads.
+func (*plumbing) SetMark(c *Conn, on bool) {
+	c.state &^= marked
+	if on {
+		c.state |= marked
 	}
 }
 
-// Warned returns what SetWarned noted.
-func (*plumbing) Warned(c *Conn) bool { return c.is(warned) }
+// Marked returns that bit.
+func (*plumbing) Marked(c *Conn) bool { return c.is(marked) }
 
 // Relay gives c the addresses of the connection that a proxy accepted.
 func (*plumbing) Relay(c *Conn, local, remote net.Addr) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor/internal/tlsstream"
 	"github.com/rota/rota/scheduler"
 )
@@ -165,7 +166,9 @@ func (h *handshaker) OnTimeout(c *Conn) {
 
 func (h *handshaker) OnClose(_ *Conn, err error) { h.conclude(cmp.Or(err, ErrClosed)) }
 
-// OnDraining is for package cluster, whose stop should not wait long for a client that says nothing.
+var _ drain.Handler[*Conn] = (*handshaker)(nil)
+
+// OnDraining shortens the wait for a client that says nothing.
 func (h *handshaker) OnDraining(c *Conn) {
 	c.SetReadTimeout(min(time.Second, c.Loop().cfg.HandshakeTimeout))
 }
