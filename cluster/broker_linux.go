@@ -18,7 +18,7 @@ import (
 // queueSize bounds the connections that the primary takes in while no worker can have them.
 const queueSize = 1024
 
-// broker is a primary's dealer. It is loop-only.
+// broker is a primary's acceptLoop. It is loop-only.
 type broker struct {
 	loop         *reactor.Loop
 	policy       Policy
@@ -30,7 +30,7 @@ type broker struct {
 	queue list.Ring[ticket]
 	first int // the port that is offered the next room
 
-	starved           bool // an acceptor was told that there is no room
+	starved           bool // an acceptor was drainRequested that there is no room
 	misarranged       bool
 	closing           bool
 	review            *scheduler.Timer
@@ -40,7 +40,7 @@ type broker struct {
 
 // ticket is a connection in the primary's hands.
 type ticket struct {
-	fdpass.Parcel
+	fdpass.Socket
 	port  *port
 	since time.Duration // when it joined the queue, less its earlier waits there
 }
@@ -56,7 +56,7 @@ func newBroker(loop *reactor.Loop, cfg *Config, progressed func()) *broker {
 
 // seat begins to deal to s.
 func (b *broker) seat(s *seat) {
-	s.ferry.Receive() // its first report
+	s.channel.Receive() // its first report
 	b.seats = append(b.seats, s)
 	slices.SortStableFunc(b.seats, func(x, y *seat) int { return x.id - y.id })
 	b.rearrange()
@@ -66,7 +66,7 @@ func (b *broker) seat(s *seat) {
 func (b *broker) unseat(s *seat) {
 	if i := slices.Index(b.seats, s); i >= 0 {
 		b.seats = slices.Delete(b.seats, i, i+1)
-		s.ferry.Recall(s.far)
+		s.channel.Recall(s.far)
 		b.rearrange()
 	}
 }
@@ -141,7 +141,7 @@ func (b *broker) deal(t ticket) bool {
 	}
 	if found {
 		t.Listener = s.listener(t.port)
-		s.ferry.Send(t.Parcel)
+		s.channel.Send(t.Socket)
 		b.reviewSoon()
 	}
 	return found
@@ -183,11 +183,11 @@ func (b *broker) reviewSeats() {
 	b.reviewDue = false
 	for _, s := range b.seats {
 		if s.stalled() {
-			s.ferry.Receive() // the delay may be the primary's own
+			s.channel.Receive() // the delay may be the primary's own
 		}
-		if s.stalled() && s.ferry.Load() > 0 && slices.ContainsFunc(b.seats, func(other *seat) bool { return !other.stalled() }) {
+		if s.stalled() && s.channel.Load() > 0 && slices.ContainsFunc(b.seats, func(other *seat) bool { return !other.stalled() }) {
 			s.suspect = true
-			s.ferry.Recall(s.far)
+			s.channel.Recall(s.far)
 		}
 	}
 	b.arrange()
@@ -198,7 +198,7 @@ func (b *broker) reviewSeats() {
 
 // idle reports whether the primary holds no connection.
 func (b *broker) idle() bool {
-	return b.queue.Len() == 0 && !slices.ContainsFunc(b.seats, func(s *seat) bool { return s.ferry.Load() > 0 })
+	return b.queue.Len() == 0 && !slices.ContainsFunc(b.seats, func(s *seat) bool { return s.channel.Load() > 0 })
 }
 
 // close accepts those who are already waiting, and closes the ports.

@@ -160,24 +160,24 @@ func (ch *Channel[M, R]) blocking(ctx context.Context) acquirer {
 
 // post sends to everyone if to is nil. answered is nil if no reply is wanted.
 func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered func(bus.Reply)) error {
-	letter := bus.Message{Channel: ch.address(), To: *cmp.Or(to, new(bus.Everyone)), Quiet: answered == nil}
+	msg := bus.Message{Channel: ch.address(), To: *cmp.Or(to, new(bus.Everyone)), Quiet: answered == nil}
 	err := ch.check(to)
 	if err == nil {
-		letter.Body, err = encode(message)
+		msg.Body, err = encode(message)
 	}
 	var permit *semaphore.Permit
 	if err == nil {
-		permit, err = acquire(min(max(len(letter.Body), lightestMessage), ch.cfg.MaxQueued))
+		permit, err = acquire(min(max(len(msg.Body), lightestMessage), ch.cfg.MaxQueued))
 	}
 	if err != nil {
 		return ch.wrap(err)
 	}
-	ch.cluster.carry(letter, func(a bus.Reply) {
+	ch.cluster.carry(msg, func(a bus.Reply) {
 		if permit.Release(); answered != nil {
 			answered(a)
 		} else if a.Absent {
 			ch.losses.Do(func() {
-				ch.cluster.cfg.logger().Warn("a message was lost", "channel", ch.cfg.Name, "to", letter.To, "error", a.Problem)
+				ch.cluster.cfg.logger().Warn("a message was lost", "channel", ch.cfg.Name, "to", msg.To, "error", a.Problem)
 			})
 		}
 	})
@@ -186,7 +186,7 @@ func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered fun
 
 func (ch *Channel[M, R]) check(to *int) error {
 	switch toPrimary := to != nil && *to == ToPrimary; {
-	case !ch.cluster.dealing.Load():
+	case !ch.cluster.wired.Load():
 		return errNotStarted
 	case isClosed(ch.cluster.ended):
 		return fmt.Errorf("%w: the server has stopped", ErrNoRecipient)
@@ -232,9 +232,9 @@ func (ch *Channel[M, R]) wrap(err error) error {
 	return fmt.Errorf("channel %q: %w", ch.cfg.Name, err)
 }
 
-func (ch *Channel[M, R]) handle(t *scheduler.Task, w *Worker, letter bus.Message) (_ []byte, err error) {
+func (ch *Channel[M, R]) handle(t *scheduler.Task, w *Worker, msg bus.Message) (_ []byte, err error) {
 	var message M
-	if err := json.Unmarshal(letter.Body, &message); err != nil {
+	if err := json.Unmarshal(msg.Body, &message); err != nil {
 		return nil, err
 	}
 	var reply R
@@ -246,7 +246,7 @@ func (ch *Channel[M, R]) handle(t *scheduler.Task, w *Worker, letter bus.Message
 	default: // the sender is of another release
 		err = errNoHandler
 	}
-	if err != nil || letter.Quiet {
+	if err != nil || msg.Quiet {
 		return nil, err
 	}
 	return encode(reply)

@@ -22,18 +22,18 @@ type Cluster struct {
 	listeners   []*Listener
 	workers     []*Worker
 	lockStates  map[*Worker]*lockState
-	dealers     []*dealer
+	acceptLoops []*acceptLoop
 	supervisor  supervisor // nil but in a primary
 	channels    map[string]letterHandler
 	desk        *desk       // the primary's; nil without channels
 	uplink      bus.Handler // in process mode
-	lastWords   func()      // of a worker process, once it has stopped
+	onStopped   func()      // of a worker process, once it has stopped
 	generation  int
 	size        atomic.Int64
 	connections atomic.Int64
 
 	started       atomic.Bool
-	dealing       atomic.Bool // the fields above are set
+	wired         atomic.Bool // the fields above are set
 	running       atomic.Bool // the start has succeeded
 	unready       atomic.Bool // a stop is coming
 	draining      context.Context
@@ -51,15 +51,15 @@ type supervisor interface {
 	status(ctx context.Context) (Status, error)
 	ready() error
 	live() error
-	// warn tells the workers that a stop is coming.
-	warn()
+	// announceStop tells the workers that a stop is coming.
+	announceStop()
 	// closePorts closes those of the listeners that were closed.
 	closePorts()
 }
 
 // New returns a cluster with no listeners. Start reports what is wrong with cfg.
 func New(cfg Config) *Cluster {
-	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, lastWords: func() {}, channels: map[string]letterHandler{}, ended: make(chan struct{})}
+	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, onStopped: func() {}, channels: map[string]letterHandler{}, ended: make(chan struct{})}
 	c.draining, c.startDraining = context.WithCancelCause(context.Background())
 	c.lockStates = map[*Worker]*lockState{}
 	c.deadlocked, c.noteDeadlock = context.WithCancelCause(context.Background())

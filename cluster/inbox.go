@@ -10,22 +10,22 @@ import (
 // inboxSize bounds the connections that wait for one worker.
 const inboxSize = 1024
 
-// arrival is a connection on its way to a worker.
-type arrival struct {
+// accepted is a connection on its way to a worker.
+type accepted struct {
 	socket driver.Socket
 	door   *door
 }
 
-func (a arrival) drop() {
+func (a accepted) drop() {
 	a.socket.Close()
 	a.door.listener.count(-1)
 }
 
-// inbox carries connections from the dealer to a worker. Both take from it one
+// inbox carries connections from the acceptLoop to a worker. Both take from it one
 // at a time, so a connection is never held by a loop that is not running.
 type inbox struct {
 	mu       sync.Mutex
-	arrivals list.Ring[arrival]
+	arrivals list.Ring[accepted]
 	notified bool // the worker will look, until it finds nothing
 }
 
@@ -35,7 +35,7 @@ func (in *inbox) len() int {
 	return in.arrivals.Len()
 }
 
-func (in *inbox) put(a arrival) (mustNotify bool) {
+func (in *inbox) put(a accepted) (mustNotify bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.arrivals.Push(a)
@@ -43,12 +43,12 @@ func (in *inbox) put(a arrival) (mustNotify bool) {
 	return mustNotify
 }
 
-func (in *inbox) take() (a arrival, ok bool) {
+func (in *inbox) take() (a accepted, ok bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.arrivals.Len() == 0 {
 		in.notified = false
-		return arrival{}, false
+		return accepted{}, false
 	}
 	return in.arrivals.Pop(), true
 }

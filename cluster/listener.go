@@ -97,33 +97,33 @@ func (ln *Listener) room() int {
 	return int(max(min(own, int64(ln.cluster.cfg.MaxConnections)-ln.cluster.connections.Load()), 0))
 }
 
-func (ln *Listener) warnOfLimit(on *reactor.Loop) {
+func (ln *Listener) logLimit(on *reactor.Loop) {
 	on.Logger().Warn("at the connection limit; new clients wait", "address", ln.Addr().String(), "connections", ln.Connections())
 }
 
 func (ln *Listener) count(delta int64) {
 	ln.connections.Add(delta)
 	if ln.cluster.connections.Add(delta); delta < 0 {
-		for _, d := range ln.cluster.dealers {
+		for _, d := range ln.cluster.acceptLoops {
 			d.roomMade()
 		}
 	}
 }
 
-// listenersChanged follows a new limit or a close. Until the cluster is dealing, its start will see those.
+// listenersChanged follows a new limit or a close. Until the cluster is wired, its start will see those.
 func (c *Cluster) listenersChanged() {
-	if !c.dealing.Load() {
+	if !c.wired.Load() {
 		return
 	}
 	if c.supervisor != nil {
 		c.supervisor.closePorts()
 	}
-	for _, d := range c.dealers {
+	for _, d := range c.acceptLoops {
 		d.post(d.closeAsAsked)
 		d.roomMade()
 	}
 	if c.role == WorkerProcess {
 		w := c.workers[0]
-		w.post(w.berth.reportSoon)
+		w.post(w.primary.reportSoon)
 	}
 }

@@ -17,8 +17,8 @@ import (
 // dumpTime is how long a hung worker has to print its stacks, before it is killed outright.
 const dumpTime = time.Second
 
-// member is a worker process, as its primary sees it. It is loop-only.
-type member struct {
+// workerProc is a worker process, as its primary sees it. It is loop-only.
+type workerProc struct {
 	*osProcess
 	primary    *primary
 	id         int
@@ -27,64 +27,64 @@ type member struct {
 	state      WorkerState
 	servingAt  time.Duration
 
-	patience     time.Duration // 0 until it has said hello
-	beat         workerlink.Beat
-	ready        bool
-	silentChecks int
-	worn         bool // it serves until it has been replaced
-	doomed       bool // it has seconds left
-	exited       bool
-	failure      error
-	deadline     *scheduler.Timer
+	stopTimeout    time.Duration // 0 until it has said hello
+	beat           workerlink.Beat
+	ready          bool
+	silentChecks   int
+	needsReplacing bool // it serves until it has been replaced
+	killScheduled  bool // it has seconds left
+	exited         bool
+	failure        error
+	deadline       *scheduler.Timer
 }
 
-func (p *primary) spawnMember(g *generation, id, size int, overheard bool) (*member, error) {
+func (p *primary) spawnWorker(g *generation, id, size int, captureStderr bool) (*workerProc, error) {
 	s, err := p.broker.newSeat(id)
 	if err != nil {
 		return nil, err
 	}
-	proc, err := spawn(g, s.far, size, overheard)
+	proc, err := spawn(g, s.far, size, captureStderr)
 	if err != nil {
 		s.vacate()
 		return nil, err
 	}
-	m := &member{osProcess: proc, primary: p, id: id, generation: g, seat: s, state: WorkerStarting}
-	p.members = append(p.members, m)
+	m := &workerProc{osProcess: proc, primary: p, id: id, generation: g, seat: s, state: WorkerStarting}
+	p.workers = append(p.workers, m)
 	m.setDeadline(p.cfg.StartTimeout, func() {
 		m.fail(fmt.Errorf("it was not ready within %v", p.cfg.StartTimeout))
 	})
 	// A worker that breaks the link goes silent, which the other checks see.
-	go proc.link.Listen(func(msg workerlink.Message) { p.post(func() { m.hear(msg, size) }) }, p.roster.carry) //nolint:errcheck // see above
+	go proc.link.Listen(func(msg workerlink.Message) { p.post(func() { m.onMessage(msg, size) }) }, p.router.route) //nolint:errcheck // see above
 	go func() {
 		err := proc.wait()
-		p.post(func() { m.bury(err) })
+		p.post(func() { m.onExit(err) })
 	}()
 	return m, nil
 }
 
-func (m *member) pid() int { return m.cmd.Process.Pid }
+func (m *workerProc) pid() int { return m.cmd.Process.Pid }
 
-func (m *member) emit(kind EventKind, err error) { m.primary.emit(Event{kind, m.id, m.pid(), err}) }
+func (m *workerProc) emit(kind EventKind, err error) { m.primary.emit(Event{kind, m.id, m.pid(), err}) }
 
-func (m *member) setDeadline(d time.Duration, expire func()) {
+func (m *workerProc) setDeadline(d time.Duration, expire func()) {
 	m.clearDeadline()
 	m.deadline = m.primary.loop.SetTimeout(d, expire)
 }
 
-func (m *member) clearDeadline() {
+func (m *workerProc) clearDeadline() {
 	if m.deadline != nil {
 		m.deadline.Stop()
 	}
 }
 
-func (m *member) killAfter(d time.Duration) {
+func (m *workerProc) killAfter(d time.Duration) {
 	m.setDeadline(d, func() {
 		m.failure = cmp.Or(m.failure, fmt.Errorf("%w, and it had to be killed", ErrDrainTimeout))
 		m.signal(syscall.SIGKILL)
 	})
 }
 
-func (m *member) hear(msg workerlink.Message, size int) {
+func (m *workerProc) onMessage(msg workerlink.Message, size int) {
 	defer m.primary.changed.Wake()
 	switch {
 	case m.exited:
@@ -104,7 +104,7 @@ func (m *member) hear(msg workerlink.Message, size int) {
 	}
 }
 
-func (m *member) welcome(hello *workerlink.Hello, size int) (err error) {
+func (m *workerProc) welcome(hello *workerlink.Hello, size int) (err error) {
 	p, s := m.primary, m.seat
 	if m.id < len(p.slots) {
 		size = len(p.slots) // it may have changed since the spawn
@@ -126,27 +126,27 @@ func (m *member) welcome(hello *workerlink.Hello, size int) (err error) {
 			m.generation.ports = append(m.generation.ports, port)
 		}
 	}
-	m.patience = max(hello.Patience, 1)
+	m.stopTimeout = max(hello.Patience, 1)
 	m.link.Send(workerlink.Message{Welcome: welcome})
-	p.updateRoster()
+	p.updateRoutes()
 	return nil
 }
 
-func (m *member) noteBeat(beat workerlink.Beat) {
+func (m *workerProc) noteBeat(beat workerlink.Beat) {
 	if m.beat = beat; !beat.Stuck {
 		m.silentChecks = 0
 	}
-	if limit := m.primary.cfg.MaxMemory; limit > 0 && beat.Memory > limit && m.state == WorkerServing && !m.worn {
-		m.worn = true
+	if limit := m.primary.cfg.MaxMemory; limit > 0 && beat.Memory > limit && m.state == WorkerServing && !m.needsReplacing {
+		m.needsReplacing = true
 		m.emit(EventOverMemory, fmt.Errorf("it has %d bytes, and the limit is %d", beat.Memory, limit))
 		m.primary.replace(m)
 	}
 }
 
 // check counts silence in the primary's own ticks, so that a pause of the whole service blames nobody.
-func (m *member) check() {
+func (m *workerProc) check() {
 	p := m.primary
-	watched := m.state == WorkerServing || m.state == WorkerDraining && !m.doomed && m.failure == nil && m.seat.report.Connections > 0
+	watched := m.state == WorkerServing || m.state == WorkerDraining && !m.killScheduled && m.failure == nil && m.seat.report.Connections > 0
 	if m.silentChecks++; !watched || time.Duration(m.silentChecks-1)*p.beatEvery() < p.cfg.HangTimeout {
 		return
 	}
@@ -154,14 +154,14 @@ func (m *member) check() {
 	if m.emit(EventHung, m.failure); m.state == WorkerServing {
 		p.replace(m)
 	}
-	m.doomed = true
+	m.killScheduled = true
 	m.withdraw()
 	m.signal(syscall.SIGQUIT)
 	m.killAfter(dumpTime)
 }
 
 // leave follows a signal to the worker. It waits a moment, as the primary may be getting the same one.
-func (m *member) leave() {
+func (m *workerProc) leave() {
 	const moment = 100 * time.Millisecond
 	switch m.state {
 	case WorkerStarting:
@@ -178,8 +178,8 @@ func (m *member) leave() {
 	}
 }
 
-func (m *member) noteEnd(end *workerlink.Ended) {
-	if end.Problem != "" && m.failure == nil && (!m.doomed || m.servingAt > 0) {
+func (m *workerProc) noteEnd(end *workerlink.Ended) {
+	if end.Problem != "" && m.failure == nil && (!m.killScheduled || m.servingAt > 0) {
 		m.failure = &workerError{end.Problem, end.TimedOut}
 	}
 	switch m.state {
@@ -201,23 +201,23 @@ type workerError struct {
 func (e *workerError) Error() string        { return e.text }
 func (e *workerError) Is(target error) bool { return e.timedOut && target == ErrDrainTimeout }
 
-func (m *member) serve() {
+func (m *workerProc) serve() {
 	m.state, m.servingAt, m.silentChecks = WorkerServing, seam.Open(m.primary.loop.Loop).Clock(), 0
 	m.primary.broker.seat(m.seat)
-	m.primary.updateRoster()
+	m.primary.updateRoutes()
 	m.emit(EventServing, nil)
 }
 
 // withdraw deals to it no more.
-func (m *member) withdraw() {
+func (m *workerProc) withdraw() {
 	m.state = WorkerDraining
 	m.primary.broker.unseat(m.seat)
-	m.primary.updateRoster()
+	m.primary.updateRoutes()
 	m.primary.noteExhaustion()
 }
 
 // retire drains a worker that is serving, while others take its place.
-func (m *member) retire() {
+func (m *workerProc) retire() {
 	p := m.primary
 	m.withdraw()
 	order := &workerlink.Retire{}
@@ -225,33 +225,33 @@ func (m *member) retire() {
 		order.Movable = append(order.Movable, slices.ContainsFunc(p.broker.seats, func(s *seat) bool { return s.takes(port, fdpass.Moved) }))
 	}
 	m.link.Send(workerlink.Message{Retire: order})
-	m.killAfter(m.patience + exitTime)
+	m.killAfter(m.stopTimeout + exitTime)
 
-	elders := slices.DeleteFunc(slices.Clone(p.members), func(other *member) bool {
-		return other.id != m.id || other.state != WorkerDraining || other.doomed
+	draining := slices.DeleteFunc(slices.Clone(p.workers), func(other *workerProc) bool {
+		return other.id != m.id || other.state != WorkerDraining || other.killScheduled
 	})
-	for _, oldest := range elders[:max(len(elders)-p.cfg.MaxDraining, 0)] {
-		oldest.emit(EventCutShort, fmt.Errorf("%d generations are draining, and the limit is %d", len(elders), p.cfg.MaxDraining))
-		oldest.doomed = true
+	for _, oldest := range draining[:max(len(draining)-p.cfg.MaxDraining, 0)] {
+		oldest.emit(EventCutShort, fmt.Errorf("%d generations are draining, and the limit is %d", len(draining), p.cfg.MaxDraining))
+		oldest.killScheduled = true
 		oldest.link.Send(workerlink.Message{Hurry: true})
 		oldest.killAfter(hurriedDrain + exitTime)
 	}
 }
 
 // fail ends a start that went wrong.
-func (m *member) fail(reason error) {
+func (m *workerProc) fail(reason error) {
 	m.failure = cmp.Or(m.failure, reason)
-	m.dismiss()
+	m.abortStart()
 	m.primary.changed.Wake()
 }
 
-// dismiss stops a worker that has not begun to serve.
-func (m *member) dismiss() {
+// abortStart stops a worker that has not begun to serve.
+func (m *workerProc) abortStart() {
 	if m.state != WorkerStarting || m.exited {
 		return
 	}
-	m.doomed = true
-	if m.withdraw(); m.patience == 0 {
+	m.killScheduled = true
+	if m.withdraw(); m.stopTimeout == 0 {
 		m.signal(syscall.SIGTERM) // it may not be listening yet, or be no Rota program at all
 	}
 	m.link.Send(workerlink.Message{Stop: true})
@@ -259,17 +259,17 @@ func (m *member) dismiss() {
 }
 
 // stop follows the closing of the ports. The worker keeps its seat, for what the primary still holds.
-func (m *member) stop() {
-	if m.dismiss(); m.doomed {
+func (m *workerProc) stop() {
+	if m.abortStart(); m.killScheduled {
 		return
 	}
 	if m.link.Send(workerlink.Message{Stop: true}); m.state == WorkerServing {
 		m.state = WorkerDraining
-		m.killAfter(m.patience + exitTime)
+		m.killAfter(m.stopTimeout + exitTime)
 	}
 }
 
-func (m *member) bury(status error) {
+func (m *workerProc) onExit(status error) {
 	p := m.primary
 	switch {
 	case m.state == WorkerStarting:
@@ -282,9 +282,9 @@ func (m *member) bury(status error) {
 	}
 	m.exited, m.state = true, WorkerDown
 	m.clearDeadline()
-	p.members = slices.DeleteFunc(p.members, func(other *member) bool { return other == m })
+	p.workers = slices.DeleteFunc(p.workers, func(other *workerProc) bool { return other == m })
 	m.seat.vacate()
-	p.updateRoster()
+	p.updateRoutes()
 	p.noteExhaustion()
 	m.emit(EventExited, m.failure)
 	p.changed.Wake()

@@ -30,7 +30,7 @@ func (p *clusterPlumbing) MaxConnections() int { return p.cluster.cfg.MaxConnect
 func (p *clusterPlumbing) MustNotHaveStarted(what string) { p.cluster.mustNotHaveStarted(what) }
 
 // OnLastWords has fn called in a worker process that has stopped, while its letters still reach the primary.
-func (p *clusterPlumbing) OnLastWords(fn func()) { p.cluster.lastWords = fn }
+func (p *clusterPlumbing) OnLastWords(fn func()) { p.cluster.onStopped = fn }
 
 // WorkerProcessRuns returns a channel that is closed once this process has started as a worker.
 func (*clusterPlumbing) WorkerProcessRuns() <-chan struct{} { return process.Self.WorkerStarted }
@@ -40,7 +40,7 @@ func (p *clusterPlumbing) Started() bool { return p.cluster.running.Load() }
 
 // Vitals returns those of this process's workers, which has none before the start.
 func (p *clusterPlumbing) Vitals() (all []metrics.Worker) {
-	if !p.cluster.dealing.Load() {
+	if !p.cluster.wired.Load() {
 		return nil
 	}
 	for _, w := range p.cluster.workers {
@@ -74,8 +74,8 @@ func (p *listenerPlumbing) AllowMoves(reopen func(*Worker, *reactor.Conn) reacto
 // have for this listener, the newest first: before the start, and whenever they change.
 func (p *listenerPlumbing) OnTicketKeys(use func([][32]byte)) { p.listener.useKeys = use }
 
-// Warned reports whether c has been told to end, or is about to be.
-func (p *workerPlumbing) Warned(c *reactor.Conn) bool { return p.worker.warned(c) }
+// Warned reports whether c has been drainRequested to end, or is about to be.
+func (p *workerPlumbing) Warned(c *reactor.Conn) bool { return p.worker.drainNotified(c) }
 
 // TakeOver gives c the handler that open returns, which may have missed the warning.
 func (p *workerPlumbing) TakeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler {
@@ -89,10 +89,10 @@ func (p *workerPlumbing) Grace(c *reactor.Conn) time.Duration {
 }
 
 // Moving reports whether c is to move to another worker, and so need not end.
-func (p *workerPlumbing) Moving(c *reactor.Conn) bool { return p.worker.exodusOf(c).moving() }
+func (p *workerPlumbing) Moving(c *reactor.Conn) bool { return p.worker.migrationOf(c).moving() }
 
-// Move is called between two messages. If it reports true, c is closing as far as its handler can tell.
+// Move is called between two messages. If it reports true, c is closing as far as its handler can requestDrain.
 func (p *workerPlumbing) Move(c *reactor.Conn, unparsed []byte) bool {
-	e := p.worker.exodusOf(c)
-	return e.moving() && e.move(c, unparsed)
+	m := p.worker.migrationOf(c)
+	return m.moving() && m.move(c, unparsed)
 }

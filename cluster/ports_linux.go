@@ -117,7 +117,7 @@ func (p *port) entrust(socket *portSocket, to *seat) error {
 	}
 	if socket.stopAccepting(); to != nil {
 		socket.lentTo = to
-		to.ferry.Send(fdpass.Parcel{FD: fd, Kind: fdpass.Listening, Listener: to.listener(p)})
+		to.channel.Send(fdpass.Socket{FD: fd, Kind: fdpass.Listening, Listener: to.listener(p)})
 		return nil
 	}
 	loop := seam.Open(p.broker.loop)
@@ -154,5 +154,5 @@ func (p *port) close() {
 func (p *port) HasRoom() bool { return p.broker.wantsClients(p) }
 
 func (p *port) Take(socket driver.Socket) {
-	p.broker.place(ticket{port: p, Parcel: fdpass.Parcel{FD: socket.(driver.Exporter).Descriptor(), Remote: addrPort(socket.RemoteAddr())}})
+	p.broker.place(ticket{port: p, Socket: fdpass.Socket{FD: socket.(driver.Exporter).Descriptor(), Remote: addrPort(socket.RemoteAddr())}})
 }

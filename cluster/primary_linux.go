@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// lastDeals bounds a stop's wait for the workers to take the clients who were waiting.
-	lastDeals = time.Second
+	// finalHandOff bounds a stop's wait for the workers to take the clients who were waiting.
+	finalHandOff = time.Second
 	// As in crypto/tls, a ticket key is used for a day, and accepted for a week.
 	ticketKeysKept = 7
 	eventBacklog   = 1024
@@ -38,19 +38,19 @@ type primary struct {
 	broker  *broker
 
 	current    *generation
-	slots      []*slot   // by ID
-	members    []*member // the oldest first
+	slots      []*workerSlot // by ID
+	workers    []*workerProc // the oldest first
 	ticketKeys [][]byte
 	operating  bool // a reload or a scaling is under way
 	changed    cond.Signal
 
 	// These are safe from any goroutine.
-	ctx      context.Context // ends when a stop is coming
-	cancel   context.CancelCauseFunc
-	roster   roster
-	events   chan Event
-	serving  atomic.Int64
-	hopeless atomic.Bool // every ID has spent its restart budget
+	ctx          context.Context // ends when a stop is coming
+	cancel       context.CancelCauseFunc
+	router       messageRouter
+	events       chan Event
+	serving      atomic.Int64
+	allExhausted atomic.Bool // every ID has spent its restart budget
 }
 
 func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, error) {
@@ -62,8 +62,8 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 		process.Self.InProcessMode.Store(false)
 		return nothing, err
 	}
-	c.supervisor, c.uplink = p, p.roster.carry
-	c.dealing.Store(true)
+	c.supervisor, c.uplink = p, p.router.route
+	c.wired.Store(true)
 	process.Self.Bus.SetUplink(c.uplink)
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
@@ -94,7 +94,7 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 }
 
 func newPrimary(c *Cluster) (_ *primary, err error) {
-	p := &primary{cluster: c, cfg: c.cfg.Supervision, events: make(chan Event, eventBacklog), roster: roster{desk: c.desk}}
+	p := &primary{cluster: c, cfg: c.cfg.Supervision, events: make(chan Event, eventBacklog), router: messageRouter{desk: c.desk}}
 	if p.current, err = newGeneration(1); err != nil {
 		return nil, fmt.Errorf("process mode cannot work here: %w", err)
 	}
@@ -107,7 +107,7 @@ func newPrimary(c *Cluster) (_ *primary, err error) {
 	p.rotateTicketKeys()
 	p.loop.SetInterval(ticketKeyPeriod, p.rotateTicketKeys)
 	p.loop.SetInterval(p.beatEvery(), func() {
-		for _, m := range slices.Clone(p.members) {
+		for _, m := range slices.Clone(p.workers) {
 			m.check()
 		}
 	})
@@ -139,16 +139,16 @@ func (p *primary) startWorkers(t *scheduler.Task) error {
 func (p *primary) stop(t *scheduler.Task) error {
 	p.broker.close()
 	overdue := false
-	p.loop.SetTimeout(lastDeals, func() {
+	p.loop.SetTimeout(finalHandOff, func() {
 		overdue = true
 		p.changed.Wake()
 	})
 	p.changed.Outlast(t, func() bool { return overdue || p.broker.idle() || len(p.broker.seats) == 0 })
-	last := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m.doomed || m.state == WorkerStarting })
-	for _, m := range slices.Clone(p.members) {
+	last := slices.DeleteFunc(slices.Clone(p.workers), func(m *workerProc) bool { return m.killScheduled || m.state == WorkerStarting })
+	for _, m := range slices.Clone(p.workers) {
 		m.stop()
 	}
-	p.changed.Outlast(t, func() bool { return len(p.members) == 0 && !p.operating })
+	p.changed.Outlast(t, func() bool { return len(p.workers) == 0 && !p.operating })
 	p.broker.dropQueue()
 
 	errs := []error{p.current.file.Close()}
@@ -180,9 +180,9 @@ func (p *primary) call(ctx, life context.Context, fn func(*scheduler.Task) error
 	}
 }
 
-func (p *primary) warn() {
+func (p *primary) announceStop() {
 	p.cancel(ErrDraining)
-	p.post(func() { p.tellAll(workerlink.Message{Unready: true}) })
+	p.post(func() { p.sendAll(workerlink.Message{Unready: true}) })
 }
 
 func (p *primary) closePorts() { p.post(p.closeAsAsked) }
@@ -197,9 +197,9 @@ func (p *primary) closeAsAsked() {
 	}
 }
 
-func (p *primary) tellAll(msg workerlink.Message) {
-	for _, m := range p.members {
-		if m.patience > 0 {
+func (p *primary) sendAll(msg workerlink.Message) {
+	for _, m := range p.workers {
+		if m.stopTimeout > 0 {
 			m.link.Send(msg)
 		}
 	}
@@ -209,7 +209,7 @@ func (p *primary) rotateTicketKeys() {
 	key := make([]byte, 32)
 	_, _ = rand.Read(key) // it never fails
 	p.ticketKeys = append([][]byte{key}, p.ticketKeys[:min(len(p.ticketKeys), ticketKeysKept-1)]...)
-	p.tellAll(workerlink.Message{TicketKeys: p.ticketKeys})
+	p.sendAll(workerlink.Message{TicketKeys: p.ticketKeys})
 }
 
 // emit drops an event rather than wait for a callback that is far behind.

@@ -36,7 +36,7 @@ func parseProxyHeader(p []byte) (proxyHeader, error) {
 	return proxyHeader{size: size}, nil
 }
 
-// proxyHeaderSize returns 0 until it can tell. Package proxyproto cannot be asked: it blocks for what is missing.
+// proxyHeaderSize returns 0 until it can requestDrain. Package proxyproto cannot be asked: it blocks for what is missing.
 func proxyHeaderSize(p []byte) (int, error) {
 	mayBegin := func(signature []byte) bool { return bytes.HasPrefix(signature, p[:min(len(p), len(signature))]) }
 	switch {

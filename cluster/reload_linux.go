@@ -25,7 +25,7 @@ func (p *primary) operate(ctx context.Context, change func(*scheduler.Task) erro
 		defer func() { p.operating = false }()
 		err := change(t)
 		_ = p.changed.Until(t, func() bool { // a stop does not undo the change
-			return !slices.ContainsFunc(p.members, func(m *member) bool { return m.doomed })
+			return !slices.ContainsFunc(p.workers, func(m *workerProc) bool { return m.killScheduled })
 		})
 		return err
 	})
@@ -87,18 +87,18 @@ func (p *primary) reloadNow(t *scheduler.Task) error {
 	return err
 }
 
-func (p *primary) scaleNow(t *scheduler.Task, size int, overheard bool) error {
-	launched, err := p.launch(t, p.current, len(p.slots), size, overheard)
+func (p *primary) scaleNow(t *scheduler.Task, size int, captureStderr bool) error {
+	launched, err := p.launch(t, p.current, len(p.slots), size, captureStderr)
 	if err != nil {
 		return err
 	}
 	for len(p.slots) < size {
-		p.slots = append(p.slots, &slot{budget: p.freshBudget()})
+		p.slots = append(p.slots, &workerSlot{budget: p.freshBudget()})
 	}
 	p.install(launched)
-	var surplus []*member
+	var surplus []*workerProc
 	for id := size; id < len(p.slots); id++ {
-		p.slots[id].settle()
+		p.slots[id].cancelReplacement()
 		surplus = append(surplus, p.servingAs(id)...)
 	}
 	for _, m := range surplus {
@@ -107,6 +107,6 @@ func (p *primary) scaleNow(t *scheduler.Task, size int, overheard bool) error {
 	p.slots = p.slots[:size]
 	p.noteExhaustion()
 	p.cluster.size.Store(int64(size))
-	p.tellAll(workerlink.Message{Size: size})
+	p.sendAll(workerlink.Message{Size: size})
 	return nil
 }

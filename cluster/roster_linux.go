@@ -9,8 +9,8 @@ import (
 	"github.com/rota/rota/internal/ipc/process"
 )
 
-// roster routes letters in a primary, on the goroutines that bring them.
-type roster struct {
+// messageRouter routes messages between the processes, on the goroutines that read their links.
+type messageRouter struct {
 	desk *desk
 
 	mu   sync.Mutex // held while a broadcast is queued, so that all get them in one order
@@ -18,47 +18,47 @@ type roster struct {
 	all  []bus.Handler
 }
 
-func (r *roster) carry(letter bus.Message, done func(bus.Reply)) {
-	switch letter.To {
+func (r *messageRouter) route(msg bus.Message, done func(bus.Reply)) {
+	switch msg.To {
 	case bus.Primary:
-		r.desk.takeOrPass(letter, done)
+		r.desk.takeOrPass(msg, done)
 	case bus.Everyone:
-		r.broadcast(letter, done)
+		r.broadcast(msg, done)
 	default:
 		r.mu.Lock()
-		carry := r.byID[letter.To]
-		if r.mu.Unlock(); carry != nil { // a loss is logged, and the program's logger may publish
-			carry(letter, done)
+		route := r.byID[msg.To]
+		if r.mu.Unlock(); route != nil { // a loss is logged, and the program's logger may publish
+			route(msg, done)
 		} else {
-			done(bus.NoRecipient(fmt.Sprintf("worker %d is down", letter.To)))
+			done(bus.NoRecipient(fmt.Sprintf("worker %d is down", msg.To)))
 		}
 	}
 }
 
-func (r *roster) broadcast(letter bus.Message, done func(bus.Reply)) {
+func (r *messageRouter) broadcast(msg bus.Message, done func(bus.Reply)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	all := r.all
-	if resident := process.Self.Bus.LocalHandler(letter.Channel); resident != nil {
-		all = append(slices.Clip(all), resident)
+	if local := process.Self.Bus.LocalHandler(msg.Channel); local != nil {
+		all = append(slices.Clip(all), local)
 	}
-	bus.Broadcast(all, letter, done)
+	bus.Broadcast(all, msg, done)
 }
 
-// updateRoster gives an ID to the worker that serves, or else to the newest that has it.
-func (p *primary) updateRoster() {
+// updateRoutes gives an ID to the worker that serves, or else to the newest that has it.
+func (p *primary) updateRoutes() {
 	byID, serving := map[int]bus.Handler{}, map[int]bool{}
 	var all []bus.Handler
-	for _, m := range p.members {
-		if m.patience == 0 { // nothing may precede its welcome
+	for _, m := range p.workers {
+		if m.stopTimeout == 0 { // nothing may precede its welcome
 			continue
 		}
-		if all = append(all, m.link.Forward); m.state == WorkerServing || !serving[m.id] && !m.doomed {
+		if all = append(all, m.link.Forward); m.state == WorkerServing || !serving[m.id] && !m.killScheduled {
 			byID[m.id], serving[m.id] = m.link.Forward, m.state == WorkerServing
 		}
 	}
 	p.serving.Store(int64(len(p.broker.seats)))
-	p.roster.mu.Lock()
-	defer p.roster.mu.Unlock()
-	p.roster.byID, p.roster.all = byID, all
+	p.router.mu.Lock()
+	defer p.router.mu.Unlock()
+	p.router.byID, p.router.all = byID, all
 }

@@ -13,15 +13,15 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// slot is one worker ID.
-type slot struct {
+// workerSlot is one worker ID.
+type workerSlot struct {
 	restarts      int
 	budget        restartBudget
 	exhausted     bool
 	stopReplacing func() // nil unless a replacement is under way
 }
 
-func (s *slot) settle() {
+func (s *workerSlot) cancelReplacement() {
 	if s.stopReplacing != nil {
 		s.stopReplacing()
 	}
@@ -29,36 +29,36 @@ func (s *slot) settle() {
 }
 
 // launch starts the workers with IDs from first up to end, and awaits the readiness of all. If it fails, they are on their way out.
-func (p *primary) launch(t *scheduler.Task, g *generation, first, end int, overheard bool) (launched []*member, err error) {
+func (p *primary) launch(t *scheduler.Task, g *generation, first, end int, captureStderr bool) (launched []*workerProc, err error) {
 	for id := first; id < end && err == nil; id++ {
-		var m *member
-		if m, err = p.spawnMember(g, id, max(end, len(p.slots)), overheard); err != nil {
+		var m *workerProc
+		if m, err = p.spawnWorker(g, id, max(end, len(p.slots)), captureStderr); err != nil {
 			p.emit(Event{Kind: EventExited, Worker: id, Err: err})
 			err = fmt.Errorf("worker %d failed to start: %w", id, err)
 			break
 		}
 		launched, err = append(launched, m), t.Yield() // a fork takes milliseconds, and clients are waiting
 	}
-	failed := func(m *member) bool { return m.state != WorkerStarting }
+	failed := func(m *workerProc) bool { return m.state != WorkerStarting }
 	if err == nil {
 		err = p.changed.Until(t, func() bool {
-			return slices.ContainsFunc(launched, failed) || !slices.ContainsFunc(launched, func(m *member) bool { return !m.ready })
+			return slices.ContainsFunc(launched, failed) || !slices.ContainsFunc(launched, func(m *workerProc) bool { return !m.ready })
 		})
 	}
-	culprit := slices.IndexFunc(launched, failed)
-	if err = cmp.Or(t.Err(), err); err == nil && culprit < 0 {
+	firstFailed := slices.IndexFunc(launched, failed)
+	if err = cmp.Or(t.Err(), err); err == nil && firstFailed < 0 {
 		return launched, nil
 	}
 	for _, m := range launched {
-		m.dismiss()
+		m.abortStart()
 	}
 	if err != nil {
 		return nil, err
 	}
-	return nil, p.awaitReason(t, launched[culprit])
+	return nil, p.awaitReason(t, launched[firstFailed])
 }
 
-func (p *primary) awaitReason(t *scheduler.Task, m *member) error {
+func (p *primary) awaitReason(t *scheduler.Task, m *workerProc) error {
 	if err := p.changed.Until(t, func() bool { return m.exited }); err != nil {
 		return err
 	}
@@ -69,11 +69,11 @@ func (p *primary) awaitReason(t *scheduler.Task, m *member) error {
 }
 
 // install puts ready workers in the places of those that have their IDs.
-func (p *primary) install(launched []*member) {
-	var old []*member
+func (p *primary) install(launched []*workerProc) {
+	var old []*workerProc
 	for _, m := range launched {
 		old = append(old, p.servingAs(m.id)...)
-		p.slots[m.id].settle()
+		p.slots[m.id].cancelReplacement()
 		m.serve()
 	}
 	for _, m := range old {
@@ -82,12 +82,12 @@ func (p *primary) install(launched []*member) {
 	p.noteExhaustion()
 }
 
-func (p *primary) servingAs(id int) []*member {
-	return slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m.id != id || m.state != WorkerServing })
+func (p *primary) servingAs(id int) []*workerProc {
+	return slices.DeleteFunc(slices.Clone(p.workers), func(m *workerProc) bool { return m.id != id || m.state != WorkerServing })
 }
 
 // replace starts workers in place of m until one is ready.
-func (p *primary) replace(m *member) {
+func (p *primary) replace(m *workerProc) {
 	s, clock := p.slots[m.id], seam.Open(p.loop.Loop).Clock
 	if s.stopReplacing != nil || p.ctx.Err() != nil {
 		return
@@ -115,8 +115,8 @@ func (p *primary) replace(m *member) {
 }
 
 func (p *primary) noteExhaustion() {
-	hope := len(p.broker.seats) > 0 || len(p.slots) == 0 || slices.ContainsFunc(p.slots, func(s *slot) bool { return !s.exhausted })
-	p.hopeless.Store(!hope)
+	recoverable := len(p.broker.seats) > 0 || len(p.slots) == 0 || slices.ContainsFunc(p.slots, func(s *workerSlot) bool { return !s.exhausted })
+	p.allExhausted.Store(!recoverable)
 }
 
 func (p *primary) freshBudget() restartBudget {

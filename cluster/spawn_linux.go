@@ -19,8 +19,8 @@ import (
 	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
-// lastWordsTime bounds the wait for the end of a dead worker's standard error, which a child of its own may be holding.
-const lastWordsTime = 100 * time.Millisecond
+// stderrGrace bounds the wait for the end of a dead worker's standard error, which a child of its own may be holding.
+const stderrGrace = 100 * time.Millisecond
 
 // osProcess is a running worker, as the operating system has it.
 type osProcess struct {
@@ -30,8 +30,8 @@ type osProcess struct {
 	quiet  chan struct{} // closed when nothing more will be added to that
 }
 
-// spawn starts one of size workers. If overheard, what it writes to standard error until it is ready is kept too.
-func spawn(g *generation, ferryFD, size int, overheard bool) (_ *osProcess, err error) {
+// spawn starts one of size workers. If captureStderr, what it writes to standard error until it is ready is kept too.
+func spawn(g *generation, channelFD, size int, captureStderr bool) (_ *osProcess, err error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
@@ -43,25 +43,25 @@ func spawn(g *generation, ferryFD, size int, overheard bool) (_ *osProcess, err 
 			unix.Close(ends[0])
 		}
 	}()
-	ferryCopy, err := driver.Dup(ferryFD)
+	channelCopy, err := driver.Dup(channelFD)
 	if err != nil {
 		return nil, err
 	}
-	ferryEnd := os.NewFile(uintptr(ferryCopy), "ferry")
-	defer ferryEnd.Close()
+	channelEnd := os.NewFile(uintptr(channelCopy), "channel")
+	defer channelEnd.Close()
 
 	p := &osProcess{quiet: make(chan struct{}), cmd: &exec.Cmd{
 		Path: g.path(), Args: os.Args, Env: workerEnvironment(size), Stdout: os.Stdout, Stderr: os.Stderr,
-		ExtraFiles: []*os.File{linkEnd, ferryEnd, os.Stderr},
+		ExtraFiles: []*os.File{linkEnd, channelEnd, os.Stderr},
 	}}
-	if overheard {
+	if captureStderr {
 		r, w, err := os.Pipe()
 		if err != nil {
 			return nil, err
 		}
 		defer w.Close()
 		p.cmd.Stderr = w
-		go p.overhear(r)
+		go p.copyStderr(r)
 	} else {
 		close(p.quiet)
 	}
@@ -81,11 +81,11 @@ func workerEnvironment(size int) []string {
 	return append(environment, workerlink.Mark+"=1", "GOMAXPROCS="+strconv.Itoa(max(procs.Cores()/size, 1)))
 }
 
-func (p *osProcess) overhear(r *os.File) {
+func (p *osProcess) copyStderr(r *os.File) {
 	defer close(p.quiet)
 	defer r.Close()
 	_, _ = io.Copy(io.MultiWriter(&p.stderr, workerStderr), r) // neither writer fails
-	logqueue.FlushWithin(lastWordsTime, workerStderr.Logger)   // so that they precede the report of its exit
+	logqueue.FlushWithin(stderrGrace, workerStderr.Logger)     // so that they precede the report of its exit
 }
 
 func (p *osProcess) signal(s os.Signal) {
@@ -98,7 +98,7 @@ func (p *osProcess) wait() error {
 	p.link.Finish()
 	select {
 	case <-p.quiet:
-	case <-time.After(lastWordsTime):
+	case <-time.After(stderrGrace):
 	}
 	return err
 }

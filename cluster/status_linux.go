@@ -24,7 +24,7 @@ func (p *primary) status(ctx context.Context) (Status, error) {
 }
 
 func (p *primary) describeWorkers() (workers []WorkerStatus) {
-	for _, m := range p.members {
+	for _, m := range p.workers {
 		w := WorkerStatus{
 			ID: m.id, PID: m.pid(), State: m.state, Generation: m.generation.number,
 			Connections: m.seat.report.Connections, Lag: m.beat.Lag, Memory: m.beat.Memory,
@@ -59,7 +59,7 @@ func (p *primary) live() error {
 	if stall := seam.Open(p.loop.Loop).Busy(); stall > p.cfg.HangTimeout {
 		return fmt.Errorf("the primary has been stuck for %v", stall.Round(time.Millisecond))
 	}
-	if p.hopeless.Load() {
+	if p.allExhausted.Load() {
 		return errors.New("every worker keeps failing")
 	}
 	return nil

@@ -20,7 +20,7 @@ type Worker struct {
 	id            int
 	loop          *reactor.Loop
 	inbox         inbox
-	dealt         atomic.Int64 // its connections, with those in the inbox
+	assigned      atomic.Int64 // its connections, with those in the inbox
 	stopping      atomic.Bool  // it is not just retiring
 	draining      context.Context
 	startDraining context.CancelCauseFunc
@@ -29,21 +29,21 @@ type Worker struct {
 	err           error // readable once ended is closed
 
 	// The rest is the loop's own.
-	entrances   []entrance // by listener
-	connections int        // accepted ones, with their handlers
-	berth       berth      // nil unless it is a process
-	exoduses    []*exodus  // by listener, while it retires
-	desk        *desk
-	next        *step
-	told        bool // to drain
-	drainBegun  bool
-	locals      sync.Map // a *T under each *Local[T]
+	admitters      []admitter   // by listener
+	connections    int          // accepted ones, with their handlers
+	primary        connTransfer // nil unless it is a process
+	migrations     []*migration // by listener, while it retires
+	desk           *desk
+	next           *step
+	drainRequested bool // to drain
+	drainBegun     bool
+	locals         sync.Map // a *T under each *Local[T]
 
 	jobs          map[*scheduler.Future[struct{}]]context.CancelCauseFunc
 	jobsCancelled bool
 }
 
-type entrance struct {
+type admitter struct {
 	admit func(driver.Socket, func(*reactor.Conn) reactor.Handler)
 	open  func(*reactor.Conn) reactor.Handler
 }
@@ -55,10 +55,10 @@ func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
 	w.desk = newDesk(c, loop, w, w.advance)
 	w.draining, w.startDraining = context.WithCancelCause(context.Background())
 	for _, ln := range c.listeners {
-		w.entrances = append(w.entrances, entrance{
+		w.admitters = append(w.admitters, admitter{
 			admit: seam.Open(loop).Entrance(ln.index, func() { w.release(ln) }),
 			open: func(conn *reactor.Conn) reactor.Handler {
-				w.welcomeLate(conn)
+				w.drainIfLate(conn)
 				return ln.open(w, conn)
 			},
 		})
@@ -91,11 +91,11 @@ func (w *Worker) stalled() bool { return w.gone() || w.busy() > stallThreshold }
 
 func (w *Worker) hasRoom() bool   { return !w.gone() && w.inbox.len() < inboxSize }
 func (w *Worker) available() bool { return w.hasRoom() && !w.stalled() }
-func (w *Worker) load() int       { return int(w.dealt.Load()) }
+func (w *Worker) load() int       { return int(w.assigned.Load()) }
 
-// receive is called on the dealer's loop.
-func (w *Worker) receive(a arrival) {
-	if w.dealt.Add(1); w.inbox.put(a) {
+// receive is called on the acceptLoop's loop.
+func (w *Worker) receive(a accepted) {
+	if w.assigned.Add(1); w.inbox.put(a) {
 		w.post(w.admitBatch)
 	}
 }
@@ -119,23 +119,23 @@ func (w *Worker) admitSome(limit int) (more bool) {
 	return true
 }
 
-// admit takes a connection that ln and dealt have counted.
+// admit takes a connection that ln and assigned have counted.
 func (w *Worker) admit(ln *Listener, socket driver.Socket) {
 	w.connections++
-	e := &w.entrances[ln.index]
+	e := &w.admitters[ln.index]
 	e.admit(socket, e.open)
 }
 
 func (w *Worker) release(ln *Listener) {
-	w.dealt.Add(-1)
-	if ln.count(-1); w.berth != nil {
-		w.berth.reportSoon()
+	w.assigned.Add(-1)
+	if ln.count(-1); w.primary != nil {
+		w.primary.reportSoon()
 	}
 	w.countDown(1)
 }
 
 func (w *Worker) countDown(gone int) {
-	if w.connections -= gone; w.connections == 0 && w.told {
+	if w.connections -= gone; w.connections == 0 && w.drainRequested {
 		w.advance()
 	}
 }

@@ -7,10 +7,10 @@ func FuzzPacket(f *testing.F) {
 	f.Add([]byte(parcelBytes))
 	f.Add([]byte(reportBytes))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if parcel, err := parseParcel(data); err == nil {
-			again, err := parseParcel(parcel.append(nil))
+		if socket, err := parseSocket(data); err == nil {
+			again, err := parseSocket(socket.append(nil))
 			expectSame(t, err, nil)
-			expectSame(t, again, parcel)
+			expectSame(t, again, socket)
 		}
 		if report, err := parseReport(data); err == nil {
 			again, err := parseReport(report.append(nil))

@@ -9,12 +9,12 @@ import (
 )
 
 // A packet is a type byte and unsigned varints; a string has its length before it. A batch has a
-// serial number and then a string for each parcel, whose descriptors come with it in order. A receipt
+// serial number and then a string for each socket, whose descriptors come with it in order. An ack
 // has the serial number, how many were taken, and the report as a string. Readers ignore what follows
 // the fields that they know, and packets of other types.
 const (
-	batchType   = 'B'
-	receiptType = 'R'
+	batchType = 'B'
+	ackType   = 'R'
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 	MaxUnread = 32 << 10
 )
 
-// Kind says what a parcel's descriptor is.
+// Kind says what a socket's descriptor is.
 type Kind uint8
 
 // The kinds.
@@ -33,8 +33,8 @@ const (
 	Listening             // a port
 )
 
-// Parcel is a socket on its way to another process. Whoever holds it closes FD.
-type Parcel struct {
+// Socket is a socket on its way to another process. Whoever holds it closes FD.
+type Socket struct {
 	FD       int
 	Kind     Kind
 	Listener int // by the numbers of the worker at one end
@@ -42,11 +42,11 @@ type Parcel struct {
 	Remote, Local netip.AddrPort
 	ReadTimeout   time.Duration
 	Unread        []byte
-	// Queued is the sender's own note of how long it has kept the parcel waiting. It does not travel.
+	// Queued is the sender's own note of how long it has kept the socket waiting. It does not travel.
 	Queued time.Duration
 }
 
-// Report is the state of a worker, which comes with each receipt.
+// Report is the state of a worker, which comes with each ack.
 type Report struct {
 	Connections int
 	Room        []int // by listener
@@ -63,7 +63,7 @@ func appendNumbers(b []byte, numbers ...int) []byte {
 
 func appendString(b, s []byte) []byte { return append(appendNumbers(b, len(s)), s...) }
 
-func (p *Parcel) append(b []byte) []byte {
+func (p *Socket) append(b []byte) []byte {
 	var scratch [64]byte
 	b = appendNumbers(b, int(p.Kind), p.Listener, int((p.ReadTimeout+time.Millisecond-1)/time.Millisecond))
 	for _, address := range [...]netip.AddrPort{p.Remote, p.Local} {
@@ -114,9 +114,9 @@ func (f *fields) string() (s []byte) {
 	return s
 }
 
-func parseParcel(b []byte) (Parcel, error) {
+func parseSocket(b []byte) (Socket, error) {
 	f := fields{rest: b}
-	p := Parcel{Kind: Kind(f.number()), Listener: f.number(), ReadTimeout: f.milliseconds()}
+	p := Socket{Kind: Kind(f.number()), Listener: f.number(), ReadTimeout: f.milliseconds()}
 	err := errors.Join(p.Remote.UnmarshalBinary(f.string()), p.Local.UnmarshalBinary(f.string()))
 	p.Unread = append(p.Unread, f.string()...)
 	return p, errors.Join(err, f.err)

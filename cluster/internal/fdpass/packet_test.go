@@ -9,7 +9,7 @@ import (
 
 // A primary outlives many releases. If these bytes change, package link needs a new version.
 var (
-	sampleParcel = Parcel{
+	sampleSocket = Socket{
 		Kind: Moved, Listener: 2, ReadTimeout: 300 * time.Millisecond, Unread: []byte("GET"),
 		Remote: netip.MustParseAddrPort("192.0.2.1:258"), Local: netip.MustParseAddrPort("[::1]:80"),
 	}
@@ -30,28 +30,28 @@ func expectSame[T any](t *testing.T, got, want T) {
 }
 
 func TestRecordsOfVersion1(t *testing.T) {
-	expectSame(t, string(sampleParcel.append(nil)), parcelBytes)
+	expectSame(t, string(sampleSocket.append(nil)), parcelBytes)
 	expectSame(t, string(sampleReport.append(nil)), reportBytes)
 	expectSame(t, []Kind{Accepted, Moved, Listening}, []Kind{0, 1, 2})
 	for _, future := range []string{"", "\x07further fields"} {
-		p, parcelErr := parseParcel([]byte(parcelBytes + future))
+		p, parcelErr := parseSocket([]byte(parcelBytes + future))
 		r, reportErr := parseReport([]byte(reportBytes + future))
-		expectSame(t, p, sampleParcel)
+		expectSame(t, p, sampleSocket)
 		expectSame(t, r, sampleReport)
 		expectSame(t, []error{parcelErr, reportErr}, []error{nil, nil})
 	}
 }
 
 func TestShortTimeoutDoesNotBecomeNone(t *testing.T) {
-	p, err := parseParcel((&Parcel{ReadTimeout: time.Microsecond}).append(nil))
-	expectSame(t, p, Parcel{ReadTimeout: time.Millisecond})
+	p, err := parseSocket((&Socket{ReadTimeout: time.Microsecond}).append(nil))
+	expectSame(t, p, Socket{ReadTimeout: time.Millisecond})
 	expectSame(t, err, nil)
 }
 
 func TestTruncatedRecordsAreErrors(t *testing.T) {
 	for n := range len(parcelBytes) {
-		if _, err := parseParcel([]byte(parcelBytes[:n])); err == nil {
-			t.Errorf("%d bytes passed for a parcel", n)
+		if _, err := parseSocket([]byte(parcelBytes[:n])); err == nil {
+			t.Errorf("%d bytes passed for a socket", n)
 		}
 	}
 	for _, text := range []string{"", reportBytes[:1], reportBytes[:4], "\x00\xff\xff\xff\xff\x7f", "\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00"} {

@@ -12,52 +12,52 @@ import (
 // packetsPerTurn keeps a burst of connections from slowing the loop.
 const packetsPerTurn = 4
 
-// receipt is one that has yet to be sent. Its parcels wait for it.
-type receipt struct {
+// ack is an acknowledgement that has yet to be sent. Its sockets may not be used until then.
+type ack struct {
 	serial  int
-	parcels []Parcel
+	sockets []Socket
 }
 
 // Receive handles every packet that has arrived.
-func (f *Ferry) Receive() {
-	for f.receiveOne() {
+func (c *Channel) Receive() {
+	for c.receiveOne() {
 	}
 }
 
-func (f *Ferry) receiveSome() {
+func (c *Channel) receiveSome() {
 	for range packetsPerTurn {
-		if !f.receiveOne() {
+		if !c.receiveOne() {
 			return
 		}
 	}
-	seam.Open(f.loop.Loop).Pend(seam.Func(f.receiveSome))
+	seam.Open(c.loop.Loop).Pend(seam.Func(c.receiveSome))
 }
 
-// Report sends the shore's report, for which no batch has given occasion.
-func (f *Ferry) Report() {
-	if f.owed == nil && f.fd >= 0 {
-		f.owed = new(receipt)
-		f.acknowledge()
+// Report sends the handler's report without waiting for a batch to acknowledge.
+func (c *Channel) Report() {
+	if c.pendingAck == nil && c.fd >= 0 {
+		c.pendingAck = new(ack)
+		c.acknowledge()
 	}
 }
 
-func (f *Ferry) receiveOne() (more bool) {
-	if f.fd < 0 || f.owed != nil && !f.acknowledge() {
+func (c *Channel) receiveOne() (more bool) {
+	if c.fd < 0 || c.pendingAck != nil && !c.acknowledge() {
 		return false
 	}
-	n, controlSize, _, _, err := unix.Recvmsg(f.fd, f.input, f.control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	n, controlSize, _, _, err := unix.Recvmsg(c.fd, c.input, c.control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
 	if err != nil || n == 0 {
 		return errors.Is(err, unix.ECONNRESET) // it comes once, ahead of a dead sender's last packets
 	}
 	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(f.control[:controlSize]); len(messages) > 0 {
+	if messages, _ := unix.ParseSocketControlMessage(c.control[:controlSize]); len(messages) > 0 {
 		fds, _ = unix.ParseUnixRights(&messages[0]) // no other kind was asked for
 	}
-	switch packet := (&fields{rest: f.input[1:n]}); f.input[0] {
+	switch packet := (&fields{rest: c.input[1:n]}); c.input[0] {
 	case batchType:
-		fds = f.unload(packet, f.leaveOneFree(fds))
-	case receiptType:
-		f.settle(packet)
+		fds = c.receiveBatch(packet, c.leaveOneFree(fds))
+	case ackType:
+		c.receiveAck(packet)
 	}
 	for _, fd := range fds {
 		unix.Close(fd)
@@ -66,12 +66,12 @@ func (f *Ferry) receiveOne() (more bool) {
 }
 
 // leaveOneFree gives up the last descriptor if the process has no other. Package net
-// copies a socket to take it over, and after the receipt a failure would lose the client.
-func (f *Ferry) leaveOneFree(fds []int) []int {
+// copies a socket to take it over, and after the ack a failure would lose the client.
+func (c *Channel) leaveOneFree(fds []int) []int {
 	if len(fds) == 0 {
 		return fds
 	}
-	spare, err := driver.Dup(f.fd)
+	spare, err := driver.Dup(c.fd)
 	if err != nil {
 		fds, spare = fds[:len(fds)-1], fds[len(fds)-1]
 	}
@@ -79,61 +79,61 @@ func (f *Ferry) leaveOneFree(fds []int) []int {
 	return fds
 }
 
-// unload takes parcels up to the first that it cannot. At the descriptor limit the kernel
-// sets MSG_CTRUNC and leaves out the last descriptors, so their parcels are declined too.
-func (f *Ferry) unload(packet *fields, fds []int) (unused []int) {
-	r := &receipt{serial: packet.number()}
+// receiveBatch takes sockets up to the first that it cannot. At the descriptor limit the kernel
+// sets MSG_CTRUNC and leaves out the last descriptors, so their sockets are declined too.
+func (c *Channel) receiveBatch(packet *fields, fds []int) (unused []int) {
+	r := &ack{serial: packet.number()}
 	for ; len(fds) > 0; fds = fds[1:] {
-		p, err := parseParcel(packet.string())
-		if p.FD = fds[0]; err != nil || !f.shore.Reserve(p) {
+		s, err := parseSocket(packet.string())
+		if s.FD = fds[0]; err != nil || !c.handler.Reserve(s) {
 			break
 		}
-		r.parcels = append(r.parcels, p)
+		r.sockets = append(r.sockets, s)
 	}
-	f.owed = r
-	f.acknowledge()
+	c.pendingAck = r
+	c.acknowledge()
 	return fds
 }
 
-// acknowledge sends the receipt that is owed. Any error but a full channel means that the
-// sender has ended, and so cannot give the parcels to anybody else.
-func (f *Ferry) acknowledge() (sent bool) {
-	f.record = f.shore.Report().append(f.record[:0])
-	f.output = appendString(appendNumbers(append(f.output[:0], receiptType), f.owed.serial, len(f.owed.parcels)), f.record)
-	if isFull(f.transmit(f.output, nil)) {
-		f.takeRest()
+// acknowledge sends the pending ack. Any error but a full channel means that the
+// sender has ended, and so cannot give the sockets to anybody else.
+func (c *Channel) acknowledge() (sent bool) {
+	c.record = c.handler.Report().append(c.record[:0])
+	c.output = appendString(appendNumbers(append(c.output[:0], ackType), c.pendingAck.serial, len(c.pendingAck.sockets)), c.record)
+	if isFull(c.transmit(c.output, nil)) {
+		c.backOff()
 		return false
 	}
-	f.take()
+	c.take()
 	return true
 }
 
-func (f *Ferry) take() {
-	parcels := f.owed.parcels
-	f.owed = nil
-	for _, p := range parcels {
-		f.shore.Take(p)
+func (c *Channel) take() {
+	sockets := c.pendingAck.sockets
+	c.pendingAck = nil
+	for _, s := range sockets {
+		c.handler.Take(s)
 	}
 }
 
-func (f *Ferry) settle(packet *fields) {
+func (c *Channel) receiveAck(packet *fields) {
 	serial, taken := packet.number(), packet.number()
 	report, err := parseReport(packet.string())
 	if err != nil {
 		return // its batch stays overdue, so the other side gets no more
 	}
-	parcels := f.land(serial)
-	if taken = min(taken, len(parcels)); taken > 0 {
-		f.rest = 0
+	sockets := c.removeBatch(serial)
+	if taken = min(taken, len(sockets)); taken > 0 {
+		c.delay = 0
 	}
-	for _, p := range parcels[:taken] {
-		unix.Close(p.FD)
+	for _, s := range sockets[:taken] {
+		unix.Close(s.FD)
 	}
-	if taken < len(parcels) {
-		f.takeRest()
-		f.giveBack(parcels[taken:])
-		f.giveBackWaiting()
+	if taken < len(sockets) {
+		c.backOff()
+		c.returnAll(sockets[taken:])
+		c.returnWaiting()
 	}
-	f.flushLater()
-	f.shore.Settled(taken, report)
+	c.flushLater()
+	c.handler.Acknowledged(taken, report)
 }

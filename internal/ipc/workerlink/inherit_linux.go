@@ -19,7 +19,7 @@ const Mark = "ROTA_WORKER"
 // A worker inherits these.
 const (
 	LinkFD = 3 + iota
-	FerryFD
+	ChannelFD
 	// StderrFD is its standard error once it is ready. Until then the primary may be listening in.
 	StderrFD
 )
@@ -35,7 +35,7 @@ func init() {
 		return
 	}
 	os.Unsetenv(Mark)
-	if kind, err := unix.GetsockoptInt(FerryFD, unix.SOL_SOCKET, unix.SO_TYPE); err != nil || kind != unix.SOCK_SEQPACKET {
+	if kind, err := unix.GetsockoptInt(ChannelFD, unix.SOL_SOCKET, unix.SO_TYPE); err != nil || kind != unix.SOCK_SEQPACKET {
 		return // the variable was copied from a worker's environment
 	}
 	isWorker = true

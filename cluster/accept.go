@@ -19,8 +19,8 @@ import (
 // skipped. A saturated but healthy loop takes a few milliseconds a turn.
 const stallThreshold = 50 * time.Millisecond
 
-// dealer accepts connections and gives them to workers of its own process. All but post and roomMade run on its loop.
-type dealer struct {
+// acceptLoop accepts connections and gives them to workers of its own process. All but post and roomMade run on its loop.
+type acceptLoop struct {
 	loop    *reactor.Loop
 	policy  Policy
 	workers []*Worker
@@ -29,7 +29,7 @@ type dealer struct {
 	abandon func()    // cancels its loop; nil if that is a worker's
 	ended   chan struct{}
 
-	doors     []*door
+	ports     []*door
 	waiting   atomic.Bool // for a connection to close
 	first     int         // the door that is offered the next room
 	review    *scheduler.Timer
@@ -42,26 +42,26 @@ type binding struct {
 	port     driver.Port
 }
 
-// door is a port that a dealer accepts from.
+// door is a port that a acceptLoop accepts from.
 type door struct {
-	dealer   *dealer
-	index    int
-	listener *Listener
-	acceptor *acceptor.Acceptor
-	turn     int
+	acceptLoop *acceptLoop
+	index      int
+	listener   *Listener
+	acceptor   *acceptor.Acceptor
+	turn       int
 }
 
-func (c *Cluster) addDealer(loop *reactor.Loop, workers ...*Worker) {
-	d := &dealer{loop: loop, policy: c.cfg.Policy, workers: workers, limitLog: rate.Sometimes{Interval: time.Minute}}
-	c.dealers = append(c.dealers, d)
+func (c *Cluster) addAcceptLoop(loop *reactor.Loop, workers ...*Worker) {
+	d := &acceptLoop{loop: loop, policy: c.cfg.Policy, workers: workers, limitLog: rate.Sometimes{Interval: time.Minute}}
+	c.acceptLoops = append(c.acceptLoops, d)
 }
 
-func (d *dealer) post(fn func()) bool { return seam.Open(d.loop.Loop).Deliver(seam.Func(fn)) }
+func (d *acceptLoop) post(fn func()) bool { return seam.Open(d.loop.Loop).Deliver(seam.Func(fn)) }
 
-// forItself reports whether the dealer's loop is that of its only worker.
-func (d *dealer) forItself() bool { return d.workers[0].loop == d.loop }
+// forItself reports whether the acceptLoop's loop is that of its only worker.
+func (d *acceptLoop) forItself() bool { return d.workers[0].loop == d.loop }
 
-func (d *dealer) start() (err error) {
+func (d *acceptLoop) start() (err error) {
 	d.review = d.loop.SetTimeout(stallThreshold, d.reviewInboxes)
 	d.review.Stop()
 	for _, b := range d.unused {
@@ -75,45 +75,45 @@ func (d *dealer) start() (err error) {
 }
 
 // open takes over the port, even if it fails.
-func (d *dealer) open(b binding) (err error) {
-	entry := &door{dealer: d, index: len(d.doors), listener: b.listener}
+func (d *acceptLoop) open(b binding) (err error) {
+	entry := &door{acceptLoop: d, index: len(d.ports), listener: b.listener}
 	if entry.acceptor, err = seam.Open(d.loop).Accept(b.port, entry); err == nil {
-		d.doors = append(d.doors, entry)
+		d.ports = append(d.ports, entry)
 		d.closeAsAsked()
 	}
 	return err
 }
 
-func (d *dealer) closeAsAsked() {
-	for _, entry := range d.doors {
+func (d *acceptLoop) closeAsAsked() {
+	for _, entry := range d.ports {
 		if entry.listener.closed.Load() {
 			entry.acceptor.Close()
 		}
 	}
 }
 
-func (d *dealer) closeDoors() {
-	for _, entry := range d.doors {
+func (d *acceptLoop) closePorts() {
+	for _, entry := range d.ports {
 		entry.acceptor.Retire()
 	}
 }
 
-func (d *dealer) stop() {
-	for _, entry := range d.doors {
+func (d *acceptLoop) stop() {
+	for _, entry := range d.ports {
 		entry.acceptor.Sweep()
 	}
-	d.closeDoors()
-	// Nothing may be dealt after this, as the workers are about to count what they have.
+	d.closePorts()
+	// Nothing may be assigned after this, as the workers are about to count what they have.
 	d.reclaim()
 	d.review.Stop()
 }
 
 func (entry *door) HasRoom() bool {
-	d, ln := entry.dealer, entry.listener
+	d, ln := entry.acceptLoop, entry.listener
 	if ln.room() == 0 {
 		// Look again after raising the flag, or the close that makes room could miss it.
 		if d.waiting.Store(true); ln.room() == 0 {
-			d.limitLog.Do(func() { ln.warnOfLimit(d.loop) })
+			d.limitLog.Do(func() { ln.logLimit(d.loop) })
 			return false
 		}
 	}
@@ -123,26 +123,26 @@ func (entry *door) HasRoom() bool {
 
 func (entry *door) Take(socket driver.Socket) {
 	entry.listener.count(1)
-	entry.dealer.first = entry.index + 1
-	entry.dealer.deal(arrival{socket, entry})
+	entry.acceptLoop.first = entry.index + 1
+	entry.acceptLoop.deal(accepted{socket, entry})
 }
 
-func (d *dealer) roomMade() {
+func (d *acceptLoop) roomMade() {
 	if d.waiting.Load() && d.waiting.Swap(false) {
 		d.post(d.resume)
 	}
 }
 
-// resume lets the doors take turns, or at the total limit a crowd at the first would get all the room.
-func (d *dealer) resume() {
-	for i := range d.doors {
-		d.doors[(d.first+i)%len(d.doors)].acceptor.Resume()
+// resume lets the ports take turns, or at the total limit a crowd at the first would get all the room.
+func (d *acceptLoop) resume() {
+	for i := range d.ports {
+		d.ports[(d.first+i)%len(d.ports)].acceptor.Resume()
 	}
 }
 
-func (d *dealer) deal(a arrival) {
+func (d *acceptLoop) deal(a accepted) {
 	if d.forItself() {
-		d.workers[0].dealt.Add(1)
+		d.workers[0].assigned.Add(1)
 		d.workers[0].admit(a.door.listener, a.socket)
 		return
 	}
@@ -162,14 +162,14 @@ func (d *dealer) deal(a arrival) {
 	d.reviewSoon()
 }
 
-func (d *dealer) reviewSoon() {
+func (d *acceptLoop) reviewSoon() {
 	if !d.reviewDue {
 		d.reviewDue = true
 		d.review.Reset(stallThreshold / 5)
 	}
 }
 
-func (d *dealer) reviewInboxes() {
+func (d *acceptLoop) reviewInboxes() {
 	d.reviewDue = false
 	d.reclaim()
 	d.resume()
@@ -179,11 +179,11 @@ func (d *dealer) reviewInboxes() {
 }
 
 // reclaim moves the connections that wait for a stalled worker to the others.
-func (d *dealer) reclaim() {
+func (d *acceptLoop) reclaim() {
 	for _, w := range d.workers {
 		for n := w.inbox.len(); n > 0 && w.stalled() && slices.ContainsFunc(d.workers, (*Worker).available); n-- {
 			if a, ok := w.inbox.take(); ok {
-				w.dealt.Add(-1)
+				w.assigned.Add(-1)
 				d.deal(a)
 			}
 		}

@@ -27,8 +27,8 @@ func systemdReloading() string {
 
 func (c *Cluster) isMain() bool { return process.Self.Main.Load() == &c.id }
 
-// faceOperators does what the rota command, systemd and a container expect of a service that has started.
-func (c *Cluster) faceOperators() (stop func(), err error) {
+// startControl does what the rota command, systemd and a container expect of a service that has started.
+func (c *Cluster) startControl() (stop func(), err error) {
 	if !workerlink.IsWorker() {
 		process.Self.Main.CompareAndSwap(nil, &c.id)
 	}
@@ -40,14 +40,14 @@ func (c *Cluster) faceOperators() (stop func(), err error) {
 		return closeControl, nil
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	var chores sync.WaitGroup
-	chores.Go(func() { reaper.Reap(ctx) })
-	chores.Go(func() { c.feedWatchdog(ctx) })
+	var background sync.WaitGroup
+	background.Go(func() { reaper.Reap(ctx) })
+	background.Go(func() { c.feedWatchdog(ctx) })
 	c.notify(systemdReady)
 	return func() {
 		cancel()
 		closeControl()
-		chores.Wait()
+		background.Wait()
 	}, nil
 }
 
@@ -60,10 +60,10 @@ func (c *Cluster) openControl() (stop func(), err error) {
 	case strings.EqualFold(path, "off") || path == "" && c.role != Primary:
 		return func() {}, nil
 	case path != "":
-		return controlsock.Serve(path, c.obey)
+		return controlsock.Serve(path, c.runCommand)
 	}
 	if path, err = controlsock.DefaultPath(); err == nil {
-		stop, err = controlsock.Serve(path, c.obey)
+		stop, err = controlsock.Serve(path, c.runCommand)
 	}
 	if err != nil { // as on a read-only file system, where signals still work
 		c.cfg.logger().Warn("there is no control socket: name a place for it in "+controlsock.Variable, "error", err)
@@ -72,7 +72,7 @@ func (c *Cluster) openControl() (stop func(), err error) {
 	return stop, nil
 }
 
-func (c *Cluster) obey(ctx context.Context, request controlsock.Request) (_ Status, err error) {
+func (c *Cluster) runCommand(ctx context.Context, request controlsock.Request) (_ Status, err error) {
 	switch request.Command {
 	case controlsock.Status:
 	case controlsock.Reload:
@@ -103,11 +103,11 @@ func (c *Cluster) feedWatchdog(ctx context.Context) {
 	if err != nil {
 		c.cfg.logger().Warn("cannot feed systemd's watchdog", "error", err)
 	}
-	for meals := time.Tick(timeout / 3); meals != nil; {
+	for ticks := time.Tick(timeout / 3); ticks != nil; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-meals:
+		case <-ticks:
 			if c.live() == nil {
 				c.notify(daemon.SdNotifyWatchdog)
 			}

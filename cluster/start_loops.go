@@ -1,6 +1,6 @@
 package cluster
 
-// This file starts and stops the workers and dealers of one process.
+// This file starts and stops the workers and acceptLoops of one process.
 
 import (
 	"context"
@@ -34,7 +34,7 @@ func (c *Cluster) startLoops(ctx context.Context, failed func(error)) (stopper, 
 	return c.stopLoops, c.runLoops(ctx, failed)
 }
 
-// makeLoops puts the common dealer first. A lone worker accepts for itself: nobody else could serve.
+// makeLoops puts the common acceptLoop first. A lone worker accepts for itself: nobody else could serve.
 func (c *Cluster) makeLoops() error {
 	for id := range c.cfg.Workers {
 		loop, err := reactor.New(c.cfg.Loop)
@@ -45,16 +45,16 @@ func (c *Cluster) makeLoops() error {
 		c.workers, c.lockStates[w] = append(c.workers, w), newLockState()
 	}
 	if len(c.workers) == 1 {
-		c.addDealer(c.workers[0].loop, c.workers...)
+		c.addAcceptLoop(c.workers[0].loop, c.workers...)
 		return nil
 	}
 	loop, err := reactor.New(c.cfg.Loop)
 	if err != nil {
 		return err
 	}
-	if c.addDealer(loop, c.workers...); c.cfg.Policy == Kernel {
+	if c.addAcceptLoop(loop, c.workers...); c.cfg.Policy == Kernel {
 		for _, w := range c.workers {
-			c.addDealer(w.loop, w)
+			c.addAcceptLoop(w.loop, w)
 		}
 	}
 	return nil
@@ -64,7 +64,7 @@ func (c *Cluster) makeLoops() error {
 func (c *Cluster) discardLoops() {
 	ended, end := context.WithCancel(context.Background())
 	end()
-	for _, d := range c.dealers {
+	for _, d := range c.acceptLoops {
 		if d.closeUnused(); !d.forItself() {
 			_ = d.loop.Run(ended)
 		}
@@ -72,13 +72,13 @@ func (c *Cluster) discardLoops() {
 	for _, w := range c.workers {
 		_ = w.loop.Run(ended)
 	}
-	c.workers, c.dealers = nil, nil
+	c.workers, c.acceptLoops = nil, nil
 }
 
 func (c *Cluster) bind() error {
-	common, network := c.dealers[0], seam.Open(c.dealers[0].loop).Network()
+	common, network := c.acceptLoops[0], seam.Open(c.acceptLoops[0].loop).Network()
 	sharing := driver.Unshared
-	if len(c.dealers) > 1 {
+	if len(c.acceptLoops) > 1 {
 		sharing = driver.FirstShared
 	}
 	for _, ln := range c.listeners {
@@ -90,7 +90,7 @@ func (c *Cluster) bind() error {
 			common.unused = append(common.unused, binding{ln, port})
 			continue
 		}
-		for i, d := range c.dealers[1:] {
+		for i, d := range c.acceptLoops[1:] {
 			if i > 0 {
 				if port, err = network.Listen(driver.Sibling(port)); err != nil {
 					return err
@@ -102,19 +102,19 @@ func (c *Cluster) bind() error {
 	return nil
 }
 
-func (d *dealer) closeUnused() {
+func (d *acceptLoop) closeUnused() {
 	for _, b := range d.unused {
 		b.port.Close()
 	}
 }
 
 func (c *Cluster) runLoops(ctx context.Context, failed func(error)) error {
-	c.dealing.Store(true)
-	if d := c.dealers[0]; !d.forItself() {
+	c.wired.Store(true)
+	if d := c.acceptLoops[0]; !d.forItself() {
 		d.abandon, d.ended = runLoop(d.loop)
 	}
 	err := c.startWorkers(ctx, failed)
-	for _, d := range c.dealers {
+	for _, d := range c.acceptLoops {
 		if err == nil {
 			err = d.takePorts(ctx)
 		}
@@ -158,9 +158,9 @@ func (c *Cluster) startWorkers(ctx context.Context, failed func(error)) error {
 	return nil
 }
 
-// takePorts starts the dealer. A worker's loop may be stuck or dead
+// takePorts starts the acceptLoop. A worker's loop may be stuck or dead
 // by now, so the ports go to whichever side claims them first.
-func (d *dealer) takePorts(ctx context.Context) (err error) {
+func (d *acceptLoop) takePorts(ctx context.Context) (err error) {
 	var claimed atomic.Bool
 	result := make(chan error, 1)
 	d.post(func() {
@@ -177,8 +177,8 @@ func (d *dealer) takePorts(ctx context.Context) (err error) {
 	return err
 }
 
-// halt returns once nothing more will be dealt, or reports that the dealer is stuck.
-func (d *dealer) halt(giveUp context.Context) (stuck bool) {
+// halt returns once nothing more will be assigned, or reports that the acceptLoop is stuck.
+func (d *acceptLoop) halt(giveUp context.Context) (stuck bool) {
 	stopped := make(chan struct{})
 	queued := d.started && d.post(func() {
 		defer close(stopped)
@@ -204,26 +204,26 @@ func (c *Cluster) longestDrain() time.Duration {
 	return longest
 }
 
-// patience is the longest that stopping the loops can take.
-func (c *Cluster) patience() time.Duration {
+// stopTimeout is the longest that stopping the loops can take.
+func (c *Cluster) stopTimeout() time.Duration {
 	const ages = math.MaxInt64 / 4 // leaves room for sums
 	return min(c.longestDrain(), ages) + min(max(c.cfg.DrainTimeout, shortestStopGrace), longestStopGrace)
 }
 
 func (c *Cluster) stopLoops() error {
-	giveUp, cancel := context.WithTimeout(context.Background(), c.patience())
+	giveUp, cancel := context.WithTimeout(context.Background(), c.stopTimeout())
 	defer cancel()
 	go c.hurryAfterDeadlock(giveUp, cancel)
 
 	stuck := false
-	for _, d := range c.dealers {
+	for _, d := range c.acceptLoops {
 		stuck = d.halt(giveUp) || stuck
 	}
 	for _, w := range c.workers {
-		w.tellToStop()
+		w.requestStop()
 	}
 	errs := c.joinWorkers(giveUp)
-	if d := c.dealers[0]; !d.forItself() {
+	if d := c.acceptLoops[0]; !d.forItself() {
 		if d.abandon(); stuck {
 			return errors.Join(errs, fmt.Errorf("%w, and the acceptor has still not stopped", ErrDrainTimeout))
 		}

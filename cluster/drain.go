@@ -20,44 +20,44 @@ type DrainingHandler interface {
 
 var _ drain.Handler[*reactor.Conn] = DrainingHandler(nil)
 
-// dismiss sees to it that c leaves a draining worker.
-func (w *Worker) dismiss(c *reactor.Conn) {
-	if e := w.exodusOf(c); e != nil && !w.stopping.Load() {
-		e.enlist(c)
+// drainConn migrates c, or tells its handler of the drain.
+func (w *Worker) drainConn(c *reactor.Conn) {
+	if m := w.migrationOf(c); m != nil && !w.stopping.Load() {
+		m.add(c)
 	} else {
-		w.warnSoon(c)
+		w.notifySoon(c)
 	}
 }
 
-// welcomeLate is for a connection that arrives after the drain has looked for them.
-func (w *Worker) welcomeLate(c *reactor.Conn) {
+// drainIfLate is for a connection that arrives after the drain has looked for them.
+func (w *Worker) drainIfLate(c *reactor.Conn) {
 	if w.drainBegun {
-		w.pend(func() { w.dismiss(c) })
+		w.pend(func() { w.drainConn(c) })
 	}
 }
 
-func (w *Worker) warnAll() {
+func (w *Worker) notifyAll() {
 	for _, c := range seam.Open(w.loop).Conns() {
-		w.warnSoon(c)
+		w.notifySoon(c)
 	}
 }
 
-// warnSoon makes a callback of each warning, so that a panic spares the others.
-func (w *Worker) warnSoon(c *reactor.Conn) { w.pend(func() { w.warn(c) }) }
+// notifySoon makes a callback of each warning, so that a panic spares the others.
+func (w *Worker) notifySoon(c *reactor.Conn) { w.pend(func() { w.notifyDrain(c) }) }
 
-func (w *Worker) warned(c *reactor.Conn) bool {
+func (w *Worker) drainNotified(c *reactor.Conn) bool {
 	return w.stopping.Load() || seam.Open(w.loop).Marked(c)
 }
 
-func (w *Worker) warn(c *reactor.Conn) {
+func (w *Worker) notifyDrain(c *reactor.Conn) {
 	conns := seam.Open(w.loop)
 	// One that could move made nothing of its first warning.
 	if _, movable := c.Handler().(drain.Migratable); conns.Closing(c) || conns.Marked(c) && !movable {
 		return
 	}
 	conns.SetMark(c, true)
-	if e := w.exodusOf(c); e.moving() {
-		if unparsed, atRest := e.unparsed(c); atRest && e.move(c, unparsed) {
+	if m := w.migrationOf(c); m.moving() {
+		if unparsed, idle := m.unparsed(c); idle && m.move(c, unparsed) {
 			return
 		}
 	}
@@ -85,10 +85,10 @@ func (w *Worker) takeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Hand
 	switch _, movable := h.(drain.Migratable); {
 	case !conns.Marked(c):
 	case movable:
-		w.warnSoon(c) // now, it would move without the bytes that the caller has yet to give it
+		w.notifySoon(c) // now, it would move without the bytes that the caller has yet to give it
 	default:
 		conns.SetMark(c, false)
-		w.warn(c)
+		w.notifyDrain(c)
 	}
 	return h
 }

@@ -35,11 +35,11 @@ func (c *Cluster) start(ctx context.Context, failed func(error)) (_ stopper, err
 	if c.role == WorkerProcess {
 		return c.startWorkerProcess(ctx, failed)
 	}
-	return c.startInCharge(ctx, failed)
+	return c.startMain(ctx, failed)
 }
 
-// startInCharge starts the one process that the outside world deals with.
-func (c *Cluster) startInCharge(ctx context.Context, failed func(error)) (stopper, error) {
+// startMain starts the one process that the outside world deals with.
+func (c *Cluster) startMain(ctx context.Context, failed func(error)) (stopper, error) {
 	c.size.Store(int64(c.cfg.Workers))
 	closeDesk, err := c.openDesk()
 	if err != nil {
@@ -50,13 +50,13 @@ func (c *Cluster) startInCharge(ctx context.Context, failed func(error)) (stoppe
 		startServing = c.startPrimary
 	}
 	stopServing, err := startServing(ctx, failed)
-	stopFacing := func() {}
+	stopControl := func() {}
 	if err == nil {
 		c.running.Store(true)
-		stopFacing, err = c.faceOperators()
+		stopControl, err = c.startControl()
 	}
 	return func() error {
-		defer stopFacing()
+		defer stopControl()
 		if c.unready.Store(true); err == nil {
 			c.announceStop()
 		}
@@ -79,7 +79,7 @@ func (c *Cluster) flushLogs() {
 func (c *Cluster) announceStop() {
 	c.notify(systemdStopping)
 	if c.supervisor != nil {
-		c.supervisor.warn()
+		c.supervisor.announceStop()
 	}
 	sleep(c.deadlocked, c.cfg.DrainDelay)
 }

@@ -44,7 +44,7 @@ func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, di
 			return
 		}
 		w.desk.open()
-		w.when(func() bool { return w.told }, w.drain)
+		w.when(func() bool { return w.drainRequested }, w.drain)
 	})
 	_ = w.loop.Run(loopCtx) // it always ends by being cancelled
 	returned = true
@@ -86,24 +86,24 @@ func (w *Worker) advance() {
 
 func (w *Worker) pend(fn func()) { seam.Open(w.loop.Loop).Pend(seam.Func(fn)) }
 
-// tellToStop is safe from any goroutine, and may follow tellToRetire.
-func (w *Worker) tellToStop() {
+// requestStop is safe from any goroutine, and may follow requestRetire.
+func (w *Worker) requestStop() {
 	w.stopping.Store(true)
-	w.tell(func() {
+	w.requestDrain(func() {
 		if w.drainBegun {
-			w.warnAll()
+			w.notifyAll()
 		}
 	})
 }
 
-// tellToRetire begins a drain while other workers serve on. It is safe from any goroutine.
-func (w *Worker) tellToRetire(movable []bool) { w.tell(func() { w.retire(movable) }) }
+// requestRetire begins a drain while other workers serve on. It is safe from any goroutine.
+func (w *Worker) requestRetire(movable []bool) { w.requestDrain(func() { w.retire(movable) }) }
 
-func (w *Worker) tell(prepare func()) {
+func (w *Worker) requestDrain(prepare func()) {
 	w.startDraining(ErrDraining)
 	w.post(func() {
 		prepare()
-		w.told = true
+		w.drainRequested = true
 		w.advance()
 	})
 }
@@ -116,12 +116,12 @@ func (w *Worker) drain() {
 		})
 	}
 	w.loop.SetTimeout(c.longestDrain(), w.abortAll)
-	if w.admitSome(inboxSize); w.berth != nil {
-		w.berth.admitWaiting()
+	if w.admitSome(inboxSize); w.primary != nil {
+		w.primary.admitWaiting()
 	}
 	w.drainBegun = true
 	for _, conn := range seam.Open(w.loop).Conns() {
-		w.dismiss(conn)
+		w.drainConn(conn)
 	}
 	w.when(w.isEmpty, w.finish)
 }
@@ -129,7 +129,7 @@ func (w *Worker) drain() {
 func (w *Worker) isEmpty() bool { return w.connections == 0 }
 
 func (w *Worker) finish() {
-	if !w.isEmpty() { // a primary has dealt one more
+	if !w.isEmpty() { // a primary has assigned one more
 		w.when(w.isEmpty, w.finish)
 		return
 	}

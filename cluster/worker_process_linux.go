@@ -37,22 +37,22 @@ var (
 // workerProcess is a worker's side of the conversation with its primary.
 type workerProcess struct {
 	*Cluster
-	link     *workerlink.Link
-	berth    *ferryBerth
-	end      func(error) // begins the stop
-	welcomed chan *workerlink.Welcome
-	mu       sync.Mutex // an order either fails the start, or finds it running
+	link      *workerlink.Link
+	toPrimary *primaryChannel
+	end       func(error) // begins the stop
+	welcomed  chan *workerlink.Welcome
+	mu        sync.Mutex // an order either fails the start, or finds it running
 }
 
 func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (stopper, error) {
 	if process.Self.InProcessMode.Swap(true) {
 		return nothing, errSecondCluster
 	}
-	toPrimary, err := workerlink.ToPrimary()
+	link, err := workerlink.ToPrimary()
 	if err != nil {
 		return nothing, err
 	}
-	p := &workerProcess{Cluster: c, link: toPrimary, end: failed, welcomed: make(chan *workerlink.Welcome, 1)}
+	p := &workerProcess{Cluster: c, link: link, end: failed, welcomed: make(chan *workerlink.Welcome, 1)}
 	stop, err := p.start(ctx)
 	if err != nil {
 		return func() error {
@@ -64,7 +64,7 @@ func (c *Cluster) startWorkerProcess(ctx context.Context, failed func(error)) (s
 		result := stop()
 		// A signal to the whole group can come after the program has stopped listening, and would cut its clean-up short.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM)
-		c.lastWords()
+		c.onStopped()
 		p.sendEnded(result)
 		return result
 	}, nil
@@ -92,7 +92,7 @@ func (p *workerProcess) start(ctx context.Context) (stopper, error) {
 
 // join makes the worker before it says hello, since letters may follow the welcome at once.
 func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err error) {
-	workerlink.SetOrphanGrace(p.patience() + exitTime)
+	workerlink.SetOrphanGrace(p.stopTimeout() + exitTime)
 	if err := p.makeLoops(); err != nil {
 		return nil, err
 	}
@@ -101,11 +101,11 @@ func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err er
 	if !ok {
 		return nil, fmt.Errorf("the driver %q cannot take connections from another process", p.cfg.Loop.Driver)
 	}
-	if p.berth, err = newFerryBerth(w, importer, workerlink.FerryFD); err != nil {
+	if p.toPrimary, err = newPrimaryChannel(w, importer, workerlink.ChannelFD); err != nil {
 		return nil, err
 	}
-	w.berth, p.uplink = p.berth, p.link.Forward
-	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.patience()}
+	w.primary, p.uplink = p.toPrimary, p.link.Forward
+	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.stopTimeout()}
 	for _, ln := range p.listeners {
 		hello.Listeners = append(hello.Listeners, workerlink.Listener{Address: ln.address, Movable: ln.reopen != nil})
 	}
@@ -113,14 +113,14 @@ func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err er
 	go p.listen(w)
 	select {
 	case welcome := <-p.welcomed:
-		p.settleIn(welcome)
+		p.applyWelcome(welcome)
 		return welcome, nil
 	case <-ctx.Done():
 		return nil, interrupted(ctx)
 	}
 }
 
-func (p *workerProcess) settleIn(welcome *workerlink.Welcome) {
+func (p *workerProcess) applyWelcome(welcome *workerlink.Welcome) {
 	p.workers[0].id, p.generation = welcome.ID, welcome.Generation
 	for i, at := range welcome.Bound[:len(p.listeners)] {
 		var addr net.Addr = &net.UnixAddr{Net: at.Network, Name: at.Name}
@@ -133,20 +133,20 @@ func (p *workerProcess) settleIn(welcome *workerlink.Welcome) {
 }
 
 func (p *workerProcess) listen(w *Worker) {
-	_ = p.link.Listen(p.hear, w.desk.takeOrPass) // whatever ended it, the primary is out of reach
+	_ = p.link.Listen(p.onMessage, w.desk.takeOrPass) // whatever ended it, the primary is out of reach
 	process.Self.Bus.SetUplink(nil)
-	p.obeyOrder(errPrimaryGone, func(w *Worker) {
+	p.beginStop(errPrimaryGone, func(w *Worker) {
 		w.loop.Logger().Warn("the primary has ended: draining", "worker", w.id)
-		w.post(p.berth.ferry.Close)
+		w.post(p.toPrimary.channel.Close)
 		p.stopWorker(w)
 	})
 }
 
-func (p *workerProcess) hear(m workerlink.Message) {
+func (p *workerProcess) onMessage(m workerlink.Message) {
 	switch {
 	case m.Welcome != nil:
-		p.hear(workerlink.Message{Size: m.Welcome.Size})
-		p.hear(workerlink.Message{TicketKeys: m.Welcome.TicketKeys})
+		p.onMessage(workerlink.Message{Size: m.Welcome.Size})
+		p.onMessage(workerlink.Message{TicketKeys: m.Welcome.TicketKeys})
 		p.welcomed <- m.Welcome
 	case m.Size > 0:
 		p.size.Store(int64(m.Size))
@@ -156,14 +156,14 @@ func (p *workerProcess) hear(m workerlink.Message) {
 	case m.Unready:
 		p.unready.Store(true)
 	case m.Retire != nil:
-		p.obeyOrder(ErrDraining, func(w *Worker) {
-			w.post(p.dealers[0].closeDoors) // the primary has the same sockets
-			w.tellToRetire(m.Retire.Movable)
+		p.beginStop(ErrDraining, func(w *Worker) {
+			w.post(p.acceptLoops[0].closePorts) // the primary has the same sockets
+			w.requestRetire(m.Retire.Movable)
 		})
 	case m.Stop:
-		p.obeyOrder(ErrDraining, p.stopWorker)
+		p.beginStop(ErrDraining, p.stopWorker)
 	case m.Hurry:
-		p.obeyOrder(ErrDraining, func(w *Worker) {
+		p.beginStop(ErrDraining, func(w *Worker) {
 			p.stopWorker(w)
 			w.post(func() { w.loop.SetTimeout(hurriedDrain, w.abortAll) })
 		})
@@ -183,8 +183,8 @@ func (p *workerProcess) useTicketKeys(keys [][]byte) {
 	}
 }
 
-// obeyOrder fails a start that is under way, and otherwise passes the order on.
-func (p *workerProcess) obeyOrder(cause error, order func(*Worker)) {
+// beginStop fails a start that is under way, and otherwise passes the order on.
+func (p *workerProcess) beginStop(cause error, order func(*Worker)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.running.Load() {
@@ -195,12 +195,12 @@ func (p *workerProcess) obeyOrder(cause error, order func(*Worker)) {
 }
 
 func (p *workerProcess) stopWorker(w *Worker) {
-	w.post(p.dealers[0].stop)
-	w.tellToStop()
+	w.post(p.acceptLoops[0].stop)
+	w.requestStop()
 }
 
 // stop waits for the primary's word. A signal to the whole group ends the program's context
-// here as well, and draining at once would turn away what the primary is still dealing.
+// here as well, and draining at once would turn away what the primary is still wired.
 func (p *workerProcess) stop() error {
 	w := p.workers[0]
 	if p.draining.Err() == nil && !w.gone() {
@@ -210,7 +210,7 @@ func (p *workerProcess) stop() error {
 		case <-w.ended:
 		}
 	}
-	giveUp, cancel := context.WithTimeout(context.Background(), p.patience())
+	giveUp, cancel := context.WithTimeout(context.Background(), p.stopTimeout())
 	defer cancel()
 	return p.joinWorkers(giveUp)
 }
@@ -228,7 +228,7 @@ func (p *workerProcess) sendEnded(result error) {
 func (p *workerProcess) beat(every time.Duration) {
 	w, reported := p.workers[0], make(chan struct{})
 	w.post(func() {
-		p.berth.ferry.Report()
+		p.toPrimary.channel.Report()
 		close(reported)
 	})
 	select {

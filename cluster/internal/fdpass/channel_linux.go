@@ -1,0 +1,242 @@
+package fdpass
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+const (
+	batchSize = 64
+	// The kernel counts descriptors in flight against their user's limit, and packets against a buffer.
+	window        = 4 * batchSize
+	windowBatches = 32
+	// A back-off follows a refusal, and a send for which the kernel had no room. It doubles until a socket is taken.
+	shortestBackOff = 20 * time.Millisecond
+	longestBackOff  = 250 * time.Millisecond
+)
+
+// Handler receives the events of one end of a channel.
+type Handler interface {
+	// Reserve reports whether Take may follow for s, after the ack has been sent.
+	Reserve(s Socket) bool
+	Take(s Socket)
+	Report() Report
+	// Acknowledged follows each ack, with the number of sockets that the other side has taken.
+	Acknowledged(taken int, r Report)
+	// Returned gives back a socket that the other side has not taken, and never will.
+	Returned(s Socket)
+	// Resumed follows a back-off.
+	Resumed()
+}
+
+// Channel is one end of a socket pair between a primary and a worker. It is loop-only.
+type Channel struct {
+	loop    *reactor.Loop
+	handler Handler
+	fd      int // -1 once closed
+	unwatch func()
+
+	waiting      list.Ring[Socket]
+	unacked      []batch
+	inFlight     int // the sockets in those
+	serial       int
+	probing      bool // an empty batch is to be sent
+	flushDue     bool
+	backOffTimer *scheduler.Timer
+	delay        time.Duration
+
+	pendingAck      *ack
+	input, output   []byte
+	control, record []byte
+}
+
+type batch struct {
+	serial  int
+	sockets []Socket
+	sentAt  time.Duration
+}
+
+// Pair returns the two ends of a new channel.
+func Pair() ([2]int, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return ends, os.NewSyscallError("socketpair", err)
+	}
+	for _, fd := range ends {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 2*maxPacket) // the default is usually enough
+	}
+	return ends, nil
+}
+
+// New takes over fd, even if it fails.
+func New(loop *reactor.Loop, fd int, handler Handler) (_ *Channel, err error) {
+	c := &Channel{loop: loop, handler: handler, fd: fd, input: make([]byte, maxPacket), control: make([]byte, unix.CmsgSpace(4*batchSize))}
+	if c.unwatch, err = seam.Open(loop).Notify(fd, c.receiveSome); err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return c, nil
+}
+
+// Load returns the number of sockets that have been sent and not acknowledged.
+func (c *Channel) Load() int { return c.waiting.Len() + c.inFlight }
+
+// HasRoom reports whether a socket would leave soon.
+func (c *Channel) HasRoom() bool { return c.Load() < window && c.Open() }
+
+// Open reports whether the other side is taking sockets.
+func (c *Channel) Open() bool { return c.backOffTimer == nil && c.fd >= 0 }
+
+// OldestUnacked returns how long the oldest batch has waited for its ack.
+func (c *Channel) OldestUnacked() time.Duration {
+	if len(c.unacked) == 0 {
+		return 0
+	}
+	return seam.Open(c.loop.Loop).Now() - c.unacked[0].sentAt
+}
+
+// Send queues s, for a batch that leaves at the end of this turn.
+func (c *Channel) Send(s Socket) {
+	if c.fd < 0 {
+		c.handler.Returned(s)
+		return
+	}
+	c.waiting.Push(s)
+	c.flushLater()
+}
+
+func (c *Channel) flushLater() {
+	if !c.flushDue && (c.waiting.Len() > 0 || c.probing) {
+		c.flushDue = true
+		seam.Open(c.loop.Loop).Closing((*flusher)(c))
+	}
+}
+
+type flusher Channel
+
+func (r *flusher) Run() {
+	c := (*Channel)(r)
+	c.flushDue = false
+	for (c.waiting.Len() > 0 || c.probing) && c.Open() && c.inFlight < window && len(c.unacked) < windowBatches {
+		c.sendBatch()
+	}
+}
+
+func (c *Channel) sendBatch() {
+	const largestRecord = MaxUnread + driver.ReadSize + 256
+	c.serial++
+	b := batch{serial: c.serial, sentAt: seam.Open(c.loop.Loop).Clock()}
+	packet := appendNumbers(append(c.output[:0], batchType), b.serial)
+	var fds [batchSize]int
+	for c.waiting.Len() > 0 && len(b.sockets) < batchSize && len(packet) < maxPacket-largestRecord {
+		s := c.waiting.Pop()
+		fds[len(b.sockets)], b.sockets = s.FD, append(b.sockets, s)
+		c.record = s.append(c.record[:0])
+		packet = appendString(packet, c.record)
+	}
+	if c.output = packet; c.transmit(packet, fds[:len(b.sockets)]) != nil {
+		c.backOff()
+		c.returnAll(b.sockets)
+		return
+	}
+	c.unacked, c.inFlight, c.probing = append(c.unacked, b), c.inFlight+len(b.sockets), false
+}
+
+func (c *Channel) transmit(packet []byte, fds []int) error {
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	return unix.Sendmsg(c.fd, packet, rights, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
+
+func (c *Channel) returnAll(sockets []Socket) {
+	for _, s := range sockets {
+		c.handler.Returned(s)
+	}
+}
+
+func (c *Channel) returnWaiting() {
+	for range c.waiting.Len() {
+		c.handler.Returned(c.waiting.Pop())
+	}
+}
+
+func (c *Channel) backOff() {
+	if c.backOffTimer != nil || c.fd < 0 {
+		return
+	}
+	c.delay = min(max(2*c.delay, shortestBackOff), longestBackOff)
+	c.backOffTimer = c.loop.SetTimeout(c.delay, func() {
+		c.backOffTimer = nil
+		c.flushLater()
+		c.receiveSome()
+		c.handler.Resumed()
+	})
+}
+
+// removeBatch returns the sockets of a batch that no longer awaits an ack.
+func (c *Channel) removeBatch(serial int) []Socket {
+	for i, b := range c.unacked {
+		if b.serial == serial {
+			c.unacked, c.inFlight = append(c.unacked[:i], c.unacked[i+1:]...), c.inFlight-len(b.sockets)
+			return b.sockets
+		}
+	}
+	return nil
+}
+
+// Recall returns every socket that the other side has not seen, given a descriptor of its end.
+// An empty batch goes in their place, whose ack shows when it is reading again.
+// The other side must not have sent any socket, as the ack for that could be lost.
+func (c *Channel) Recall(far int) {
+	var recalled []Socket
+	for {
+		// With no room for them, the kernel closes the descriptors that come with a packet.
+		n, _, _, _, err := unix.Recvmsg(far, c.input, nil, unix.MSG_DONTWAIT)
+		if err != nil || n == 0 {
+			break
+		}
+		if packet := (fields{rest: c.input[1:n]}); c.input[0] == batchType {
+			recalled = append(recalled, c.removeBatch(packet.number())...)
+		}
+	}
+	c.probing = true
+	c.flushLater()
+	c.returnAll(recalled)
+	c.returnWaiting()
+}
+
+// Close reads the last packets, and returns every socket that has no ack.
+// That is safe only if none is in flight, or the other side has ended.
+func (c *Channel) Close() {
+	if c.fd < 0 {
+		return
+	}
+	c.Receive()
+	if c.backOffTimer != nil {
+		c.backOffTimer.Stop()
+	}
+	c.unwatch()
+	unix.Close(c.fd)
+	if c.fd = -1; c.pendingAck != nil {
+		c.take()
+	}
+	for len(c.unacked) > 0 {
+		c.returnAll(c.removeBatch(c.unacked[0].serial))
+	}
+	c.returnWaiting()
+}
+
+func isFull(err error) bool {
+	return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.ENOMEM)
+}

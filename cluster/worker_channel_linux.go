@@ -1,0 +1,193 @@
+package cluster
+
+import (
+	"net"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
+
+	"github.com/rota/rota/cluster/internal/fdpass"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+// reportDelay gathers the closes of a busy worker into one report.
+const reportDelay = 5 * time.Millisecond
+
+// primaryChannel is a worker process's end of the channel. It is loop-only.
+type primaryChannel struct {
+	worker   *Worker
+	importer driver.Importer
+	channel  *fdpass.Channel
+	flushing map[*reactor.Conn]struct{} // about to be sent
+
+	room      []int // as last reported
+	report    *scheduler.Timer
+	reportDue bool
+	limitLog  rate.Sometimes
+}
+
+func newPrimaryChannel(w *Worker, importer driver.Importer, fd int) (_ *primaryChannel, err error) {
+	pc := &primaryChannel{
+		worker: w, importer: importer, flushing: map[*reactor.Conn]struct{}{},
+		room: make([]int, len(w.cluster.listeners)), limitLog: rate.Sometimes{Interval: time.Minute},
+	}
+	pc.report = w.loop.SetTimeout(reportDelay, func() { pc.channel.Report() })
+	pc.report.Stop()
+	pc.channel, err = fdpass.New(w.loop, fd, pc)
+	return pc, err
+}
+
+func (pc *primaryChannel) admitWaiting() { pc.channel.Receive() }
+
+func (pc *primaryChannel) reportSoon() {
+	if pc.worker.drainRequested && pc.worker.load() == 0 {
+		pc.channel.Report() // now, as OnStop may block, which is no hang
+		return
+	}
+	if pc.reportDue {
+		return
+	}
+	if pc.reportDue = true; slices.Contains(pc.room, 0) {
+		pc.report.Reset(0) // clients may be waiting for this
+	} else {
+		pc.report.Reset(reportDelay)
+	}
+}
+
+func (pc *primaryChannel) Report() fdpass.Report {
+	pc.report.Stop()
+	pc.reportDue = false
+	for i, ln := range pc.worker.cluster.listeners {
+		if pc.room[i] = ln.room(); ln.closed.Load() {
+			pc.room[i] = 0
+		} else if pc.room[i] == 0 {
+			pc.limitLog.Do(func() { ln.logLimit(pc.worker.loop) })
+		}
+	}
+	return fdpass.Report{Connections: pc.worker.load(), Room: pc.room}
+}
+
+func (pc *primaryChannel) Reserve(p fdpass.Socket) bool {
+	w, listeners := pc.worker, pc.worker.cluster.listeners
+	if p.Listener >= len(listeners) || w.desk.closed {
+		return false
+	}
+	switch ln := listeners[p.Listener]; {
+	case p.Kind == fdpass.Listening:
+		return !w.drainRequested
+	case ln.room() == 0 || ln.closed.Load():
+		return false
+	case p.Kind == fdpass.Accepted, p.Kind == fdpass.Moved && ln.reopen != nil:
+		pc.count(ln)
+		return true
+	default:
+		return false
+	}
+}
+
+func (pc *primaryChannel) count(ln *Listener) {
+	ln.count(1)
+	pc.worker.assigned.Add(1)
+	pc.worker.connections++
+}
+
+func (pc *primaryChannel) Take(p fdpass.Socket) {
+	w, ln := pc.worker, pc.worker.cluster.listeners[p.Listener]
+	if p.Kind == fdpass.Listening {
+		pc.listen(ln, p.FD)
+		return
+	}
+	socket, err := pc.importer.ImportSocket(p.FD, p.Remote)
+	if err != nil {
+		w.loop.Logger().Debug("a connection was lost on its way to a worker", "error", err)
+		w.release(ln)
+		return
+	}
+	entry := &w.admitters[ln.index]
+	if p.Kind == fdpass.Accepted {
+		entry.admit(socket, entry.open)
+		return
+	}
+	entry.admit(socket, func(c *reactor.Conn) reactor.Handler {
+		if p.Local.IsValid() {
+			seam.Open(w.loop).Relay(c, net.TCPAddrFromAddrPort(p.Local), net.TCPAddrFromAddrPort(p.Remote))
+		}
+		w.drainIfLate(c)
+		c.SetHandler(ln.reopen(w, c))
+		// The timeout comes last, as the handler takes these bytes for the start of a message.
+		if seam.Open(w.loop).Replay(c, p.Unread); p.ReadTimeout > 0 {
+			c.SetReadTimeout(p.ReadTimeout)
+		}
+		return nil
+	})
+}
+
+func (pc *primaryChannel) listen(ln *Listener, fd int) {
+	port, err := pc.importer.ImportPort(fd)
+	if err == nil {
+		err = pc.worker.cluster.acceptLoops[0].open(binding{ln, port})
+	}
+	if err != nil {
+		pc.worker.loop.Logger().Error("cannot accept connections", "address", ln.address, "error", err)
+	}
+}
+
+func (pc *primaryChannel) congested() bool {
+	const mostFlushing = 256
+	for c := range pc.flushing {
+		if len(pc.flushing) < mostFlushing {
+			break
+		}
+		// One whose client is slow to read keeps nobody else waiting, and one that failed is never sent.
+		if c.Buffered() > 0 || seam.Open(pc.worker.loop).Closed(c) {
+			delete(pc.flushing, c)
+		}
+	}
+	return !pc.channel.HasRoom() || len(pc.flushing) >= mostFlushing
+}
+
+func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte) bool {
+	w, conns := pc.worker, seam.Open(pc.worker.loop)
+	if len(unparsed) > fdpass.MaxUnread || pc.congested() {
+		return false
+	}
+	p := fdpass.Socket{Kind: fdpass.Moved, Listener: conns.Listener(c), Unread: slices.Clone(unparsed)}
+	detaching := conns.Detach(c, func(d seam.Detached) {
+		delete(pc.flushing, c)
+		if p.FD, p.Unread = d.FD, append(p.Unread, d.Unread...); len(d.Unread) == 0 {
+			p.ReadTimeout = d.ReadTimeout // bytes that no handler has seen may have ended that wait
+		}
+		p.Local, p.Remote = addrPort(d.Local), addrPort(d.Remote)
+		w.connections++ // until the primary has it
+		pc.channel.Send(p)
+	})
+	if detaching {
+		pc.flushing[c] = struct{}{}
+	}
+	return detaching
+}
+
+func (pc *primaryChannel) Acknowledged(taken int, _ fdpass.Report) {
+	pc.worker.countDown(taken)
+	for _, m := range pc.worker.migrations {
+		m.moveSome()
+	}
+}
+
+// Returned serves on a connection that the primary has no place for.
+func (pc *primaryChannel) Returned(p fdpass.Socket) {
+	if seam.Open(pc.worker.loop.Loop).Stopped() != nil {
+		unix.Close(p.FD)
+		return
+	}
+	pc.count(pc.worker.cluster.listeners[p.Listener])
+	pc.Take(p)
+	pc.worker.countDown(1)
+}
+
+func (*primaryChannel) Resumed() {}
