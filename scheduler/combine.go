@@ -116,7 +116,7 @@ func derive[T, U any](f *Future[T], react func(next *Future[U])) *Future[U] {
 		defer func() {
 			if v := recover(); v != nil {
 				crash := newPanicError(v)
-				f.loop.report(f.loop.values, crash)
+				f.loop.report(f.loop.core.Values, crash)
 				next.fail(crash)
 			}
 		}()

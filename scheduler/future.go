@@ -3,6 +3,7 @@ package scheduler
 import (
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 )
 
 // Future is a value or an error that arrives later. It belongs to one loop.
@@ -13,10 +14,10 @@ import (
 // the future has been garbage collected, or when the loop ends. Cancellations are not.
 type Future[T any] struct {
 	loop      *Loop
-	reactions list.List[job]
+	reactions list.List[core.Job]
 	value     T
 	err       error
-	fate      *fate
+	outcome   *outcome
 	settled   bool
 	observed  bool
 	cancelled bool // err is only that
@@ -24,7 +25,7 @@ type Future[T any] struct {
 
 func newFuture[T any](l *Loop) *Future[T] {
 	f := &Future[T]{loop: l}
-	if l.onLoop() && l.resources != nil {
+	if l.core.OnLoop() && l.core.Resources() != nil {
 		f.track()
 	}
 	return f
@@ -78,8 +79,8 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 }
 
 func (f *Future[T]) settle(value T, err error) {
-	if !f.loop.onLoop() {
-		f.loop.deliver(job{run: seam.Func(func() { f.settle(value, err) })})
+	if !f.loop.core.OnLoop() {
+		f.loop.core.Deliver(seam.Func(func() { f.settle(value, err) }))
 		return
 	}
 	if f.settled {
@@ -89,16 +90,16 @@ func (f *Future[T]) settle(value T, err error) {
 	for f.reactions.Front() != nil {
 		f.queue(f.reactions.PopFront().Value)
 	}
-	if err != nil || f.fate != nil {
+	if err != nil || f.outcome != nil {
 		f.conclude()
 	}
 }
 
-func (f *Future[T]) queue(reaction job) {
-	if f.loop.resources != nil {
-		reaction.run = f.loop.trackReaction(reaction.run, f.fate)
+func (f *Future[T]) queue(reaction core.Job) {
+	if f.loop.core.Resources() != nil {
+		reaction.Run = f.loop.trackReaction(reaction.Run, f.outcome)
 	}
-	f.loop.micro.tasks.Push(reaction)
+	f.loop.core.QueueMicrotask(reaction)
 }
 
 func (f *Future[T]) fail(err error) {
@@ -106,10 +107,10 @@ func (f *Future[T]) fail(err error) {
 	f.settle(zero, err)
 }
 
-func (f *Future[T]) subscribe(fn func(T, error)) *list.Node[job] {
-	if !f.loop.onLoop() {
-		f.loop.forward(func() { f.subscribe(fn) })
-		return new(list.Node[job])
+func (f *Future[T]) subscribe(fn func(T, error)) *list.Node[core.Job] {
+	if !f.loop.core.OnLoop() {
+		f.loop.core.Forward(func() { f.subscribe(fn) })
+		return new(list.Node[core.Job])
 	}
 	f.observe()
 	return f.react(seam.Func(func() {
@@ -123,8 +124,8 @@ func (f *Future[T]) subscribe(fn func(T, error)) *list.Node[job] {
 
 // tidy calls fn once f has settled. That does not count as observing it.
 func (f *Future[T]) tidy(fn func()) {
-	if !f.loop.onLoop() {
-		f.loop.forward(func() { f.tidy(fn) })
+	if !f.loop.core.OnLoop() {
+		f.loop.core.Forward(func() { f.tidy(fn) })
 		return
 	}
 	f.react(seam.Func(fn))
@@ -132,8 +133,8 @@ func (f *Future[T]) tidy(fn func()) {
 
 // react returns the reaction's place, so that one who loses interest can leave
 // and a long-lived future does not collect them.
-func (f *Future[T]) react(r seam.Runner) *list.Node[job] {
-	reaction := &list.Node[job]{Value: f.loop.job(r)}
+func (f *Future[T]) react(r seam.Runner) *list.Node[core.Job] {
+	reaction := &list.Node[core.Job]{Value: f.loop.core.Job(r)}
 	if f.settled {
 		f.queue(reaction.Value)
 	} else {

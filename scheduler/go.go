@@ -16,14 +16,14 @@ func Go[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) *Future[
 
 func (g *goTask[T]) start(ctx context.Context) {
 	l := g.future.loop
-	if !l.onLoop() {
-		l.forward(func() { g.start(ctx) })
+	if !l.core.OnLoop() {
+		l.core.Forward(func() { g.start(ctx) })
 		return
 	}
 	l.prepareTask(&g.task, g)
 	g.task.exposed.Store(true)
 	if g.task.values = ctx; g.task.record != nil {
-		g.future.fate = &fate{record: g.task.record}
+		g.future.outcome = &outcome{record: g.task.record}
 	}
 	if ctx.Done() != nil {
 		// Watch the context that Err reads, not its parent: woken by the parent,

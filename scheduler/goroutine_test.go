@@ -96,7 +96,7 @@ func TestTasksContextIsSafeFromAnyGoroutine(t *testing.T) {
 func TestEnvironmentTurnsDebugModeOn(t *testing.T) {
 	for text, want := range map[string]bool{"": false, "OFF": false, " On ": true, "1": true} {
 		t.Setenv(debugVariable, text)
-		if got := mustNew(t, Config{}).debug; got != want {
+		if got := mustNew(t, Config{}).core.Debug(); got != want {
 			t.Errorf("%q: got %v", text, got)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/tracking"
 )
 
@@ -20,8 +21,8 @@ type handle struct {
 
 func (l *Loop) handle(kind tracking.Kind, fn func()) handle {
 	h := handle{loop: l, fn: callback(fn), kind: kind}
-	if l.onLoop() {
-		h.values = l.values
+	if l.core.OnLoop() {
+		h.values = l.core.Values
 	}
 	return h
 }
@@ -34,8 +35,8 @@ func (h *handle) Ref() { h.setUnref(false) }
 func (h *handle) Unref() { h.setUnref(true) }
 
 func (h *handle) setUnref(unref bool) {
-	if !h.loop.onLoop() {
-		h.loop.forward(func() { h.setUnref(unref) })
+	if !h.loop.core.OnLoop() {
+		h.loop.core.Forward(func() { h.setUnref(unref) })
 		return
 	}
 	h.set(h.active, unref)
@@ -49,12 +50,12 @@ func (h *handle) setActive(active bool) (was bool) {
 
 func (h *handle) set(active, unref bool) {
 	if h.active && !h.unref {
-		h.loop.refs--
+		h.loop.core.Ref(-1)
 	}
 	if h.active, h.unref = active, unref; active && !unref {
-		h.loop.refs++
+		h.loop.core.Ref(1)
 	}
-	if h.loop.resources != nil {
+	if h.loop.core.Resources() != nil {
 		h.track()
 	}
 }
@@ -64,7 +65,9 @@ type handleCall handle
 
 func (h *handleCall) Run() { h.fn() }
 
-func (h *handle) job() job { return job{h.record.Wrap((*handleCall)(h)), h.values} }
+func (h *handle) job() core.Job {
+	return core.Job{Run: h.record.Wrap((*handleCall)(h)), Values: h.values}
+}
 
 // Immediate is a callback waiting for the check phase.
 type Immediate struct{ handle }
@@ -77,8 +80,8 @@ func (l *Loop) SetImmediate(fn func()) *Immediate {
 }
 
 func (im *Immediate) queue() {
-	if !im.loop.onLoop() {
-		im.loop.forward(im.queue)
+	if !im.loop.core.OnLoop() {
+		im.loop.core.Forward(im.queue)
 		return
 	}
 	im.loop.immediates.Push(im)
@@ -87,8 +90,8 @@ func (im *Immediate) queue() {
 
 // Stop cancels the callback, and reports whether it was still to run.
 func (im *Immediate) Stop() bool {
-	if !im.loop.onLoop() {
-		im.loop.forward(func() { im.Stop() })
+	if !im.loop.core.OnLoop() {
+		im.loop.core.Forward(func() { im.Stop() })
 		return false
 	}
 	return im.setActive(false)
@@ -99,7 +102,7 @@ func (l *Loop) runImmediates() {
 		if im := l.immediates.Pop(); im.active {
 			j := im.job()
 			im.setActive(false)
-			l.call(j)
+			l.core.CallJob(j)
 		}
 	}
 }
@@ -122,8 +125,8 @@ func (l *Loop) OnCheck(fn func()) *Watcher { return l.check.add(l, fn) }
 
 // Stop ends the watcher, and reports whether it was active.
 func (w *Watcher) Stop() bool {
-	if !w.loop.onLoop() {
-		w.loop.forward(func() { w.Stop() })
+	if !w.loop.core.OnLoop() {
+		w.loop.core.Forward(func() { w.Stop() })
 		return false
 	}
 	was := w.setActive(false)
@@ -145,8 +148,8 @@ func (ws *watchers) add(l *Loop, fn func()) *Watcher {
 }
 
 func (w *Watcher) start() {
-	if !w.loop.onLoop() {
-		w.loop.forward(w.start)
+	if !w.loop.core.OnLoop() {
+		w.loop.core.Forward(w.start)
 		return
 	}
 	w.setActive(true)
@@ -157,7 +160,7 @@ func (w *Watcher) start() {
 func (ws *watchers) run() {
 	for _, w := range ws.all {
 		if w.active {
-			w.loop.call(w.job())
+			w.loop.core.CallJob(w.job())
 		}
 	}
 	if ws.active < len(ws.all) {

@@ -33,7 +33,7 @@ type Queues struct{ Timers, Pending, Posted, Immediates, Slices, Closing, Tasks 
 // Health returns the figures for the last window, which may be a minute at most and is widened
 // by up to a second. It is safe from any goroutine, and includes a stall that is under way.
 func (l *Loop) Health(window time.Duration) Health {
-	r := l.meter.Recent(window)
+	r := l.core.Meter().Recent(window)
 	p := &r.Phases
 	var busy time.Duration
 	for _, d := range p {
@@ -45,21 +45,5 @@ func (l *Loop) Health(window time.Duration) Health {
 		Phases: Phases{
 			p[metrics.Timers], p[metrics.Pending], p[metrics.Prepare], p[metrics.Poll], p[metrics.Check], p[metrics.Slices], p[metrics.Close],
 		},
-	}
-}
-
-// enter begins a phase. Most run nothing, and are not worth a reading of the clock.
-func (l *Loop) enter(phase metrics.Phase) {
-	if l.untimed {
-		l.untimed = false
-		l.clock()
-	}
-	l.meter.Enter(phase, l.now)
-}
-
-func (l *Loop) queues() metrics.Queues {
-	return metrics.Queues{
-		Timers: l.timers.Len(), Pending: l.pending.Len() + l.yielded.Len(), Posted: int(l.inbox.waiting.Load()),
-		Immediates: l.immediates.Len(), Slices: l.slices.jobs, Closing: len(l.closing), Tasks: l.liveTasks,
 	}
 }

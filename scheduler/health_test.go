@@ -100,13 +100,13 @@ func TestTimeIsSplitByPhase(t *testing.T) {
 		const ms = time.Millisecond
 		mustPost(t, l, func() {
 			l.SetTimeout(ms, holding(1*ms))
-			l.pending.Push(job{run: callback(holding(2 * ms))})
+			l.core.Pend(callback(holding(2 * ms)))
 			var once *Watcher
 			once = l.OnPrepare(func() { time.Sleep(3 * ms); once.Stop() })
 			time.Sleep(4 * ms)
 			l.SetImmediate(holding(5 * ms))
 			Repeat(context.Background(), l, func() (bool, error) { time.Sleep(6 * ms); return false, nil })
-			l.closing = append(l.closing, job{run: callback(holding(7 * ms))})
+			l.core.Closing(callback(holding(7 * ms)))
 		})
 		time.Sleep(time.Second)
 		if got, want := l.Health(time.Second).Phases, (Phases{1 * ms, 2 * ms, 3 * ms, 4 * ms, 5 * ms, 6 * ms, 7 * ms}); got != want {

@@ -31,7 +31,7 @@ func TestOverloadIsSustainedLag(t *testing.T) {
 			poller.wait = func(time.Duration) {}
 			poller.dispatch = func() {
 				time.Sleep(left[0])
-				r.clock()
+				r.core.Clock()
 				got = r.inside.Overloaded()
 				if left = left[1:]; len(left) == 0 {
 					release()

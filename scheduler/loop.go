@@ -8,18 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/petermattis/goid"
-	"golang.org/x/time/rate"
-
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/logqueue"
-	"github.com/rota/rota/internal/base/procs"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
-	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/coro"
-	"github.com/rota/rota/internal/loop/timerwheel"
-	"github.com/rota/rota/internal/loop/tracking"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -46,55 +39,23 @@ type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
 type Loop struct {
 	door //nolint:unused // reached through seam.Open
 
-	log             *slog.Logger
-	flushLog        func()
-	poller          seam.Poller
-	epoch           time.Time
-	now             time.Duration // the clock's last reading, since epoch
-	turns           uint64        // begun so far
-	lenientUntil    time.Duration // towards peers, after a stall
-	callsSinceClock int
-	untimed         bool // a callback has run since the phase began
+	core core.Loop
 
-	timers               timerwheel.Wheel
-	pending              list.Ring[job]
-	yielded              list.Ring[job] // joins pending when the next turn begins
 	idle, prepare, check watchers
-	inbox                inbox
 	immediates           list.Ring[*Immediate]
 	slices               slicer
-	closing, closed      []job
-
-	micro, carried microQueues
-	ticksFlooded   bool // rather than microtasks, when last carried
-	starvation     rate.Sometimes
 
 	tasks     list.List[*Task]
 	liveTasks int
 	current   *Task
 	coros     coro.Pool
 	pools     defaultPools
-	values    context.Context // of the running callback; nil if it has none
 
-	lag    lagGauge
-	meter  metrics.LoopMeter
-	ledger budget.Ledger
-
-	resources *tracking.Tracker // nil unless tracked
-	fates     fates
-
-	goroutine atomic.Int64 // the id of the one that runs its callback or task; 0 before Run
-	mistakes  rate.Sometimes
-	debug     bool
-
-	refs      int   // handles that keep the loop alive
-	reserved  int   // deliveries that it must wait for, even when cancelled
-	stopped   error // why it was cancelled
-	started   atomic.Bool
-	busySince atomic.Int64 // when the last poll ended; asleep during one, and outside Run
+	failures unobservedFailures
+	started  atomic.Bool
 }
 
-const asleep = -1
+const debugVariable = "ROTA_DEBUG"
 
 // New returns a loop without I/O. It is safe from any goroutine.
 func New(cfg Config) (*Loop, error) {
@@ -108,15 +69,11 @@ func New(cfg Config) (*Loop, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	l := &Loop{poller: newSleeper(), epoch: time.Now(), pools: pools, debug: cfg.Debug || debug}
-	l.log, l.flushLog = logqueue.Wrap(cfg.Logger)
-	l.mistakes.First, l.mistakes.Interval = mistakeBurst, mistakeInterval
-	l.busySince.Store(asleep)
-	l.meter.Init(l.epoch)
-	l.inbox.limit, l.slices.budget = cfg.MaxPosted, min(cfg.SliceBudget, longestDelay)
-	l.starvation.Interval = 10 * time.Second
-	l.fates.reports.First, l.fates.reports.Interval = lossBurst, lossInterval
-	*seam.Open(l) = plumbing{loop: l}
+	l := &Loop{pools: pools}
+	l.core.Init(core.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted, Debug: cfg.Debug || debug, Crashed: l.reportPanic})
+	l.slices.budget = min(cfg.SliceBudget, core.LongestDelay)
+	l.failures.reports.First, l.failures.reports.Interval = lossBurst, lossInterval
+	*seam.Open(l) = plumbing{Loop: &l.core, loop: l}
 	return l, nil
 }
 
@@ -129,123 +86,80 @@ func (l *Loop) Run(ctx context.Context) error {
 	if l.started.Swap(true) {
 		return errors.New("scheduler: Run was already called on this loop")
 	}
-	l.goroutine.Store(goid.Get())
-	l.ledger.Open(seam.Open(l))
-	procs.AddLoops(1)
+	l.core.Open()
 	defer l.release()
 	unwatch := context.AfterFunc(ctx, func() {
-		l.deliver(job{run: seam.Func(func() { l.stop(context.Cause(ctx)) })})
+		l.core.Deliver(seam.Func(func() { l.stop(context.Cause(ctx)) }))
 	})
 	defer unwatch()
 
-	l.wake()
-	l.settle()
-	for l.alive() || !l.inbox.closeIfEmpty() {
+	l.core.Wake()
+	l.core.Settle()
+	for l.liveTasks > 0 || l.core.Alive() || !l.core.RefuseIfIdle() {
 		l.turn()
 	}
 	// Tasks that share ctx can notice its end, and finish, before stop arrives.
-	return cmp.Or(l.stopped, context.Cause(ctx))
+	return cmp.Or(l.core.Stopped(), context.Cause(ctx))
 }
 
 func (l *Loop) turn() {
-	l.enter(metrics.Timers)
-	l.beginTurn()
-	l.runTimers()
+	l.core.Enter(metrics.Timers)
+	l.core.BeginTurn()
+	l.core.RunTimers()
 
-	l.enter(metrics.Pending)
-	l.runPending()
+	l.core.Enter(metrics.Pending)
+	l.core.RunPending()
 
-	l.enter(metrics.Prepare)
+	l.core.Enter(metrics.Prepare)
 	l.idle.run()
 	l.prepare.run()
 
-	l.enter(metrics.Poll)
+	l.core.Enter(metrics.Poll)
 	l.poll()
 
-	l.enter(metrics.Check)
+	l.core.Enter(metrics.Check)
 	l.runImmediates()
 	l.check.run()
 
-	l.enter(metrics.Slices)
+	l.core.Enter(metrics.Slices)
 	l.runSlices()
 
-	l.enter(metrics.Close)
-	l.runClosing()
+	l.core.Enter(metrics.Close)
+	l.core.RunClosing()
 }
 
-func (l *Loop) beginTurn() {
-	l.turns++
-	l.yielded.MoveTo(&l.pending)
-	l.resumeCarried()
+func (l *Loop) poll() {
+	l.core.PrepareIO()
+	queues := metrics.Queues{Immediates: l.immediates.Len(), Slices: l.slices.jobs, Tasks: l.liveTasks}
+	l.core.Poll(queues, l.idle.active > 0 || l.immediates.Len() > 0 || l.slices.waiting())
 }
 
 // Logger returns [Config.Logger] behind a bounded queue, so that a writer that is stuck costs
 // lines and does not hold the loop. Run flushes the queue as it ends. It is safe from any goroutine.
-func (l *Loop) Logger() *slog.Logger { return l.log }
+func (l *Loop) Logger() *slog.Logger { return l.core.Logger() }
 
 // Context returns the context values of the running callback or task, which
 // are those of whatever scheduled it. The result is never cancelled. Another goroutine gets no values.
 func (l *Loop) Context() context.Context {
-	if !l.onLoop() || l.values == nil {
+	if !l.core.OnLoop() || l.core.Values == nil {
 		return context.Background()
 	}
-	return context.WithoutCancel(l.values)
-}
-
-func (l *Loop) alive() bool {
-	if l.reserved > 0 || l.tasks.Front() != nil || l.pending.Len() > 0 || len(l.closing) > 0 {
-		return true
-	}
-	return l.stopped == nil && (l.refs > 0 || !l.carried.empty())
-}
-
-func (l *Loop) runPending() {
-	for range l.pending.Len() {
-		l.call(l.pending.Pop())
-	}
-}
-
-func (l *Loop) runClosing() {
-	l.closed, l.closing = l.closing, l.closed[:0]
-	for i := len(l.closed) - 1; i >= 0; i-- {
-		l.call(l.closed[i])
-	}
-	clear(l.closed)
+	return context.WithoutCancel(l.core.Values)
 }
 
 func (l *Loop) stop(cause error) {
-	l.stopped = cause
-	l.inbox.refuse()
+	l.core.Stop(cause)
 	l.stopTracking()
-	l.poller.Abort(cause)
+	l.core.AbortIO(cause)
 	for _, t := range l.tasks.Values() {
 		t.cancel(cause)
 	}
 }
 
 func (l *Loop) release() {
-	l.busySince.Store(asleep)
-	l.meter.Sleep(l.clock(), metrics.Never, metrics.Queues{})
-	l.inbox.close()
-	l.poller.Close()
+	l.core.Close()
 	l.coros.Close()
-	l.ledger.Close()
-	procs.AddLoops(-1)
 	l.reportLastLosses()
 	l.closeTracking()
-	l.flushLog()
-}
-
-// clock reads the time since the loop was made.
-func (l *Loop) clock() time.Duration {
-	l.now, l.callsSinceClock = time.Since(l.epoch), 0
-	return l.now
-}
-
-// recently is clock, unless the running callback is the only one that has begun since the last reading.
-func (l *Loop) recently() time.Duration {
-	if l.callsSinceClock > 1 {
-		return l.clock()
-	}
-	return l.now
+	l.core.FlushLog()
 }

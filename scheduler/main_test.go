@@ -29,6 +29,7 @@ type rig struct {
 	*Loop
 	t      *testing.T
 	inside *plumbing
+	epoch  time.Time
 	trace  []string
 	logs   logBook
 }
@@ -41,7 +42,7 @@ func onLoop(t *testing.T, scenario func(r *rig)) {
 func onLoopWith(t *testing.T, cfg Config, scenario func(r *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t}
+		r := &rig{t: t, epoch: time.Now()}
 		cfg.Logger = slog.New(&r.logs)
 		r.Loop = mustNew(t, cfg)
 		r.inside = seam.Open(r.Loop)
@@ -171,7 +172,7 @@ func (b *logBook) Handle(ctx context.Context, record slog.Record) error {
 
 // hookedPoller is a poller without I/O whose steps a test can observe.
 type hookedPoller struct {
-	sleeper
+	*seam.Alarm
 	prepare, dispatch, wake, close func()
 	wait                           func(time.Duration)
 	abort                          func(error)
@@ -179,7 +180,7 @@ type hookedPoller struct {
 
 func (r *rig) hookPoller() *hookedPoller {
 	nothing := func() {}
-	p := &hookedPoller{sleeper: newSleeper(), prepare: nothing, dispatch: nothing, close: nothing, abort: func(error) {}}
+	p := &hookedPoller{Alarm: seam.NewAlarm(), prepare: nothing, dispatch: nothing, close: nothing, abort: func(error) {}}
 	p.wait, p.wake = p.Alarm.Wait, p.Alarm.Wake
 	r.inside.SetPoller(p)
 	return p

@@ -64,8 +64,8 @@ func OffloadTo[T any](t *Task, pool *Pool, fn func(context.Context) (T, error), 
 }
 
 func (t *Task) awaitPool(ctx context.Context, pool *Pool, name string, run func() error) (result error) {
-	defer t.loop.resources.Begin(tracking.Offload, name).End()
-	deliver, done, passage := t.loop.reserve(), false, pool.meter.Queue(name)
+	defer t.loop.core.Resources().Begin(tracking.Offload, name).End()
+	deliver, done, passage := t.loop.core.Reserve(), false, pool.meter.Queue(name)
 	pool.start(ctx, func() error {
 		passage.Run()
 		return run()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -50,7 +51,7 @@ type CallStage struct {
 // OffloadStats returns the figures of every pool, ordered by pool and name. It is safe from any goroutine.
 func OffloadStats() (all []CallStats) {
 	stage := func(o metrics.Occupancy) CallStage {
-		return CallStage{o.Now, o.Entered, time.Duration(min(o.Seconds, longestDelay.Seconds()) * float64(time.Second))}
+		return CallStage{o.Now, o.Entered, time.Duration(min(o.Seconds, core.LongestDelay.Seconds()) * float64(time.Second))}
 	}
 	for poolName, pool := range metrics.Pools() {
 		for name, c := range pool.Calls {

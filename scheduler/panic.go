@@ -35,5 +35,9 @@ func newPanicError(recovered any) *PanicError {
 
 func (l *Loop) report(values context.Context, crash *PanicError) {
 	crash.logged = true
-	l.log.ErrorContext(cmp.Or(values, context.Background()), "callback crashed", "error", crash, "stack", crash.Stack)
+	l.core.Logger().ErrorContext(cmp.Or(values, context.Background()), "callback crashed", "error", crash, "stack", crash.Stack)
+}
+
+func (l *Loop) reportPanic(values context.Context, recovered any) {
+	l.report(values, newPanicError(recovered))
 }

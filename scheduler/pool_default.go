@@ -42,10 +42,8 @@ func newBlockingPool(size int) *Pool {
 	return newPool(PoolConfig{Name: "blocking", Size: size, Queue: defaultPoolQueue})
 }
 
-// FilePool returns the pool for calls on files, each of which holds a thread. It is safe from any goroutine.
 func (p *plumbing) FilePool() *Pool { return p.loop.pools.files }
 
-// NewBlockingPool returns a pool of this size for SetBlockingPool, or the one that the environment has sized.
 func (p *plumbing) NewBlockingPool(size int) *Pool {
 	if p.loop.pools.sized {
 		return p.loop.pools.blocking
@@ -53,7 +51,6 @@ func (p *plumbing) NewBlockingPool(size int) *Pool {
 	return newBlockingPool(size)
 }
 
-// SetBlockingPool sets the pool that Offload uses on this loop.
 func (p *plumbing) SetBlockingPool(pool *Pool) { p.loop.pools.blocking = pool }
 
 var errNoThread = fmt.Errorf("%w: %d calls are blocked in the system or in C, each on a thread", ErrQueueFull, mostThreads)

@@ -38,6 +38,7 @@ func TestPostsFromManyGoroutinesRunOnceAndInOrder(t *testing.T) {
 }
 
 func TestFloodOfPostsIsSpreadOverTurns(t *testing.T) {
+	const postedPerTurn = 1024
 	onLoop(t, func(r *rig) {
 		ran, ranByCheck := 0, 0
 		for range 2*postedPerTurn + 1 {

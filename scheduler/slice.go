@@ -54,7 +54,7 @@ func (t *Task) timedCheckpoint() error {
 	if s.until == 0 {
 		return t.awaitSlice(&s.fresh)
 	}
-	now := t.loop.clock()
+	now := t.loop.core.Clock()
 	if now >= s.until {
 		return t.awaitSlice(&s.rotation)
 	}
@@ -99,30 +99,30 @@ func (l *Loop) runSlices() {
 		s.leftOffAt = 0
 		return
 	}
-	start, budget := l.clock(), s.budget
+	start, budget := l.core.Clock(), s.budget
 	if s.leftOffAt != 0 {
 		// A quarter of what all else took is a fifth of the whole.
 		budget = max(budget, min((start-s.leftOffAt)/4, longestSlicing))
 	}
 	if s.rotation.Front() != nil {
 		l.serveSlices(&s.fresh, start+budget/2)
-		l.serveSlices(&s.rotation, max(start+budget, l.now+1))
+		l.serveSlices(&s.rotation, max(start+budget, l.core.Now()+1))
 	}
 	l.serveSlices(&s.fresh, start+budget)
 	l.serveSlices(&s.rotation, start+budget)
 	if s.leftOffAt = 0; s.waiting() {
-		s.leftOffAt = l.now
+		s.leftOffAt = l.core.Now()
 	}
 }
 
 func (l *Loop) serveSlices(queue *list.List[*Task], end time.Duration) {
 	s := &l.slices
-	for queue.Front() != nil && l.now < end {
+	for queue.Front() != nil && l.core.Now() < end {
 		// A slice of next to no time would send a short job to the back of the rotation.
-		s.until = l.now + min(max(end-l.now, s.budget/8), s.budget)
-		s.untimed, s.readAt = 0, l.now
-		l.call(job{run: (*taskWake)(queue.PopFront().Value)})
+		s.until = l.core.Now() + min(max(end-l.core.Now(), s.budget/8), s.budget)
+		s.untimed, s.readAt = 0, l.core.Now()
+		l.core.Call((*taskWake)(queue.PopFront().Value))
 		s.until = 0
-		l.clock()
+		l.core.Clock()
 	}
 }

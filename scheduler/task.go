@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/coro"
 	"github.com/rota/rota/internal/loop/timerwheel"
 	"github.com/rota/rota/internal/loop/tracking"
@@ -32,10 +33,10 @@ type Task struct {
 
 	place    list.Node[*Task] // among the sliced jobs
 	untimed  int32            // checkpoints that may pass without a look at the clock
-	deserted bool
+	unwanted bool             // nobody may want its result, so it does not wait in a queue
 
-	route    *string           // of the request that it serves, or nil
-	timeline *metrics.Timeline // of that request; may be nil
+	label    *string           // names its work in stall reports; may be nil
+	timeline *metrics.Timeline // notes its waits; may be nil
 	record   *tracking.Record
 
 	exposed atomic.Bool // users' code may keep it
@@ -64,7 +65,7 @@ func (t *Task) Sleep(d time.Duration) error {
 		return t.nextTurn()
 	}
 	t.setAlarm(d)
-	defer t.loop.timers.Remove(&t.alarm)
+	defer t.loop.core.Disarm(&t.alarm)
 	for t.alarm.Armed() {
 		if err := t.suspend(); err != nil {
 			return err
@@ -74,7 +75,7 @@ func (t *Task) Sleep(d time.Duration) error {
 }
 
 func (t *Task) setAlarm(d time.Duration) {
-	t.loop.timers.Set(&t.alarm, tickAt(t.loop.clock()+min(d, longestDelay)), (*taskWake)(t))
+	t.loop.core.Arm(&t.alarm, t.loop.core.After(d), (*taskWake)(t))
 }
 
 // nextTurn lets the rest of this turn run first.
@@ -83,8 +84,8 @@ func (t *Task) nextTurn() error {
 		return err
 	}
 	l := t.loop
-	l.yielded.Push(job{run: (*taskWake)(t)})
-	for turn := l.turns; l.turns == turn; {
+	l.core.PendNextTurn((*taskWake)(t))
+	for turn := l.core.Turns(); l.core.Turns() == turn; {
 		if err := t.suspend(); err != nil {
 			return err
 		}
@@ -120,11 +121,11 @@ func (t *Task) park(awaited metrics.Activity) {
 		return
 	}
 	l, next := t.loop, metrics.Running
-	t.timeline.Wait(l.meter.Route(), awaited, l.clock())
+	t.timeline.Wait(l.core.Meter().Route(), awaited, l.core.Clock())
 	if t.coro.Yield(); l.slices.until != 0 {
 		next = metrics.Compute
 	}
-	t.timeline.Resume(next, l.recently())
+	t.timeline.Resume(next, l.core.Recently())
 }
 
 // wake always goes through the queue: resuming at once could re-enter a task
@@ -132,6 +133,6 @@ func (t *Task) park(awaited metrics.Activity) {
 func (t *Task) wake() {
 	if !t.woken && t.node.Linked() {
 		t.woken = true
-		t.loop.micro.tasks.Push(job{run: (*taskResume)(t)})
+		t.loop.core.QueueMicrotask(core.Job{Run: (*taskResume)(t)})
 	}
 }

@@ -28,7 +28,7 @@ func (t *Task) Context() context.Context {
 
 // Err returns why the task was cancelled, or nil. It is safe from any goroutine.
 func (t *Task) Err() error {
-	if !t.loop.onLoop() {
+	if !t.loop.core.OnLoop() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 	}
@@ -75,7 +75,7 @@ func (t *Task) enterScope(scope, values context.Context, shielded bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.scope, t.values, t.shielded = scope, values, shielded
-	t.loop.values, t.untimed = values, 0
+	t.loop.core.Values, t.untimed = values, 0
 }
 
 func (t *Task) cancel(cause error) {
@@ -94,7 +94,7 @@ func (t *Task) cancel(cause error) {
 
 func (t *Task) watch(ctx context.Context) (unwatch func() bool) {
 	l := t.loop
-	return context.AfterFunc(ctx, func() { l.deliver(job{run: (*taskWake)(t)}) })
+	return context.AfterFunc(ctx, func() { l.core.Deliver((*taskWake)(t)) })
 }
 
 // endContext marks t as ended, and cancels the context that was handed out.

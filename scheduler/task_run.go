@@ -12,14 +12,14 @@ import (
 
 func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
 	t.loop, t.body, t.node.Value = l, body, t
-	t.err, t.crash, t.values, t.untimed, t.deserted, t.route = nil, nil, nil, 0, false, nil
+	t.err, t.crash, t.values, t.untimed, t.unwanted, t.label = nil, nil, nil, 0, false, nil
 	t.ctx, t.cancelCtx, t.ended = nil, nil, false
 	l.tasks.PushBack(&t.node)
 	l.liveTasks++
-	if l.stopped != nil {
-		t.err = matching(context.Canceled, l.stopped)
+	if l.core.Stopped() != nil {
+		t.err = matching(context.Canceled, l.core.Stopped())
 	}
-	t.record = l.resources.Begin(tracking.Task, "")
+	t.record = l.core.Resources().Begin(tracking.Task, "")
 }
 
 func (t *Task) resume() {
@@ -30,19 +30,19 @@ func (t *Task) resume() {
 	if t.coro == nil {
 		t.coro = l.coros.Get((*taskMain)(t))
 	}
-	outer := l.values
-	l.current, l.values = t, t.values
-	if t.route != nil {
-		l.meter.SetRoute(t.route)
+	outer := l.core.Values
+	l.current, l.core.Values = t, t.values
+	if t.label != nil {
+		l.core.Meter().SetRoute(t.label)
 	}
-	resumer := l.goroutine.Swap(t.coro.Goroutine())
+	resumer := l.core.SwapGoroutine(t.coro.Goroutine())
 	ended := l.coros.Resume(t.coro)
-	l.goroutine.Store(resumer)
+	l.core.SwapGoroutine(resumer)
 	t = l.current // Renew may have replaced it
-	if t.route != nil {
-		l.meter.SetRoute(nil)
+	if t.label != nil {
+		l.core.Meter().SetRoute(nil)
 	}
-	l.current, l.values = nil, outer
+	l.current, l.core.Values = nil, outer
 	if !ended {
 		return
 	}
@@ -73,11 +73,11 @@ func (t *taskMain) Run() {
 			l.current.crash = newPanicError(recover())
 		}
 		if coro.UnlockThread() {
-			_ = l.logMistake(errThreadsLocked)
+			_ = l.core.LogMistake(errThreadsLocked)
 		}
 	}()
 	if t.record != nil {
-		defer l.resources.Bind()()
+		defer l.core.Resources().Bind()()
 	}
 	t.body.Run()
 	returned = true

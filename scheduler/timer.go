@@ -3,14 +3,9 @@ package scheduler
 import (
 	"time"
 
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/timerwheel"
 	"github.com/rota/rota/internal/loop/tracking"
-)
-
-const (
-	resolution = time.Millisecond
-	// longestDelay keeps sums of times from overflowing.
-	longestDelay = 100 * 365 * 24 * time.Hour
 )
 
 // Timer is a timeout or an interval. Its resolution is 1 ms, and it never fires early.
@@ -39,28 +34,28 @@ func (l *Loop) SetInterval(d time.Duration, fn func()) *Timer {
 // Reset starts the timer afresh with delay or period d, even if it has fired or
 // was stopped. It is O(1) and allocates nothing.
 func (t *Timer) Reset(d time.Duration) {
-	if !t.loop.onLoop() {
-		t.loop.forward(func() { t.Reset(d) })
+	if !t.loop.core.OnLoop() {
+		t.loop.core.Forward(func() { t.Reset(d) })
 		return
 	}
-	t.delay = min(max(d, resolution), longestDelay)
-	t.arm(t.loop.clock() + t.delay)
+	t.delay = min(max(d, core.Resolution), core.LongestDelay)
+	t.arm(t.loop.core.Clock() + t.delay)
 	t.setActive(true)
 }
 
 // Stop cancels the timer, and reports whether it was still to fire.
 func (t *Timer) Stop() bool {
-	if !t.loop.onLoop() {
-		t.loop.forward(func() { t.Stop() })
+	if !t.loop.core.OnLoop() {
+		t.loop.core.Forward(func() { t.Stop() })
 		return false
 	}
-	t.loop.timers.Remove(&t.place)
+	t.loop.core.Disarm(&t.place)
 	return t.setActive(false)
 }
 
 func (t *Timer) arm(due time.Duration) {
 	t.due = due
-	t.loop.timers.Set(&t.place, tickAt(due), (*timerFire)(t))
+	t.loop.core.Arm(&t.place, due, (*timerFire)(t))
 }
 
 type timerFire Timer
@@ -73,26 +68,13 @@ func (f *timerFire) Run() {
 	} else {
 		t.setActive(false)
 	}
-	t.loop.values = j.values
-	j.run.Run()
+	t.loop.core.Values = j.Values
+	j.Run.Run()
 }
 
 func (t *Timer) nextBeat() {
 	if t.active && !t.place.Armed() {
-		missed := (t.loop.clock() - t.due) / t.delay
+		missed := (t.loop.core.Clock() - t.due) / t.delay
 		t.arm(t.due + (missed+1)*t.delay)
-	}
-}
-
-func tickAt(due time.Duration) int64 { return int64((due + resolution - 1) / resolution) }
-
-func (l *Loop) runTimers() {
-	now := int64(l.clock() / resolution)
-	for flood := (floodGauge{}); !flood.passed(l); {
-		due := l.timers.Pop(now)
-		if due == nil {
-			return
-		}
-		l.call(job{run: due})
 	}
 }

@@ -75,15 +75,15 @@ type Tracker struct {
 //
 // It may be called again, to add hooks, which hear only of resources that are made afterwards.
 func (l *Loop) Track(hooks Hooks) *Tracker {
-	first := l.resources == nil
+	first := l.core.Resources() == nil
 	if first {
-		l.resources = tracking.NewTracker(tracking.Host{Deliver: seam.Open(l).Deliver, Contain: l.contain})
+		l.core.Track(tracking.NewTracker(tracking.Host{Deliver: l.core.Deliver, Contain: l.contain}))
 	}
-	l.resources.AddHooks(tracking.Hooks{adapt(hooks.Init), adapt(hooks.Before), adapt(hooks.After), adapt(hooks.Destroy)})
+	l.core.Resources().AddHooks(tracking.Hooks{adapt(hooks.Init), adapt(hooks.Before), adapt(hooks.After), adapt(hooks.Destroy)})
 	if first {
 		l.startTracking()
 	}
-	t := &Tracker{resources: l.resources}
+	t := &Tracker{resources: l.core.Resources()}
 	*seam.Open(t) = trackerPlumbing{l}
 	return t
 }

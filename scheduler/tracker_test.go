@@ -245,7 +245,7 @@ func TestUntrackedCallbacksAllocateNothing(t *testing.T) {
 	if allocs := testing.AllocsPerRun(100, func() {
 		l.NextTick(idle)
 		l.QueueMicrotask(idle)
-		l.settle()
+		l.core.Settle()
 	}); allocs > 0 {
 		t.Errorf("they allocate %v times", allocs)
 	}

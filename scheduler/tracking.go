@@ -4,6 +4,7 @@ package scheduler
 
 import (
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/tracking"
 )
 
@@ -12,33 +13,23 @@ type trackerDoor = seam.Door[trackerPlumbing] //nolint:unused // reached through
 // trackerPlumbing leads package looptest from any kind of loop to the one inside it.
 type trackerPlumbing struct{ Loop *Loop }
 
-// Resources returns the loop's tracker, which is nil unless Track was called.
-func (p *plumbing) Resources() *tracking.Tracker { return p.loop.resources }
-
 func (l *Loop) startTracking() {
-	l.inbox.resources.Store(l.resources)
 	if l.started.Load() {
-		l.resources.BindUntilClosed() // the caller, who may be a task
+		l.core.Resources().BindUntilClosed() // the caller, who may be a task
 	}
-	l.micro.ticks.Push(job{run: seam.Func(l.resources.BindUntilClosed)})
+	l.core.QueueTick(core.Job{Run: seam.Func(l.core.Resources().BindUntilClosed)})
 	for _, t := range l.tasks.Values() {
-		t.record = l.resources.Adopt(tracking.Task)
+		t.record = l.core.Resources().Adopt(tracking.Task)
 	}
-	l.reconcileTracking()
-}
-
-func (l *Loop) reconcileTracking() {
-	if l.resources != nil {
-		l.resources.Reconcile(l.refs, l.reserved)
-	}
+	l.core.ReconcileTracking()
 }
 
 // stopTracking comes before a stop cancels the tasks, which would hide that they were left running.
 func (l *Loop) stopTracking() {
-	if l.resources == nil {
+	if l.core.Resources() == nil {
 		return
 	}
-	l.resources.Stop()
+	l.core.Resources().Stop()
 	for _, t := range l.tasks.Values() {
 		if t.Err() == nil {
 			t.record.Abandon()
@@ -47,15 +38,15 @@ func (l *Loop) stopTracking() {
 }
 
 func (l *Loop) closeTracking() {
-	if l.resources != nil {
-		l.resources.Close()
+	if l.core.Resources() != nil {
+		l.core.Resources().Close()
 	}
 }
 
 func (l *Loop) contain(hook func()) {
 	defer func() {
 		if v := recover(); v != nil {
-			l.report(l.values, newPanicError(v))
+			l.reportPanic(l.core.Values, v)
 		}
 	}()
 	hook()
@@ -70,28 +61,19 @@ func (h *handle) track() {
 		return
 	}
 	if h.record == nil {
-		h.loop.resources.BeginIn(&h.record, h.kind, !h.unref)
+		h.loop.core.Resources().BeginIn(&h.record, h.kind, !h.unref)
 		return
 	}
 	h.record.Keep(!h.unref)
 }
 
-func (l *Loop) postTracked(resources *tracking.Tracker, fn seam.Runner) error {
-	record := resources.BeginAnywhere(tracking.Post)
-	err := l.post(record.Last(fn))
-	if err != nil {
-		record.EndAnywhere()
-	}
-	return err
-}
-
 // trackReaction makes a reaction a callback of the future that is settling, or else a microtask.
-func (l *Loop) trackReaction(reaction seam.Runner, future *fate) seam.Runner {
+func (l *Loop) trackReaction(reaction seam.Runner, future *outcome) seam.Runner {
 	if _, isAwait := reaction.(*taskResume); isAwait { // which counts as the task's
 		return reaction
 	}
 	if future != nil && future.unsettled {
 		return future.record.Wrap(reaction)
 	}
-	return l.resources.Once(tracking.Microtask, reaction)
+	return l.core.Resources().Once(tracking.Microtask, reaction)
 }

@@ -23,7 +23,7 @@ var module = strings.TrimSuffix(reflect.TypeFor[stack]().PkgPath(), "internal/lo
 
 var (
 	loopRoot     = module + "scheduler.(*Loop).Run"
-	callbackRoot = module + "scheduler.(*Loop).invoke"
+	callbackRoot = module + "internal/loop/core.(*Loop).invoke"
 	taskRoot     = module + "scheduler.(*taskMain).Run"
 	taskResumer  = module + "internal/loop/coro.(*Pool).Resume"
 	taskAwaits   = module + "internal/loop/coro.(*Coro).Yield"

@@ -87,7 +87,7 @@ func authorOf(frame runtime.Frame) author {
 		return loopCode
 	case !isRota || strings.HasSuffix(file, "_test.go") || hasPrefix(file, "cmd/rota/internal/demo/"):
 		return userCode
-	case hasPrefix(file, "scheduler/", "semaphore/", "reactor/", "internal/loop/tracking/", "internal/loopio/acceptor/", "internal/base/seam/"):
+	case hasPrefix(file, "scheduler/", "semaphore/", "reactor/", "internal/loop/core/", "internal/loop/tracking/", "internal/loopio/tasks/", "internal/loopio/acceptor/", "internal/base/seam/"):
 		return loopCode
 	case hasPrefix(file, "backpressure/", "cluster/", "server/", "observe/", "internal/"):
 		return frameworkCode

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/timerwheel"
 	"github.com/rota/rota/internal/loop/tracking"
 )
@@ -31,9 +31,9 @@ const (
 	lossInterval = 10 * time.Second
 )
 
-// fate is what has to outlive a future. Only one that is tracked, or has failed unobserved, has one.
-type fate struct {
-	node      list.Node[*fate]
+// outcome is what has to outlive a future. Only one that is tracked, or has failed unobserved, has one.
+type outcome struct {
+	node      list.Node[*outcome]
 	future    weak.Pointer[bool] // to a field, which has the same type in every future
 	record    *tracking.Record   // the future's, or its task's; may be nil
 	unsettled bool               // and record is its own
@@ -41,9 +41,9 @@ type fate struct {
 	values    context.Context
 }
 
-// fates are the futures whose becoming garbage would be news.
-type fates struct {
-	watched list.List[*fate]
+// unobservedFailures are the futures whose becoming garbage would be news.
+type unobservedFailures struct {
+	watched list.List[*outcome]
 	sweep   timerwheel.Timer
 	pause   time.Duration
 
@@ -53,113 +53,111 @@ type fates struct {
 }
 
 func (f *Future[T]) track() {
-	f.fate = &fate{unsettled: true}
-	f.loop.watchFate(f.fate, &f.settled)
-	f.fate.record = f.loop.resources.Begin(tracking.Future, "")
+	f.outcome = &outcome{unsettled: true}
+	f.loop.watchOutcome(f.outcome, &f.settled)
+	f.outcome.record = f.loop.core.Resources().Begin(tracking.Future, "")
 }
 
 // conclude follows the settling of a future that is tracked or has failed.
 func (f *Future[T]) conclude() {
 	l := f.loop
-	if f.fate != nil && f.fate.unsettled {
-		f.fate.unsettled = false
-		l.fates.watched.Remove(&f.fate.node)
-		defer f.fate.record.End()
+	if f.outcome != nil && f.outcome.unsettled {
+		f.outcome.unsettled = false
+		l.failures.watched.Remove(&f.outcome.node)
+		defer f.outcome.record.End()
 	}
 	if f.cancelled = f.err != nil && l.isCancellation(f.err); f.err == nil || f.cancelled || f.observed {
 		return
 	}
-	if f.fate == nil {
-		f.fate = new(fate)
+	if f.outcome == nil {
+		f.outcome = new(outcome)
 	}
-	f.fate.err, f.fate.values = f.err, l.Context()
-	if f.fate.record != nil {
-		f.fate.record.Blame(fmt.Sprintf("failed with %q, and nobody observed it", f.err))
+	f.outcome.err, f.outcome.values = f.err, l.Context()
+	if f.outcome.record != nil {
+		f.outcome.record.Blame(fmt.Sprintf("failed with %q, and nobody observed it", f.err))
 	}
 	if crash, ok := errors.AsType[*PanicError](f.err); !ok || !crash.logged {
-		l.watchFate(f.fate, &f.settled)
+		l.watchOutcome(f.outcome, &f.settled)
 	}
 }
 
 // observe notes that somebody has taken on the duty to look at f's error.
 func (f *Future[T]) observe() {
-	if f.observed = true; f.fate != nil && f.fate.err != nil {
-		f.loop.fates.watched.Remove(&f.fate.node)
-		f.fate.record.Acquit()
+	if f.observed = true; f.outcome != nil && f.outcome.err != nil {
+		f.loop.failures.watched.Remove(&f.outcome.node)
+		f.outcome.record.Acquit()
 	}
 }
 
 func (l *Loop) isCancellation(err error) bool {
 	is := func(target error) bool { return errors.Is(err, target) }
-	return is(context.Canceled) || is(l.stopped) || slices.ContainsFunc(l.fates.expected, is)
+	return is(context.Canceled) || is(l.core.Stopped()) || slices.ContainsFunc(l.failures.expected, is)
 }
 
 // expecting calls settle, during which a failure with one of causes counts as a cancellation.
 func (l *Loop) expecting(settle func(), causes ...error) {
-	outer := l.fates.expected
-	defer func() { l.fates.expected = outer }()
-	l.fates.expected = causes
+	outer := l.failures.expected
+	defer func() { l.failures.expected = outer }()
+	l.failures.expected = causes
 	settle()
 }
 
-// SettleFor calls settle, whose futures ctx owns: a failure is reported with its values, unless its end caused that.
-func (p *plumbing) SettleFor(ctx context.Context, settle func()) { p.loop.settleFor(ctx, settle) }
-
+// settleFor calls settle, whose futures ctx owns: a failure is reported with its values, unless its end caused that.
 func (l *Loop) settleFor(ctx context.Context, settle func()) {
-	outer := l.values
-	defer func() { l.values = outer }()
-	if l.values = ctx; ctx.Err() == nil {
+	outer := l.core.Values
+	defer func() { l.core.Values = outer }()
+	if l.core.Values = ctx; ctx.Err() == nil {
 		settle()
 		return
 	}
 	l.expecting(settle, ctx.Err(), context.Cause(ctx))
 }
 
-func (l *Loop) watchFate(f *fate, future *bool) {
+func (l *Loop) watchOutcome(f *outcome, future *bool) {
 	f.node.Value, f.future = f, weak.Make(future)
-	l.fates.watched.PushBack(&f.node)
+	l.failures.watched.PushBack(&f.node)
 	l.sweepWithin(firstSweep)
 }
 
 func (l *Loop) sweepWithin(pause time.Duration) {
-	l.fates.pause = pause
-	seam.Open(l).ArmBy(&l.fates.sweep, l.clock()+pause, (*fateSweep)(l))
+	l.failures.pause = pause
+	l.core.ArmBy(&l.failures.sweep, l.core.After(pause), (*outcomeSweep)(l))
 }
 
-type fateSweep Loop
+type outcomeSweep Loop
 
-func (s *fateSweep) Run() {
+func (s *outcomeSweep) Run() {
 	l := (*Loop)(s)
-	for _, f := range l.fates.watched.Values() {
+	for _, f := range l.failures.watched.Values() {
 		if f.future.Value() != nil {
 			continue
 		}
-		if l.fates.watched.Remove(&f.node); f.unsettled {
+		if l.failures.watched.Remove(&f.node); f.unsettled {
 			f.record.Abandon()
 			f.record.End()
 		} else {
 			l.reportLoss(f)
 		}
 	}
-	if l.fates.watched.Front() != nil && l.fates.pause < longestDelay/4 {
-		l.sweepWithin(2 * l.fates.pause)
+	if l.failures.watched.Front() != nil && l.failures.pause < core.LongestDelay/4 {
+		l.sweepWithin(2 * l.failures.pause)
 	}
 }
 
 func (l *Loop) reportLastLosses() {
-	for _, f := range l.fates.watched.Values() {
-		if l.fates.watched.Remove(&f.node); !f.unsettled {
+	for _, f := range l.failures.watched.Values() {
+		if l.failures.watched.Remove(&f.node); !f.unsettled {
 			l.reportLoss(f)
 		}
 	}
-	if l.fates.suppressed > 0 {
-		l.log.Error("more futures failed, and nobody observed them", "suppressed", l.fates.suppressed)
+	if l.failures.suppressed > 0 {
+		l.core.Logger().Error("more futures failed, and nobody observed them", "suppressed", l.failures.suppressed)
 	}
 }
 
-func (l *Loop) reportLoss(f *fate) {
-	l.fates.suppressed++
-	l.fates.reports.Do(func() {
+func (l *Loop) reportLoss(f *outcome) {
+	l.failures.suppressed++
+	l.failures.reports.Do(func() {
 		attrs := []slog.Attr{slog.Any("error", f.err)}
 		if crash, ok := errors.AsType[*PanicError](f.err); ok {
 			attrs = append(attrs, slog.String("stack", crash.Stack))
@@ -167,10 +165,10 @@ func (l *Loop) reportLoss(f *fate) {
 		if created := f.record.Stack(); created != "" {
 			attrs = append(attrs, slog.String("created", created))
 		}
-		if others := l.fates.suppressed - 1; others > 0 {
+		if others := l.failures.suppressed - 1; others > 0 {
 			attrs = append(attrs, slog.Int("suppressed", others))
 		}
-		l.fates.suppressed = 0
-		l.log.LogAttrs(f.values, slog.LevelError, "a future failed, and nobody observed it", attrs...)
+		l.failures.suppressed = 0
+		l.core.Logger().LogAttrs(f.values, slog.LevelError, "a future failed, and nobody observed it", attrs...)
 	})
 }

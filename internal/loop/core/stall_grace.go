@@ -1,4 +1,4 @@
-package scheduler
+package core
 
 import "time"
 
@@ -20,9 +20,10 @@ func (l *Loop) noteBusy(busy, now time.Duration) {
 }
 
 // Reprieve returns how much longer a peer has whose deadline has just passed, or 0 if it has had its chance.
-func (p *plumbing) Reprieve(hadOne bool) time.Duration {
-	l, busy, now := p.loop, p.Busy(), p.Clock()
-	if l.noteBusy(busy, now); hadOne {
+func (l *Loop) Reprieve(hadOne bool) time.Duration {
+	busy, now := l.Busy(), l.Clock()
+	l.noteBusy(busy, now)
+	if hadOne {
 		return max(l.lenientUntil-now, 0)
 	}
 	return max(l.lenientUntil-now, min(busy, longestReprieve), shortestReprieve)

@@ -1,4 +1,4 @@
-package scheduler
+package core
 
 import "time"
 
@@ -67,4 +67,15 @@ func (g *lagGauge) overloaded(now time.Duration) bool {
 	}
 	g.count(now, longTurn)
 	return g.level >= sustainedLag && now >= g.graceUntil
+}
+
+// WatchLag sets the length from which a turn is slow.
+func (l *Loop) WatchLag(limit time.Duration) { l.lag.limit = limit }
+
+// Overloaded reports whether new work has waited past that limit, and turns have been slow for a second.
+func (l *Loop) Overloaded() bool {
+	if l.now-l.lag.countedTo < sustainedLag && l.lag.level > 0 {
+		l.Clock() // worth its cost only now
+	}
+	return l.lag.overloaded(l.now)
 }
