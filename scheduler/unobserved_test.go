@@ -52,7 +52,7 @@ func TestFailureIsReportedOnceItsFutureIsGarbage(t *testing.T) {
 			kept = nil
 			runtime.GC()
 		})
-		r.SetTimeout(time.Hour, func() { r.expectLog(lost, "label=job", "error=boom", "created=", "fate_test.go") })
+		r.SetTimeout(time.Hour, func() { r.expectLog(lost, "label=job", "error=boom", "created=", "unobserved_test.go") })
 		r.run()
 	})
 }

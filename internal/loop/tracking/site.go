@@ -61,9 +61,8 @@ func describe(pcs []uintptr) (s *site) {
 
 // beginsCallback keeps whoever called Run from being taken for the maker of everything.
 func beginsCallback(frame runtime.Frame) bool {
-	return slices.ContainsFunc([]string{"(*Loop).invoke", "(*Loop).Run", "(*taskMain).Run"}, func(name string) bool {
-		return strings.HasSuffix(frame.Function, "/rota/scheduler."+name)
-	})
+	roots := []string{"internal/loop/core.(*Loop).invoke", "scheduler.(*Loop).Run", "scheduler.(*taskMain).Run"}
+	return slices.ContainsFunc(roots, func(name string) bool { return strings.HasSuffix(frame.Function, "/rota/"+name) })
 }
 
 type author uint8
