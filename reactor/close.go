@@ -17,7 +17,7 @@ func (c *Conn) CloseWrite() {
 		c.forward(c.CloseWrite)
 		return
 	}
-	c.shutOut()
+	c.refuseOffLoopWrites()
 	if !c.is(ending | closed) {
 		c.state |= ending
 		c.flushLater()
@@ -46,8 +46,8 @@ func (c *Conn) Close() {
 	}
 }
 
-// dismiss is Close that lingers only briefly.
-func (c *Conn) dismiss() {
+// closeIdle is Close that lingers only briefly.
+func (c *Conn) closeIdle() {
 	c.state |= hurried
 	c.Close()
 }
@@ -60,7 +60,7 @@ func (c *Conn) Abort(cause error) {
 		return
 	}
 	if !c.is(closed) {
-		c.rareState().cause = cmp.Or(cause, ErrAborted)
+		c.ensureCold().cause = cmp.Or(cause, ErrAborted)
 		c.state &^= sentFIN | leaving // which makes the release a reset
 		c.finish()
 	}
@@ -71,7 +71,7 @@ func (c *Conn) awaitFIN(t *scheduler.Task) error {
 	if err := c.mayAwait(t); err != nil {
 		return err
 	}
-	err := c.rareState().waiters.Until(t, func() bool { return c.is(sentFIN | closed) })
+	err := c.ensureCold().waiters.Until(t, func() bool { return c.is(sentFIN | closed) })
 	switch {
 	case c.is(sentFIN):
 		return nil
@@ -92,8 +92,8 @@ func (c *Conn) fail(err error) {
 
 // failWaiters tells those who wait for drain that none will come.
 func (c *Conn) failWaiters() {
-	if c.wakeWaiters(); c.unanswered() > 0 {
-		seam.Open(c.Loop().Loop).Pend(seam.Func(c.answerPosts))
+	if c.wakeWaiters(); c.waitingPosts() > 0 {
+		seam.Open(c.Loop().Loop).Pend(seam.Func(c.completePosts))
 	}
 }
 
@@ -127,10 +127,10 @@ func (c *Conn) finish() {
 		return
 	}
 	c.state |= closed
-	c.shutOut()
+	c.refuseOffLoopWrites()
 	c.updateReading()
-	if c.output.Skip(c.output.Len()); c.rare != nil {
-		c.rare.account.Release()
+	if c.output.Skip(c.output.Len()); c.cold != nil {
+		c.cold.account.Release()
 	}
 	c.failWaiters()
 	phases := seam.Open(c.Loop().Loop)
@@ -141,7 +141,7 @@ func (c *Conn) finish() {
 type connRelease Conn
 
 func (r *connRelease) Run() {
-	c, l := (*Conn)(r), r.origin.loop
+	c, l := (*Conn)(r), r.group.loop
 	defer c.record().EnterLast().Leave()
 	c.releaseStream()
 	l.conns.Remove(&c.node)
@@ -149,20 +149,20 @@ func (r *connRelease) Run() {
 	defer func() {
 		c.handler = Funcs{}
 		if !c.is(retained) {
-			c.origin.leave()
+			c.group.release()
 		}
 		if l.emptied != nil && l.conns.Front() == nil {
 			l.emptied()
 		}
 	}()
-	c.impersonally(func() { c.handler.OnClose(c, c.cause()) })
+	c.withoutContextValues(func() { c.handler.OnClose(c, c.cause()) })
 }
 
 func (c *Conn) cause() error {
-	if c.rare == nil {
+	if c.cold == nil {
 		return nil
 	}
-	return c.rare.cause
+	return c.cold.cause
 }
 
 func (c *Conn) closedErr() error {

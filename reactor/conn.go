@@ -21,7 +21,7 @@ import (
 // Another goroutine can write to it, close it, change its settings and read its addresses. The loop
 // acts on that later, in order, and the caller never waits. Only a task on its loop can await it.
 type Conn struct {
-	origin  *origin
+	group   *connGroup
 	stream  driver.Stream
 	handler Handler
 	state   state
@@ -33,26 +33,26 @@ type Conn struct {
 	readDue time.Duration
 	timer   timerwheel.Timer
 	node    list.Node[*Conn]
-	rare    *rare
+	cold    *coldState
 }
 
-// origin is what connections from one place share, which keeps each one small.
-type origin struct {
+// connGroup is what connections from one place share, which keeps each one small.
+type connGroup struct {
 	loop      *Loop
 	throttles bool   // reading stops while output is full
 	released  func() // may be nil
 	tag       int    // its listener's number, from 1
 }
 
-// rare is the state that a healthy, idle connection does without.
-type rare struct {
-	cause      error
-	waiters    cond.Signal    // for drain, or for the FIN to leave
-	account    budget.Account // of the output
-	unanswered []func(error)  // posted writes that wait for drain
-	detached   func(seam.Detached)
-	withheld   []byte // replayed while paused
-	record     *tracking.Record
+// coldState is the state that a healthy, idle connection does without.
+type coldState struct {
+	cause        error
+	waiters      cond.Signal    // for drain, or for the FIN to leave
+	account      budget.Account // of the output
+	waitingPosts []func(error)  // posted writes that wait for drain
+	detached     func(seam.Detached)
+	withheld     []byte // replayed while paused
+	record       *tracking.Record
 	// The watch on the peer's progress.
 	checkDue, progressAt time.Duration
 	unsent               int
@@ -81,7 +81,7 @@ const (
 	marked   // free for the loop's owner to use
 	leaving  // for another process, in place of a FIN
 	streamed // its reader bounds its input, so full output does not
-	retained // its origin is not to be told yet that it has gone
+	retained // its group is not to be told yet that it has gone
 	countedPaused
 	countedBacklogged
 )
@@ -89,15 +89,15 @@ const (
 // is reports whether any of flags is set.
 func (c *Conn) is(flags state) bool { return c.state&flags != 0 }
 
-func (c *Conn) rareState() *rare {
-	if c.rare == nil {
-		c.rare = new(rare)
+func (c *Conn) ensureCold() *coldState {
+	if c.cold == nil {
+		c.cold = new(coldState)
 	}
-	return c.rare
+	return c.cold
 }
 
-func (l *Loop) adopt(socket driver.Socket, from *origin, h Handler) (*Conn, error) {
-	c := &Conn{origin: from, handler: h}
+func (l *Loop) adopt(socket driver.Socket, from *connGroup, h Handler) (*Conn, error) {
+	c := &Conn{group: from, handler: h}
 	var err error
 	if c.stream, err = l.poller.Adopt(socket, (*connEvents)(c)); err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func (l *Loop) adopt(socket driver.Socket, from *origin, h Handler) (*Conn, erro
 }
 
 // Loop returns the connection's loop. It is safe from any goroutine.
-func (c *Conn) Loop() *Loop { return c.origin.loop }
+func (c *Conn) Loop() *Loop { return c.group.loop }
 
 // Handler returns the current handler.
 func (c *Conn) Handler() Handler {
@@ -177,7 +177,7 @@ func (c *Conn) setStreamed(on bool) {
 
 func (c *Conn) updateReading() {
 	// A closing connection always reads: a peer that is stuck writing would never take our output.
-	held := c.is(paused) || c.withholding() || c.is(full) && c.origin.throttles && !c.is(streamed)
+	held := c.is(paused) || c.withholding() || c.is(full) && c.group.throttles && !c.is(streamed)
 	wanted := !c.is(ended|leaving|closed) && (!held || c.is(closing))
 	if wanted != c.is(reading) {
 		c.state ^= reading

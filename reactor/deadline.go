@@ -6,7 +6,7 @@ package reactor
 //
 // The peer is never blamed for the loop's delay: when a deadline has passed,
 // the I/O is first tried again, and the deadline counts only if it is still
-// past after a reprieve, which is longer if the loop has just stalled.
+// past after a grace period, which is longer if the loop has just stalled.
 
 import (
 	"math"
@@ -75,7 +75,7 @@ type connTimer Conn
 func (t *connTimer) Run() {
 	c := (*Conn)(t)
 	now := seam.Open(c.Loop().Loop).Clock()
-	if c.rare != nil && c.rare.checkDue != 0 {
+	if c.cold != nil && c.cold.checkDue != 0 {
 		c.checkProgress(now)
 	}
 	if c.readDue != 0 && c.is(reading) {
@@ -85,7 +85,7 @@ func (t *connTimer) Run() {
 
 func (c *Conn) checkRead(now time.Duration) {
 	if now >= c.readDue {
-		c.readDue = now + c.retryIfReprieved(readRetried)
+		c.readDue = now + c.retryWithGrace(readRetried)
 	}
 	if now < c.readDue {
 		c.wakeBy(c.readDue)
@@ -96,45 +96,45 @@ func (c *Conn) checkRead(now time.Duration) {
 		c.guarded(func() { h.OnTimeout(c) })
 		return
 	}
-	c.rareState().cause = ErrReadTimeout
+	c.ensureCold().cause = ErrReadTimeout
 	c.Close()
 }
 
-// retryIfReprieved is for a deadline that has passed. It returns how much longer the peer has.
-func (c *Conn) retryIfReprieved(retried state) time.Duration {
-	reprieve := seam.Open(c.Loop().Loop).Reprieve(c.is(retried))
-	if reprieve > 0 {
+// retryWithGrace is for a deadline that has passed. It returns how much longer the peer has.
+func (c *Conn) retryWithGrace(retried state) time.Duration {
+	grace := seam.Open(c.Loop().Loop).Reprieve(c.is(retried))
+	if grace > 0 {
 		c.state |= retried
 		c.stream.Retry()
 	}
-	return reprieve
+	return grace
 }
 
 // watchProgress starts the write timeout, unless it is running and nothing has moved.
 func (c *Conn) watchProgress(moved bool) {
-	rare := c.rareState()
-	if moved || rare.moved || rare.checkDue == 0 {
-		rare.moved = false
+	cold := c.ensureCold()
+	if moved || cold.moved || cold.checkDue == 0 {
+		cold.moved = false
 		c.noteProgress()
 	}
-	if rare.checkDue == 0 {
-		rare.unsent = c.stream.Unsent()
+	if cold.checkDue == 0 {
+		cold.unsent = c.stream.Unsent()
 		c.checkAfter(c.Loop().cfg.WriteTimeout / progressChecks)
 	}
 }
 
 func (c *Conn) noteProgress() {
-	c.rare.progressAt = seam.Open(c.Loop().Loop).Clock()
+	c.cold.progressAt = seam.Open(c.Loop().Loop).Clock()
 	c.state &^= writeRetried
 }
 
 func (c *Conn) checkAfter(d time.Duration) {
-	c.rare.checkDue = seam.Open(c.Loop().Loop).After(max(d, 1))
-	c.wakeBy(c.rare.checkDue)
+	c.cold.checkDue = seam.Open(c.Loop().Loop).After(max(d, 1))
+	c.wakeBy(c.cold.checkDue)
 }
 
 func (c *Conn) linger() {
-	c.rareState().unsent = -1 // not asked yet: most peers close before it matters
+	c.ensureCold().unsent = -1 // not asked yet: most peers close before it matters
 	if c.is(hurried) {
 		c.checkAfter(briefLinger)
 	} else {
@@ -143,33 +143,33 @@ func (c *Conn) linger() {
 }
 
 func (c *Conn) checkProgress(now time.Duration) {
-	rare, timeout := c.rare, c.Loop().cfg.WriteTimeout
+	cold, timeout := c.cold, c.Loop().cfg.WriteTimeout
 	lingering := c.is(closing) && c.is(sentFIN)
-	if now < rare.checkDue {
-		c.wakeBy(rare.checkDue)
+	if now < cold.checkDue {
+		c.wakeBy(cold.checkDue)
 		return
 	}
 	if !lingering && !c.is(sending) {
-		rare.checkDue = 0
+		cold.checkDue = 0
 		return
 	}
-	if unsent := c.stream.Unsent(); unsent != rare.unsent {
-		rare.unsent = unsent
+	if unsent := c.stream.Unsent(); unsent != cold.unsent {
+		cold.unsent = unsent
 		c.noteProgress()
 	}
-	if lingering && rare.unsent == 0 {
+	if lingering && cold.unsent == 0 {
 		c.finish()
-	} else if now-rare.progressAt < timeout || c.mayStall() {
+	} else if now-cold.progressAt < timeout || c.beforeWriteDeadline() {
 		c.checkAfter(min(timeout/progressChecks, c.Loop().cfg.LingerTimeout))
-	} else if reprieve := c.retryIfReprieved(writeRetried); reprieve > 0 {
-		c.checkAfter(reprieve)
+	} else if grace := c.retryWithGrace(writeRetried); grace > 0 {
+		c.checkAfter(grace)
 	} else {
 		c.Abort(ErrWriteTimeout)
 	}
 }
 
-// mayStall reports whether the peer has been given longer than the write timeout.
-func (c *Conn) mayStall() bool {
+// beforeWriteDeadline reports whether the peer has been given longer than the write timeout.
+func (c *Conn) beforeWriteDeadline() bool {
 	h, ok := c.handler.(hooks.WriteDeadline[*Conn])
 	return ok && time.Now().Before(h.WriteDeadline(c))
 }

@@ -11,10 +11,10 @@ func (c *Conn) detach(then func(seam.Detached)) bool {
 	if _, ok := c.socket().(driver.Detacher); !ok || c.is(ended|ending|closed) {
 		return false
 	}
-	c.shutOut()
+	c.refuseOffLoopWrites()
 	c.state |= ending | closing | leaving
 	c.updateReading()
-	c.rareState().detached = then
+	c.ensureCold().detached = then
 	c.flushLater()
 	c.failWaiters()
 	return true
@@ -32,9 +32,9 @@ func (c *Conn) releaseStream() {
 		d.Local = r.local
 	}
 	c.Loop().offLoop.mu.Lock()
-	d.FD, d.Unread, c.rare.cause = c.socket().(driver.Detacher).Detach()
+	d.FD, d.Unread, c.cold.cause = c.socket().(driver.Detacher).Detach()
 	c.Loop().offLoop.mu.Unlock()
-	if c.rare.cause == nil {
-		c.rare.detached(d)
+	if c.cold.cause == nil {
+		c.cold.detached(d)
 	}
 }

@@ -40,7 +40,7 @@ func (l *Loop) dial(ctx context.Context, address string, h Handler, settle func(
 		return
 	}
 	record := phases.Resources().Begin(tracking.Dial, address)
-	conclude := func(socket driver.Socket, err error) {
+	finish := func(socket driver.Socket, err error) {
 		phases.Pend(seam.Func(func() {
 			if ctx.Err() == nil && phases.Stopped() != nil {
 				record.Abandon()
@@ -62,7 +62,7 @@ func (l *Loop) dial(ctx context.Context, address string, h Handler, settle func(
 		err = fmt.Errorf("dial %s: %w", address, scheduler.ErrQueueFull)
 	}
 	if err != nil {
-		conclude(nil, err)
+		finish(nil, err)
 		return
 	}
 	l.dials++
@@ -71,7 +71,7 @@ func (l *Loop) dial(ctx context.Context, address string, h Handler, settle func(
 		socket, err := l.connect(ctx, to)
 		deliver(func() {
 			l.dials--
-			conclude(socket, err)
+			finish(socket, err)
 		})
 	}()
 }

@@ -85,7 +85,7 @@ func (d *connDrain) Run() {
 		return
 	}
 	c.wakeWaiters()
-	c.answerPosts()
+	c.completePosts()
 	if !c.is(ending | closed) {
 		c.guarded(func() { c.handler.OnDrain(c) })
 	}
@@ -96,12 +96,12 @@ func (c *Conn) guarded(callback func()) {
 	defer c.record().Enter().Leave()
 	returned := false
 	defer c.abortUnless(&returned)
-	c.impersonally(callback)
+	c.withoutContextValues(callback)
 	returned = true
 }
 
-// impersonally hides the context values of whoever caused an event, as a connection may serve many requests.
-func (c *Conn) impersonally(callback func()) {
+// withoutContextValues hides the context values of whoever caused an event, as a connection may serve many requests.
+func (c *Conn) withoutContextValues(callback func()) {
 	seam.Open(c.Loop().Loop).Under(context.Background(), callback)
 }
 

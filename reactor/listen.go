@@ -64,26 +64,26 @@ func (l *Loop) accept(port driver.Port, taker acceptor.Taker) (*acceptor.Accepto
 }
 
 // admit contains a panic in open, which must not cost the rest of the batch.
-func (o *origin) admit(socket driver.Socket, open func(*Conn) Handler) {
-	phases := seam.Open(o.loop.Loop)
-	c, err := o.loop.adopt(socket, o, Funcs{})
+func (g *connGroup) admit(socket driver.Socket, open func(*Conn) Handler) {
+	phases := seam.Open(g.loop.Loop)
+	c, err := g.loop.adopt(socket, g, Funcs{})
 	if err != nil {
-		o.loop.Logger().Error("cannot watch a new connection", "error", err)
-		o.leave()
+		g.loop.Logger().Error("cannot watch a new connection", "error", err)
+		g.release()
 		return
 	}
 	if stopped := phases.Stopped(); stopped != nil {
 		c.Abort(stopped)
 		return
 	}
-	o.loop.opening = opening{c, open}
-	phases.Invoke(&o.loop.opening)
-	o.loop.flushIfDue()
+	g.loop.opening = opening{c, open}
+	phases.Invoke(&g.loop.opening)
+	g.loop.flushIfDue()
 }
 
-func (o *origin) leave() {
-	if o.released != nil {
-		o.released()
+func (g *connGroup) release() {
+	if g.released != nil {
+		g.released()
 	}
 }
 

@@ -37,7 +37,7 @@ type Loop struct {
 	acceptors         []*acceptor.Acceptor
 	unflushed         list.Ring[*Conn]
 	batch             batch
-	accepted, dialled origin
+	accepted, dialled connGroup
 	emptied           func() // called whenever the last connection has closed
 
 	opening  opening
@@ -57,7 +57,7 @@ type Loop struct {
 	started  atomic.Bool
 	watchdog *stall.Watchdog
 	flushLog func()
-	census   census
+	counts   connCounts
 	requests metrics.RequestMeter
 }
 
@@ -77,7 +77,7 @@ func New(cfg Config) (*Loop, error) {
 	if l.poller, err = network.NewPoller(); err != nil {
 		return nil, fmt.Errorf("make a loop: %w", err)
 	}
-	l.accepted, l.dialled = origin{loop: l, throttles: true}, origin{loop: l}
+	l.accepted, l.dialled = connGroup{loop: l, throttles: true}, connGroup{loop: l}
 	l.dialling, l.cancelDials = context.WithCancelCause(context.Background())
 	*seam.Open(l) = plumbing{loop: l}
 	seam.Open(phases).SetPoller(ioPhase{l.poller, l})

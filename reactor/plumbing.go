@@ -31,11 +31,11 @@ func (p *plumbing) Accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acc
 // Entrance returns a function that makes a listener's socket, accepted elsewhere, a
 // connection of this loop. released is called once for each, when it has gone.
 func (p *plumbing) Entrance(listener int, released func()) (admit func(driver.Socket, func(*Conn) Handler)) {
-	return (&origin{loop: p.loop, throttles: true, released: released, tag: listener + 1}).admit
+	return (&connGroup{loop: p.loop, throttles: true, released: released, tag: listener + 1}).admit
 }
 
 // Listener returns the number that c's entrance was given, or -1.
-func (*plumbing) Listener(c *Conn) int { return c.origin.tag - 1 }
+func (*plumbing) Listener(c *Conn) int { return c.group.tag - 1 }
 
 // SetMark sets a bit on c that the reactor keeps for the loop's owner, and never reads.
 func (*plumbing) SetMark(c *Conn, on bool) {
@@ -77,14 +77,14 @@ func (*plumbing) Retain(c *Conn) { c.state |= retained }
 func (*plumbing) Release(c *Conn) {
 	if c.is(retained) {
 		c.state &^= retained
-		c.origin.leave()
+		c.group.release()
 	}
 }
 
 // Dismiss is Close for a peer that is idle, and may not notice for a long time.
 func (*plumbing) Dismiss(c *Conn) {
 	c.noteAbandoned() // a worker's stop does this to the connections that the user left open
-	c.dismiss()
+	c.closeIdle()
 }
 
 // Streamed keeps c reading while its output is full, for a reader that pauses it by itself.

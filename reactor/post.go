@@ -8,9 +8,9 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// maxUnanswered bounds the posted writes that wait for one connection to drain.
+// maxWaitingPosts bounds the posted writes that wait for one connection to drain.
 // The hard limit does not, as they may be tiny or empty.
-const maxUnanswered = 1 << 16
+const maxWaitingPosts = 1 << 16
 
 // PostWrite is Write for any goroutine. It copies p and never blocks.
 //
@@ -36,37 +36,37 @@ func (c *Conn) PostWrite(p []byte, done func(error)) error {
 }
 
 func (c *Conn) writePosted(p []byte, done func(error)) {
-	if done != nil && c.unanswered() >= maxUnanswered {
+	if done != nil && c.waitingPosts() >= maxWaitingPosts {
 		c.Abort(backpressure.ErrOverflow)
 	}
 	switch more, err := c.Write(p); {
 	case done == nil:
-	case c.unanswered() == 0 && (more || err != nil):
+	case c.waitingPosts() == 0 && (more || err != nil):
 		done(err)
 	default: // behind the others, even if there is room by now
-		rare := c.rareState()
-		rare.unanswered = append(rare.unanswered, done)
+		cold := c.ensureCold()
+		cold.waitingPosts = append(cold.waitingPosts, done)
 	}
 }
 
-func (c *Conn) unanswered() int {
-	if c.rare == nil {
+func (c *Conn) waitingPosts() int {
+	if c.cold == nil {
 		return 0
 	}
-	return len(c.rare.unanswered)
+	return len(c.cold.waitingPosts)
 }
 
-// answerPosts follows a drain, or the end of writing.
-func (c *Conn) answerPosts() {
-	if c.unanswered() == 0 {
+// completePosts follows a drain, or the end of writing.
+func (c *Conn) completePosts() {
+	if c.waitingPosts() == 0 {
 		return
 	}
 	var err error
 	if c.is(ending | closed) {
 		err = c.closedErr()
 	}
-	waiting := c.rare.unanswered
-	c.rare.unanswered = nil
+	waiting := c.cold.waitingPosts
+	c.cold.waitingPosts = nil
 	for _, done := range waiting {
 		seam.Open(c.Loop().Loop).Invoke(seam.Func(func() { done(err) }))
 	}

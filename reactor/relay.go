@@ -33,19 +33,19 @@ func (c *Conn) replay(p []byte) {
 	case isTLS:
 		encrypted.Replay(p)
 	case c.is(paused):
-		c.rareState().withheld = bytes.Clone(p)
+		c.ensureCold().withheld = bytes.Clone(p)
 	default:
 		c.guarded(func() { c.handler.OnData(c, p) })
 	}
 }
 
 // withholding reports whether replayed bytes wait for Resume. Nothing is read meanwhile, or it would overtake them.
-func (c *Conn) withholding() bool { return c.rare != nil && c.rare.withheld != nil }
+func (c *Conn) withholding() bool { return c.cold != nil && c.cold.withheld != nil }
 
 func (c *Conn) replayWithheld() {
 	seam.Open(c.Loop().Loop).Pend(seam.Func(func() {
-		p := c.rare.withheld
-		c.rare.withheld = nil
+		p := c.cold.withheld
+		c.cold.withheld = nil
 		c.replay(p)
 		c.updateReading()
 	}))

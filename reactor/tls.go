@@ -29,7 +29,7 @@ const notTLSReply = "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain; chars
 // Give every connection the same cfg, so that a client can resume its session on any loop.
 // Its callbacks run on other goroutines, and may block.
 func (c *Conn) AcceptTLS(cfg *tls.Config, open func(*Conn) Handler) Handler {
-	return c.secure(tlsstream.Role{Config: cfg}, func(err error) {
+	return c.startHandshake(tlsstream.Role{Config: cfg}, func(err error) {
 		if err != nil {
 			c.logRefusal(err)
 			return
@@ -69,7 +69,7 @@ func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h H
 				}
 			}))
 		})
-		c.secure(tlsstream.Role{Config: cfg, Client: true}, func(err error) {
+		c.startHandshake(tlsstream.Role{Config: cfg, Client: true}, func(err error) {
 			over = true
 			if unwatch(); err != nil {
 				seam.Open(l.Loop).SettleFor(ctx, func() { settle(nil, fmt.Errorf("TLS handshake with %s: %w", address, err)) })
@@ -114,19 +114,19 @@ type handshaker struct {
 	extended bool
 }
 
-func (c *Conn) secure(role tlsstream.Role, then func(error)) *handshaker {
+func (c *Conn) startHandshake(role tlsstream.Role, then func(error)) *handshaker {
 	l, h := c.Loop(), &handshaker{conn: c, then: then, dialled: role.Client}
 	c.handler = h
 	if c.is(batched) {
 		c.Flush() // an earlier callback wrote it as plain text
 	}
-	h.stream = l.tlsHost.Wrap(c.stream, (*connEvents)(c), role, h.conclude)
+	h.stream = l.tlsHost.Wrap(c.stream, (*connEvents)(c), role, h.finish)
 	c.setStream(h.stream)
 	c.SetReadTimeout(l.cfg.HandshakeTimeout)
 	return h
 }
 
-func (h *handshaker) conclude(err error) {
+func (h *handshaker) finish(err error) {
 	c, then := h.conn, h.then
 	if then == nil {
 		return
@@ -144,7 +144,7 @@ func (h *handshaker) conclude(err error) {
 		}
 	}
 	if err != nil {
-		c.dismiss()
+		c.closeIdle()
 	}
 	then(err)
 }
@@ -157,14 +157,14 @@ func looksLikeHTTP(start []byte) bool {
 // OnTimeout gives a handshake that is waiting for this side its time once more.
 func (h *handshaker) OnTimeout(c *Conn) {
 	if h.extended || h.stream.AwaitsPeer() {
-		h.conclude(ErrHandshakeTimeout)
+		h.finish(ErrHandshakeTimeout)
 		return
 	}
 	h.extended = true
 	c.SetReadTimeout(c.Loop().cfg.HandshakeTimeout)
 }
 
-func (h *handshaker) OnClose(_ *Conn, err error) { h.conclude(cmp.Or(err, ErrClosed)) }
+func (h *handshaker) OnClose(_ *Conn, err error) { h.finish(cmp.Or(err, ErrClosed)) }
 
 var _ drain.Handler[*Conn] = (*handshaker)(nil)
 

@@ -9,17 +9,17 @@ import (
 
 func (c *Conn) track() {
 	if resources := seam.Open(c.Loop().Loop).Resources(); resources != nil {
-		c.rareState().record = resources.Begin(tracking.Connection, fmt.Sprint(c.RemoteAddr()))
+		c.ensureCold().record = resources.Begin(tracking.Connection, fmt.Sprint(c.RemoteAddr()))
 	}
 }
 
 // record is nil unless c is tracked.
 func (c *Conn) record() *tracking.Record {
 	// The loop is asked first, as it is in the cache and the far end of c is not.
-	if seam.Open(c.Loop().Loop).Resources() == nil || c.rare == nil {
+	if seam.Open(c.Loop().Loop).Resources() == nil || c.cold == nil {
 		return nil
 	}
-	return c.rare.record
+	return c.cold.record
 }
 
 // noteAbandoned comes before a stop closes c, which would hide that its owner did not.

@@ -83,7 +83,7 @@ func (c *Conn) queued() (more bool) {
 	c.flushLater()
 	// Bytes that were sent early count until the flush, or the producer of a
 	// fast reader would never give the loop back.
-	if !c.is(full) && (c.output.Len()+int(c.direct) >= c.Loop().cfg.Watermarks.High || c.sparing() || c.pastAllowance()) {
+	if !c.is(full) && (c.output.Len()+int(c.direct) >= c.Loop().cfg.Watermarks.High || c.backedUpUnderPressure() || c.pastAllowance()) {
 		c.setFull(true)
 	}
 	return !c.is(full)
@@ -94,13 +94,13 @@ func (c *Conn) pastAllowance() bool {
 	return c.output.Len() >= budget.SmallestPiece && budget.Exhausted()
 }
 
-// sparing reports whether the kernel takes no more while memory is tight. Queueing more would gain nothing.
-func (c *Conn) sparing() bool { return c.is(sending) && budget.Tight() }
+// backedUpUnderPressure reports whether the kernel takes no more while memory is tight. Queueing more would gain nothing.
+func (c *Conn) backedUpUnderPressure() bool { return c.is(sending) && budget.Tight() }
 
 // charge counts the output, with n more bytes, against the memory budget. That may abort c.
 func (c *Conn) charge(n int) {
 	if !c.is(closed) {
-		c.rareState().account.SetOutput(seam.Open(c.Loop().Loop).Ledger(), (*connOutput)(c), c.output.CapWith(n), c.output.Len()+n)
+		c.ensureCold().account.SetOutput(seam.Open(c.Loop().Loop).Ledger(), (*connOutput)(c), c.output.CapWith(n), c.output.Len()+n)
 	}
 }
 
@@ -114,9 +114,9 @@ func (o *connOutput) AwaitsPeer() bool {
 	if !c.is(sending) {
 		return false
 	}
-	if unsent := c.stream.Unsent(); unsent != c.rare.unsent {
-		c.rare.account.Moved(max(c.rare.unsent-unsent, 0))
-		c.rare.unsent = unsent
+	if unsent := c.stream.Unsent(); unsent != c.cold.unsent {
+		c.cold.account.Moved(max(c.cold.unsent-unsent, 0))
+		c.cold.unsent = unsent
 		c.noteProgress()
 	}
 	return true
@@ -124,7 +124,7 @@ func (o *connOutput) AwaitsPeer() bool {
 
 // blocked reports whether the peer has taken nothing for a second, of output that is too little to have an account.
 func (c *Conn) blocked() bool {
-	return c.is(sending) && c.rare.account.Bytes() == 0 && seam.Open(c.Loop().Loop).Clock()-c.rare.progressAt >= time.Second
+	return c.is(sending) && c.cold.account.Bytes() == 0 && seam.Open(c.Loop().Loop).Clock()-c.cold.progressAt >= time.Second
 }
 
 // Buffered returns how many accepted bytes have not reached the kernel.
@@ -149,7 +149,7 @@ func (c *Conn) awaitDrain(t *scheduler.Task) error {
 	if err := c.mayAwait(t); err != nil {
 		return err
 	}
-	err := c.rareState().waiters.Until(t, func() bool { return c.is(ending|closed) || !c.is(full|drainOwed) })
+	err := c.ensureCold().waiters.Until(t, func() bool { return c.is(ending|closed) || !c.is(full|drainOwed) })
 	if err == nil && c.is(ending|closed) {
 		return c.closedErr()
 	}
@@ -169,8 +169,8 @@ func (c *Conn) writePaced(t *scheduler.Task, p []byte) error {
 }
 
 func (c *Conn) wakeWaiters() {
-	if c.rare != nil {
-		c.rare.waiters.Wake()
+	if c.cold != nil {
+		c.cold.waiters.Wake()
 	}
 }
 
@@ -207,7 +207,7 @@ func (c *Conn) flush() {
 	if !c.is(full|ending) || c.is(closed) {
 		return
 	}
-	if c.is(full) && c.output.Len() <= c.Loop().cfg.Watermarks.Low && !c.sparing() {
+	if c.is(full) && c.output.Len() <= c.Loop().cfg.Watermarks.Low && !c.backedUpUnderPressure() {
 		if !c.is(drainOwed) {
 			seam.Open(c.Loop().Loop).Pend((*connDrain)(c))
 		}
@@ -261,14 +261,14 @@ func (c *Conn) noteSend(n, size int, err error) int {
 }
 
 func (c *Conn) sent(n int) {
-	if c.output.Skip(n); n == 0 || c.rare == nil {
+	if c.output.Skip(n); n == 0 || c.cold == nil {
 		return
 	}
 	if !c.is(sending) {
-		c.rare.moved = true
+		c.cold.moved = true
 	}
-	if c.rare.account.Bytes() > 0 {
-		c.rare.account.Moved(n)
+	if c.cold.account.Bytes() > 0 {
+		c.cold.account.Moved(n)
 		c.charge(0)
 	}
 }

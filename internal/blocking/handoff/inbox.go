@@ -7,7 +7,7 @@ type Inbox struct {
 	// Emptied is called on a reader's goroutine, and must not block.
 	Emptied func()
 
-	gate
+	monitor
 	data    *buffer.Bytes
 	read    int
 	end     error

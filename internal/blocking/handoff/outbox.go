@@ -24,8 +24,8 @@ type Overflow interface {
 	Admit(size int) bool
 }
 
-// A writer that waits asks its Overflow again after firstLook, and then less and less often.
-const firstLook, lastLook = 15 * time.Millisecond, time.Second
+// A writer that waits asks its Overflow again after firstRetry, and then less and less often.
+const firstRetry, longestRetry = 15 * time.Millisecond, time.Second
 
 // Outbox is bytes from goroutines that a loop takes. Set its fields before use.
 type Outbox struct {
@@ -35,7 +35,7 @@ type Outbox struct {
 	// Quiet is how much may wait unannounced, until Flush.
 	Quiet int
 
-	gate
+	monitor
 	writing      sync.Mutex // keeps concurrent writes whole
 	data         *buffer.Bytes
 	announced    bool
@@ -48,7 +48,7 @@ func (out *Outbox) Write(p []byte) (n int, err error) {
 	defer out.writing.Unlock()
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	look := firstLook
+	retry := firstRetry
 	for err = out.failure(); err == nil && n < len(p); err = out.failure() {
 		out.lastDeadline = out.deadline
 		room := max(budget.Piece(outboxSize), out.Quiet+1) - out.data.Len() // a full box must have been announced
@@ -60,8 +60,8 @@ func (out *Outbox) Write(p []byte) (n int, err error) {
 		case out.Overflow.Admit(len(p) - n):
 			room = len(p) - n
 		default:
-			out.waitAtMost(look)
-			look = min(2*look, lastLook)
+			out.waitAtMost(retry)
+			retry = min(2*retry, longestRetry)
 			continue
 		}
 		piece := p[n:min(len(p), n+room)]

@@ -30,7 +30,7 @@ type handshake struct {
 	done    func(error)
 	stage   stage
 	node    list.Node[*handshake]
-	line    *list.List[*handshake] // the host's list that holds node
+	queue   *list.List[*handshake] // the host's list that holds node
 	since   time.Duration          // when it began to await the peer
 	slot    *scheduler.Timer       // active while its step counts as computing
 	account budget.Account
@@ -78,7 +78,7 @@ func (h *handshake) step() {
 }
 
 // run is the goroutine. The config's callbacks, which are a user's code, run here.
-func (h *handshake) run(ctx context.Context, shake func(context.Context) error) {
+func (h *handshake) run(ctx context.Context, hs func(context.Context) error) {
 	var err error
 	returned := false
 	defer func() {
@@ -89,7 +89,7 @@ func (h *handshake) run(ctx context.Context, shake func(context.Context) error) 
 			h.deliver(func() { h.finished(err) })
 		}
 	}()
-	err = shake(ctx)
+	err = hs(ctx)
 	returned = true
 }
 
@@ -146,8 +146,8 @@ func (h *handshake) fail(err error) {
 }
 
 func (s *Stream) giveUpHandshake() {
-	if s.shake != nil {
-		s.shake.end()
+	if s.hs != nil {
+		s.hs.end()
 		if s.tls = nil; s.events != nil {
 			s.updateReading()
 		}
@@ -155,7 +155,7 @@ func (s *Stream) giveUpHandshake() {
 }
 
 func (h *handshake) end() {
-	h.stage, h.stream.shake = over, nil
+	h.stage, h.stream.hs = over, nil
 	h.account.Release()
 	if h.resume != nil {
 		h.cancel()

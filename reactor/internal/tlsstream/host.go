@@ -16,8 +16,8 @@ const (
 	// longestStep is far more than the arithmetic takes. A longer one is blocked, as on
 	// fetching a certificate, and no longer holds up the others.
 	longestStep = 50 * time.Millisecond
-	// dawdling is how long a peer may keep its place silent while others wait for one.
-	dawdling = time.Second
+	// maxSilence is how long a peer may keep its place silent while others wait for one.
+	maxSilence = time.Second
 )
 
 var errDisplaced = errors.New("tls: the peer stalled in its handshake while others waited")
@@ -31,38 +31,38 @@ type Host struct {
 	limit, begun, computing int
 	// A handshake that has begun goes first, as finishing it makes room.
 	fresh, resumed, parked list.List[*handshake]
-	review                 *scheduler.Timer
+	recheck                *scheduler.Timer
 }
 
 // NewHost returns a host that gives at most limit handshakes a goroutine.
 func NewHost(loop *scheduler.Loop, limit int) *Host { return &Host{loop: loop, limit: limit} }
 
-func (h *Host) enqueue(shake *handshake) {
-	if shake.stage = queued; shake.resume == nil {
-		shake.join(&h.fresh)
+func (h *Host) enqueue(hs *handshake) {
+	if hs.stage = queued; hs.resume == nil {
+		hs.moveTo(&h.fresh)
 	} else {
-		shake.join(&h.resumed)
+		hs.moveTo(&h.resumed)
 	}
 	h.advance()
 }
 
-func (h *Host) park(shake *handshake) {
-	shake.stage, shake.since = awaitingPeer, seam.Open(h.loop).Clock()
-	shake.join(&h.parked)
-	h.stopComputing(shake)
+func (h *Host) park(hs *handshake) {
+	hs.stage, hs.since = awaitingPeer, seam.Open(h.loop).Clock()
+	hs.moveTo(&h.parked)
+	h.stopComputing(hs)
 	h.advance()
 }
 
-func (h *Host) remove(shake *handshake) {
-	if shake.join(nil); shake.resume != nil {
+func (h *Host) remove(hs *handshake) {
+	if hs.moveTo(nil); hs.resume != nil {
 		h.begun--
-		h.stopComputing(shake)
+		h.stopComputing(hs)
 		seam.Open(h.loop).Pend(seam.Func(h.advance))
 	}
 }
 
-func (h *Host) stopComputing(shake *handshake) {
-	if shake.slot.Stop() {
+func (h *Host) stopComputing(hs *handshake) {
+	if hs.slot.Stop() {
 		h.computing--
 	}
 }
@@ -77,14 +77,14 @@ func (h *Host) advance() {
 		if next == nil {
 			return
 		}
-		shake := next.Value
-		shake.join(nil)
+		hs := next.Value
+		hs.moveTo(nil)
 		h.computing++
-		shake.slot = h.loop.SetTimeout(longestStep, func() {
+		hs.slot = h.loop.SetTimeout(longestStep, func() {
 			h.computing--
 			h.advance()
 		})
-		shake.step()
+		hs.step()
 	}
 }
 
@@ -97,23 +97,23 @@ func (h *Host) makeRoom() bool {
 	if oldest == nil {
 		return false
 	}
-	if wait := oldest.Value.since + dawdling - seam.Open(h.loop).Clock(); wait > 0 {
-		if h.review == nil {
-			h.review = h.loop.SetTimeout(wait, h.advance)
-			h.review.Unref()
+	if wait := oldest.Value.since + maxSilence - seam.Open(h.loop).Clock(); wait > 0 {
+		if h.recheck == nil {
+			h.recheck = h.loop.SetTimeout(wait, h.advance)
+			h.recheck.Unref()
 		}
-		h.review.Reset(wait)
+		h.recheck.Reset(wait)
 		return false
 	}
 	oldest.Value.fail(errDisplaced)
 	return true
 }
 
-func (h *handshake) join(line *list.List[*handshake]) {
-	if h.line != nil {
-		h.line.Remove(&h.node)
+func (h *handshake) moveTo(queue *list.List[*handshake]) {
+	if h.queue != nil {
+		h.queue.Remove(&h.node)
 	}
-	if h.line = line; line != nil {
-		line.PushBack(&h.node)
+	if h.queue = queue; queue != nil {
+		queue.PushBack(&h.node)
 	}
 }

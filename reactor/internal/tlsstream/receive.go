@@ -8,8 +8,8 @@ import (
 
 const (
 	recordSize = 16 << 10
-	// mostUnsent bounds the answers to a peer that asks for new keys, and reads nothing.
-	mostUnsent = 256 << 10
+	// maxUnsent bounds the answers to a peer that asks for new keys, and reads nothing.
+	maxUnsent = 256 << 10
 )
 
 var errUnread = errors.New("tls: the peer sends requests and reads none of the answers")
@@ -23,7 +23,7 @@ func (s *Stream) SetReading(on bool) {
 }
 
 func (s *Stream) updateReading() {
-	if s.shake != nil {
+	if s.hs != nil {
 		s.Stream.SetReading(s.AwaitsPeer())
 	} else {
 		s.Stream.SetReading(s.reading && !s.backlog && !s.peerEnded)
@@ -44,8 +44,8 @@ func (s *Stream) Replay(p []byte) { (*recordEvents)(s).Received(p) }
 func (e *recordEvents) Received(p []byte) {
 	switch s := (*Stream)(e); {
 	case s.events == nil:
-	case s.shake != nil:
-		s.shake.receive(p)
+	case s.hs != nil:
+		s.hs.receive(p)
 	case s.tls != nil:
 		s.wire.in = p
 		s.open()
@@ -60,8 +60,8 @@ func (e *recordEvents) Ending() {
 
 func (e *recordEvents) Ended() {
 	s := (*Stream)(e)
-	if s.shake != nil {
-		s.shake.fail(io.EOF)
+	if s.hs != nil {
+		s.hs.fail(io.EOF)
 	}
 	switch {
 	case s.events == nil:
@@ -83,7 +83,7 @@ func (s *Stream) open() {
 		plain = plain[:len(plain)+n]
 	}
 	s.host.opened, s.wire.in = plain, nil
-	if s.out.Len() > mostUnsent {
+	if s.out.Len() > maxUnsent {
 		err = errUnread
 	}
 	if len(plain) > 0 {

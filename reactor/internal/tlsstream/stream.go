@@ -16,7 +16,7 @@ type Stream struct {
 	events driver.Events // nil once nothing more may be reported
 	wire   wire
 	tls    *tls.Conn            // nil if the handshake failed, and input is discarded
-	shake  *handshake           // nil once that is over
+	hs     *handshake           // nil once that is over
 	state  *tls.ConnectionState // made on first use
 
 	reading   bool // what the owner asked for
@@ -26,20 +26,20 @@ type Stream struct {
 	out      buffer.Output // records
 	owed     int           // the plain bytes in out
 	blocked  bool          // the owner waits for Sent
-	sending  bool          // so does this stream, beneath
+	sending  bool          // so does this stream, for the inner one
 	shutting bool          // close_notify is in out, or has left
 }
 
-// Wrap takes over beneath, and begins the handshake of the connection that role
+// Wrap takes over inner, and begins the handshake of the connection that role
 // makes. done gets its result, unless the stream is closed first. Until then nothing
 // may be sent; after a failure, only CloseWrite and Release.
-func (h *Host) Wrap(beneath driver.Stream, events driver.Events, role Role, done func(error)) *Stream {
-	s := &Stream{Stream: beneath, host: h, events: events, reading: true}
-	s.wire.local, s.wire.remote = beneath.LocalAddr(), beneath.RemoteAddr()
+func (h *Host) Wrap(inner driver.Stream, events driver.Events, role Role, done func(error)) *Stream {
+	s := &Stream{Stream: inner, host: h, events: events, reading: true}
+	s.wire.local, s.wire.remote = inner.LocalAddr(), inner.RemoteAddr()
 	s.tls = role.conn(&s.wire)
-	beneath.SetEvents((*recordEvents)(s))
-	if s.shake = newHandshake(s, done); role.Client {
-		h.enqueue(s.shake)
+	inner.SetEvents((*recordEvents)(s))
+	if s.hs = newHandshake(s, done); role.Client {
+		h.enqueue(s.hs)
 	}
 	s.updateReading()
 	return s
@@ -51,23 +51,23 @@ type Role struct {
 	Client bool
 }
 
-func (r Role) conn(beneath net.Conn) *tls.Conn {
+func (r Role) conn(inner net.Conn) *tls.Conn {
 	if r.Client {
-		return tls.Client(beneath, r.Config)
+		return tls.Client(inner, r.Config)
 	}
-	return tls.Server(beneath, r.Config)
+	return tls.Server(inner, r.Config)
 }
 
 // State returns what the handshake agreed, or nil if it has not succeeded.
 func (s *Stream) State() *tls.ConnectionState {
-	if s.state == nil && s.shake == nil && s.tls != nil {
+	if s.state == nil && s.hs == nil && s.tls != nil {
 		s.state = new(s.tls.ConnectionState())
 	}
 	return s.state
 }
 
 // AwaitsPeer reports whether the next move in the handshake is the peer's.
-func (s *Stream) AwaitsPeer() bool { return s.shake != nil && s.shake.stage == awaitingPeer }
+func (s *Stream) AwaitsPeer() bool { return s.hs != nil && s.hs.stage == awaitingPeer }
 
 // SetEvents implements [driver.Stream].
 func (s *Stream) SetEvents(events driver.Events) { s.events = events }
@@ -89,7 +89,7 @@ func (s *Stream) fail(err error) {
 
 func (s *Stream) later(fn func()) { seam.Open(s.host.loop).Pend(seam.Func(fn)) }
 
-// recordEvents is a Stream as the owner of the one beneath.
+// recordEvents is a Stream as the owner of the inner one.
 type recordEvents Stream
 
 func (e *recordEvents) Failed(err error) {

@@ -7,14 +7,14 @@ import (
 	"github.com/rota/rota/internal/metrics"
 )
 
-// census counts a loop's connections by state, for other goroutines to read.
-type census struct{ paused, backlogged atomic.Int64 }
+// connCounts counts a loop's connections by state, for other goroutines to read.
+type connCounts struct{ paused, backlogged atomic.Int64 }
 
 // recount follows any change in whether c reads or sends.
 func (c *Conn) recount() {
-	census := &c.Loop().census
-	c.countAs(countedPaused, !c.is(reading|ended|leaving|closed), &census.paused)
-	c.countAs(countedBacklogged, c.is(sending) && !c.is(closed), &census.backlogged)
+	counts := &c.Loop().counts
+	c.countAs(countedPaused, !c.is(reading|ended|leaving|closed), &counts.paused)
+	c.countAs(countedBacklogged, c.is(sending) && !c.is(closed), &counts.backlogged)
 }
 
 func (c *Conn) countAs(flag state, counts bool, count *atomic.Int64) {
@@ -44,7 +44,7 @@ func (p *plumbing) RecentStalls() []metrics.Stall {
 func (p *plumbing) Vitals() metrics.Worker {
 	l, meter := p.loop, seam.Open(p.loop.Loop).Meter()
 	w := metrics.Worker{
-		Loop: meter.Read(), Paused: l.census.paused.Load(), Backlogged: l.census.backlogged.Load(), Routes: l.requests.Read(meter.Clock()),
+		Loop: meter.Read(), Paused: l.counts.paused.Load(), Backlogged: l.counts.backlogged.Load(), Routes: l.requests.Read(meter.Clock()),
 	}
 	w.Stalls, w.RecentStalls = l.watchdog.Read()
 	return w

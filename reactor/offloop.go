@@ -31,10 +31,10 @@ type offLoop struct {
 	pending map[*Conn][]byte
 }
 
-func (c *Conn) onLoop() bool { return seam.Open(c.origin.loop.Loop).OnLoop() }
+func (c *Conn) onLoop() bool { return seam.Open(c.group.loop.Loop).OnLoop() }
 
 // forward has the loop make a call that came from another goroutine.
-func (c *Conn) forward(call func()) { seam.Open(c.origin.loop.Loop).Deliver(seam.Func(call)) }
+func (c *Conn) forward(call func()) { seam.Open(c.group.loop.Loop).Deliver(seam.Func(call)) }
 
 // writeOffLoop keeps a copy of p. The loop takes it before its own next write or close, so order is kept.
 func (c *Conn) writeOffLoop(p []byte) (more bool, err error) {
@@ -73,8 +73,8 @@ func (c *Conn) takePending() {
 	}
 }
 
-// shutOut refuses other goroutines' further writes, and takes those that were accepted.
-func (c *Conn) shutOut() {
+// refuseOffLoopWrites refuses other goroutines' further writes, and takes those that were accepted.
+func (c *Conn) refuseOffLoopWrites() {
 	if c.public.Or(publicShut)&(publicPending|publicShut) == publicPending {
 		c.takePending()
 	}

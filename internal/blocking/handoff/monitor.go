@@ -1,0 +1,68 @@
+// Package handoff carries bytes between a loop, which never blocks, and
+// goroutines, which do. A box holds no memory while it is empty.
+package handoff
+
+import (
+	"os"
+	"sync"
+	"time"
+)
+
+// monitor is where goroutines block. Its zero value is ready.
+type monitor struct {
+	mu       sync.Mutex
+	changed  sync.Cond
+	err      error
+	deadline time.Time
+}
+
+// SetDeadline makes calls fail with [os.ErrDeadlineExceeded] from t on, blocked ones too.
+// The zero time clears it. It is safe from any goroutine.
+func (m *monitor) SetDeadline(t time.Time) {
+	m.change(func() { m.deadline = t })
+}
+
+// Fail makes calls fail with err from now on, blocked ones too. It is safe from any goroutine.
+func (m *monitor) Fail(err error) {
+	m.change(func() {
+		if m.err == nil {
+			m.err = err
+		}
+	})
+}
+
+// Err returns why a call would fail now, or nil.
+func (m *monitor) Err() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.failure()
+}
+
+func (m *monitor) change(apply func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	apply()
+	m.changed.Broadcast()
+}
+
+func (m *monitor) failure() error {
+	if m.err == nil && !m.deadline.IsZero() && !time.Now().Before(m.deadline) {
+		return os.ErrDeadlineExceeded
+	}
+	return m.err
+}
+
+func (m *monitor) wait() {
+	if m.changed.L == nil {
+		m.changed.L = &m.mu
+	}
+	if !m.deadline.IsZero() {
+		defer time.AfterFunc(time.Until(m.deadline), func() { m.change(func() {}) }).Stop()
+	}
+	m.changed.Wait()
+}
+
+func (m *monitor) waitAtMost(d time.Duration) {
+	defer time.AfterFunc(d, func() { m.change(func() {}) }).Stop()
+	m.wait()
+}
