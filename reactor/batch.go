@@ -28,7 +28,7 @@ func (c *Conn) flushSoon() {
 	switch {
 	case c.is(batched):
 	case c.batchable():
-		c.state |= batched
+		c.flags |= batched
 		b.conns = append(b.conns, c)
 	default:
 		c.flushWrites()
@@ -43,7 +43,7 @@ func (l *Loop) flushIfDue() {
 	}
 }
 
-func (c *Conn) batchable() bool { return c.output.InOnePiece() && !c.is(sending|closed) }
+func (c *Conn) batchable() bool { return c.output.InOnePiece() && !c.is(sending) && !c.closed() }
 
 func (l *Loop) flushBatch() {
 	b := &l.batch
@@ -54,7 +54,7 @@ func (l *Loop) flushBatch() {
 		b.send(batcher)
 	}
 	for _, c := range b.conns {
-		c.state &^= batched
+		c.flags &^= batched
 		c.flushWrites()
 	}
 	clear(b.conns)
@@ -66,7 +66,7 @@ func (b *batch) send(batcher driver.Batcher) {
 	for _, c := range b.conns {
 		if c.batchable() {
 			b.senders[n], b.writes[n].To = c, c.stream
-			b.writes[n].Last = c.is(ending) && !c.is(leaving)
+			b.writes[n].Last = c.out == outputFINQueued
 			c.output.Peek(b.writes[n].Bytes[:0])
 			n++
 		}

@@ -18,8 +18,8 @@ func (c *Conn) CloseWrite() {
 		return
 	}
 	c.refuseOffLoopWrites()
-	if !c.is(ending | closed) {
-		c.state |= ending
+	if c.writable() {
+		c.move(&c.out, outputFINQueued)
 		c.flushLater()
 		c.failWaiters()
 	}
@@ -35,20 +35,23 @@ func (c *Conn) Close() {
 		return
 	}
 	c.CloseWrite()
-	if c.is(closing | closed) {
+	if c.closing() {
 		return
 	}
-	c.state |= closing
 	c.readDue = 0
-	c.updateReading()
-	if c.is(sentFIN) {
+	if c.in == inputEnded {
+		c.moveInput(inputDone)
+	} else {
+		c.moveInput(inputDiscarding) // even if paused: a peer that is stuck writing would never take our output
+	}
+	if c.out == outputFINSent {
 		c.linger()
 	}
 }
 
 // closeIdle is Close that lingers only briefly.
 func (c *Conn) closeIdle() {
-	c.state |= hurried
+	c.ensureCold().idle = true
 	c.Close()
 }
 
@@ -59,9 +62,9 @@ func (c *Conn) Abort(cause error) {
 		c.forward(func() { c.Abort(cause) })
 		return
 	}
-	if !c.is(closed) {
+	if !c.closed() {
 		c.ensureCold().cause = cmp.Or(cause, ErrAborted)
-		c.state &^= sentFIN | leaving // which makes the release a reset
+		c.move(&c.out, outputAborted)
 		c.finish()
 	}
 }
@@ -71,11 +74,11 @@ func (c *Conn) awaitFIN(t *scheduler.Task) error {
 	if err := c.mayAwait(t); err != nil {
 		return err
 	}
-	err := c.ensureCold().waiters.Until(t, func() bool { return c.is(sentFIN | closed) })
+	err := c.ensureCold().waiters.Until(t, func() bool { return c.out == outputFINSent || c.closed() })
 	switch {
-	case c.is(sentFIN):
+	case c.out == outputFINSent:
 		return nil
-	case c.is(closed):
+	case c.closed():
 		return c.closedErr()
 	default:
 		return err
@@ -83,7 +86,7 @@ func (c *Conn) awaitFIN(t *scheduler.Task) error {
 }
 
 func (c *Conn) fail(err error) {
-	if c.is(closing) && c.is(sentFIN) {
+	if c.lingering() {
 		c.finish() // everything was sent, so a peer that left rudely cost nothing
 		return
 	}
@@ -92,44 +95,44 @@ func (c *Conn) fail(err error) {
 
 // failWaiters tells those who wait for drain that none will come.
 func (c *Conn) failWaiters() {
-	if c.wakeWaiters(); c.waitingPosts() > 0 {
+	c.wakeWaiters()
+	if c.waitingPosts() > 0 {
 		seam.Open(c.Loop().Loop).Pend(seam.Func(c.completePosts))
 	}
 }
 
 func (c *Conn) sendFIN() {
-	if c.is(leaving) {
-		c.finish()
-		return
-	}
 	switch err := c.stream.CloseWrite(); {
 	case errors.Is(err, driver.ErrSending):
-		c.state |= sending
-		c.recount()
-		c.watchProgress(false)
+		c.awaitSent(false)
 		return
 	case err != nil:
 		c.Abort(err)
 		return
 	}
 	c.wakeWaiters()
-	switch c.state |= sentFIN; {
-	case c.is(ended):
+	c.move(&c.out, outputFINSent)
+	switch {
+	case c.peerFinished():
 		c.finish()
-	case c.is(closing):
+	case c.lingering():
 		c.linger()
 	}
 }
 
 // finish leaves the descriptor to the close phase, so that no event of this turn meets a reused number.
 func (c *Conn) finish() {
-	if c.is(closed) {
+	if c.closed() {
 		return
 	}
-	c.state |= closed
+	c.move(&c.life, lifeClosed)
 	c.refuseOffLoopWrites()
-	c.updateReading()
-	if c.output.Skip(c.output.Len()); c.cold != nil {
+	if !c.peerFinished() { // a stream still reports EOF after an orderly end
+		c.moveInput(inputDone)
+	}
+	c.stopSending()
+	c.output.Skip(c.output.Len())
+	if c.cold != nil {
 		c.cold.account.Release()
 	}
 	c.failWaiters()
@@ -148,14 +151,20 @@ func (r *connRelease) Run() {
 	seam.Open(l.Loop).Ref(-1)
 	defer func() {
 		c.handler = Funcs{}
-		if !c.is(retained) {
-			c.group.release()
+		if c.life == lifeClosed {
+			c.release()
 		}
 		if l.emptied != nil && l.conns.Front() == nil {
 			l.emptied()
 		}
 	}()
 	c.withoutContextValues(func() { c.handler.OnClose(c, c.cause()) })
+}
+
+// release ends c's count against its listener's limit.
+func (c *Conn) release() {
+	c.move(&c.life, lifeReleased)
+	c.group.release()
 }
 
 func (c *Conn) cause() error {

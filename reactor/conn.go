@@ -24,10 +24,13 @@ type Conn struct {
 	group   *connGroup
 	stream  driver.Stream
 	handler Handler
-	state   state
-	public  atomic.Uint32 // what other goroutines may know of state
 	output  buffer.Output
-	direct  int32 // bytes sent ahead of the next flush
+
+	in, out, level, life state // see state.go
+	flags                flags
+
+	public atomic.Uint32 // what other goroutines may know of the output
+	direct int32         // bytes sent ahead of the next flush
 	// readDue is the read deadline on the loop's clock, or the time left while
 	// not reading. Zero means none.
 	readDue time.Duration
@@ -57,37 +60,9 @@ type coldState struct {
 	checkDue, progressAt time.Duration
 	unsent               int
 	moved                bool // output left after the last stall, so the next is timed afresh
+	writeRetried         bool // the write timeout passed, and the write was tried again
+	idle                 bool // it was closed as idle, so it lingers only briefly
 }
-
-type state uint32
-
-// The flags from ended on are never cleared, except the last six.
-const (
-	paused       state = 1 << iota // by the user
-	reading                        // what the driver was last told
-	full                           // past the high watermark, and not yet down to the low one
-	drainOwed                      // no longer full; the drain waits for the pending phase
-	flushOwed                      // a flush will come without being asked for
-	batched                        // that flush is its batch's
-	sending                        // the driver will report Sent
-	readRetried                    // the read deadline passed, and the read was tried again
-	writeRetried                   // the same for the write timeout
-	ended                          // the peer's FIN arrived
-	ending                         // our FIN follows the output
-	sentFIN
-	closing // input is discarded
-	hurried // it lingers only briefly
-	closed
-	marked   // free for the loop's owner to use
-	leaving  // for another process, in place of a FIN
-	streamed // its reader bounds its input, so full output does not
-	retained // its group is not to be told yet that it has gone
-	countedPaused
-	countedBacklogged
-)
-
-// is reports whether any of flags is set.
-func (c *Conn) is(flags state) bool { return c.state&flags != 0 }
 
 func (c *Conn) ensureCold() *coldState {
 	if c.cold == nil {
@@ -97,7 +72,7 @@ func (c *Conn) ensureCold() *coldState {
 }
 
 func (l *Loop) adopt(socket driver.Socket, from *connGroup, h Handler) (*Conn, error) {
-	c := &Conn{group: from, handler: h}
+	c := &Conn{group: from, handler: h, in: inputReading, out: outputOpen, level: levelLow, life: lifeOpen}
 	var err error
 	if c.stream, err = l.poller.Adopt(socket, (*connEvents)(c)); err != nil {
 		return nil, err
@@ -105,7 +80,7 @@ func (l *Loop) adopt(socket driver.Socket, from *connGroup, h Handler) (*Conn, e
 	c.node.Value = c
 	l.conns.PushBack(&c.node)
 	seam.Open(l.Loop).Ref(1)
-	c.updateReading()
+	c.stream.SetReading(true)
 	c.track()
 	return c, nil
 }
@@ -152,7 +127,7 @@ func (c *Conn) Pause() {
 		c.forward(c.Pause)
 		return
 	}
-	c.state |= paused
+	c.flags |= paused
 	c.updateReading()
 }
 
@@ -162,27 +137,48 @@ func (c *Conn) Resume() {
 		c.forward(c.Resume)
 		return
 	}
-	if c.state &^= paused; c.withholding() {
+	c.flags &^= paused
+	if c.withholding() {
 		c.replayWithheld()
 	}
 	c.updateReading()
 }
 
 func (c *Conn) setStreamed(on bool) {
-	if c.state &^= streamed; on {
-		c.state |= streamed
+	c.flags &^= streamed
+	if on {
+		c.flags |= streamed
 	}
 	c.updateReading()
 }
 
+// holdsInput reports whether there is a reason not to read.
+func (c *Conn) holdsInput() bool {
+	return c.is(paused) || c.withholding() || c.full() && c.group.throttles && !c.is(streamed)
+}
+
+// updateReading follows any change to what holdsInput looks at.
 func (c *Conn) updateReading() {
-	// A closing connection always reads: a peer that is stuck writing would never take our output.
-	held := c.is(paused) || c.withholding() || c.is(full) && c.group.throttles && !c.is(streamed)
-	wanted := !c.is(ended|leaving|closed) && (!held || c.is(closing))
-	if wanted != c.is(reading) {
-		c.state ^= reading
-		c.stream.SetReading(wanted)
+	switch held := c.holdsInput(); {
+	case c.in == inputReading && held:
+		c.moveInput(inputHeld)
+	case c.in == inputHeld && !held:
+		c.moveInput(inputReading)
+	}
+}
+
+// moveInput also tells the driver, the read deadline and the loop's counts.
+func (c *Conn) moveInput(to state) {
+	from := c.in
+	c.move(&c.in, to)
+	if from == inputHeld {
+		c.Loop().counts.paused.Add(-1)
+	} else if to == inputHeld {
+		c.Loop().counts.paused.Add(1)
+	}
+	reads := func(s state) bool { return s == inputReading || s == inputDiscarding }
+	if reads(from) != reads(to) {
+		c.stream.SetReading(reads(to))
 		c.shiftReadDue()
 	}
-	c.recount()
 }

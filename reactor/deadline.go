@@ -33,11 +33,12 @@ func (c *Conn) SetReadTimeout(d time.Duration) {
 		c.forward(func() { c.SetReadTimeout(d) })
 		return
 	}
-	if c.is(closing | closed) {
+	if c.closing() {
 		return
 	}
-	c.state &^= readRetried
-	if c.readDue = max(d, 0); c.is(reading) {
+	c.flags &^= readRetried
+	c.readDue = max(d, 0)
+	if c.in == inputReading {
 		c.shiftReadDue()
 	}
 }
@@ -45,8 +46,9 @@ func (c *Conn) SetReadTimeout(d time.Duration) {
 // setReadTimeoutFrom is SetReadTimeout with a reading of the clock that the caller has already.
 func (c *Conn) setReadTimeoutFrom(now, d time.Duration) {
 	const ages = math.MaxInt64 / 4 // leaves room for sums
-	if due := now + d; c.is(reading) && !c.is(closing|closed) && d > 0 && d < ages {
-		c.state, c.readDue = c.state&^readRetried, due
+	if due := now + d; c.in == inputReading && d > 0 && d < ages {
+		c.flags &^= readRetried
+		c.readDue = due
 		c.wakeBy(due)
 	} else {
 		c.SetReadTimeout(d)
@@ -57,12 +59,12 @@ func (c *Conn) setReadTimeoutFrom(now, d time.Duration) {
 func (c *Conn) shiftReadDue() {
 	switch phases := seam.Open(c.Loop().Loop); {
 	case c.readDue == 0:
-	case c.is(reading):
+	case c.in == inputReading:
 		c.readDue = phases.After(c.readDue)
 		c.wakeBy(c.readDue)
 	default:
 		c.readDue = max(c.readDue-phases.Clock(), 1)
-		c.state &^= readRetried
+		c.flags &^= readRetried
 	}
 }
 
@@ -78,14 +80,15 @@ func (t *connTimer) Run() {
 	if c.cold != nil && c.cold.checkDue != 0 {
 		c.checkProgress(now)
 	}
-	if c.readDue != 0 && c.is(reading) {
+	if c.readDue != 0 && c.in == inputReading {
 		c.checkRead(now)
 	}
 }
 
 func (c *Conn) checkRead(now time.Duration) {
 	if now >= c.readDue {
-		c.readDue = now + c.retryWithGrace(readRetried)
+		c.readDue = now + c.retryWithGrace(c.is(readRetried))
+		c.flags |= readRetried
 	}
 	if now < c.readDue {
 		c.wakeBy(c.readDue)
@@ -101,10 +104,9 @@ func (c *Conn) checkRead(now time.Duration) {
 }
 
 // retryWithGrace is for a deadline that has passed. It returns how much longer the peer has.
-func (c *Conn) retryWithGrace(retried state) time.Duration {
-	grace := seam.Open(c.Loop().Loop).Reprieve(c.is(retried))
+func (c *Conn) retryWithGrace(retried bool) time.Duration {
+	grace := seam.Open(c.Loop().Loop).Reprieve(retried)
 	if grace > 0 {
-		c.state |= retried
 		c.stream.Retry()
 	}
 	return grace
@@ -125,7 +127,7 @@ func (c *Conn) watchProgress(moved bool) {
 
 func (c *Conn) noteProgress() {
 	c.cold.progressAt = seam.Open(c.Loop().Loop).Clock()
-	c.state &^= writeRetried
+	c.cold.writeRetried = false
 }
 
 func (c *Conn) checkAfter(d time.Duration) {
@@ -135,7 +137,7 @@ func (c *Conn) checkAfter(d time.Duration) {
 
 func (c *Conn) linger() {
 	c.ensureCold().unsent = -1 // not asked yet: most peers close before it matters
-	if c.is(hurried) {
+	if c.cold.idle {
 		c.checkAfter(briefLinger)
 	} else {
 		c.checkAfter(c.Loop().cfg.LingerTimeout)
@@ -144,7 +146,7 @@ func (c *Conn) linger() {
 
 func (c *Conn) checkProgress(now time.Duration) {
 	cold, timeout := c.cold, c.Loop().cfg.WriteTimeout
-	lingering := c.is(closing) && c.is(sentFIN)
+	lingering := c.lingering()
 	if now < cold.checkDue {
 		c.wakeBy(cold.checkDue)
 		return
@@ -161,7 +163,8 @@ func (c *Conn) checkProgress(now time.Duration) {
 		c.finish()
 	} else if now-cold.progressAt < timeout || c.beforeWriteDeadline() {
 		c.checkAfter(min(timeout/progressChecks, c.Loop().cfg.LingerTimeout))
-	} else if grace := c.retryWithGrace(writeRetried); grace > 0 {
+	} else if grace := c.retryWithGrace(cold.writeRetried); grace > 0 {
+		cold.writeRetried = true
 		c.checkAfter(grace)
 	} else {
 		c.Abort(ErrWriteTimeout)

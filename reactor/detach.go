@@ -8,12 +8,15 @@ import (
 // detach is Close that sends no FIN: once the output has left, the socket goes to then, just before
 // OnClose. If the connection fails first, then is not called. It reports false if c cannot be detached.
 func (c *Conn) detach(then func(seam.Detached)) bool {
-	if _, ok := c.socket().(driver.Detacher); !ok || c.is(ended|ending|closed) {
+	if _, ok := c.socket().(driver.Detacher); !ok || c.in == inputEnded || !c.writable() {
 		return false
 	}
 	c.refuseOffLoopWrites()
-	c.state |= ending | closing | leaving
-	c.updateReading()
+	if c.closed() { // those writes overflowed
+		return false
+	}
+	c.move(&c.out, outputDetaching)
+	c.moveInput(inputDone)
 	c.ensureCold().detached = then
 	c.flushLater()
 	c.failWaiters()
@@ -21,10 +24,10 @@ func (c *Conn) detach(then func(seam.Detached)) bool {
 }
 
 func (c *Conn) releaseStream() {
-	if !c.is(leaving) {
+	if c.out != outputDetaching {
 		c.Loop().offLoop.mu.Lock()
 		defer c.Loop().offLoop.mu.Unlock()
-		c.stream.Release(!c.is(sentFIN))
+		c.stream.Release(c.out == outputAborted)
 		return
 	}
 	d := seam.Detached{Remote: c.RemoteAddr(), ReadTimeout: c.readDue}

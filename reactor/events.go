@@ -19,19 +19,19 @@ type (
 
 func (e *connEvents) Received(p []byte) {
 	c := (*Conn)(e)
-	if c.is(closing | closed) {
+	if c.in >= inputDiscarding {
 		return
 	}
 	l := c.Loop()
 	l.received = p
-	c.state |= flushOwed
+	c.flags |= flushDue
 	seam.Open(l.Loop).Call(c.record().Wrap((*connData)(c)))
 	c.flushSoon()
 }
 
 func (e *connEvents) Ending() {
 	c := (*Conn)(e)
-	if h, ok := c.handler.(hooks.Ending); ok && !c.is(ended|closing|closed) {
+	if h, ok := c.handler.(hooks.Ending); ok && c.in <= inputHeld {
 		seam.Open(c.Loop().Loop).Call(c.record().Wrap(seam.Func(h.OnEnding)))
 		c.Loop().flushIfDue()
 	}
@@ -39,24 +39,25 @@ func (e *connEvents) Ending() {
 
 func (e *connEvents) Ended() {
 	c := (*Conn)(e)
-	c.state |= ended
-	c.updateReading()
-	if !c.is(closing | closed) {
+	switch c.in {
+	case inputDiscarding:
+		c.moveInput(inputDone)
+	case inputReading, inputHeld:
+		c.moveInput(inputEnded)
 		seam.Open(c.Loop().Loop).Call((*connEnd)(c))
 		c.Loop().flushIfDue()
 	}
-	if c.is(sentFIN) {
+	if c.out == outputFINSent {
 		c.finish()
 	}
 }
 
 func (e *connEvents) Sent(n int) {
 	c := (*Conn)(e)
-	if c.is(closed) {
+	if c.closed() {
 		return
 	}
-	c.state &^= sending
-	c.recount()
+	c.stopSending()
 	c.sent(n)
 	c.flush()
 }
@@ -81,12 +82,14 @@ func (e *connEnd) Run() {
 
 func (d *connDrain) Run() {
 	c := (*Conn)(d)
-	if c.state &^= drainOwed; c.is(full) {
+	if c.level == levelRefilled {
+		c.move(&c.level, levelFull)
 		return
 	}
+	c.move(&c.level, levelLow)
 	c.wakeWaiters()
 	c.completePosts()
-	if !c.is(ending | closed) {
+	if c.writable() {
 		c.guarded(func() { c.handler.OnDrain(c) })
 	}
 }

@@ -32,6 +32,7 @@ type Loop struct {
 	cfg     Config
 	network driver.Network
 	poller  driver.Poller
+	checker driver.Checker // nil except under the simulator
 
 	conns             list.List[*Conn]
 	acceptors         []*acceptor.Acceptor
@@ -80,7 +81,11 @@ func New(cfg Config) (*Loop, error) {
 	l.accepted, l.dialled = connGroup{loop: l, throttles: true}, connGroup{loop: l}
 	l.dialling, l.cancelDials = context.WithCancelCause(context.Background())
 	*seam.Open(l) = plumbing{loop: l}
-	seam.Open(phases).SetPoller(ioPhase{l.poller, l})
+	var phase seam.Poller = ioPhase{l.poller, l}
+	if checker, ok := network.(driver.Checker); ok {
+		l.checker, phase = checker, checkedPhase{ioPhase{l.poller, l}}
+	}
+	seam.Open(phases).SetPoller(phase)
 	l.watchdog = stall.New(seam.Open(phases).Meter(), seam.Open(phases).Rouse, cfg.StallThreshold, phases.Logger())
 	return l, nil
 }

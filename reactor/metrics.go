@@ -10,24 +10,6 @@ import (
 // connCounts counts a loop's connections by state, for other goroutines to read.
 type connCounts struct{ paused, backlogged atomic.Int64 }
 
-// recount follows any change in whether c reads or sends.
-func (c *Conn) recount() {
-	counts := &c.Loop().counts
-	c.countAs(countedPaused, !c.is(reading|ended|leaving|closed), &counts.paused)
-	c.countAs(countedBacklogged, c.is(sending) && !c.is(closed), &counts.backlogged)
-}
-
-func (c *Conn) countAs(flag state, counts bool, count *atomic.Int64) {
-	if counts == c.is(flag) {
-		return
-	}
-	if c.state ^= flag; counts {
-		count.Add(1)
-	} else {
-		count.Add(-1)
-	}
-}
-
 // SetWorker names the loop in stall reports and profiles, before it runs.
 func (p *plumbing) SetWorker(id int) { p.loop.watchdog.SetWorker(id) }
 

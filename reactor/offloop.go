@@ -80,18 +80,6 @@ func (c *Conn) refuseOffLoopWrites() {
 	}
 }
 
-// setFull notes whether the output has passed the high watermark.
-func (c *Conn) setFull(isFull bool) {
-	if isFull {
-		c.state |= full
-		c.public.Or(publicFull)
-	} else {
-		c.state &^= full
-		c.public.And(^publicFull)
-	}
-	c.updateReading()
-}
-
 // setStream replaces c's stream, which other goroutines read for its addresses.
 func (c *Conn) setStream(stream driver.Stream) {
 	c.Loop().offLoop.mu.Lock()

@@ -39,7 +39,7 @@ func (c *Conn) setOption(option driver.Option, value int) error {
 		}
 		c.forward(func() { _ = c.setOption(option, value) }) // nobody is left to hear of a failure
 		return nil
-	case c.is(closed):
+	case c.closed():
 		return c.closedErr()
 	default:
 		return c.stream.SetOption(option, value)

@@ -39,9 +39,9 @@ func (*plumbing) Listener(c *Conn) int { return c.group.tag - 1 }
 
 // SetMark sets a bit on c that the reactor keeps for the loop's owner, and never reads.
 func (*plumbing) SetMark(c *Conn, on bool) {
-	c.state &^= marked
+	c.flags &^= marked
 	if on {
-		c.state |= marked
+		c.flags |= marked
 	}
 }
 
@@ -71,13 +71,16 @@ func (p *plumbing) Empty() bool { return p.loop.conns.Front() == nil }
 func (p *plumbing) OnEmpty(fn func()) { p.loop.emptied = fn }
 
 // Retain, called from OnClose, keeps c counted until Release, for a handler that is still running.
-func (*plumbing) Retain(c *Conn) { c.state |= retained }
+func (*plumbing) Retain(c *Conn) {
+	if c.life != lifeRetained {
+		c.move(&c.life, lifeRetained)
+	}
+}
 
 // Release undoes Retain, if that was called, in a later callback.
 func (*plumbing) Release(c *Conn) {
-	if c.is(retained) {
-		c.state &^= retained
-		c.group.release()
+	if c.life == lifeRetained {
+		c.release()
 	}
 }
 
@@ -121,7 +124,7 @@ func (*plumbing) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(
 // does not. It is nil if output is queued, or the driver or TLS stands in the way.
 func (*plumbing) Duplicate(c *Conn) net.Conn {
 	stream, ok := c.socket().(driver.Duplicator)
-	if c.Flush(); !ok || c.Buffered() > 0 || c.is(ending|closed) {
+	if c.Flush(); !ok || c.Buffered() > 0 || !c.writable() {
 		return nil
 	}
 	second, _ := stream.Duplicate() // without a descriptor to spare, the caller copies
@@ -132,20 +135,20 @@ func (*plumbing) Duplicate(c *Conn) net.Conn {
 func (p *plumbing) Config() *Config { return &p.loop.cfg }
 
 // Closing reports whether c was closed or aborted.
-func (*plumbing) Closing(c *Conn) bool { return c.is(closing | closed) }
+func (*plumbing) Closing(c *Conn) bool { return c.closing() }
 
 // Closed reports whether c only waits to be released.
-func (*plumbing) Closed(c *Conn) bool { return c.is(closed) }
+func (*plumbing) Closed(c *Conn) bool { return c.closed() }
 
 // Full reports whether WaitDrain would wait or fail.
-func (*plumbing) Full(c *Conn) bool { return c.is(full | drainOwed | ending | closed) }
+func (*plumbing) Full(c *Conn) bool { return !c.hasRoom() }
 
 // SetReadTimeoutFrom is [Conn.SetReadTimeout], counted from now on the loop's clock.
 func (*plumbing) SetReadTimeoutFrom(c *Conn, now, d time.Duration) { c.setReadTimeoutFrom(now, d) }
 
 // ReadTimeLeft returns what remains of c's read timeout.
 func (p *plumbing) ReadTimeLeft(c *Conn) time.Duration {
-	if c.readDue == 0 || !c.is(reading) {
+	if c.readDue == 0 || c.in != inputReading {
 		return c.readDue
 	}
 	return max(c.readDue-seam.Open(p.loop.Loop).Clock(), 0)

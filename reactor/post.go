@@ -62,7 +62,7 @@ func (c *Conn) completePosts() {
 		return
 	}
 	var err error
-	if c.is(ending | closed) {
+	if !c.writable() {
 		err = c.closedErr()
 	}
 	waiting := c.cold.waitingPosts

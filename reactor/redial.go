@@ -32,7 +32,7 @@ func (p *plumbing) Redial(to netip.AddrPort) *scheduler.Future[*Conn] {
 		r.fail(err)
 		return future
 	}
-	c.state |= full // so that the driver's first Sent becomes a drain
+	c.becomeFull() // so that the driver's first Sent becomes a drain
 	c.Pause()
 	r.deadline = l.SetTimeout(l.cfg.DialTimeout, func() { c.Abort(os.ErrDeadlineExceeded) })
 	return future

@@ -29,7 +29,7 @@ func (c *Conn) socket() driver.Stream {
 // replay gives the handler, or the handshake that was begun, bytes that were read before its time.
 func (c *Conn) replay(p []byte) {
 	switch encrypted, isTLS := c.socket().(*tlsstream.Stream); {
-	case len(p) == 0 || c.is(closing|closed):
+	case len(p) == 0 || c.closing():
 	case isTLS:
 		encrypted.Replay(p)
 	case c.is(paused):

@@ -76,7 +76,7 @@ func (s *Stream) Next(t *scheduler.Task) ([]byte, error) {
 	s.input.Recycle()
 	s.charge()
 	c.Resume()
-	err := s.arrivals.Until(t, func() bool { return s.input.Len() > 0 || s.stopped || s.timedOut || c.is(ended|closing|closed) })
+	err := s.arrivals.Until(t, func() bool { return s.input.Len() > 0 || s.stopped || s.timedOut || c.in >= inputEnded })
 	switch {
 	case err != nil:
 		return nil, err
@@ -89,7 +89,7 @@ func (s *Stream) Next(t *scheduler.Task) ([]byte, error) {
 	case s.timedOut:
 		s.timedOut = false
 		return nil, ErrReadTimeout
-	case c.is(ended) && !c.is(closing) && !s.stopped:
+	case c.in == inputEnded && !s.stopped:
 		return nil, io.EOF
 	default:
 		return nil, c.closedErr()
@@ -106,7 +106,10 @@ func (s *Stream) Stop(t *scheduler.Task, cause error) {
 	s.discard()
 	if cause != nil {
 		s.conn.Abort(cause)
-	} else if s.conn.Resume(); s.conn.is(ending) {
+		return
+	}
+	s.conn.Resume()
+	if !s.conn.writable() {
 		s.conn.Close()
 	}
 }
@@ -148,7 +151,7 @@ func (s *Stream) End(t *scheduler.Task, cause error) error {
 }
 
 func (s *Stream) charge() {
-	if !s.conn.is(closed) {
+	if !s.conn.closed() {
 		s.account.Set(seam.Open(s.conn.Loop().Loop).Ledger(), (*streamEvents)(s), s.input.Cap())
 	}
 }

@@ -131,7 +131,7 @@ func (h *handshaker) finish(err error) {
 	if then == nil {
 		return
 	}
-	if h.then, c.handler = nil, (Funcs{}); err == nil && c.is(closing|closed) {
+	if h.then, c.handler = nil, (Funcs{}); err == nil && c.closing() {
 		err = c.closedErr()
 	}
 	c.SetReadTimeout(0)

@@ -24,7 +24,7 @@ func (c *Conn) record() *tracking.Record {
 
 // noteAbandoned comes before a stop closes c, which would hide that its owner did not.
 func (c *Conn) noteAbandoned() {
-	if !c.is(closing | closed) {
+	if !c.closing() {
 		c.record().Abandon()
 	}
 }

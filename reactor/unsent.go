@@ -2,7 +2,7 @@ package reactor
 
 // Unsent returns how much of c's output is below its queue, and has not been acknowledged by the peer.
 func (*plumbing) Unsent(c *Conn) int {
-	if c.is(closed) {
+	if c.closed() {
 		return 0
 	}
 	return c.stream.Unsent()

@@ -37,7 +37,7 @@ func (c *Conn) Write(p []byte) (more bool, err error) {
 }
 
 func (c *Conn) write(p []byte) (more bool, err error) {
-	if c.is(full) && !c.is(ending|closed) && c.output.Len()+len(p) > c.Loop().cfg.Watermarks.Max {
+	if c.full() && c.writable() && c.output.Len()+len(p) > c.Loop().cfg.Watermarks.Max {
 		c.Abort(backpressure.ErrOverflow)
 		return false, backpressure.ErrOverflow
 	}
@@ -46,7 +46,7 @@ func (c *Conn) write(p []byte) (more bool, err error) {
 
 // queue is write without the hard limit.
 func (c *Conn) queue(p []byte) (more bool, err error) {
-	if c.is(ending | closed) {
+	if !c.writable() {
 		return false, c.closedErr()
 	}
 	if len(p) >= directSize && !c.is(sending) {
@@ -55,7 +55,7 @@ func (c *Conn) queue(p []byte) (more bool, err error) {
 	if c.output.Len()+len(p) > budget.Allowance {
 		c.charge(len(p))
 	}
-	if c.is(closed) {
+	if c.closed() {
 		return false, c.closedErr()
 	}
 	c.output.Add(p)
@@ -67,12 +67,12 @@ func (c *Conn) queueShared(s *buffer.Shared) (more bool, err error) {
 	if c.public.Load()&publicPending != 0 {
 		c.takePending()
 	}
-	if c.is(ending | closed) {
+	if !c.writable() {
 		return false, c.closedErr()
 	}
 	c.output.AddShared(s)
 	c.charge(0)
-	if c.is(closed) {
+	if c.closed() {
 		return false, c.closedErr()
 	}
 	return c.queued(), nil
@@ -83,10 +83,10 @@ func (c *Conn) queued() (more bool) {
 	c.flushLater()
 	// Bytes that were sent early count until the flush, or the producer of a
 	// fast reader would never give the loop back.
-	if !c.is(full) && (c.output.Len()+int(c.direct) >= c.Loop().cfg.Watermarks.High || c.backedUpUnderPressure() || c.pastAllowance()) {
-		c.setFull(true)
+	if !c.full() && (c.output.Len()+int(c.direct) >= c.Loop().cfg.Watermarks.High || c.backedUpUnderPressure() || c.pastAllowance()) {
+		c.becomeFull()
 	}
-	return !c.is(full)
+	return !c.full()
 }
 
 // pastAllowance reports whether a further write would take memory that the budget does not have.
@@ -99,7 +99,7 @@ func (c *Conn) backedUpUnderPressure() bool { return c.is(sending) && budget.Tig
 
 // charge counts the output, with n more bytes, against the memory budget. That may abort c.
 func (c *Conn) charge(n int) {
-	if !c.is(closed) {
+	if !c.closed() {
 		c.ensureCold().account.SetOutput(seam.Open(c.Loop().Loop).Ledger(), (*connOutput)(c), c.output.CapWith(n), c.output.Len()+n)
 	}
 }
@@ -139,7 +139,7 @@ func (c *Conn) Buffered() int {
 // WaitDrain awaits room to write, and returns at once if there is some. It fails
 // if the connection can no longer be written to, or if t is cancelled.
 func (c *Conn) WaitDrain(t *scheduler.Task) error {
-	if !c.onLoop() || c.is(full|drainOwed|ending|closed) {
+	if !c.onLoop() || !c.hasRoom() {
 		return c.awaitDrain(t)
 	}
 	return nil
@@ -149,8 +149,8 @@ func (c *Conn) awaitDrain(t *scheduler.Task) error {
 	if err := c.mayAwait(t); err != nil {
 		return err
 	}
-	err := c.ensureCold().waiters.Until(t, func() bool { return c.is(ending|closed) || !c.is(full|drainOwed) })
-	if err == nil && c.is(ending|closed) {
+	err := c.ensureCold().waiters.Until(t, func() bool { return !c.writable() || c.level == levelLow })
+	if err == nil && !c.writable() {
 		return c.closedErr()
 	}
 	return err
@@ -183,20 +183,21 @@ func (c *Conn) Flush() {
 		return
 	}
 	queued := c.output.Len()
-	if c.sendQueued(); !c.is(full) {
-		c.direct += int32(queued - c.output.Len()) // see Write
+	c.sendQueued()
+	if !c.full() {
+		c.direct += int32(queued - c.output.Len()) // see queued
 	}
 }
 
 func (c *Conn) flushLater() {
-	if !c.is(flushOwed) {
-		c.state |= flushOwed
+	if !c.is(flushDue) {
+		c.flags |= flushDue
 		c.Loop().unflushed.Push(c)
 	}
 }
 
 func (c *Conn) flushWrites() {
-	c.state &^= flushOwed
+	c.flags &^= flushDue
 	c.flush()
 }
 
@@ -204,23 +205,61 @@ func (c *Conn) flushWrites() {
 func (c *Conn) flush() {
 	c.sendQueued()
 	c.direct = 0
-	if !c.is(full|ending) || c.is(closed) {
+	if !c.full() && c.writable() || c.closed() {
 		return
 	}
-	if c.is(full) && c.output.Len() <= c.Loop().cfg.Watermarks.Low && !c.backedUpUnderPressure() {
-		if !c.is(drainOwed) {
-			seam.Open(c.Loop().Loop).Pend((*connDrain)(c))
-		}
-		c.state |= drainOwed
-		c.setFull(false)
+	if c.full() && c.output.Len() <= c.Loop().cfg.Watermarks.Low && !c.backedUpUnderPressure() {
+		c.becomeDrained()
 	}
-	if c.is(ending) && !c.is(sentFIN) && c.output.Len() == 0 {
+	switch {
+	case c.output.Len() > 0:
+	case c.out == outputFINQueued:
 		c.sendFIN()
+	case c.out == outputDetaching:
+		c.finish()
+	}
+}
+
+func (c *Conn) becomeFull() {
+	if c.level == levelDrainDue {
+		c.move(&c.level, levelRefilled)
+	} else {
+		c.move(&c.level, levelFull)
+	}
+	c.public.Or(publicFull)
+	c.updateReading()
+}
+
+func (c *Conn) becomeDrained() {
+	if c.level == levelFull { // otherwise the last drain is still queued
+		seam.Open(c.Loop().Loop).Pend((*connDrain)(c))
+	}
+	c.move(&c.level, levelDrainDue)
+	c.public.And(^publicFull)
+	c.updateReading()
+}
+
+// awaitSent follows a send that the kernel did not take whole.
+func (c *Conn) awaitSent(moved bool) {
+	if c.closed() { // another connection of its batch had it evicted
+		return
+	}
+	if !c.is(sending) {
+		c.flags |= sending
+		c.Loop().counts.backlogged.Add(1)
+	}
+	c.watchProgress(moved)
+}
+
+func (c *Conn) stopSending() {
+	if c.is(sending) {
+		c.flags &^= sending
+		c.Loop().counts.backlogged.Add(-1)
 	}
 }
 
 func (c *Conn) sendQueued() {
-	for c.output.Len() > 0 && !c.is(sending|closed) {
+	for c.output.Len() > 0 && !c.is(sending) && !c.closed() {
 		bufs, size := c.output.Peek(c.Loop().vectors[:0:maxVectors])
 		c.sent(c.send(bufs, size))
 	}
@@ -231,7 +270,7 @@ func (c *Conn) sendDirect(p []byte) (rest []byte) {
 	const mostAtOnce = 1 << 20 // bounds the time in the kernel
 	vectors := c.Loop().vectors
 	bufs, queued := c.output.Peek(vectors[:0:maxVectors])
-	if queued < c.output.Len() || c.is(full) {
+	if queued < c.output.Len() || c.full() {
 		return p
 	}
 	first := p[:min(len(p), mostAtOnce)]
@@ -253,15 +292,14 @@ func (c *Conn) noteSend(n, size int, err error) int {
 		c.fail(err)
 		return 0
 	case n < size:
-		c.state |= sending
-		c.recount()
-		c.watchProgress(n > 0)
+		c.awaitSent(n > 0)
 	}
 	return n
 }
 
 func (c *Conn) sent(n int) {
-	if c.output.Skip(n); n == 0 || c.cold == nil {
+	c.output.Skip(n)
+	if n == 0 || c.cold == nil {
 		return
 	}
 	if !c.is(sending) {

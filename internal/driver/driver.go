@@ -29,6 +29,12 @@ type Network interface {
 	Dial(ctx context.Context, to Address) (Socket, error)
 }
 
+// Checker is a [Network] for tests, on which a loop asserts the states of its connections.
+type Checker interface {
+	// Violated reports a failed assertion. A panic would not do, as a loop recovers from those.
+	Violated(err error)
+}
+
 // Port is a bound listening socket.
 type Port interface {
 	Addr() net.Addr

@@ -8,9 +8,11 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,11 +34,12 @@ type Network struct {
 	faults Faults
 	seed   uint64
 
-	mu      sync.Mutex // guards every port and end
-	changed *sync.Cond // wakes blocking clients
-	ports   map[string]*port
-	serial  uint16
-	open    int
+	mu        sync.Mutex // guards every port and end
+	changed   *sync.Cond // wakes blocking clients
+	ports     map[string]*port
+	serial    uint16
+	open      int
+	violation error
 }
 
 // New returns an empty network. Each connection draws its faults from its own
@@ -52,6 +55,22 @@ func (n *Network) Open() int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.open + len(n.ports)
+}
+
+// Violated implements [driver.Checker].
+func (n *Network) Violated(err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.violation == nil {
+		n.violation = fmt.Errorf("%w\n%s", err, debug.Stack())
+	}
+}
+
+// Violation returns the first assertion that failed in a loop, or nil.
+func (n *Network) Violation() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.violation
 }
 
 // Listen implements [driver.Network].

@@ -59,7 +59,7 @@ func Real(t *testing.T, test func(*Rig)) {
 
 var simulations atomic.Int64
 
-// Simulate runs test on a simulated network, and fails it if a socket is left open.
+// Simulate runs test on a simulated network, and fails it if a socket is left open or a loop's assertion fails.
 func Simulate(t *testing.T, seed uint64, faults sim.Faults, test func(*Rig)) {
 	t.Helper()
 	returned := false // a goroutine that is left blocked makes synctest panic
@@ -72,6 +72,9 @@ func Simulate(t *testing.T, seed uint64, faults sim.Faults, test func(*Rig)) {
 		r := &Rig{T: t, Driver: fmt.Sprint("sim", simulations.Add(1)), Logs: newLogs(t), sim: sim.New(seed, faults)}
 		t.Cleanup(driver.Register(r.Driver, r.sim))
 		t.Cleanup(func() {
+			if err := r.sim.Violation(); err != nil {
+				t.Error(err)
+			}
 			if open := r.sim.Open(); open > 0 {
 				t.Errorf("%d sockets were left open", open)
 			}
