@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -22,9 +21,6 @@ func (c *client) dial() {
 }
 
 func (w *worker) connect() *scheduler.Future[*reactor.Conn] {
-	if w.plan.TLS == nil && w.address.IsValid() {
-		return seam.Open(w.loop).Redial(w.address)
-	}
 	address := w.plan.target.address()
 	if w.address.IsValid() {
 		address = w.address.String()

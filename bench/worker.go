@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/bench/internal/hrtimer"
 	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 )
 
@@ -46,6 +47,7 @@ func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worke
 	if err != nil {
 		return nil, err
 	}
+	seam.Open(loop).SkipKeepAlive()
 	own := share{int64(index), int64(p.Loops), int64(p.Connections)}
 	w := &worker{
 		plan: p, ctx: ctx, loop: loop, epoch: epoch, clients: make([]*client, own.of(own.connections)),

@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
+	"net/netip"
+	"os"
 
+	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/timerwheel"
 	"github.com/rota/rota/internal/loop/tracking"
 	"github.com/rota/rota/scheduler"
 )
 
-// A dial runs on a goroutine, where package net can look up names and race address families.
 const (
 	maxActiveDials = 1024 // each may hold a thread, for a look-up through libc
 	maxDials       = 16 * maxActiveDials
@@ -29,55 +33,81 @@ func (l *Loop) Dial(ctx context.Context, address string, h Handler) *scheduler.F
 		h = Funcs{}
 	}
 	future, settle := scheduler.NewFuture[*Conn](l.Loop)
-	l.dial(ctx, address, h, settle)
+	d := &dial{loop: l, ctx: ctx, address: address, handler: h, settle: settle}
+	if seam.Open(l.Loop).OnLoop() {
+		d.begin()
+	} else {
+		seam.Open(l.Loop).Deliver(seam.Func(d.begin))
+	}
 	return future
 }
 
-func (l *Loop) dial(ctx context.Context, address string, h Handler, settle func(*Conn, error)) {
-	phases := seam.Open(l.Loop)
-	if !phases.OnLoop() {
-		phases.Deliver(seam.Func(func() { l.dial(ctx, address, h, settle) }))
-		return
-	}
-	record := phases.Resources().Begin(tracking.Dial, address)
-	finish := func(socket driver.Socket, err error) {
-		phases.Pend(seam.Func(func() {
-			if ctx.Err() == nil && phases.Stopped() != nil {
-				record.Abandon()
-			}
-			defer record.EnterLast().Leave()
-			if err = cmp.Or(context.Cause(ctx), phases.Stopped(), err); err == nil {
-				settle(l.adopt(socket, &l.dialled, h))
-				return
-			}
-			if socket != nil {
-				socket.Close()
-			}
-			phases.SettleFor(ctx, func() { settle(nil, err) })
-		}))
-	}
+// dial is one call of [Loop.Dial]. It connects on the loop if it is given an IP address and the driver
+// can, and otherwise on a goroutine, where package net can look up names and race address families.
+type dial struct {
+	loop    *Loop
+	ctx     context.Context
+	address string
+	handler Handler
+	settle  func(*Conn, error)
+	record  *tracking.Record
 
-	to, err := driver.ParseAddress(address)
+	socket driver.Socket
+	err    error
+
+	// These are for connecting on the loop.
+	to       netip.AddrPort
+	node     list.Node[*dial]
+	timer    timerwheel.Timer
+	hadGrace bool
+	unwatch  func() bool // stops watching ctx; nil unless it is connecting
+}
+
+func (d *dial) begin() {
+	l := d.loop
+	d.record = seam.Open(l.Loop).Resources().Begin(tracking.Dial, d.address)
+	to, err := driver.ParseAddress(d.address)
 	if err == nil && l.dials >= maxDials {
-		err = fmt.Errorf("dial %s: %w", address, scheduler.ErrQueueFull)
+		err = fmt.Errorf("dial %s: %w", d.address, scheduler.ErrQueueFull)
 	}
-	if err != nil {
-		finish(nil, err)
+	if err = cmp.Or(err, d.cancelled()); err != nil {
+		d.finish(err)
 		return
 	}
 	l.dials++
-	deliver := phases.Reserve()
+	d.to = plainIP(to)
+	// Only a goroutine can wait for a slot.
+	if connector, ok := l.poller.(driver.Connector); ok && d.to.IsValid() && l.dialSlots.TryAcquire(1) {
+		d.connectOnLoop(connector)
+		return
+	}
+	deliver := seam.Open(l.Loop).Reserve()
 	go func() {
-		socket, err := l.connect(ctx, to)
+		socket, err := d.connectBlocking(to)
 		deliver(func() {
 			l.dials--
-			finish(socket, err)
+			d.socket = socket
+			d.finish(err)
 		})
 	}()
 }
 
-func (l *Loop) connect(ctx context.Context, to driver.Address) (driver.Socket, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.cfg.DialTimeout)
+// plainIP returns the zero value for an address that package net has to interpret.
+func plainIP(to driver.Address) netip.AddrPort {
+	at, err := netip.ParseAddrPort(to.Name)
+	if to.Network != "tcp" || err != nil || at.Addr().Zone() != "" || at.Addr().Unmap().IsUnspecified() {
+		return netip.AddrPort{}
+	}
+	return at
+}
+
+func (d *dial) cancelled() error {
+	return cmp.Or(context.Cause(d.ctx), seam.Open(d.loop.Loop).Stopped())
+}
+
+func (d *dial) connectBlocking(to driver.Address) (driver.Socket, error) {
+	l := d.loop
+	ctx, cancel := context.WithTimeout(d.ctx, l.cfg.DialTimeout)
 	defer cancel()
 	defer context.AfterFunc(l.dialling, cancel)()
 	if err := l.dialSlots.Acquire(ctx, 1); err != nil {
@@ -85,4 +115,85 @@ func (l *Loop) connect(ctx context.Context, to driver.Address) (driver.Socket, e
 	}
 	defer l.dialSlots.Release(1)
 	return l.network.Dial(ctx, to)
+}
+
+func (d *dial) connectOnLoop(connector driver.Connector) {
+	l := d.loop
+	d.node.Value = d
+	l.connecting.PushBack(&d.node)
+	seam.Open(l.Loop).Ref(1)
+	seam.Open(l.Loop).ArmBy(&d.timer, seam.Open(l.Loop).After(l.cfg.DialTimeout), (*dialTimer)(d))
+	d.unwatch = context.AfterFunc(d.ctx, func() {
+		seam.Open(l.Loop).Deliver(seam.Func(func() { d.endConnect(context.Cause(d.ctx)) }))
+	})
+	var err error
+	if d.socket, err = connector.Connect(d.to, !l.noKeepAlive, d.endConnect); err != nil {
+		d.endConnect(err)
+	}
+}
+
+// endConnect takes the first outcome of connectOnLoop: the driver's, the timeout or a cancellation.
+func (d *dial) endConnect(err error) {
+	if d.unwatch == nil {
+		return
+	}
+	d.unwatch()
+	d.unwatch = nil
+	l := d.loop
+	seam.Open(l.Loop).Disarm(&d.timer)
+	seam.Open(l.Loop).Ref(-1)
+	l.connecting.Remove(&d.node)
+	l.dialSlots.Release(1)
+	l.dials--
+	if err != nil {
+		err = &net.OpError{Op: "dial", Net: "tcp", Addr: net.TCPAddrFromAddrPort(d.to), Err: err}
+	}
+	d.finish(err)
+}
+
+type dialTimer dial
+
+// Run allows a grace period, as the connection may have been made while the loop was stalled.
+func (t *dialTimer) Run() {
+	d := (*dial)(t)
+	if grace := seam.Open(d.loop.Loop).Reprieve(d.hadGrace); grace > 0 {
+		d.hadGrace = true
+		seam.Open(d.loop.Loop).ArmBy(&d.timer, seam.Open(d.loop.Loop).After(grace), t)
+		return
+	}
+	d.endConnect(dialTimeoutError{})
+}
+
+// dialTimeoutError reads like package net's, and matches both errors that one may.
+type dialTimeoutError struct{}
+
+func (dialTimeoutError) Error() string   { return "i/o timeout" }
+func (dialTimeoutError) Timeout() bool   { return true }
+func (dialTimeoutError) Temporary() bool { return true }
+
+func (dialTimeoutError) Is(err error) bool {
+	return err == os.ErrDeadlineExceeded || err == context.DeadlineExceeded
+}
+
+func (d *dial) finish(err error) {
+	d.err = err
+	seam.Open(d.loop.Loop).Pend(d)
+}
+
+// Run settles the future, in the pending phase.
+func (d *dial) Run() {
+	l := d.loop
+	if d.ctx.Err() == nil && seam.Open(l.Loop).Stopped() != nil {
+		d.record.Abandon()
+	}
+	defer d.record.EnterLast().Leave()
+	err := cmp.Or(d.cancelled(), d.err)
+	if err == nil {
+		d.settle(l.adopt(d.socket, &l.dialled, d.handler))
+		return
+	}
+	if d.socket != nil {
+		d.socket.Close()
+	}
+	seam.Open(l.Loop).SettleFor(d.ctx, func() { d.settle(nil, err) })
 }

@@ -50,6 +50,8 @@ type Loop struct {
 
 	dialSlots   *semaphore.Weighted
 	dials       int
+	connecting  list.List[*dial] // those that connect on the loop
+	noKeepAlive bool             // for those
 	dialling    context.Context
 	cancelDials context.CancelCauseFunc
 	postedBytes atomic.Int64
@@ -121,6 +123,9 @@ func (p ioPhase) Dispatch() {
 
 func (p ioPhase) Abort(cause error) {
 	p.loop.cancelDials(cause)
+	for _, d := range p.loop.connecting.Values() {
+		d.endConnect(cause)
+	}
 	for _, a := range p.loop.acceptors {
 		a.Abort()
 	}
@@ -132,6 +137,9 @@ func (p ioPhase) Abort(cause error) {
 
 func (p ioPhase) Close() {
 	// Handles are left only if a callback ended the loop's goroutine, as t.Fatal does.
+	for _, d := range p.loop.connecting.Values() {
+		d.socket.Close()
+	}
 	p.Abort(scheduler.ErrClosed)
 	for _, c := range p.loop.conns.Values() {
 		c.stream.Release(true)

@@ -61,6 +61,9 @@ func (*plumbing) Replay(c *Conn, p []byte) { c.replay(p) }
 // before OnClose. If c fails first, then is not called. It reports false if c cannot be detached.
 func (*plumbing) Detach(c *Conn, then func(seam.Detached)) bool { return c.detach(then) }
 
+// SkipKeepAlive spares the loop's dials the system calls that set keep-alive, where the driver can. It is for brief connections.
+func (p *plumbing) SkipKeepAlive() { p.loop.noKeepAlive = true }
+
 // Conns returns the connections that have not been released.
 func (p *plumbing) Conns() []*Conn { return p.loop.conns.Values() }
 

@@ -62,10 +62,11 @@ type Poller interface {
 	Watch(p Port, ready func()) (Listener, error)
 }
 
-// Connector is a [Network] that can begin a TCP connection without blocking.
+// Connector is a [Poller] that can make a TCP connection without blocking.
 type Connector interface {
-	// Connect returns a socket whose stream reports Sent(0) once it is connected, or else Failed.
-	Connect(to netip.AddrPort) (Socket, error)
+	// Connect returns a socket at once. Unless that is closed first, Dispatch
+	// calls done with the outcome. After a success, this poller can adopt it.
+	Connect(to netip.AddrPort, keepAlive bool, done func(error)) (Socket, error)
 }
 
 // Batcher is a [Poller] that sends on many streams for less than it costs one by one.

@@ -11,22 +11,25 @@ import (
 	"github.com/rota/rota/internal/driver"
 )
 
-func (Network) Connect(to netip.AddrPort) (driver.Socket, error) {
+func (p *poller) Connect(to netip.AddrPort, keepAlive bool, done func(error)) (driver.Socket, error) {
 	remote, family := sockaddrOf(to)
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
 	s := &stream{fd: int32(fd), remote: remote, blocked: true}
-	if err := s.connect(); err != nil {
+	if err := s.connect(keepAlive); err != nil {
 		s.Close()
+		return nil, err
+	}
+	if _, err := p.Adopt(s, &connecting{s, done}); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *stream) connect() error {
-	if err := s.SetOption(driver.NoDelay, 1); err != nil {
+func (s *stream) connect(keepAlive bool) error {
+	if err := setDefaults(int(s.fd), keepAlive); err != nil {
 		return err
 	}
 	if err := unix.Connect(int(s.fd), s.remote); err != nil && !errors.Is(err, unix.EINPROGRESS) {
@@ -38,4 +41,23 @@ func (s *stream) connect() error {
 		return os.NewSyscallError("connect", unix.ECONNREFUSED)
 	}
 	return nil
+}
+
+// connecting receives a stream's events until it is writable, which means connected. It does not read.
+type connecting struct {
+	stream *stream
+	done   func(error)
+}
+
+func (*connecting) Received([]byte) {}
+func (*connecting) Ending()         {}
+func (*connecting) Ended()          {}
+
+func (c *connecting) Sent(int) {
+	c.stream.events = nil // later ones wait for whoever adopts it
+	c.done(nil)
+}
+
+func (c *connecting) Failed(err error) {
+	c.done(os.NewSyscallError("connect", errors.Unwrap(err))) // the stream took it for a read's
 }

@@ -2,7 +2,6 @@ package epoll
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -46,7 +45,7 @@ func newPort(bound *listen.Bound) (driver.Port, error) {
 	p := &port{fd: fd, bound: bound}
 	if bound.Addr().Network() == "tcp" {
 		// Accepted sockets inherit these, which saves five system calls each.
-		if err := setDefaults(fd); err != nil {
+		if err := setDefaults(fd, true); err != nil {
 			p.Close()
 			return nil, err
 		}
@@ -55,9 +54,12 @@ func newPort(bound *listen.Bound) (driver.Port, error) {
 	return p, nil
 }
 
-func setDefaults(fd int) error {
+func setDefaults(fd int, keepAlive bool) error {
 	sockets.BoundUnsent(uintptr(fd))
-	return errors.Join(socket.SetNoDelay(fd, 1), setKeepAlive(fd, int(sockets.KeepAlivePeriod/time.Second)))
+	if err := socket.SetNoDelay(fd, 1); err != nil || !keepAlive {
+		return err
+	}
+	return setKeepAlive(fd, int(sockets.KeepAlivePeriod/time.Second))
 }
 
 func (Network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {

@@ -68,11 +68,16 @@ func (Network) NewPoller() (driver.Poller, error) {
 
 func (p *poller) Adopt(sock driver.Socket, events driver.Events) (driver.Stream, error) {
 	s := sock.(*stream)
-	s.poller, s.events = p, events
+	s.events = events
+	if s.poller == p { // Connect registered it
+		s.schedule()
+		return s, nil
+	}
 	var err error
 	if s.slot, err = p.register(int(s.fd), unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP|unix.EPOLLPRI, s); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.poller = p
 	return s, nil
 }
 

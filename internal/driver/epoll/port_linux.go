@@ -35,7 +35,7 @@ func (p *port) Accept() (driver.Socket, error) {
 	switch errno {
 	case 0:
 		if p.untuned {
-			_ = setDefaults(int(fd)) // a broken socket fails its first read too
+			_ = setDefaults(int(fd), true) // a broken socket fails its first read too
 		}
 		return &stream{fd: int32(fd), remote: peerOf(int(fd), &remote), isUnix: remote.Family == unix.AF_UNIX}, nil
 	case unix.EAGAIN:

@@ -184,14 +184,15 @@ func (s *stream) Release(reset bool) {
 	if reset {
 		_ = socket.SetLinger(int(s.fd), 0) // failing that, the peer gets a FIN
 	}
-	s.events = nil
-	s.poller.forget(s.slot)
 	s.Close()
 }
 
 func (s *stream) Close() error {
+	if s.poller != nil {
+		s.poller.forget(s.slot)
+	}
 	fd := s.fd
-	s.fd = -1
+	s.fd, s.events = -1, nil
 	return rawCall("close", unix.SYS_CLOSE, fd, 0)
 }
 
