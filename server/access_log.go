@@ -17,22 +17,15 @@ import (
 func AccessLog(log *slog.Logger) Middleware {
 	return func(next HandlerFunc) HandlerFunc {
 		return func(hw *Response, hr *Request) error {
-			r, err := hr.inOwnTask()
+			r, err := hr.handle().inOwnTask()
 			if err != nil {
 				return err
 			}
-			w := r.response
-			line := &accessLine{log: r.loop.Logger(), began: time.Now(), outer: w.accessLine}
+			queued := r.loop.Logger()
 			if log != nil {
-				line.log = logqueue.Branch(line.log, log, NewLogHandler)
+				queued = logqueue.Branch(queued, log, NewLogHandler)
 			}
-			w.accessLine = line
-			defer func() {
-				if r.hijacked() { // it has no response to conclude
-					line.write(w, w.statusFor(nil), true)
-				}
-			}()
-			return next(hw, hr)
+			return r.response.logAccess(queued, func() error { return next(hw, hr) })
 		}
 	}
 }
@@ -43,6 +36,18 @@ type accessLine struct {
 	log   *slog.Logger
 	began time.Time
 	outer *accessLine // of another AccessLog
+}
+
+// logAccess calls serve, and has a line written to log when the response has ended.
+func (w *response) logAccess(log *slog.Logger, serve func() error) error {
+	line := &accessLine{log: log, began: time.Now(), outer: w.accessLine}
+	w.accessLine = line
+	defer func() {
+		if w.request.hijacked() { // it has no response to finish
+			line.write(w, w.statusFor(nil), true)
+		}
+	}()
+	return serve()
 }
 
 func (w *response) concludeAndLog(result error) (whole bool) {

@@ -19,19 +19,20 @@ var errBodyBusy = errors.New("server: the request's body is being read elsewhere
 //
 // An upload that is cut short gives [io.ErrUnexpectedEOF]. One that is too slow or
 // malformed gives a [*StatusError]. Returning either from the handler sends the right status.
-func (r *Request) Body() io.Reader { return &body{request: r} }
+func (r *Request) Body() io.Reader { return r.handle().body() }
 
 // SharedBody is Body.
 func (r *Request) SharedBody() io.Reader { return r.Body() }
 
-type body struct {
-	request *Request
-	begun   atomic.Bool
-	turn    sync.Mutex // of the goroutines that read it
+// bodyReader is a request's body as an [io.Reader], for any goroutine.
+type bodyReader struct {
+	handle *handle
+	begun  atomic.Bool
+	mu     sync.Mutex // for the goroutines that read it
 }
 
-func (b *body) Read(p []byte) (n int, err error) {
-	h := b.request
+func (b *bodyReader) Read(p []byte) (n int, err error) {
+	h := b.handle
 	switch {
 	case !h.isCurrent():
 		// An HTTP client may go on reading after its reply has come. That is nobody's mistake.
@@ -50,10 +51,10 @@ func (b *body) Read(p []byte) (n int, err error) {
 	return copy(p, data), err
 }
 
-func (b *body) readOffLoop(p []byte) (int, error) {
-	b.turn.Lock()
-	defer b.turn.Unlock()
-	h, limit := b.request, len(p)
+func (b *bodyReader) readOffLoop(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	h, limit := b.handle, len(p)
 	if n, err := h.readArrived(p); n > 0 || err != nil {
 		return n, err
 	}
@@ -68,14 +69,14 @@ func (b *body) readOffLoop(p []byte) (int, error) {
 }
 
 // readArrived reads what came with the head. That needs nothing of the loop, so it works even if the handler blocks.
-func (r *Request) readArrived(p []byte) (int, error) {
-	state := r.state
+func (h *handle) readArrived(p []byte) (int, error) {
+	state := h.state
 	state.readers.Add(1)
 	defer state.readers.Add(-1)
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	switch {
-	case state.current.Load() != r:
+	case state.current.Load() != h:
 		return 0, http.ErrBodyReadAfterClose
 	case state.contentLength == 0:
 		return 0, io.EOF
@@ -100,8 +101,8 @@ func (r *request) skipArrived(t *scheduler.Task) {
 	}
 }
 
-func (r *Request) nextBodyBytes(limit int) ([]byte, error) {
-	state, err := r.beginAwaiting()
+func (h *handle) nextBodyBytes(limit int) ([]byte, error) {
+	state, err := h.beginAwaiting()
 	if errors.Is(err, errLate) {
 		return nil, http.ErrBodyReadAfterClose
 	} else if err != nil {
@@ -133,3 +134,6 @@ func (r *request) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 	}
 	return data, err
 }
+
+// body returns the body as a stream.
+func (h *handle) body() io.Reader { return &bodyReader{handle: h} }

@@ -15,21 +15,22 @@ import (
 var errBodyOverBudget = fmt.Errorf("%w: a body needs more than seven eighths of it", budget.ErrExhausted)
 
 // SetMaxBodyBytes replaces [Config.MaxBodyBytes] for this request.
-func (r *Request) SetMaxBodyBytes(n int) { r.edit(func(r *request) { r.maxBodyBytes = n }) }
+func (r *Request) SetMaxBodyBytes(n int) { r.handle().edit(func(r *request) { r.maxBodyBytes = n }) }
 
 // ReadBody awaits the whole body. One that is larger than [Config.MaxBodyBytes]
 // gives a [*StatusError] of 413; other errors are as for [Request.Body]. Further
 // calls return the same bytes, or after an error go on from where it was met.
-func (r *Request) ReadBody() ([]byte, error) { return r.wholeBody(false) }
+func (r *Request) ReadBody() ([]byte, error) { return r.handle().wholeBody(false) }
 
 // BorrowBody is ReadBody that makes no garbage. The bytes are borrowed until the handler returns.
-func (r *Request) BorrowBody() ([]byte, error) { return r.wholeBody(true) }
+func (r *Request) BorrowBody() ([]byte, error) { return r.handle().wholeBody(true) }
 
-func (r *Request) wholeBody(borrow bool) ([]byte, error) {
-	if !r.onLoop() {
-		return callOnLoop(r, r.ReadBody)
+// wholeBody awaits all of the body. If borrow is set, the bytes may return to a pool when the request ends.
+func (h *handle) wholeBody(borrow bool) ([]byte, error) {
+	if !h.onLoop() {
+		return callOnLoop(h, func() ([]byte, error) { return h.wholeBody(false) })
 	}
-	state, err := r.beginAwaiting()
+	state, err := h.beginAwaiting()
 	if err != nil {
 		return nil, err
 	}
@@ -122,5 +123,6 @@ func (r *request) endLoans(result error) {
 }
 
 func (r *request) bodyTooLarge() error {
-	return Error(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is larger than %d bytes", r.maxBodyBytes))
+	message := fmt.Sprintf("the request's body is larger than %d bytes", r.maxBodyBytes)
+	return asError(&errorReply{Status: http.StatusRequestEntityTooLarge, Message: message})
 }

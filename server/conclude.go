@@ -22,8 +22,8 @@ func (w *response) conclude(err error) (whole bool) {
 	if w.accessLine != nil {
 		return w.concludeAndLog(err)
 	}
-	if w.events != nil {
-		w.events.end()
+	if w.endEvents != nil {
+		w.endEvents()
 	}
 	if err == nil && w.committed {
 		err = w.pipeErr
@@ -74,7 +74,7 @@ func (w *response) concludeBadly(err error) (whole bool) {
 	switch {
 	case !w.committed:
 		return w.refuse(answer, err) == nil
-	case w.events != nil && errors.Is(r.task.Err(), cluster.ErrDraining):
+	case w.endEvents != nil && errors.Is(r.task.Err(), cluster.ErrDraining):
 		return !unexpected // clients drop an unfinished event, so the stream may end anywhere
 	default:
 		return w.sendErr == nil && (w.written == w.length || !w.hasBody())
@@ -82,7 +82,7 @@ func (w *response) concludeBadly(err error) (whole bool) {
 }
 
 // refuse sends the response to an error.
-func (w *response) refuse(answer *StatusError, cause error) error {
+func (w *response) refuse(answer *errorReply, cause error) error {
 	w.trailer.reset()
 	w.header.keepForError()
 	w.header.Set("X-Content-Type-Options", "nosniff")
@@ -99,7 +99,7 @@ func (w *response) refuse(answer *StatusError, cause error) error {
 	return w.request.transport.sendBody(body)
 }
 
-func (w *response) refusal(answer *StatusError, cause error) (status int, contentType string, body []byte) {
+func (w *response) refusal(answer *errorReply, cause error) (status int, contentType string, body []byte) {
 	r := w.request
 	temporary := answer == errBusy || answer == errOverloaded || answer == errDraining
 	if temporary && wantsEvents(r.methodName(), r.transport.header("Accept")) {

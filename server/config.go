@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/internal/wire/trustedproxy"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -144,11 +145,10 @@ func (cfg *Config) cluster() cluster.Config {
 	}
 }
 
-// logger returns the one that [New] has put behind a queue.
-func (cfg *Config) logger() *slog.Logger { return cfg.Logger }
-
-// earnCredit returns how long a client may keep a body's reader waiting, now that it has sent more bytes.
-func (cfg *Config) earnCredit(credit time.Duration, bytes int) time.Duration {
-	earned := time.Duration(bytes) * time.Second / time.Duration(cfg.MinBodyRate)
-	return credit + min(earned, cfg.BodyTimeout-credit)
+func (cfg *Config) http() httpConfig {
+	return httpConfig{
+		Limits:       http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount},
+		MaxBodyBytes: cfg.MaxBodyBytes, MinBodyRate: cfg.MinBodyRate, Proxies: cfg.proxies,
+		HeaderTimeout: cfg.HeaderTimeout, BodyTimeout: cfg.BodyTimeout, IdleTimeout: cfg.IdleTimeout,
+	}
 }

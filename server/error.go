@@ -30,36 +30,63 @@ type StatusError struct {
 func Error(status int, message string) error { return &StatusError{Status: status, Message: message} }
 
 func (e *StatusError) Error() string {
+	text := (*errorReply)(e).text()
 	if e.Err != nil {
-		return fmt.Sprintf("%d %s: %v", e.Status, e.text(), e.Err)
+		return fmt.Sprintf("%d %s: %v", e.Status, text, e.Err)
 	}
-	return fmt.Sprintf("%d %s", e.Status, e.text())
+	return fmt.Sprintf("%d %s", e.Status, text)
 }
 
 // Unwrap returns Err.
 func (e *StatusError) Unwrap() error { return e.Err }
 
-func (e *StatusError) text() string { return cmp.Or(e.Message, http.StatusText(e.Status), "Error") }
+func init() {
+	asError = func(reply *errorReply) error { return (*StatusError)(reply) }
+	replyIn = func(err error) (*errorReply, bool) {
+		found, ok := errors.AsType[*StatusError](err)
+		return (*errorReply)(found), ok
+	}
+}
 
+// errorReply is what a client is told about an error. It has the fields of server.StatusError.
+type errorReply struct {
+	Status  int
+	Message string
+	Err     error
+}
+
+// Handlers must see a *server.StatusError, which this package cannot name. So package server sets these
+// two conversions, which keep the pointer, before any request is served.
 var (
-	errInternal   = &StatusError{Status: http.StatusInternalServerError}
-	errDraining   = &StatusError{Status: http.StatusServiceUnavailable, Message: cluster.ErrDraining.Error()}
-	errHalfClosed = &StatusError{Status: http.StatusBadRequest, Message: "the client closed the connection"}
-	errBusy       = &StatusError{Status: http.StatusTooManyRequests, Message: "too many requests: try again shortly"}
-	errOverloaded = &StatusError{Status: http.StatusServiceUnavailable, Message: "the server is overloaded: try again shortly"}
-	errBodyCut    = &StatusError{Status: http.StatusBadRequest, Message: "the request's body ended early"}
+	// asError returns reply as a *server.StatusError.
+	asError func(reply *errorReply) error
+	// replyIn finds the *server.StatusError in err's chain.
+	replyIn func(err error) (*errorReply, bool)
+)
+
+// text returns the message to send, which is never empty.
+func (e *errorReply) text() string { return cmp.Or(e.Message, http.StatusText(e.Status), "Error") }
+
+// The replies to errors that are not a StatusError themselves. They are compared by address.
+var (
+	errInternal   = &errorReply{Status: http.StatusInternalServerError}
+	errDraining   = &errorReply{Status: http.StatusServiceUnavailable, Message: cluster.ErrDraining.Error()}
+	errHalfClosed = &errorReply{Status: http.StatusBadRequest, Message: "the client closed the connection"}
+	errBusy       = &errorReply{Status: http.StatusTooManyRequests, Message: "too many requests: try again shortly"}
+	errOverloaded = &errorReply{Status: http.StatusServiceUnavailable, Message: "the server is overloaded: try again shortly"}
+	errBodyCut    = &errorReply{Status: http.StatusBadRequest, Message: "the request's body ended early"}
 )
 
 // classify returns what the client is told about a handler's error, and whether
 // the operator should hear of it.
-func (r *request) classify(err error) (answer *StatusError, unexpected bool) {
+func (r *request) classify(err error) (answer *errorReply, unexpected bool) {
 	if cause := r.task.Err(); cause != nil && errors.Is(err, context.Canceled) {
 		err = cause // a library that was given the context reports no more than that it ended
 	}
 	if _, crashed := errors.AsType[*scheduler.PanicError](err); crashed {
 		return errInternal, true
 	}
-	if answer, ok := errors.AsType[*StatusError](err); ok && answer.Status >= 400 && answer.Status <= 599 {
+	if answer, ok := replyIn(err); ok && answer.Status >= 400 && answer.Status <= 599 {
 		return answer, answer.Status >= 500 && answer.Err != nil
 	}
 	switch {
@@ -78,18 +105,14 @@ func (r *request) classify(err error) (answer *StatusError, unexpected bool) {
 }
 
 // report is classify, and logs what is unexpected.
-func (r *request) report(err error) (answer *StatusError, unexpected bool) {
+func (r *request) report(err error) (answer *errorReply, unexpected bool) {
 	if answer, unexpected = r.classify(err); unexpected {
-		logFailureIn(r.logContext(), r.loop.Logger(), r.remoteAddr(), err, slog.String("method", r.methodName()), slog.String("path", r.unescapedPath()))
+		logFailure(r.logContext(), r.loop.Logger(), r.remoteAddr(), err, slog.String("method", r.methodName()), slog.String("path", r.unescapedPath()))
 	}
 	return answer, unexpected
 }
 
-func logFailure(log *slog.Logger, remote net.Addr, err error) {
-	logFailureIn(context.Background(), log, remote, err)
-}
-
-func logFailureIn(ctx context.Context, log *slog.Logger, remote net.Addr, err error, attrs ...slog.Attr) {
+func logFailure(ctx context.Context, log *slog.Logger, remote net.Addr, err error, attrs ...slog.Attr) {
 	attrs = append(attrs, slog.String("remote", remote.String()), slog.Any("error", err))
 	if crash, ok := errors.AsType[*scheduler.PanicError](err); ok {
 		attrs = append(attrs, slog.String("stack", crash.Stack))

@@ -31,7 +31,7 @@ type Event struct {
 
 // EventStream is a response of server-sent events. Any goroutine may use it, as for its [Response].
 type EventStream struct {
-	handle        *Response
+	handle        *handle
 	response      *response // nil once the handler has returned
 	heartbeat     *scheduler.Timer
 	sending       bool
@@ -48,15 +48,15 @@ func (w *Response) Events() (*EventStream, error) {
 	if !w.handle().onLoop() {
 		return callOnLoop(w.handle(), w.Events)
 	}
-	state, err := w.beginSend()
+	state, err := w.handle().beginSend()
 	if err != nil {
 		return nil, err
 	}
 	defer state.endSend()
-	return state.beginEvents(w)
+	return beginEvents(w, state)
 }
 
-func (w *response) beginEvents(handle *Response) (*EventStream, error) {
+func beginEvents(h *Response, w *response) (*EventStream, error) {
 	if w.committed {
 		return nil, errCommitted
 	}
@@ -71,10 +71,10 @@ func (w *response) beginEvents(handle *Response) (*EventStream, error) {
 	if !w.hasBody() {
 		return nil, http.ErrBodyNotAllowed
 	}
-	w.events = &EventStream{handle: handle, response: w}
-	w.events.heartbeat = w.request.loop.SetInterval(heartbeatPeriod, w.events.beat)
+	s := &EventStream{handle: h.handle(), response: w}
+	s.heartbeat, w.endEvents = w.request.loop.SetInterval(heartbeatPeriod, s.beat), s.end
 	w.request.setCancelOnDrain()
-	return w.events, nil
+	return s, nil
 }
 
 var (
@@ -84,7 +84,7 @@ var (
 
 // Send sends e. It awaits while the client is behind.
 func (s *EventStream) Send(e Event) error {
-	if !s.handle.handle().onLoop() {
+	if !s.handle.onLoop() {
 		return s.handle.sendOffLoop(len(e.Data), func(w *response) error { return s.send(w, e) })
 	}
 	w, err := s.handle.beginSend()
@@ -114,7 +114,7 @@ func (s *EventStream) send(w *response, e Event) error {
 // Wait awaits the end of the stream, for a handler that only subscribes. It returns
 // the error to return, when the client leaves or half-closes, or the server stops.
 func (s *EventStream) Wait() error {
-	r, err := s.handle.handle().inOwnTask()
+	r, err := s.handle.inOwnTask()
 	if err != nil {
 		return err
 	}

@@ -4,9 +4,9 @@ package server
 // ends. So its request is refused with a stream that only says when to come back.
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"time"
 )
 
 // wantsEvents reports whether a request with this method and Accept field is an EventSource's.
@@ -28,5 +28,5 @@ func retryLater(header settableFields, origin string) []byte {
 		header.Set("Access-Control-Allow-Origin", origin)
 		header.Set("Access-Control-Allow-Credentials", "true")
 	}
-	return Event{Retry: time.Second + rand.N(2*time.Second)}.append(nil)
+	return fmt.Appendf(nil, "retry: %d\n\n", 1000+rand.N(2000))
 }

@@ -40,7 +40,7 @@ func (h *fieldList) Add(name, value string) {
 		h.err = fmt.Errorf("server: %q is not a valid header name", name)
 		return
 	}
-	h.fields = append(h.fields, field{name, value})
+	h.fields = append(h.fields, field{name: name, value: value})
 }
 
 // Del removes every field of that name.

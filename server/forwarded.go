@@ -9,7 +9,7 @@ import (
 
 // forwardedClient returns the client that a trusted proxy named, or nil.
 func (r *request) forwardedClient() *net.TCPAddr {
-	proxies := &r.service.cfg.proxies
+	proxies := &r.service.cfg.Proxies
 	if proxies.Empty() || !proxies.Has(r.transport.remoteAddr()) {
 		return nil
 	}

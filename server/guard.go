@@ -28,7 +28,7 @@ func GuardBy[K comparable](sem *semaphore.Keyed[K], key func(*Request) K) Middle
 func guard(acquire func(*scheduler.Task, *Request) (*semaphore.Permit, error)) Middleware {
 	return func(next HandlerFunc) HandlerFunc {
 		return func(w *Response, r *Request) error {
-			state, err := r.inOwnTask()
+			state, err := r.handle().inOwnTask()
 			if err != nil {
 				return err
 			}

@@ -6,10 +6,12 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
 
+	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/scheduler"
@@ -26,6 +28,38 @@ var (
 	errInCallback     = errors.New("server: a callback cannot await, as reading a body does: start a task with scheduler.Go")
 )
 
+// handle is the one word behind a server.Request and its server.Response.
+type handle struct{ state *request }
+
+// worker returns the request's worker. It is safe from any goroutine, also after the request.
+func (h *handle) worker() *cluster.Worker { return h.state.service.worker }
+
+// task returns the handler's task, or after the request one that has ended. It is safe from any goroutine.
+func (h *handle) task() *scheduler.Task {
+	phases := seam.Open(h.state.loop)
+	task, err := tryRead(h, func(r *request) *scheduler.Task { return phases.Expose(r.task) })
+	if err != nil {
+		return phases.EndedTask()
+	}
+	return task
+}
+
+// context is task for its context.
+func (h *handle) context() context.Context {
+	ctx, err := tryRead(h, func(r *request) context.Context { return r.task.Context() })
+	if err != nil {
+		return seam.Open(h.state.loop).EndedTask().Context()
+	}
+	return ctx
+}
+
+// setRouteName labels the handler's task for stall reports, if that is the caller. It is safe from any goroutine.
+func (h *handle) setRouteName(name *string) {
+	if r := h.state; h.onLoop() && r.caller() == r.task {
+		seam.Open(r.loop).SetRoute(r.task, name)
+	}
+}
+
 // handles is the part of a request's state that says who may use it.
 type handles struct {
 	// mu guards the next fields, and the state that a handler can change and any goroutine
@@ -36,22 +70,22 @@ type handles struct {
 	arrived      []byte   // the start of the body, until the loop reads any
 	arrivedTaken int      // by other goroutines
 
-	current  atomic.Pointer[Request] // between requests, the next one's
-	readers  atomic.Int32            // other goroutines that hold mu or are about to
-	deferred runAhead                // the sends among edits
-	edited   atomic.Bool             // edits is not empty
+	current  atomic.Pointer[handle] // between requests, the next one's
+	readers  atomic.Int32           // other goroutines that hold mu or are about to
+	deferred runAhead               // the sends among edits
+	edited   atomic.Bool            // edits is not empty
 
 	// The rest is the loop's own.
-	unused   []Request
+	unused   []handle
 	batch    int // the size of the last allocation of handles
 	editing  bool
 	sendTurn cond.Signal
 }
 
-func (r *request) newHandle() *Request {
+func (r *request) newHandle() *handle {
 	if len(r.unused) == 0 {
 		r.batch = min(4*r.batch+2, mostHandles)
-		r.unused = make([]Request, r.batch)
+		r.unused = make([]handle, r.batch)
 	}
 	h := &r.unused[0]
 	h.state, r.unused = r, r.unused[1:]
@@ -70,12 +104,12 @@ func (r *request) revokeHandles() {
 }
 
 // read returns get's result, or after the handler's return the zero value. It is safe from any goroutine.
-func read[T any](h *Request, get func(*request) T) (value T) {
+func read[T any](h *handle, get func(*request) T) (value T) {
 	value, _ = tryRead(h, get)
 	return value
 }
 
-func tryRead[T any](h *Request, get func(*request) T) (value T, err error) {
+func tryRead[T any](h *handle, get func(*request) T) (value T, err error) {
 	r := h.state
 	if !h.onLoop() {
 		r.readers.Add(1)
@@ -92,10 +126,10 @@ func tryRead[T any](h *Request, get func(*request) T) (value T, err error) {
 
 func (r *request) logMistake(mistake error) error { return seam.Open(r.loop).LogMistake(mistake) }
 
-func (h *Request) onLoop() bool { return seam.Open(h.state.loop).OnLoop() }
+func (h *handle) onLoop() bool { return seam.Open(h.state.loop).OnLoop() }
 
 // live returns the state, unless the request has ended. It is loop-only.
-func (h *Request) live() (*request, error) {
+func (h *handle) live() (*request, error) {
 	r := h.state
 	if r.current.Load() != h {
 		return nil, r.logMistake(errLate)
@@ -107,7 +141,7 @@ func (h *Request) live() (*request, error) {
 }
 
 // inHandler is live for a change, which is too late once the handler has returned.
-func (h *Request) inHandler() (*request, error) {
+func (h *handle) inHandler() (*request, error) {
 	r, err := h.live()
 	if err == nil && !r.inHandler {
 		return nil, r.logMistake(errLate)
@@ -116,7 +150,7 @@ func (h *Request) inHandler() (*request, error) {
 }
 
 // inOwnTask is inHandler for middleware that awaits on the handler's task. It is safe from any goroutine.
-func (h *Request) inOwnTask() (*request, error) {
+func (h *handle) inOwnTask() (*request, error) {
 	if h.onLoop() {
 		r, err := h.inHandler()
 		if err != nil {
@@ -124,11 +158,11 @@ func (h *Request) inOwnTask() (*request, error) {
 		}
 		return r, seam.Open(r.loop).MayAwait(r.task)
 	}
-	return nil, seam.Open(h.state.loop).MayAwait(h.Task())
+	return nil, seam.Open(h.state.loop).MayAwait(h.task())
 }
 
 // beginAwaiting is inHandler for a call that may await, on whichever task makes it. endAwaiting must follow.
-func (h *Request) beginAwaiting() (*request, error) {
+func (h *handle) beginAwaiting() (*request, error) {
 	r, err := h.inHandler()
 	if err != nil {
 		return nil, err
@@ -149,11 +183,11 @@ func (r *request) caller() *scheduler.Task { return seam.Open(r.loop).Current() 
 func (r *request) mayAwait() bool { return r.caller() != nil && !r.editing }
 
 // beginSend is inHandler that also awaits the end of another task's send. endSend must follow.
-func (h *Response) beginSend() (*response, error) {
+func (h *handle) beginSend() (*response, error) {
 	r := h.state
 	w := r.response
 	unusual := w.sending || w.concluded || r.timeout != nil || r.edited.Load()
-	if unusual || !r.inHandler || !h.handle().isCurrent() {
+	if unusual || !r.inHandler || !h.isCurrent() {
 		return h.awaitSend()
 	}
 	r.awaiting++
@@ -161,8 +195,8 @@ func (h *Response) beginSend() (*response, error) {
 	return w, nil
 }
 
-func (h *Response) awaitSend() (*response, error) {
-	r, err := h.handle().inHandler()
+func (h *handle) awaitSend() (*response, error) {
+	r, err := h.inHandler()
 	if err != nil {
 		return nil, err
 	}
@@ -191,8 +225,8 @@ func (h *Response) awaitSend() (*response, error) {
 }
 
 // send calls fn, which may await, between beginSend and endSend. It is safe from any goroutine.
-func (h *Response) send(fn func(*response) error) error {
-	if !h.handle().onLoop() {
+func (h *handle) send(fn func(*response) error) error {
+	if !h.onLoop() {
 		return h.sendOffLoop(0, fn)
 	}
 	w, err := h.beginSend()
@@ -215,9 +249,10 @@ func (r *request) wakeSenders() {
 	}
 }
 
-func (h *Response) handle() *Request { return (*Request)(h) }
-
 // isCurrent reports whether the request has not ended. It is safe from any goroutine.
-func (h *Request) isCurrent() bool {
+func (h *handle) isCurrent() bool {
 	return h.state.current.Load() == h
 }
+
+// handle returns the one that the handler is given.
+func (r *request) handle() *handle { return r.current.Load() }

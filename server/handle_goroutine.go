@@ -26,7 +26,7 @@ var errLoopBlocked = errors.New("server: a goroutine needs the request's loop, w
 	"make a call that blocks, such as http.Post or WaitGroup.Wait, inside Offload")
 
 // editLater has the loop call edit, before any later use of the request. It never waits.
-func (h *Request) editLater(edit func()) error {
+func (h *handle) editLater(edit func()) error {
 	_, err := tryRead(h, func(r *request) struct{} {
 		r.edits = append(r.edits, edit)
 		if !r.edited.Swap(true) {
@@ -56,7 +56,7 @@ func (r *request) makeEdits() {
 // loopCall is a function that a goroutine has the loop run, in a task that ends with the request.
 // The goroutine may stop waiting before that, so the function must use no memory of its caller's.
 type loopCall[T any] struct {
-	handle  *Request
+	handle  *handle
 	fn      func() (T, error)
 	done    chan loopResult[T]
 	claimed atomic.Bool // by the function's start, or else by the goroutine, which then goes on without it
@@ -68,7 +68,7 @@ type loopResult[T any] struct {
 }
 
 // callOnLoop blocks until fn has returned.
-func callOnLoop[T any](h *Request, fn func() (T, error)) (T, error) {
+func callOnLoop[T any](h *handle, fn func() (T, error)) (T, error) {
 	return (&loopCall[T]{handle: h, fn: fn}).run(func() bool { return false })
 }
 
@@ -122,12 +122,11 @@ func (c *loopCall[T]) start() {
 
 // sendOffLoop is send for another goroutine. fn sends about size bytes, which are its own. If
 // the loop is held up, the caller goes on, and a failure counts against the response.
-func (h *Response) sendOffLoop(size int, fn func(*response) error) error {
-	handle := h.handle()
-	call := &loopCall[struct{}]{handle: handle, fn: func() (struct{}, error) { return struct{}{}, h.send(fn) }}
+func (h *handle) sendOffLoop(size int, fn func(*response) error) error {
+	call := &loopCall[struct{}]{handle: h, fn: func() (struct{}, error) { return struct{}{}, h.send(fn) }}
 	var late error
 	handOver := func() bool {
-		r := handle.state
+		r := h.state
 		if !r.deferred.admit(r.service, size) {
 			return false
 		}
@@ -135,9 +134,9 @@ func (h *Response) sendOffLoop(size int, fn func(*response) error) error {
 			r.deferred.release(size)
 			return false
 		}
-		late = handle.editLater(func() {
+		late = h.editLater(func() {
 			r.deferred.release(size)
-			handle.noteLoss(h.send(fn))
+			h.noteLoss(h.send(fn))
 		})
 		if late != nil {
 			r.deferred.release(size)
@@ -149,13 +148,13 @@ func (h *Response) sendOffLoop(size int, fn func(*response) error) error {
 	}
 	_, err := call.run(handOver)
 	if errors.Is(err, errLoopBlocked) {
-		_ = handle.editLater(func() { handle.noteLoss(err) }) // a mistake is logged
+		_ = h.editLater(func() { h.noteLoss(err) }) // a mistake is logged
 	}
 	return cmp.Or(err, late)
 }
 
 // noteLoss keeps a response from looking whole after a send that failed, unknown to its handler.
-func (h *Request) noteLoss(err error) {
+func (h *handle) noteLoss(err error) {
 	if w := h.state.response; err != nil && h.isCurrent() {
 		w.lost = cmp.Or(w.lost, err)
 	}
@@ -182,13 +181,13 @@ func (w *blockWatch) blocked() bool {
 }
 
 // doOnLoop is callOnLoop for a function with no value.
-func doOnLoop(h *Request, fn func() error) error {
+func doOnLoop(h *handle, fn func() error) error {
 	_, err := callOnLoop(h, func() (struct{}, error) { return struct{}{}, fn() })
 	return err
 }
 
 // ask returns what get finds in state that only the loop may read, or ended if the request has. It is safe from any goroutine.
-func ask[T any](h *Request, ended T, get func(*request) T) T {
+func ask[T any](h *handle, ended T, get func(*request) T) T {
 	if !h.onLoop() {
 		return askLoop(h, ended, get)
 	}
@@ -199,7 +198,7 @@ func ask[T any](h *Request, ended T, get func(*request) T) T {
 	return get(r)
 }
 
-func askLoop[T any](h *Request, ended T, get func(*request) T) T {
+func askLoop[T any](h *handle, ended T, get func(*request) T) T {
 	value, err := callOnLoop(h, func() (T, error) { return ask(h, ended, get), nil })
 	if err != nil {
 		return ended
@@ -208,7 +207,7 @@ func askLoop[T any](h *Request, ended T, get func(*request) T) T {
 }
 
 // edit changes state that only the loop may touch. It is safe from any goroutine, and never waits.
-func (h *Request) edit(change func(*request)) {
+func (h *handle) edit(change func(*request)) {
 	if !h.onLoop() {
 		_ = h.editLater(func() { h.edit(change) }) // a mistake is logged
 		return

@@ -20,7 +20,7 @@ func (f HandlerFunc) Serve(w *Response, r *Request) error { return f(w, r) }
 // ServeContext calls f with ctx as the request's context, which is how middleware passes
 // a value or a deadline on. Derive ctx from [Request.Context].
 func (f HandlerFunc) ServeContext(ctx context.Context, w *Response, r *Request) error {
-	state, err := r.inOwnTask()
+	state, err := r.handle().inOwnTask()
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type Header struct {
 
 // section names a response's header or its trailer.
 type section struct {
-	handle  *Request
+	handle  *handle
 	trailer bool
 }
 

@@ -32,7 +32,7 @@ func (s *Server) Readiness(checks ...func(context.Context) error) http.Handler {
 		defer cancel()
 		for i, check := range checks {
 			if err := runCheck(ctx, check); err != nil {
-				failures.Do(func() { s.cfg.logger().Warn("a readiness check failed", "check", i+1, "error", err) })
+				failures.Do(func() { s.cfg.Logger.Warn("a readiness check failed", "check", i+1, "error", err) })
 				return fmt.Errorf("check %d failed", i+1)
 			}
 		}

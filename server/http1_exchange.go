@@ -87,14 +87,11 @@ func (s *http1Session) forgetExchange() {
 		s.endReadingAhead()
 	}
 	s.endMessage()
-	s.request.requestState = requestState{}
-	s.response.responseState = responseState{}
-	s.response.header.reset()
-	s.response.trailer.reset()
+	s.request.reset()
 }
 
 // reject answers a request that no handler will see, and closes.
-func (s *http1Session) reject(answer *StatusError) {
+func (s *http1Session) reject(answer *errorReply) {
 	s.request.method = nil
 	if bytes.HasPrefix(bytes.TrimLeft(s.input.Bytes(), "\r\n"), []byte("HEAD ")) {
 		s.request.method = bytesOf(http.MethodHead)
@@ -107,9 +104,9 @@ func (s *http1Session) reject(answer *StatusError) {
 	s.forgetExchange()
 }
 
-func asStatusError(err error) *StatusError {
+func asStatusError(err error) *errorReply {
 	if refusal, ok := errors.AsType[*http1.Error](err); ok {
-		return &StatusError{Status: refusal.Status, Message: refusal.Reason}
+		return &errorReply{Status: refusal.Status, Message: refusal.Reason}
 	}
 	return errInternal
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"net"
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
@@ -18,10 +19,10 @@ func (s *http1Session) handOver(open func(*reactor.Conn) reactor.Handler) error 
 		s.endReadingAhead()
 	}
 	c, unread := s.conn, bytes.Clone(s.input.Bytes())
-	s.handedOver, s.paused = true, false
+	s.handedOver = true
 	s.input.Skip(len(unread))
 	c.SetReadTimeout(0)
-	c.Resume()
+	s.resume()
 
 	h := seam.Open(s.service.worker).TakeOver(c, open)
 	if len(unread) > 0 {
@@ -31,4 +32,13 @@ func (s *http1Session) handOver(open func(*reactor.Conn) reactor.Handler) error 
 		c.Handler().OnEnd(c)
 	}
 	return nil
+}
+
+func (s *http1Session) wasHandedOver() bool { return s.handedOver }
+
+func (s *http1Session) lendSocket() net.Conn {
+	if s.bodyPending() { // the loop could not tell that a client which is still sending has stopped taking the output
+		return nil
+	}
+	return seam.Open(s.loop).Duplicate(s.conn)
 }

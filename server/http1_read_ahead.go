@@ -7,7 +7,6 @@ package server
 import (
 	"errors"
 	"math"
-	"net/http"
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
@@ -55,8 +54,7 @@ func (s *http1Session) keepReading() {
 		s.dropArrived()
 		s.wantInput()
 	case s.paused && !s.hasRoom() && s.bodyPending() && s.input.Len() < s.mostReadAhead():
-		s.paused = false
-		s.conn.Resume()
+		s.resume()
 	}
 }
 
@@ -77,8 +75,7 @@ func (s *http1Session) bodyUnwanted() bool {
 	if x == nil {
 		return !u.asked || u.answered || !s.request.inHandler
 	}
-	closed := errors.Is(x.body.in.Err(), http.ErrBodyReadAfterClose)
-	return x.ended || closed || !u.asked && !x.writer.fullDuplex.Load()
+	return x.bodyUnwanted(u.asked)
 }
 
 func (s *http1Session) beginDiscarding() {

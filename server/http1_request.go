@@ -6,14 +6,14 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/wire/http1"
-	"github.com/rota/rota/reactor"
 )
 
-func (s *http1Session) localAddr() net.Addr       { return s.conn.LocalAddr() }
-func (s *http1Session) remoteAddr() net.Addr      { return s.conn.RemoteAddr() }
-func (s *http1Session) connection() *reactor.Conn { return s.conn }
-func (s *http1Session) peerFinished() bool        { return s.ended }
+func (s *http1Session) localAddr() net.Addr  { return s.conn.LocalAddr() }
+func (s *http1Session) remoteAddr() net.Addr { return s.conn.RemoteAddr() }
+func (s *http1Session) isDraining() bool     { return seam.Open(s.service.worker).Warned(s.conn) }
+func (s *http1Session) peerFinished() bool   { return s.ended }
 
 func (s *http1Session) tls() *tls.ConnectionState { return s.conn.TLS() }
 

@@ -18,7 +18,7 @@ type responseFraming struct {
 	closeAfter bool
 }
 
-func (s *http1Session) hasRoom() bool { return !seam.Open(s.loop).Full(s.conn) }
+func (s *http1Session) hasRoom() bool { return !s.full() }
 func (s *http1Session) flush()        { s.conn.Flush() }
 
 func (s *http1Session) awaitRoom(t *scheduler.Task) error {
@@ -111,7 +111,7 @@ func (s *http1Session) formatHead(w *response, contentType string, whole bool) [
 // Any other success is an ordinary response, as under net/http.
 func (s *http1Session) opensTunnel(whole bool) bool {
 	if x := s.request.std; x != nil {
-		return x.writer.head.precedesHijack
+		return x.hijacking()
 	}
 	return !whole
 }
@@ -167,7 +167,7 @@ func (s *http1Session) appendFraming(out []byte, w *response) []byte {
 func (s *http1Session) appendConnection(out []byte, whole bool) []byte {
 	u := &s.upload
 	// A streaming handler may yet read the body, but not one that the client was never asked for.
-	if !u.skippable() && (whole || u.continueOwed) || whole && u.reader != nil {
+	if !u.skippable() && (whole || u.continueOwed) || whole && s.request.awaitsBody() {
 		s.framing.closeAfter = true
 	}
 	// A stop still answers requests that were pipelined behind this one.

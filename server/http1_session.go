@@ -8,20 +8,22 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
-	"github.com/rota/rota/scheduler"
 )
 
+// http2Preface is how a client begins that knows the server to speak HTTP/2.
+const http2Preface = "PRI * HTTP/2.0"
+
 var (
-	errHeaderTimeout = &StatusError{Status: http.StatusRequestTimeout, Message: "the request's header took too long"}
-	errHeaderCut     = &StatusError{Status: http.StatusBadRequest, Message: "the request's header ended early"}
+	errHeaderTimeout = &errorReply{Status: http.StatusRequestTimeout, Message: "the request's header took too long"}
+	errHeaderCut     = &errorReply{Status: http.StatusBadRequest, Message: "the request's header ended early"}
 	errResponseCut   = errors.New("the handler failed in mid-response")
 )
 
 // http1Session serves a connection's requests in order, on one task, for as long
 // as it has input. It is then returned to its service.
 type http1Session struct {
-	link
-	service  *httpService
+	connLink
+	service  *http1Service
 	peer     *acquaintance // nil until an http.Handler needs it
 	request  request
 	response response
@@ -39,16 +41,16 @@ type http1Session struct {
 	spoiled    bool // other code may still refer to it, so it is not reused
 }
 
-func newHTTP1Session(service *httpService) *http1Session {
+func newHTTP1Session(service *http1Service) *http1Session {
 	s := &http1Session{service: service}
-	s.loop, s.task = service.worker.Loop(), new(scheduler.Task)
-	s.request = request{transport: s, response: &s.response, task: s.task, service: service, loop: s.loop.Loop}
-	s.response.request = &s.request
+	s.setUp(service.worker.Loop(), &s.connLink)
+	s.request.setUp(service.service, s, &s.response, s.task)
+	s.request.owner = s
 	return s
 }
 
 func (s *http1Session) OnData(_ *reactor.Conn, p []byte) {
-	s.wakeReader()
+	s.request.wakeBodyReader()
 	s.receive(p, s)
 	if s.upload.stallCheck != nil {
 		s.keepReading()
@@ -57,12 +59,12 @@ func (s *http1Session) OnData(_ *reactor.Conn, p []byte) {
 
 func (s *http1Session) OnEnd(*reactor.Conn) {
 	s.ended = true
-	s.wakeReader()
+	s.request.wakeBodyReader()
 	switch {
 	case !s.running:
 		s.rest()
 	case s.request.inHandler && s.request.cancelOnHalfClose:
-		s.request.cancel(errHalfClosed)
+		s.request.cancel(asError(errHalfClosed))
 	default:
 		s.OnEnding()
 	}
@@ -79,9 +81,8 @@ func (*http1Session) OnDrain(*reactor.Conn) {}
 
 func (s *http1Session) OnTimeout(c *reactor.Conn) {
 	switch {
-	case s.running: // the body's timeout, or else one that was left from before this request
-		s.upload.timedOut = s.upload.reader != nil
-		s.wakeReader()
+	case s.running:
+		s.request.expireBody()
 	case s.headTimed:
 		s.reject(errHeaderTimeout)
 		s.rest()
@@ -106,7 +107,7 @@ func (s *http1Session) Unparsed() (input []byte, atRest bool) {
 
 func (s *http1Session) OnClose(_ *reactor.Conn, err error) {
 	s.closed = true
-	s.wakeReader() // which need not be the handler's task, nor end with it
+	s.request.wakeBodyReader()
 	if s.running {
 		s.cancelTask(err)
 	} else {
@@ -118,7 +119,7 @@ func (s *http1Session) OnClose(_ *reactor.Conn, err error) {
 func (s *http1Session) Run() {
 	for s.input.Len() > 0 && s.pace() == nil {
 		input := s.input.Bytes()
-		n, err := s.parser.Parse(input, &s.service.limits)
+		n, err := s.parser.Parse(input, &s.service.cfg.Limits)
 		if err != nil && !s.beginsHTTP2(input) {
 			s.reject(asStatusError(err))
 		}
@@ -146,7 +147,7 @@ func (s *http1Session) move() bool {
 
 // beginsHTTP2 hands the connection over if input, which is no HTTP/1, is that preface.
 func (s *http1Session) beginsHTTP2(input []byte) bool {
-	if !s.service.cfg.CleartextHTTP2 || s.tls() != nil || !http2Available() || !bytes.HasPrefix(input, []byte(http2Preface)) {
+	if s.service.openHTTP2 == nil || s.tls() != nil || !bytes.HasPrefix(input, []byte(http2Preface)) {
 		return false
 	}
 	s.parser.Reset()

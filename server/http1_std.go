@@ -10,14 +10,14 @@ import (
 )
 
 var (
-	errTarget  = Error(http.StatusBadRequest, "malformed request target")
-	errTrailer = Error(http.StatusBadRequest, "a field that frames the body cannot be a trailer")
+	errTarget  = &errorReply{Status: http.StatusBadRequest, Message: "malformed request target"}
+	errTrailer = &errorReply{Status: http.StatusBadRequest, Message: "a field that frames the body cannot be a trailer"}
 )
 
 // acquaintance is the idle handler of a connection that has served an http.Handler.
 // Each of those is given both addresses, which are dear to look up.
 type acquaintance struct {
-	*httpService
+	*http1Service
 	local    net.Addr
 	remote   string
 	deadline *lastingDeadline // nil unless a handler set one
@@ -33,7 +33,7 @@ func (s *http1Session) acquaint() *acquaintance {
 	if local := s.conn.LocalAddr(); local != nil && !sameAddress(local, s.service.lastLocal) {
 		s.service.lastLocal = local
 	}
-	s.peer = &acquaintance{httpService: s.service, local: s.service.lastLocal, remote: s.conn.RemoteAddr().String()}
+	s.peer = &acquaintance{http1Service: s.service, local: s.service.lastLocal, remote: s.conn.RemoteAddr().String()}
 	return s.peer
 }
 
@@ -43,14 +43,14 @@ func sameAddress(a, b net.Addr) bool {
 	return isTCP && first.AddrPort() == second.AddrPort()
 }
 
-// describe cuts all its strings from one copy of the head.
-func (s *http1Session) describe(x *stdExchange) error {
-	p, r, head, peer := &s.parser, &x.request, string(s.head), s.acquaint()
+// fillRequest cuts all its strings from one copy of the head.
+func (s *http1Session) fillRequest(r *http.Request, target *url.URL) (net.Addr, error) {
+	p, head, peer := &s.parser, string(s.head), s.acquaint()
 	r.Method, r.RequestURI, r.Host = p.Method.In(head), p.Target.In(head), p.Host.In(head)
 	r.Proto = head[p.Target.End+1:][:len("HTTP/1.1")]
 	r.ProtoMajor, r.ProtoMinor = 1, int(r.Proto[len("HTTP/1.")]-'0')
 	r.ContentLength, r.Close, r.RemoteAddr, r.TLS = p.ContentLength, p.Close, peer.remote, s.conn.TLS()
-	r.Header, x.local = make(http.Header, len(p.Fields)), peer.local
+	r.Header = make(http.Header, len(p.Fields))
 
 	values := make([]string, 0, max(len(p.Fields)-1, 0))
 	for _, f := range p.Fields {
@@ -71,17 +71,17 @@ func (s *http1Session) describe(x *stdExchange) error {
 		r.TransferEncoding, r.Trailer = []string{"chunked"}, announcedTrailers(r.Header)
 		for _, name := range [...]string{"Content-Length", "Trailer", "Transfer-Encoding"} {
 			if _, announced := r.Trailer[name]; announced {
-				return errTrailer
+				return nil, asError(errTrailer)
 			}
 		}
 	}
 	if path := p.Path.In(head); p.Path.Start == p.Target.Start && isPlainPath(path) {
-		x.url.Path, x.url.RawQuery = path, p.Query.In(head)
-		x.url.ForceQuery = len(r.RequestURI) == len(path)+len("?")
-		r.URL = &x.url
-		return nil
+		target.Path, target.RawQuery = path, p.Query.In(head)
+		target.ForceQuery = len(r.RequestURI) == len(path)+len("?")
+		r.URL = target
+		return peer.local, nil
 	}
-	return parseTarget(r)
+	return peer.local, parseTarget(r)
 }
 
 // isPlainPath reports whether path is the same escaped and unescaped.
@@ -100,7 +100,7 @@ func parseTarget(r *http.Request) (err error) {
 		target = "http://" + target
 	}
 	if r.URL, err = url.ParseRequestURI(target); err != nil {
-		return errTarget
+		return asError(errTarget)
 	}
 	if isAuthority {
 		r.URL.Scheme = ""

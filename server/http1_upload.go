@@ -13,31 +13,25 @@ import (
 // mostDiscarded is how much of an unread body is skipped to keep its connection; beyond it a new one is cheaper.
 const mostDiscarded = 256 << 10
 
-var errBodyTimeout = Error(http.StatusRequestTimeout, "the request's body came too slowly")
-
 // upload is the progress of a request's body.
 type upload struct {
 	left         int64 // of a body with a length
 	chunked      bool
 	continueOwed bool
-	timedOut     bool
 	skipsChunks  bool             // unread ones too are discarded after the response
 	asked        bool             // the handler has begun to read
 	answered     bool             // the handler has given its whole response
 	discarding   bool             // what arrives is dropped, as the client takes no output before it has sent all
 	stallCheck   *scheduler.Timer // runs while the body is read ahead of full output
 	err          error
-	reader       *scheduler.Task // waiting for input
-	// credit is how long the client may yet keep a reader waiting. Bytes earn it back.
-	credit time.Duration
-	chunks http1.Chunks
+	chunks       http1.Chunks
 }
 
 func (s *http1Session) beginUpload() {
 	u, length := &s.upload, s.parser.ContentLength
 	u.left, u.chunked, u.skipsChunks, u.asked = max(length, 0), length < 0, false, false
-	u.continueOwed, u.timedOut, u.err = s.parser.ExpectContinue && length != 0, false, nil
-	if u.credit = s.service.cfg.BodyTimeout; u.chunked {
+	u.continueOwed, u.err = s.parser.ExpectContinue && length != 0, nil
+	if u.chunked {
 		u.chunks.Reset()
 	}
 }
@@ -72,10 +66,11 @@ func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, erro
 			}
 		case s.ended || s.closing():
 			u.err = io.ErrUnexpectedEOF
-		case u.timedOut && !s.request.patient:
-			u.err = errBodyTimeout
+		case s.request.bodyTimedOut():
+			u.err = asError(errBodyTimeout)
 		default:
-			if err := s.awaitBodyBytes(t); err != nil && !s.closing() {
+			s.wantInput()
+			if err := s.request.awaitBodyBytes(t, s); err != nil && !s.closing() {
 				return nil, err
 			}
 		}
@@ -84,42 +79,34 @@ func (s *http1Session) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, erro
 }
 
 func (s *http1Session) takeBodyBytes(limit int) (data []byte) {
-	u, input, cfg := &s.upload, s.input.Bytes(), s.service.cfg
+	u, input := &s.upload, s.input.Bytes()
 	consumed := 0
 	if u.chunked {
 		var err error
-		if data, consumed, err = u.chunks.Next(input, limit, &s.service.limits); err != nil {
-			u.err = asStatusError(err)
+		if data, consumed, err = u.chunks.Next(input, limit, &s.service.cfg.Limits); err != nil {
+			u.err = asError(asStatusError(err))
 		}
 	} else {
 		consumed = int(min(int64(min(len(input), limit)), u.left))
 		data, u.left = input[:consumed], u.left-int64(consumed)
 	}
 	s.input.Skip(consumed)
-	u.credit = cfg.earnCredit(u.credit, len(data))
+	s.request.creditBodyBytes(len(data))
 	return data
 }
 
-func (s *http1Session) awaitBodyBytes(t *scheduler.Task) error {
-	u := &s.upload
-	s.wantInput()
-	if !s.request.patient {
-		s.conn.SetReadTimeout(max(u.credit, 1))
-	}
-	u.reader = t
-	s.request.timeline.AwaitClient(1)
-	err := seam.Open(s.loop.Loop).Suspend(t)
-	s.request.timeline.AwaitClient(-1)
-	if u.reader = nil; !s.request.patient {
-		u.credit = seam.Open(s.loop).ReadTimeLeft(s.conn)
-	}
-	s.conn.SetReadTimeout(0)
-	return err
-}
+func (s *http1Session) setReadTimeout(d time.Duration) { s.conn.SetReadTimeout(d) }
+func (s *http1Session) readTimeLeft() time.Duration    { return seam.Open(s.loop).ReadTimeLeft(s.conn) }
 
-func (s *http1Session) wakeReader() {
-	if s.upload.reader != nil {
-		seam.Open(s.loop.Loop).Wake(s.upload.reader)
+func (s *http1Session) leaveBody(rest unreadBody) {
+	s.upload.answered = true
+	switch rest {
+	case closeConnection:
+		s.framing.closeAfter = true
+	case skipChunksAfterResponse:
+		s.upload.skipsChunks = true
+	case skipChunksNow:
+		s.skipChunks()
 	}
 }
 

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// http2Preface is how a client begins that knows the server to speak HTTP/2.
-	http2Preface = "PRI * HTTP/2.0"
 	// A connection's window has room for those of all its streams. Otherwise uploads
 	// that wait for a permit would fill it, and starve the one that holds the permit.
 	http2Streams = 100
@@ -37,7 +35,7 @@ var http2Available = sync.OnceValue(func() bool {
 // Each connection has an http.Server of its own, which is the only way to send it a GOAWAY.
 type http2Conn struct {
 	*netconn.Events
-	service       *httpService
+	service       *service
 	raw           *reactor.Conn
 	local, remote net.Addr
 	tls           *tls.ConnectionState
@@ -52,14 +50,15 @@ type http2Conn struct {
 	writeDeadline    time.Time // the latest that a handler has set since the connection was last idle
 }
 
-func (s *httpService) openHTTP2(raw *reactor.Conn) reactor.Handler {
+// openHTTP2 returns the handler of a connection whose input begins with the preface.
+func openHTTP2(s *service, raw *reactor.Conn) reactor.Handler {
 	blocking, events := netconn.New(raw)
 	c := &http2Conn{Events: events, service: s, raw: raw, local: blocking.LocalAddr(), remote: blocking.RemoteAddr(), tls: raw.TLS()}
 	c.Closed, c.wire = c.onClosed, &noticeConn{Conn: blocking, turn: make(chan struct{}, 1)}
 	c.server = &http.Server{
 		Handler: c, Protocols: new(http.Protocols),
 		ReadHeaderTimeout: s.cfg.HeaderTimeout,
-		MaxHeaderBytes:    s.cfg.MaxHeaderBytes + s.cfg.MaxRequestLine,
+		MaxHeaderBytes:    s.cfg.HeaderBytes + s.cfg.RequestLine,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: http2Streams, MaxReceiveBufferPerStream: http2Window, MaxReceiveBufferPerConnection: (http2Streams + 1) * http2Window,
 		},

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -13,17 +14,15 @@ import (
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loopio/cond"
-	"github.com/rota/rota/reactor"
-	"github.com/rota/rota/scheduler"
 )
 
 var (
-	errTargetTooLong  = Error(http.StatusRequestURITooLong, "request line too long")
-	errTooManyFields  = Error(http.StatusRequestHeaderFieldsTooLarge, "too many fields")
-	errFieldsTooLarge = Error(http.StatusRequestHeaderFieldsTooLarge, "fields too large")
+	errTargetTooLong  = &errorReply{Status: http.StatusRequestURITooLong, Message: "request line too long"}
+	errTooManyFields  = &errorReply{Status: http.StatusRequestHeaderFieldsTooLarge, Message: "too many fields"}
+	errFieldsTooLarge = &errorReply{Status: http.StatusRequestHeaderFieldsTooLarge, Message: "fields too large"}
 )
 
-// http2Exchange is one HTTP/2 request on the loop, and the transport beneath it.
+// http2Exchange is one HTTP/2 request on the loop, and the transport and flow beneath it.
 type http2Exchange struct {
 	link
 	owner           *http2Conn
@@ -49,15 +48,13 @@ type http2Exchange struct {
 // newHTTP2Exchange runs on the stream's goroutine.
 func newHTTP2Exchange(c *http2Conn, source *http.Request) *http2Exchange {
 	x := &http2Exchange{owner: c, source: source, batches: make(chan http2Batch, 1)}
-	x.conn, x.loop, x.node.Value = c.raw, c.raw.Loop(), x
-	x.task, x.own = new(scheduler.Task), (*http2Holder)(x)
-	x.request = request{
-		transport: x, response: &x.response, task: x.task, service: c.service, loop: x.loop.Loop,
-		method: bytesOf(source.Method), host: bytesOf(source.Host), contentLength: source.ContentLength,
-		path: bytesOf(sentPath(source)), rawQuery: bytesOf(source.URL.RawQuery),
-	}
-	x.response.request = &x.request
-	x.upload.credit, x.upload.announced = c.service.cfg.BodyTimeout, source.Trailer.Clone()
+	x.node.Value, x.upload.announced = x, source.Trailer.Clone()
+	x.setUp(c.raw.Loop(), x)
+	x.pause()
+	r := &x.request
+	r.setUp(c.service, x, &x.response, x.task)
+	r.stream, r.contentLength = x, source.ContentLength
+	r.method, r.host, r.path, r.rawQuery = bytesOf(source.Method), bytesOf(source.Host), bytesOf(sentPath(source)), bytesOf(source.URL.RawQuery)
 	return x
 }
 
@@ -97,7 +94,7 @@ func (x *http2Exchange) Run() {
 }
 
 func (x *http2Exchange) checkLimits() error {
-	cfg, fields, size := x.owner.service.cfg, 0, 0
+	cfg, fields, size := &x.owner.service.cfg, 0, 0
 	for name, values := range x.source.Header {
 		for _, value := range values {
 			fields, size = fields+1, size+len(name)+len(": \r\n")+len(value)
@@ -105,13 +102,13 @@ func (x *http2Exchange) checkLimits() error {
 	}
 	switch {
 	case !x.admitted, x.upload.unread > budget.Allowance && !budget.Fits(0): // its window takes memory even while it waits
-		return errOverloaded
-	case len(x.source.Method)+len(x.source.RequestURI) > cfg.MaxRequestLine:
-		return errTargetTooLong
-	case fields > cfg.MaxHeaderCount:
-		return errTooManyFields
-	case size > cfg.MaxHeaderBytes:
-		return errFieldsTooLarge
+		return asError(errOverloaded)
+	case len(x.source.Method)+len(x.source.RequestURI) > cfg.RequestLine:
+		return asError(errTargetTooLong)
+	case fields > cfg.HeaderCount:
+		return asError(errTooManyFields)
+	case size > cfg.HeaderBytes:
+		return asError(errFieldsTooLarge)
 	default:
 		return nil
 	}
@@ -153,6 +150,7 @@ func (x *http2Exchange) leave() {
 func (x *http2Exchange) endStream() {
 	x.upload.end(http.ErrBodyReadAfterClose)
 	x.changed.Wake()
+	x.request.wakeBodyReader()
 	if x.next.last, x.next.cut = true, !x.whole; x.whole {
 		x.next.trailer = sendable(x.response.trailer.fields)
 	}
@@ -164,6 +162,7 @@ func (x *http2Exchange) fail(cause error) {
 		x.err = cause
 		x.request.cancel(cause)
 		x.changed.Wake()
+		x.request.wakeBodyReader()
 	}
 }
 
@@ -201,13 +200,13 @@ func cloneHeader(h http.Header) http.Header {
 	return h.Clone()
 }
 
-func (x *http2Exchange) describe(std *stdExchange) error {
-	std.request, std.local = *x.source, x.owner.local
-	std.request.Header = x.source.Header.Clone() // the handler may change it, while others read the original
-	std.url, std.stream = *x.source.URL, x
-	std.request.URL = &std.url
-	std.request.TLS, std.request.Trailer = x.owner.tls, x.upload.announced.Clone()
-	return nil
+func (x *http2Exchange) fillRequest(r *http.Request, target *url.URL) (net.Addr, error) {
+	*r, *target = *x.source, *x.source.URL
+	r.Header = x.source.Header.Clone() // the handler may change it, while others read the original
+	r.URL, r.TLS, r.Trailer = target, x.owner.tls, x.upload.announced.Clone()
+	return x.owner.local, nil
 }
 
-func (x *http2Exchange) connection() *reactor.Conn { return x.owner.raw }
+func (x *http2Exchange) isDraining() bool {
+	return seam.Open(x.owner.service.worker).Warned(x.owner.raw)
+}

@@ -20,7 +20,7 @@ var hopFields = []string{"Keep-Alive", "Proxy-Connection", "Upgrade"}
 func sendable(fields []field) (clean []field) {
 	for _, f := range fields {
 		if !f.frames() && !slices.ContainsFunc(hopFields, f.is) {
-			clean = append(clean, field{f.name, http1.CleanValue(f.value)})
+			clean = append(clean, field{name: f.name, value: http1.CleanValue(f.value)})
 		}
 	}
 	return clean
@@ -127,14 +127,10 @@ func (x *http2Exchange) hasRoom() bool {
 }
 
 func (x *http2Exchange) awaitRoom(t *scheduler.Task) error {
-	err := x.awaitClient(t, x.hasRoom)
-	return cmp.Or(err, x.err)
-}
-
-func (x *http2Exchange) awaitClient(t *scheduler.Task, done func() bool) error {
 	x.request.timeline.AwaitClient(1)
 	defer x.request.timeline.AwaitClient(-1)
-	return x.changed.Until(t, func() bool { return x.err != nil || !x.running || done() })
+	err := x.changed.Until(t, func() bool { return x.err != nil || !x.running || x.hasRoom() })
+	return cmp.Or(err, x.err)
 }
 
 // flushLater lets a handler that is about to return end its stream in the same batch.
@@ -190,12 +186,11 @@ func (x *http2Exchange) written(batch http2Batch, err error) {
 	x.flush()
 }
 
-// http2Holder is an exchange as the memory budget sees it.
-type http2Holder http2Exchange
+func (x *http2Exchange) full() bool    { return seam.Open(x.loop).Full(x.owner.raw) }
+func (x *http2Exchange) closing() bool { return seam.Open(x.loop).Closing(x.owner.raw) }
 
 // Evict resets the stream, and spares its siblings.
-func (h *http2Holder) Evict() {
-	x := (*http2Exchange)(h)
+func (x *http2Exchange) Evict() {
 	x.fail(budget.ErrExhausted)
 	x.dropped = true
 	x.flushLater() // which drops the queue
@@ -203,10 +198,9 @@ func (h *http2Holder) Evict() {
 }
 
 // AwaitsPeer leaves a connection that is behind to be judged as a whole, as its streams delay each other.
-func (h *http2Holder) AwaitsPeer() bool {
-	sockets := seam.Open(h.loop)
-	if sockets.Full(h.conn) {
-		return sockets.Blocked(h.conn)
+func (x *http2Exchange) AwaitsPeer() bool {
+	if x.full() {
+		return seam.Open(x.loop).Blocked(x.owner.raw)
 	}
-	return h.inFlight || h.wanting
+	return x.inFlight || x.wanting
 }

@@ -15,11 +15,11 @@ import (
 
 // http2Upload is the progress of a request's body, each read of which blocks a goroutine of its own.
 type http2Upload struct {
-	reading            bool
 	err                error
-	credit             time.Duration // as in upload
-	unread             int           // what is counted for net/http's buffer
-	received           int64         // the reading goroutine's own
+	timer              *scheduler.Timer // the read timeout
+	due                time.Duration    // its end, on the loop's clock
+	unread             int              // what is counted for net/http's buffer
+	received           int64            // the reading goroutine's own
 	announced, trailer http.Header
 }
 
@@ -53,49 +53,57 @@ func (*http2Exchange) bodyArrived() bool { return false }
 
 func (x *http2Exchange) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 	for x.input.Len() == 0 {
-		if x.upload.err != nil {
-			return nil, x.upload.err
-		}
-		if err := x.awaitBodyBytes(t); err != nil {
-			return nil, err
+		switch u := &x.upload; {
+		case u.err != nil:
+			return nil, u.err
+		case x.err != nil:
+			u.end(io.ErrUnexpectedEOF)
+		case x.request.bodyTimedOut():
+			u.end(asError(errBodyTimeout))
+		default:
+			x.wantInput()
+			if err := x.request.awaitBodyBytes(t, x); err != nil && x.err == nil {
+				return nil, err
+			}
 		}
 	}
 	data := x.input.Bytes()
 	data = data[:min(len(data), limit)]
 	x.input.Skip(len(data))
-	x.upload.credit = x.owner.service.cfg.earnCredit(x.upload.credit, len(data))
+	x.request.creditBodyBytes(len(data))
 	return data, nil
 }
 
-func (x *http2Exchange) awaitBodyBytes(t *scheduler.Task) error {
+// pauseInput has nothing to stop, as each resumeInput reads only once.
+func (*http2Exchange) pauseInput() {}
+
+func (x *http2Exchange) resumeInput() {
+	x.holdUnread(false)
+	go x.read(budget.Piece(readAhead))
+}
+
+func (x *http2Exchange) setReadTimeout(d time.Duration) {
 	u, phases := &x.upload, seam.Open(x.loop.Loop)
-	if x.wantInput(); !u.reading {
-		u.reading = true
-		x.holdUnread(false)
-		go x.read(budget.Piece(readAhead))
+	if u.timer != nil {
+		u.timer.Stop()
 	}
-	due := phases.After(u.credit)
-	var timeout *scheduler.Timer
-	reprieved := false
-	timeout = x.loop.SetTimeout(u.credit, func() {
-		if reprieve := phases.Reprieve(reprieved); reprieve > 0 {
-			reprieved, due = true, phases.After(reprieve)
-			timeout.Reset(reprieve)
-		} else if !x.request.patient {
-			u.end(errBodyTimeout)
-			x.changed.Wake()
+	if d == 0 {
+		return
+	}
+	extended := false
+	u.due = phases.After(d)
+	u.timer = x.loop.SetTimeout(d, func() {
+		if grace := phases.Reprieve(extended); grace > 0 {
+			extended, u.due = true, phases.After(grace)
+			u.timer.Reset(grace)
+		} else {
+			x.request.expireBody()
 		}
 	})
-	err := x.awaitClient(t, func() bool { return !u.reading || u.err != nil })
-	timeout.Stop()
-	if !x.request.patient {
-		u.credit = max(due-phases.Clock(), 0)
-	}
-	if x.err != nil {
-		u.end(io.ErrUnexpectedEOF)
-		return nil
-	}
-	return err
+}
+
+func (x *http2Exchange) readTimeLeft() time.Duration {
+	return max(x.upload.due-seam.Open(x.loop.Loop).Clock(), 0)
 }
 
 // read runs on a goroutine, which ends with the stream at the latest.
@@ -121,13 +129,15 @@ func (x *http2Exchange) read(size int) {
 			x.fail(errStreamClosed) // the stream's goroutine may say so only later
 		}
 		u := &x.upload
-		if u.reading, x.wanting = false, false; u.err != nil {
+		x.wanting = false
+		x.pause()
+		if u.err != nil {
 			return
 		}
 		x.input.Add(buf.B[:n])
 		x.progress(n)
 		x.holdUnread(err == nil)
 		u.err, u.trailer = err, trailer
-		x.changed.Wake()
+		x.request.wakeBodyReader()
 	})
 }

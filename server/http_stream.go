@@ -15,10 +15,12 @@ import (
 // Stopping it leaves the connection open, so that a failure can be answered.
 func (r *Request) Source() backpressure.Source[[]byte] { return (*bodySource)(r) }
 
-type bodySource Request
+// bodySource is a request's body as the source of a pipeline.
+type bodySource handle
 
+// Next lends the next bytes until the following call.
 func (b *bodySource) Next(t *scheduler.Task) ([]byte, error) {
-	h := (*Request)(b)
+	h := (*handle)(b)
 	if !h.isCurrent() {
 		return nil, http.ErrBodyReadAfterClose
 	}
@@ -37,8 +39,9 @@ func (b *bodySource) Next(t *scheduler.Task) ([]byte, error) {
 	return data[:len(data):len(data)], nil
 }
 
+// Stop ends the last loan, and leaves the connection open.
 func (b *bodySource) Stop(*scheduler.Task, error) {
-	if h := (*Request)(b); h.onLoop() && h.state.current.Load() == h {
+	if h := (*handle)(b); h.onLoop() && h.state.current.Load() == h {
 		h.state.endSourceLoan()
 	}
 }
@@ -64,7 +67,7 @@ func (s *responseSink) Send(_ *scheduler.Task, p []byte) error {
 }
 
 func (s *responseSink) End(t *scheduler.Task, cause error) error {
-	h := (*Request)(s)
+	h := (*handle)(s)
 	if !h.onLoop() {
 		return h.editLater(func() { _ = s.End(t, cause) }) // a mistake is logged
 	}

@@ -20,19 +20,48 @@ const (
 	keptSessions = 128
 )
 
-// link joins a connection's callbacks to the task that handles its input. It is
-// borrowed only while there is input or a running handler, so an idle
-// connection holds no task and no buffer.
+// flow is what carries a session's bytes: a connection, or one stream of one.
+type flow interface {
+	budget.Holder
+	budget.Staller
+	pauseInput()
+	resumeInput()
+	// full reports whether output has to wait for the peer.
+	full() bool
+	closing() bool
+}
+
+// link joins a flow's events to the task that handles its input. It bounds
+// the input that is buffered, and counts its memory against the budget.
 type link struct {
-	conn    *reactor.Conn
 	loop    *reactor.Loop
 	input   buffer.Input
-	served  int // messages since the task last gave way
-	running bool
-	paused  bool
 	task    *scheduler.Task
+	running bool // the task has started, and not ended
+	paused  bool
+	uses    uint32 // how often it was reset
+	served  int    // messages since the task last yielded
+	flow    flow
 	holdings
 }
+
+// setUp must precede any other call.
+func (k *link) setUp(loop *reactor.Loop, f flow) {
+	k.loop, k.flow, k.task = loop, f, new(scheduler.Task)
+}
+
+// connLink is the session of a whole connection, and its flow. A connection borrows one only
+// while it has input or a running handler, so an idle one holds no task and no buffer.
+type connLink struct {
+	link
+	conn *reactor.Conn
+}
+
+func (k *connLink) pauseInput() { k.conn.Pause() }
+
+func (k *connLink) resumeInput() { k.conn.Resume() }
+
+func (k *connLink) full() bool { return seam.Open(k.loop).Full(k.conn) }
 
 func (k *link) start(body seam.TaskBody) {
 	k.running, k.served = true, 0
@@ -49,9 +78,20 @@ func (k *link) receive(p []byte, body seam.TaskBody) {
 	if k.charge(); !k.running {
 		k.start(body)
 	} else if k.input.Len() >= budget.Piece(readAhead) {
-		k.paused = true
-		k.conn.Pause()
+		k.pause()
 	}
+}
+
+// pause stops the flow's input until resume or wantInput.
+func (k *link) pause() {
+	k.paused = true
+	k.flow.pauseInput()
+}
+
+// resume undoes pause.
+func (k *link) resume() {
+	k.paused = false
+	k.flow.resumeInput()
 }
 
 // wantInput is called when what has arrived is not enough. Nothing may be on loan from it.
@@ -59,13 +99,12 @@ func (k *link) wantInput() {
 	k.input.Recycle()
 	k.wanting = true
 	if k.charge(); k.paused {
-		k.paused = false
-		k.conn.Resume()
+		k.resume()
 	}
 }
 
 // pace awaits the right to handle one more message: room for its reply, and a fair share of the turn.
-func (k *link) pace() error {
+func (k *connLink) pace() error {
 	if k.served++; k.served > messagesPerTurn {
 		k.served = 0
 		if err := seam.Open(k.loop.Loop).NextTurn(k.task); err != nil {
@@ -78,20 +117,21 @@ func (k *link) pace() error {
 // setDeserted says whether the task, if it waits for a permit, is to give up its place.
 func (k *link) setDeserted(deserted bool) { seam.Open(k.loop.Loop).SetDeserted(k.task, deserted) }
 
-func (k *link) closing() bool { return seam.Open(k.loop).Closing(k.conn) }
+func (k *connLink) closing() bool { return seam.Open(k.loop).Closing(k.conn) }
 
 // cancelTask is for OnClose. The connection stays counted while its task runs,
 // so that the connection limit bounds tasks too, and a stop waits for them.
-func (k *link) cancelTask(cause error) {
+func (k *connLink) cancelTask(cause error) {
 	seam.Open(k.loop).Retain(k.conn)
 	seam.Open(k.loop.Loop).Cancel(k.task, cmp.Or(cause, reactor.ErrClosed))
 }
 
-func (k *link) detach() {
+func (k *connLink) detach() {
 	k.input.Skip(k.input.Len())
 	k.wantInput()
 	k.releaseHoldings()
 	k.conn = nil
+	k.uses++
 }
 
 // spares is a worker's own pool.

@@ -12,11 +12,10 @@ var errNoTurn = fmt.Errorf("%w: a large message waited too long for its turn", b
 // holdings is a link's part of the memory budget.
 type holdings struct {
 	account budget.Account
-	own     budget.Holder // stands in for the link, if that has only a part of its connection
-	besides int           // what its message holds besides the input
-	turn    *turn         // nil until its message has had one
-	moved   int           // bytes in and out, since the turn was last checked
-	wanting bool          // it waits for input
+	besides int   // what its message holds besides the input
+	turn    *turn // nil until its message has had one
+	moved   int   // bytes in and out, since the turn was last checked
+	wanting bool  // it waits for input
 }
 
 // hold counts more besides the input.
@@ -32,19 +31,12 @@ func (k *link) charge() {
 }
 
 func (k *link) count(held int) {
-	if held < k.account.Bytes() || !k.closing() {
-		k.account.Set(seam.Open(k.loop.Loop).Ledger(), k.holder(), held)
+	if held < k.account.Bytes() || !k.flow.closing() {
+		k.account.Set(seam.Open(k.loop.Loop).Ledger(), k.flow, held)
 	}
 	if k.turn != nil {
 		k.turn.noteHeld(held)
 	}
-}
-
-func (k *link) holder() budget.Holder {
-	if k.own != nil {
-		return k.own
-	}
-	return k
 }
 
 func (k *link) claimRoom(size int) bool {
@@ -62,12 +54,11 @@ func (k *link) progress(bytes int) {
 }
 
 // Evict implements [budget.Holder].
-func (k *link) Evict() { k.conn.Abort(budget.ErrExhausted) }
+func (k *connLink) Evict() { k.conn.Abort(budget.ErrExhausted) }
 
 // AwaitsPeer implements [budget.Staller]. While output is full, input may be left unread by Rota.
-func (k *link) AwaitsPeer() bool {
-	sockets := seam.Open(k.loop)
-	return k.wanting && !sockets.Full(k.conn) || sockets.Blocked(k.conn)
+func (k *connLink) AwaitsPeer() bool {
+	return k.wanting && !k.full() || seam.Open(k.loop).Blocked(k.conn)
 }
 
 // endMessage gives back what a message held.

@@ -16,7 +16,7 @@ type plumbing struct{ server *Server }
 func (p *plumbing) Cluster() *cluster.Cluster { return p.server.cluster }
 
 // Logger returns the server's.
-func (p *plumbing) Logger() *slog.Logger { return p.server.cfg.logger() }
+func (p *plumbing) Logger() *slog.Logger { return p.server.cfg.Logger }
 
 // MeasureRequests must precede the start.
 func (p *plumbing) MeasureRequests() { p.server.measured = true }

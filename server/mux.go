@@ -18,7 +18,7 @@ import (
 //
 // Set a Mux up before it serves. Its zero value is ready.
 type Mux struct {
-	table      route.Table[HandlerFunc]
+	table      route.Table[routeHandler]
 	middleware []Middleware
 	chain      HandlerFunc // the middleware around dispatch; nil if there is none
 	serving    atomic.Bool
@@ -54,30 +54,32 @@ func (m *Mux) With(middleware ...Middleware) Group { return Group{mux: m}.With(m
 
 // Serve routes r.
 func (m *Mux) Serve(w *Response, r *Request) error {
-	name, err := tryRead(r, m.route)
+	name, err := tryRead(r.handle(), m.route)
 	if err != nil {
 		return err
 	}
-	if state := r.state; r.onLoop() && state.caller() == state.task {
-		seam.Open(state.loop).SetRoute(state.task, name)
-	}
+	r.handle().setRouteName(name)
 	if m.chain != nil {
 		return m.chain(w, r)
 	}
 	return dispatch(w, r)
 }
 
-// serveFirst is Serve for a listener's own handler. No other goroutine can have r yet, so it needs no lock.
-func (m *Mux) serveFirst(r *request) error {
-	r.firstRoute = m.route(r)
+// rootMux is a Mux as a listener's own handler.
+type rootMux Mux
+
+// serveRequest is [Mux.Serve] without the lock, as no other goroutine can have r yet.
+func (m *rootMux) serveRequest(r *request) error {
+	r.firstRoute = (*Mux)(m).route(r)
 	seam.Open(r.loop).SetRoute(r.task, r.firstRoute)
 	if err := r.awaitReplyTurn(); err != nil {
 		return err
 	}
-	if m.chain != nil {
-		return m.chain((*Response)(r.current.Load()), r.current.Load())
+	serve, h := m.chain, r.handle()
+	if serve == nil {
+		serve = routedHandler(r)
 	}
-	return r.routedHandler()((*Response)(r.current.Load()), r.current.Load())
+	return serve((*Response)(h), (*Request)(h))
 }
 
 // route returns the route's name.
@@ -85,8 +87,7 @@ func (m *Mux) route(r *request) *string {
 	if !m.serving.Load() {
 		m.serving.Store(true)
 	}
-	r.routed, r.outcome = true, m.table.Find(&r.match, r.method, r.host, r.path)
-	return r.match.Name
+	return r.findRoute(&m.table)
 }
 
 func (m *Mux) mustNotBeServing() {
@@ -103,17 +104,17 @@ var (
 )
 
 func dispatch(w *Response, r *Request) error {
-	h, err := tryRead(r, (*request).routedHandler)
+	h, err := tryRead(r.handle(), routedHandler)
 	if err != nil {
 		return err
 	}
 	return h(w, r)
 }
 
-func (r *request) routedHandler() HandlerFunc {
+func routedHandler(r *request) HandlerFunc {
 	switch r.outcome {
 	case route.Found:
-		return r.match.Handler
+		return r.match.Handler.(HandlerFunc)
 	case route.MethodNotAllowed:
 		allow := r.match.Allow
 		return func(w *Response, _ *Request) error {

@@ -31,7 +31,7 @@ func NewProtocol[S any](name string, h TCPHandler[S]) (*Protocol[S], error) {
 // Check returns a [*StatusError] of 426 or 400 unless r asks for the protocol.
 func (p *Protocol[S]) Check(w *Response, r *Request) error {
 	var connection, upgrade string
-	proto, err := tryRead(r, func(r *request) string {
+	proto, err := tryRead(r.handle(), func(r *request) string {
 		connection, upgrade = r.transport.headerList("Connection"), r.transport.headerList("Upgrade")
 		return r.transport.proto()
 	})
@@ -59,7 +59,7 @@ func (p *Protocol[S]) offer(w *Response) {
 // has given back its permits, the connection passes to the TCPHandler with this state.
 // HTTP's timeouts end there, and bytes that came with the request are the first input.
 func (p *Protocol[S]) Switch(w *Response, r *Request, state S) error {
-	return w.send(func(sending *response) error {
+	return w.handle().send(func(sending *response) error {
 		if sending.committed {
 			return errCommitted
 		}
@@ -67,17 +67,17 @@ func (p *Protocol[S]) Switch(w *Response, r *Request, state S) error {
 			return err
 		}
 		p.offer(w)
-		service, client := sending.request.service, sending.request.forwardedClient()
+		worker, client := sending.request.service.worker, sending.request.forwardedClient()
 		sending.successor = func(c *reactor.Conn) reactor.Handler {
 			dedicate(c, client)
-			return p.open(service.worker, service.cfg, c, state)
+			return p.open(worker, c, state)
 		}
 		return sending.commitSwitch()
 	})
 }
 
 func (w *response) commitSwitch() error {
-	if _, isHTTP1 := w.request.transport.(*http1Session); !isHTTP1 {
+	if w.request.owner == nil {
 		return fmt.Errorf("server: %s cannot switch protocols", w.request.transport.proto())
 	}
 	w.request.liftTimeouts()

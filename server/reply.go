@@ -17,14 +17,14 @@ import (
 func (w *Response) Bytes(status int, contentType string, body []byte) error {
 	if !w.handle().onLoop() {
 		own := bytes.Clone(body)
-		return w.sendOffLoop(len(own), func(w *response) error {
+		return w.handle().sendOffLoop(len(own), func(w *response) error {
 			if !w.mayQueue(len(own)) {
 				w.request.transport.hold(len(own))
 			}
 			return w.sendWhole(status, contentType, own)
 		})
 	}
-	state, err := w.beginSend()
+	state, err := w.handle().beginSend()
 	if err != nil {
 		return err
 	}
@@ -86,9 +86,9 @@ func (w *Response) JSON(status int, v any) error {
 	body := buf.B[:len(buf.B)-len("\n")]
 	if !w.handle().onLoop() {
 		own := bytes.Clone(body)
-		return w.sendOffLoop(len(own), func(w *response) error { return w.sendJSON(status, own) })
+		return w.handle().sendOffLoop(len(own), func(w *response) error { return w.sendJSON(status, own) })
 	}
-	state, err := w.beginSend()
+	state, err := w.handle().beginSend()
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ const (
 // [NewLogHandler]. A request that passes it twice keeps its id.
 func AssignRequestID(next HandlerFunc) HandlerFunc {
 	return func(w *Response, r *Request) error {
-		state, err := r.inOwnTask()
+		state, err := r.handle().inOwnTask()
 		if err != nil {
 			return err
 		}

@@ -17,17 +17,34 @@ import (
 // request is the state behind a [Request]. An HTTP/1 session reuses it for each of its requests.
 type request struct {
 	transport transport
+	owner     connOwner // nil unless the transport is one
+	stream    stream    // likewise
 	response  *response
-	service   *httpService
+	service   *service
 	loop      *scheduler.Loop
 	task      *scheduler.Task
-	match     route.Match[HandlerFunc]
+	match     route.Match[routeHandler]
 	timeline  metrics.Timeline
 	handles
+	bodyTimer bodyTimer
 
 	method, path, rawQuery, host []byte // path is escaped
 	contentLength                int64
 	requestState
+}
+
+// setUp must precede any other call.
+func (r *request) setUp(s *service, t transport, w *response, task *scheduler.Task) {
+	r.service, r.loop, r.transport, r.response, r.task = s, s.worker.Loop().Loop, t, w, task
+	w.request = r
+}
+
+// reset prepares the request and its response for the connection's next request.
+func (r *request) reset() {
+	w := r.response
+	r.requestState, w.responseState = requestState{}, responseState{}
+	w.header.reset()
+	w.trailer.reset()
 }
 
 // requestState is the part that starts at zero for each request.
@@ -42,10 +59,10 @@ type requestState struct {
 	inHandler         bool
 	cancelOnDrain     bool
 	cancelOnHalfClose bool
-	patient           bool         // its body has no minimum rate
-	awaiting          int          // calls that may await, and have not returned
-	std               *stdExchange // while an http.Handler runs
-	timeout           *timeout     // the innermost
+	patient           bool     // its body has no minimum rate
+	awaiting          int      // calls that may await, and have not returned
+	std               adapter  // while an http.Handler runs
+	timeout           *timeout // the innermost
 	maxBodyBytes      int
 	wholeBody         []byte        // as much as ReadBody has read
 	pooledBody        *buffer.Bytes // holds wholeBody, if that is only borrowed
@@ -65,6 +82,7 @@ func (r *request) begin(task *scheduler.Task, arrived []byte) {
 	}
 	r.task, r.inHandler, r.maxBodyBytes, r.response.status = task, true, r.service.cfg.MaxBodyBytes, http.StatusOK
 	r.goroutine, r.arrived, r.arrivedTaken = seam.Open(r.loop).Goroutine(), arrived, 0
+	r.bodyTimer.credit, r.bodyTimer.expired = r.service.cfg.BodyTimeout, false
 	r.beginMeasuring()
 }
 
@@ -120,7 +138,7 @@ func (r *request) remoteAddr() net.Addr {
 func (r *request) setCancelOnDrain() {
 	r.timeline.Stream()
 	r.cancelOnDrain = true
-	if r.warned() {
+	if r.transport.isDraining() {
 		r.cancel(cluster.ErrDraining)
 	}
 }
@@ -128,12 +146,9 @@ func (r *request) setCancelOnDrain() {
 func (r *request) setCancelOnHalfClose() {
 	r.cancelOnHalfClose = true
 	if r.transport.peerFinished() {
-		r.cancel(errHalfClosed)
+		r.cancel(asError(errHalfClosed))
 	}
 }
-
-// warned reports whether the request's connection has been told that its worker is draining.
-func (r *request) warned() bool { return seam.Open(r.service.worker).Warned(r.transport.connection()) }
 
 // draining follows the start of a graceful stop.
 func (r *request) draining() {
@@ -147,3 +162,19 @@ func (r *request) draining() {
 func (r *request) cancel(cause error) { seam.Open(r.loop).Cancel(r.task, cause) }
 
 func (r *request) isHead() bool { return string(r.method) == http.MethodHead }
+
+// routeHandler is a server.HandlerFunc, which this package cannot name.
+type routeHandler any
+
+// findRoute routes the request by table, and returns the route's name.
+func (r *request) findRoute(table *route.Table[routeHandler]) *string {
+	r.routed, r.outcome = true, table.Find(&r.match, r.method, r.host, r.path)
+	return r.match.Name
+}
+
+// setPattern notes the pattern that an http.Handler's own router matched.
+func (r *request) setPattern(pattern string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stdPattern = pattern
+}

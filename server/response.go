@@ -31,7 +31,9 @@ var errCommitted = errors.New("server: the response has already begun")
 // fails and changes are dropped, so nothing reaches another client, and the mistake is logged.
 //
 // A handler that sends nothing answers 200, or the status it set, with no body.
-type Response struct{ state *request }
+type Response handle
+
+func (w *Response) handle() *handle { return (*handle)(w) }
 
 // response is the state behind a [Response].
 type response struct {
@@ -51,12 +53,12 @@ type responseState struct {
 	undated         bool                                // it gets no Date unasked
 	successor       func(*reactor.Conn) reactor.Handler // of HTTP, on this connection
 	sendErr         error
-	pipeErr         error // what its sink was ended with
-	events          *EventStream
+	pipeErr         error  // what its sink was ended with
+	endEvents       func() // set while the body is a stream of server-sent events
 	accessLine      *accessLine
-	render          renderer
-	lost            error // why a send failed that the handler may not know of
-	answersTimeout  bool  // it began after a Timeout had passed
+	render          func(*handle, errorReply) (contentType string, body []byte) // makes the body for an error
+	lost            error                                                       // why a send failed that the handler may not know of
+	answersTimeout  bool                                                        // it began after a Timeout had passed
 	backlogState
 }
 
@@ -99,12 +101,12 @@ func (w *Response) Committed() bool {
 func (w *Response) Write(p []byte) (int, error) {
 	if !w.handle().onLoop() {
 		own := bytes.Clone(p)
-		if err := w.sendOffLoop(len(own), func(w *response) error { _, err := w.write(own); return err }); err != nil {
+		if err := w.handle().sendOffLoop(len(own), func(w *response) error { _, err := w.write(own); return err }); err != nil {
 			return 0, err
 		}
 		return len(p), nil
 	}
-	state, err := w.beginSend()
+	state, err := w.handle().beginSend()
 	if err != nil {
 		return 0, err
 	}
@@ -133,7 +135,7 @@ func (w *response) write(p []byte) (int, error) {
 func (w *Response) WriteString(s string) (int, error) { return w.Write(bytesOf(s)) }
 
 // Flush begins the response, if it has not begun, and sends what was written without waiting for an await.
-func (w *Response) Flush() error { return w.send((*response).flush) }
+func (w *Response) Flush() error { return w.handle().send((*response).flush) }
 
 func (w *response) flush() error {
 	if err := w.begin(plainText); err != nil {
@@ -146,7 +148,7 @@ func (w *response) flush() error {
 // Inform sends an interim response, such as 103 Early Hints, with the header
 // fields set so far. An HTTP/1.0 client gets nothing.
 func (w *Response) Inform(status int) error {
-	return w.send(func(w *response) error { return w.informChecked(status) })
+	return w.handle().send(func(w *response) error { return w.informChecked(status) })
 }
 
 func (w *response) informChecked(status int) error {
@@ -227,7 +229,7 @@ func (w *response) sendHead(contentType string, whole bool) error {
 }
 
 func (w *response) sendBody(p []byte) (sent int, err error) {
-	if w.written == 0 && w.events == nil && w.mayQueue(len(p)) {
+	if w.written == 0 && w.endEvents == nil && w.mayQueue(len(p)) {
 		return w.queue(p)
 	}
 	if !w.request.mayAwait() {

@@ -17,7 +17,7 @@ type runAhead struct{ bytes atomic.Int64 }
 const runAheadCost = 128
 
 // admit reports whether size more bytes may be left for the loop of s, and if so counts them.
-func (a *runAhead) admit(s *httpService, size int) bool {
+func (a *runAhead) admit(s *service, size int) bool {
 	loop := s.worker.Loop()
 	if !seam.Open(loop.Loop).HeldUp() || a.bytes.Load()+int64(size) > int64(seam.Open(loop).Config().Watermarks.Max) || !budget.FitsCopy(size) {
 		return false

@@ -104,7 +104,7 @@ func (w *response) admitEncoded(size int) error {
 	switch {
 	case int64(size) > budget.Limit()/8*7:
 		cause := fmt.Errorf("%w: a reply of %d bytes needs more than seven eighths of it", budget.ErrExhausted, size)
-		w.noRoom = &StatusError{Status: http.StatusServiceUnavailable, Err: cause}
+		w.noRoom = asError(&errorReply{Status: http.StatusServiceUnavailable, Err: cause})
 	case fits:
 		w.noRoom = nil
 	default:

@@ -72,7 +72,7 @@ func (s *Server) TCP(address string, h TCPService) *cluster.Listener {
 func (s *Server) tcpOpener(address string, h TCPService) (open opener) {
 	err := errors.New("it has no handler")
 	if h != nil {
-		open, err = h.opener(&s.cfg)
+		open, err = h.opener()
 	}
 	if err != nil {
 		s.problems.Add(fmt.Errorf("the TCP listener on %q: %w", address, err))

@@ -38,7 +38,7 @@ func (w *response) statusFor(result error) int {
 		return w.status
 	case r.hijacked():
 		return http.StatusSwitchingProtocols
-	case w.committed || r.unreachable():
+	case w.committed || r.transport.failure() != nil:
 		return statusClientLeft
 	case result == nil && w.canBeEmpty():
 		return w.status
@@ -62,14 +62,4 @@ func (w *response) canBeEmpty() bool {
 	return cmp.Or(err, w.header.err, w.trailer.err) == nil && isFinalStatus(w.status) && (length <= 0 || !w.hasBody())
 }
 
-func (r *request) hijacked() bool {
-	s, isHTTP1 := r.transport.(*http1Session)
-	return isHTTP1 && s.handedOver
-}
-
-func (r *request) unreachable() bool {
-	if x, isHTTP2 := r.transport.(*http2Exchange); isHTTP2 {
-		return x.err != nil
-	}
-	return r.transport.(*http1Session).closing()
-}
+func (r *request) hijacked() bool { return r.owner != nil && r.owner.wasHandedOver() }

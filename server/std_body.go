@@ -76,7 +76,7 @@ func (b *stdBody) fetch() {
 	}
 	b.hold(0)
 	b.fetching, b.underWay = true, true
-	seam.Open(b.exchange.loop).Start(b.fetcher, (*bodyFetch)(b))
+	seam.Open(b.exchange.runners.loop).Start(b.fetcher, (*bodyFetch)(b))
 }
 
 type bodyFetch stdBody
@@ -90,7 +90,7 @@ func (f *bodyFetch) Ended(crash error) {
 		(*stdBody)(f).put(nil, crash)
 	}
 	if f.over {
-		seam.Open(f.exchange.loop).Wake(f.exchange.r.task)
+		seam.Open(f.exchange.runners.loop).Wake(f.exchange.r.task)
 	}
 }
 
@@ -105,7 +105,7 @@ func (b *stdBody) put(data []byte, err error) {
 		return
 	case errors.Is(err, io.EOF) && (x.r.contentLength < 0 || x.request.ProtoMajor > 1):
 		b.trailer = x.r.transport.trailers()
-	case errors.Is(err, errBodyTimeout):
+	case errors.Is(err, asError(errBodyTimeout)):
 		err = os.ErrDeadlineExceeded // bare, as os.IsTimeout and assertions to net.Error do not unwrap
 	}
 	// The context ends first, as a handler whose read fails looks there for the reason.
@@ -128,10 +128,10 @@ func (b *stdBody) stop() {
 	x := b.exchange
 	b.Close()
 	if b.over = true; b.fetching {
-		seam.Open(x.loop).Cancel(b.fetcher, http.ErrBodyReadAfterClose)
+		seam.Open(x.runners.loop).Cancel(b.fetcher, http.ErrBodyReadAfterClose)
 	}
 	for b.fetching {
-		seam.Open(x.loop).Park(x.r.task)
+		seam.Open(x.runners.loop).Park(x.r.task)
 	}
 }
 
@@ -140,18 +140,18 @@ func (b *stdBody) finish(keepAlive bool) {
 	x := b.exchange
 	b.stop()
 	x.r.patient = false
-	s, isHTTP1 := x.r.transport.(*http1Session)
-	if !isHTTP1 {
+	if x.r.owner == nil {
 		return
 	}
-	s.upload.answered = true
+	rest := skipIfShort
 	switch {
 	case !keepAlive:
 	case b.timedOut.Load():
-		s.framing.closeAfter = true
+		rest = closeConnection
 	case x.r.response.committed: // the client may want the response's end before it sends its own
-		s.upload.skipsChunks = true
+		rest = skipChunksAfterResponse
 	case !x.writer.fullDuplex.Load() && !x.writer.head.closes():
-		s.skipChunks()
+		rest = skipChunksNow
 	}
+	x.r.owner.leaveBody(rest)
 }

@@ -13,8 +13,8 @@ import (
 // WorkerOf returns the worker that serves r, or nil if Rota does not. A handler that
 // runs for long can watch its [cluster.Worker.Draining].
 func WorkerOf(r *http.Request) *cluster.Worker {
-	if x, ok := r.Context().Value(exchangeKey{}).(*stdExchange); ok {
-		return x.service.worker
+	if x := stdExchangeOf(r); x != nil {
+		return x.worker()
 	}
 	return nil
 }
@@ -22,12 +22,24 @@ func WorkerOf(r *http.Request) *cluster.Worker {
 // SetPattern reports the route that a router matched, such as "/items/{id}", for
 // [Request.Pattern]. An [http.ServeMux] needs no such call. If Rota does not serve r, it does nothing.
 func SetPattern(r *http.Request, pattern string) {
-	if x, ok := r.Context().Value(exchangeKey{}).(*stdExchange); ok {
-		x.pattern.Store(&pattern)
+	if x := stdExchangeOf(r); x != nil {
+		x.setPattern(pattern)
 	}
 }
 
 type exchangeKey struct{}
+
+// stdExchangeOf returns the call that r, or the request that it was derived from, was made for. It is nil if Rota does not serve r.
+func stdExchangeOf(r *http.Request) *stdExchange {
+	x, _ := r.Context().Value(exchangeKey{}).(*stdExchange)
+	return x
+}
+
+// worker is safe from any goroutine.
+func (x *stdExchange) worker() *cluster.Worker { return x.service.worker }
+
+// setPattern is safe from any goroutine.
+func (x *stdExchange) setPattern(pattern string) { x.pattern.Store(&pattern) }
 
 // stdValues is an exchange as the parent of its request's context.
 type stdValues stdExchange
@@ -43,20 +55,21 @@ func (v *stdValues) Value(key any) any {
 	case http.LocalAddrContextKey:
 		return v.local
 	case http.ServerContextKey: // without it, httputil.ReverseProxy passes a cut body off as whole
-		return v.service.stdServer
+		return v.runners.server
 	default:
 		return v.parent.Value(key)
 	}
 }
 
 // prepare makes what the handler is given.
-func (x *stdExchange) prepare() error {
+func (x *stdExchange) prepare() (err error) {
 	r := x.r
 	// The task's own context is worth making only if middleware put something in it.
-	if x.parent = x.loop.Context(); x.parent != context.Background() {
+	if x.parent = x.runners.loop.Context(); x.parent != context.Background() {
 		x.parent = r.task.Context()
 	}
-	if err := r.transport.describe(x); err != nil {
+	x.local, err = r.transport.fillRequest(&x.request, &x.url)
+	if err != nil {
 		return err
 	}
 	if r.routed && r.outcome == route.Found {
@@ -73,7 +86,7 @@ func (x *stdExchange) prepare() error {
 	}
 	x.out.Reader, x.out.Overflow, x.out.Quiet = (*stdOutput)(x), (*stdOutput)(x), heldBack
 	x.writer.exchange, x.writer.header = x, r.response.header.std()
-	x.writer.isHead, x.writer.mayHijack = r.isHead(), x.request.ProtoMajor == 1
+	x.writer.isHead, x.writer.mayHijack = r.isHead(), r.owner != nil
 	return nil
 }
 

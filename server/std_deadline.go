@@ -40,14 +40,7 @@ func (d *lastingDeadline) queued(n int) {
 	}
 }
 
-// keepWriteDeadline follows the handler, whose last bytes may still be queued.
-func (x *stdExchange) keepWriteDeadline() {
-	if s, isHTTP1 := x.r.transport.(*http1Session); isHTTP1 {
-		if at := x.out.Deadline(); !at.IsZero() {
-			s.peer.deadline = &lastingDeadline{at: at}
-		}
-	}
-}
+func (s *http1Session) keepWriteDeadline(at time.Time) { s.peer.deadline = &lastingDeadline{at: at} }
 
 // WriteDeadline is for package reactor. A deadline lasts until a later response is the one that waits.
 func (a *acquaintance) WriteDeadline(c *reactor.Conn) time.Time {
@@ -63,7 +56,7 @@ func (s *http1Session) WriteDeadline(c *reactor.Conn) (deadline time.Time) {
 		deadline = s.peer.WriteDeadline(c)
 	}
 	if x := s.request.std; x != nil {
-		deadline = laterOf(deadline, x.out.Deadline())
+		deadline = laterOf(deadline, x.writeDeadline())
 	}
 	return deadline
 }

@@ -27,7 +27,7 @@ func GuardHTTPBy[K comparable](sem *semaphore.Keyed[K], key func(*http.Request) 
 
 // acquireMeasured keeps a wait for a permit from passing for the handler's own.
 func acquireMeasured(r *http.Request, acquire func(context.Context, *http.Request) (*semaphore.Permit, error)) (*semaphore.Permit, error) {
-	if x, ok := r.Context().Value(exchangeKey{}).(*stdExchange); ok {
+	if x := stdExchangeOf(r); x != nil {
 		defer x.queueing.Leave(x.queueing.Enter())
 	}
 	// A half-close has cancelled the context, yet should end no more than a wait.

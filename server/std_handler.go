@@ -8,6 +8,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -19,7 +20,6 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
 	"github.com/rota/rota/internal/metrics"
-	"github.com/rota/rota/scheduler"
 )
 
 // FromHTTP returns a loop handler that runs h on a pooled goroutine, where it may
@@ -29,28 +29,33 @@ func FromHTTP(h http.Handler) HandlerFunc {
 	if h == nil {
 		h = http.DefaultServeMux
 	}
-	return func(_ *Response, handle *Request) error {
-		r, err := handle.inOwnTask()
+	return func(_ *Response, r *Request) error {
+		state, err := r.handle().inOwnTask()
 		if err != nil {
 			return err
 		}
-		if r.response.committed {
-			return errCommitted
-		}
-		permit, err := r.service.shared().goroutines.Acquire(r.task, 1)
-		if err != nil {
-			return cmp.Or[error](r.task.Err(), errOverloaded)
-		}
-		defer permit.Release()
-		return (&stdExchange{handler: h, service: r.service, loop: r.loop, timeout: r.timeout, r: r}).serve()
+		return state.service.std.serveStd(state, h)
 	}
+}
+
+// serveStd runs h on a goroutine, and awaits its return.
+func (rs *stdRunners) serveStd(r *request, h http.Handler) error {
+	if r.response.committed {
+		return errCommitted
+	}
+	permit, err := r.service.shared().goroutines.Acquire(r.task, 1)
+	if err != nil {
+		return cmp.Or(r.task.Err(), asError(errOverloaded))
+	}
+	defer permit.Release()
+	return (&stdExchange{handler: h, service: r.service, runners: rs, stream: r.stream, timeout: r.timeout, r: r}).serve()
 }
 
 // stdExchange is one call of an http.Handler. The handler may keep any of it, so it is never reused.
 type stdExchange struct {
 	handler     http.Handler
-	service     *httpService
-	loop        *scheduler.Loop
+	service     *service
+	runners     *stdRunners
 	request     http.Request
 	url         url.URL
 	local       net.Addr
@@ -59,7 +64,7 @@ type stdExchange struct {
 	pattern     atomic.Pointer[string]
 	queueing    metrics.Queueing // in GuardHTTP
 	body        *stdBody         // nil if there is none
-	stream      *http2Exchange   // nil on HTTP/1
+	stream      stream           // nil on HTTP/1
 	out         handoff.Outbox
 	timeout     *timeout  // the innermost, or nil
 	ahead       runAhead  // what out holds beyond its size
@@ -89,7 +94,7 @@ func (x *stdExchange) serve() error {
 		x.clientFinished()
 	}
 	r.timeline.Delegate(&x.queueing)
-	x.service.runners.start(x)
+	x.runners.start(x)
 	for !x.ended || x.outputDue || len(x.calls) > 0 {
 		x.attend()
 	}
@@ -110,10 +115,10 @@ func (x *stdExchange) attend() {
 		x.interrupt(t.Err())
 	case x.socket != nil: // the goroutine is sending a file
 		x.r.timeline.AwaitClient(1)
-		seam.Open(x.loop).Park(t)
+		seam.Open(x.runners.loop).Park(t)
 		x.r.timeline.AwaitClient(-1)
 	default:
-		seam.Open(x.loop).Park(t)
+		seam.Open(x.runners.loop).Park(t)
 	}
 }
 
@@ -154,7 +159,7 @@ func (x *stdExchange) abandon(cause error) {
 // clientFinished follows the client's FIN. As under net/http, an upload under way goes on first.
 func (x *stdExchange) clientFinished() {
 	if x.body == nil || !x.body.underWay {
-		x.cancel(errHalfClosed)
+		x.cancel(asError(errHalfClosed))
 	}
 }
 
@@ -164,13 +169,20 @@ func (x *stdExchange) draining() {
 	}
 }
 
+func (x *stdExchange) bodyUnwanted(asked bool) bool {
+	closed := errors.Is(x.body.in.Err(), http.ErrBodyReadAfterClose)
+	return x.ended || closed || !asked && !x.writer.fullDuplex.Load()
+}
+
+func (x *stdExchange) hijacking() bool          { return x.writer.head.precedesHijack }
+func (x *stdExchange) writeDeadline() time.Time { return x.out.Deadline() }
+
 func (x *stdExchange) finish() error {
 	r, w, result := x.r, x.r.response, x.writer.result
-	pattern := *cmp.Or(x.pattern.Load(), &x.request.Pattern)
-	r.mu.Lock()
-	r.stdPattern = pattern
-	r.mu.Unlock()
-	x.keepWriteDeadline()
+	r.setPattern(*cmp.Or(x.pattern.Load(), &x.request.Pattern))
+	if deadline := x.out.Deadline(); !deadline.IsZero() && r.owner != nil {
+		r.owner.keepWriteDeadline(deadline)
+	}
 	if x.body != nil {
 		x.body.finish(result == nil && !x.writer.hijacked)
 	}
@@ -192,13 +204,13 @@ func (x *stdExchange) finish() error {
 // call runs fn in the request's task, after the output that was announced, and waits for it.
 func (x *stdExchange) call(fn func()) {
 	done := make(chan struct{})
-	queued := seam.Open(x.loop).Deliver(seam.Func(func() {
+	queued := seam.Open(x.runners.loop).Deliver(seam.Func(func() {
 		if x.ended { // the caller is a goroutine that the handler left behind
 			close(done)
 			return
 		}
 		x.calls = append(x.calls, func() { defer close(done); fn() })
-		seam.Open(x.loop).Wake(x.r.task)
+		seam.Open(x.runners.loop).Wake(x.r.task)
 	}))
 	if queued {
 		<-done
@@ -207,7 +219,7 @@ func (x *stdExchange) call(fn func()) {
 
 // onLoop runs fn unless the exchange is over by then.
 func (x *stdExchange) onLoop(fn func()) {
-	seam.Open(x.loop).Deliver(seam.Func(func() {
+	seam.Open(x.runners.loop).Deliver(seam.Func(func() {
 		if x.r != nil {
 			fn()
 		}
@@ -221,14 +233,14 @@ func (j *stdJob) Run() {
 	x, returned := (*stdExchange)(j), false
 	defer func() {
 		if !returned {
-			x.writer.result = seam.Open(x.loop).Crash(recover())
+			x.writer.result = seam.Open(x.runners.loop).Crash(recover())
 		}
 		x.cancel(nil)
 		x.writer.finish()
 		if form := x.request.MultipartForm; form != nil {
 			_ = form.RemoveAll() // as in net/http, there is nobody to tell
 		}
-		x.service.runners.end(x)
+		x.runners.end(x)
 	}()
 	x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
 	returned = true
@@ -240,5 +252,5 @@ func (x *stdExchange) handlerEnded() {
 	if x.writer.result != nil && x.r.response.committed {
 		x.r.cancel(http.ErrAbortHandler) // a broken response is not worth a wait for room
 	}
-	seam.Open(x.loop).Wake(x.r.task)
+	seam.Open(x.runners.loop).Wake(x.r.task)
 }

@@ -54,7 +54,7 @@ func stdFields(fields []field, header http.Header) []field {
 	for name, values := range header {
 		if http1.ValidName(name) {
 			for _, value := range values {
-				fields = append(fields, field{name, textproto.TrimString(value)})
+				fields = append(fields, field{name: name, value: textproto.TrimString(value)})
 			}
 		}
 	}

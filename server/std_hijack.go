@@ -44,7 +44,7 @@ func (x *stdExchange) hijack() (conn net.Conn, err error) {
 	}
 	cancel := x.cancel
 	x.r.timeline.Stream()
-	err = x.r.transport.(*http1Session).handOver(func(raw *reactor.Conn) reactor.Handler {
+	err = x.r.owner.handOver(func(raw *reactor.Conn) reactor.Handler {
 		dedicate(raw, x.r.forwardedClient())
 		blocking, events := netconn.New(raw)
 		conn, events.Closed = blocking, cancel

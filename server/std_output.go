@@ -10,14 +10,14 @@ import (
 // stdOutput is an exchange as the reader of its box.
 type stdOutput stdExchange
 
-func (o *stdOutput) Announce() { seam.Open(o.loop).Deliver(o) }
+func (o *stdOutput) Announce() { seam.Open(o.runners.loop).Deliver(o) }
 
 func (o *stdOutput) Admit(size int) bool { return o.ahead.admit(o.service, size) }
 
 func (o *stdOutput) Run() {
 	if !o.ended {
 		o.outputDue = true
-		seam.Open(o.loop).Wake(o.r.task)
+		seam.Open(o.runners.loop).Wake(o.r.task)
 	}
 }
 
@@ -55,7 +55,7 @@ func (x *stdExchange) commit(whole bool) error {
 		// A body without a length that is answered before its end is a conversation, which may pause.
 		r.patient = r.patient || r.contentLength < 0
 		// Only a GET is asked for again. A stream that answers a POST is left to finish.
-		if x.events = r.methodName() == http.MethodGet && head.streamsEvents(); r.warned() {
+		if x.events = r.methodName() == http.MethodGet && head.streamsEvents(); r.transport.isDraining() {
 			x.draining()
 		}
 	}

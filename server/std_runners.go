@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"log/slog"
+	"net/http"
 	"runtime"
 	"sync"
 	"time"
@@ -24,9 +26,10 @@ const (
 
 // stdRunners runs a service's http.Handlers on goroutines, and brings their ends back to its loop.
 type stdRunners struct {
-	loop  *scheduler.Loop
-	crew  *gopool.Crew
-	flush func() // sends the replies of those that were collected
+	loop   *scheduler.Loop
+	crew   *gopool.Crew
+	server *http.Server // only for a request's context
+	flush  func()       // sends the replies of those that were collected
 
 	mu    sync.Mutex
 	ended list.Ring[*stdExchange]
@@ -40,65 +43,69 @@ type stdRunners struct {
 }
 
 func newStdRunners(w *cluster.Worker) *stdRunners {
-	r := &stdRunners{loop: w.Loop().Loop, crew: gopool.New(), flush: seam.Open(w.Loop()).FlushBatch}
-	context.AfterFunc(w.Draining(), r.crew.Disband)
-	return r
+	rs := &stdRunners{loop: w.Loop().Loop, crew: gopool.New(), flush: seam.Open(w.Loop()).FlushBatch}
+	rs.server = &http.Server{ErrorLog: slog.NewLogLogger(rs.loop.Logger().Handler(), slog.LevelError)}
+	context.AfterFunc(w.Draining(), rs.crew.Disband)
+	return rs
 }
 
-func (r *stdRunners) start(x *stdExchange) {
-	if r.everyTurn == nil {
+func (rs *stdRunners) start(x *stdExchange) {
+	if rs.everyTurn == nil {
 		// Or the watcher would hold the first request's context values for good.
-		seam.Open(r.loop).Under(context.Background(), func() { r.everyTurn = r.loop.OnCheck(r.endTurn) })
-		r.everyTurn.Unref()
+		seam.Open(rs.loop).Under(context.Background(), func() { rs.everyTurn = rs.loop.OnCheck(rs.endTurn) })
+		rs.everyTurn.Unref()
 	}
-	r.waiting = r.crew.Go((*stdJob)(x))
+	rs.waiting = rs.crew.Go((*stdJob)(x))
 }
 
 // endTurn spares a short handler the waking of the loop, and a finished reply
 // a wait in line behind the output of open streams.
-func (r *stdRunners) endTurn() {
-	if r.waiting > 0 {
-		r.catchUp()
+func (rs *stdRunners) endTurn() {
+	if rs.waiting > 0 {
+		rs.catchUp()
 	}
-	r.collect(true)
+	rs.collect(true)
 }
 
+// batchWaits reports whether enough handlers wait for a processor to call catchUp.
+func (rs *stdRunners) batchWaits() bool { return rs.waiting >= stdBatch }
+
 // catchUp lets a batch of handlers run in the middle of a turn. It must not be called in a task.
-func (r *stdRunners) catchUp() {
-	phases := seam.Open(r.loop)
-	if r.waiting = 0; phases.Now() < r.noLoanTil {
+func (rs *stdRunners) catchUp() {
+	phases := seam.Open(rs.loop)
+	if rs.waiting = 0; phases.Now() < rs.noLoanTil {
 		return
 	}
 	began := phases.Clock()
 	runtime.Gosched()
 	if took := phases.Clock() - began; took > longLoan {
-		r.noLoanTil = phases.Now() + loanPause*took
+		rs.noLoanTil = phases.Now() + loanPause*took
 	}
-	r.collect(true)
+	rs.collect(true)
 }
 
 // end is called on a handler's goroutine.
-func (r *stdRunners) end(x *stdExchange) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.ended.Push(x); !r.due {
-		r.due = seam.Open(r.loop).Deliver(r)
+func (rs *stdRunners) end(x *stdExchange) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.ended.Push(x); !rs.due {
+		rs.due = seam.Open(rs.loop).Deliver(rs)
 	}
 }
 
 // Run is the delivery that end asked for.
-func (r *stdRunners) Run() { r.collect(false) }
+func (rs *stdRunners) Run() { rs.collect(false) }
 
-func (r *stdRunners) collect(stillDue bool) {
-	r.mu.Lock()
-	r.ended.MoveTo(&r.collected)
-	r.due = r.due && stillDue
-	r.mu.Unlock()
-	if r.collected.Len() == 0 {
+func (rs *stdRunners) collect(stillDue bool) {
+	rs.mu.Lock()
+	rs.ended.MoveTo(&rs.collected)
+	rs.due = rs.due && stillDue
+	rs.mu.Unlock()
+	if rs.collected.Len() == 0 {
 		return
 	}
-	for r.collected.Len() > 0 {
-		r.collected.Pop().handlerEnded()
+	for rs.collected.Len() > 0 {
+		rs.collected.Pop().handlerEnded()
 	}
-	r.loop.QueueMicrotask(r.flush) // behind the tasks that were just woken
+	rs.loop.QueueMicrotask(rs.flush) // behind the tasks that were just woken
 }

@@ -124,10 +124,8 @@ func copyResumably(socket net.Conn, part *io.LimitedReader) (int64, error) {
 }
 
 func (x *stdExchange) lendSocket() net.Conn {
-	s := x.r.transport.(*http1Session)
-	// The loop could not tell that a client which is still sending has stopped taking the file.
-	if x.failure == nil && !x.interrupted && !s.bodyPending() {
-		x.socket = seam.Open(s.loop).Duplicate(s.conn)
+	if x.failure == nil && !x.interrupted {
+		x.socket = x.r.owner.lendSocket()
 	}
 	return x.socket
 }

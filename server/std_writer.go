@@ -62,7 +62,7 @@ func (w *stdWriter) WriteHeader(status int) {
 	switch x := w.exchange; {
 	case w.head.status != 0 || w.unusable() != nil:
 		_, file, line, _ := runtime.Caller(1)
-		x.loop.Logger().WarnContext(x.ctx, "superfluous call of WriteHeader", "caller", fmt.Sprint(file, ":", line))
+		x.runners.loop.Logger().WarnContext(x.ctx, "superfluous call of WriteHeader", "caller", fmt.Sprint(file, ":", line))
 	case status < 100 || status > 999:
 		panic(fmt.Sprint("invalid WriteHeader code ", status))
 	case status < 200 && status != http.StatusSwitchingProtocols:

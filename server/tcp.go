@@ -12,7 +12,7 @@ import (
 
 // TCPService is a [TCPHandler] with any type of state.
 type TCPService interface {
-	opener(cfg *Config) (opener, error)
+	opener() (opener, error)
 }
 
 // TCPHandler serves connections that each carry a state of type S. Its functions
@@ -59,20 +59,19 @@ type TCPHandler[S any] struct {
 // tcpService is one listener on one worker.
 type tcpService[S any] struct {
 	*TCPHandler[S]
-	cfg    *Config
 	worker *cluster.Worker
 	spares spares[tcpSession[S]]
 }
 
-func (h TCPHandler[S]) opener(cfg *Config) (opener, error) {
+func (h TCPHandler[S]) opener() (opener, error) {
 	open, err := h.stateOpener()
 	return func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
 		var zero S
-		return open(w, cfg, raw, zero)
+		return open(w, raw, zero)
 	}, err
 }
 
-type stateOpener[S any] func(w *cluster.Worker, cfg *Config, raw *reactor.Conn, state S) reactor.Handler
+type stateOpener[S any] func(w *cluster.Worker, raw *reactor.Conn, state S) reactor.Handler
 
 func (h TCPHandler[S]) stateOpener() (stateOpener[S], error) {
 	var problems setting.Problems
@@ -88,9 +87,9 @@ func (h TCPHandler[S]) stateOpener() (stateOpener[S], error) {
 		problems.Add(errors.New("its Idle function needs an IdleTimeout"))
 	}
 	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] { return tcpService[S]{TCPHandler: &h, worker: w} })
-	return func(w *cluster.Worker, cfg *Config, raw *reactor.Conn, state S) reactor.Handler {
+	return func(w *cluster.Worker, raw *reactor.Conn, state S) reactor.Handler {
 		c := &Conn[S]{State: state, raw: raw, service: services.Get(w)}
-		c.service.cfg, seam.Open(c).Raw = cfg, raw
+		seam.Open(c).Raw = raw
 		raw.SetHandler((*connEvents[S])(c))
 		c.work()
 		return (*connEvents[S])(c)

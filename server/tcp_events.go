@@ -111,9 +111,10 @@ func joinCauses(first, then error) error {
 func (c *Conn[S]) attach() *tcpSession[S] {
 	if c.session == nil {
 		if c.session = c.service.spares.get(); c.session == nil {
-			c.session = &tcpSession[S]{link: link{task: new(scheduler.Task)}}
+			c.session = new(tcpSession[S])
+			c.session.setUp(c.raw.Loop(), &c.session.connLink)
 		}
-		c.session.owner, c.session.conn, c.session.loop = c, c.raw, c.raw.Loop()
+		c.session.owner, c.session.conn = c, c.raw
 	}
 	return c.session
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ import (
 
 // tcpSession runs a connection's handler for as long as there are events for it.
 type tcpSession[S any] struct {
-	link
+	connLink
 	owner    *Conn[S]
 	seen     int            // bytes of the input that hold no whole frame
 	expected int            // the size of the frame that they begin, or 0 if that is unknown
@@ -39,7 +40,7 @@ func (s *tcpSession[S]) Run() {
 	}
 	if err := s.handleEvents(); err != nil && !c.isAftermath(err) {
 		if c.fail(err); c.service.Close == nil {
-			logFailure(s.loop.Logger(), c.RemoteAddr(), err)
+			logFailure(context.Background(), s.loop.Logger(), c.RemoteAddr(), err)
 		}
 	}
 }
@@ -211,7 +212,7 @@ func (s *tcpSession[S]) Ended(crash error) {
 	c := s.owner
 	c.task.Store(nil)
 	if s.running = false; crash != nil {
-		logFailure(s.loop.Logger(), c.RemoteAddr(), crash)
+		logFailure(context.Background(), s.loop.Logger(), c.RemoteAddr(), crash)
 		c.fail(crash)
 	}
 	switch {

@@ -26,7 +26,7 @@ var errTimedOut = fmt.Errorf("%w: %w", http.ErrHandlerTimeout, context.DeadlineE
 func Timeout(d time.Duration) Middleware {
 	return func(next HandlerFunc) HandlerFunc {
 		return func(w *Response, r *Request) error {
-			state, err := r.inOwnTask()
+			state, err := r.handle().inOwnTask()
 			if err != nil {
 				return err
 			}
@@ -36,20 +36,24 @@ func Timeout(d time.Duration) Middleware {
 				cancel()
 				limit.end()
 			}()
-			err = next.ServeContext(ctx, w, r)
-			if limit.expired.Load() && limit.overrides(err) {
-				return timeoutAnswer(err)
-			}
-			return err
+			return limit.result(next.ServeContext(ctx, w, r))
 		}
 	}
+}
+
+// result returns the handler's result, or the timeout's error in its place.
+func (t *timeout) result(err error) error {
+	if t.expired.Load() && t.overrides(err) {
+		return timeoutAnswer(err)
+	}
+	return err
 }
 
 // overrides reports whether result, from a handler that ran past the deadline, gives way to the timeout's answer.
 // A handler that just stops there must not pass what it has written off as whole.
 func (t *timeout) overrides(result error) bool {
 	w := t.request.response
-	_, meant := errors.AsType[*StatusError](result)
+	_, meant := replyIn(result)
 	switch {
 	case errors.Is(result, context.DeadlineExceeded):
 		return true
@@ -66,7 +70,7 @@ func (w *response) isWhole() bool { return w.committed && (w.written == w.length
 
 // streamsEvents is true of a response that may end anywhere, as its client drops an unfinished event.
 func (w *response) streamsEvents() bool {
-	return w.events != nil || strings.HasPrefix(strings.ToLower(w.header.Get("Content-Type")), eventStreamType)
+	return w.endEvents != nil || strings.HasPrefix(strings.ToLower(w.header.Get("Content-Type")), eventStreamType)
 }
 
 // gaveUpAtTimeout is overrides for an http.Handler that has returned. With 500 or 502 it only
@@ -97,7 +101,7 @@ func timeoutAnswer(cause error) error {
 	if cause == nil {
 		cause = errTimedOut
 	}
-	return &StatusError{Status: http.StatusServiceUnavailable, Message: "the request took too long", Err: cause}
+	return asError(&errorReply{Status: http.StatusServiceUnavailable, Message: "the request took too long", Err: cause})
 }
 
 // timeout is a context with a deadline that, unlike the standard one, can be lifted.

@@ -100,7 +100,7 @@ func (s *connSubscriber[S]) abort(cause error) { (*Conn[S])(s).Abort(cause) }
 // Subscribe has each message that is published to topic sent as an event's data, until Unsubscribe
 // or the handler's return; see [EventStream.Wait]. A second subscription to one topic does nothing.
 func (s *EventStream) Subscribe(topics *Topics, topic string) error {
-	h := s.handle.handle()
+	h := s.handle
 	if !h.onLoop() {
 		return doOnLoop(h, func() error { return s.Subscribe(topics, topic) })
 	}
@@ -116,7 +116,7 @@ func (s *EventStream) Subscribe(topics *Topics, topic string) error {
 
 // Unsubscribe ends a subscription, if there is one.
 func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
-	if h := s.handle.handle(); h.isCurrent() {
+	if h := s.handle; h.isCurrent() {
 		h.edit(func(*request) { s.subscriptions.remove(topics, topic) })
 	}
 }

@@ -28,12 +28,18 @@ const (
 	firstLook, lastLook = 5 * time.Millisecond, 200 * time.Millisecond
 )
 
-var (
-	// turns shares out half of the budget, first come first served.
-	turns, _ = semaphore.New(semaphore.Config{Name: metrics.LargeMessages, Limit: 1, Queue: math.MaxInt, Timeout: turnTimeout})
-	// inTurn is the size of the messages whose turn has begun.
-	inTurn atomic.Int64
-)
+// largeMessages is the process's state of these permits.
+var largeMessages = newPermitPool()
+
+type permitPool struct {
+	queue   *semaphore.Semaphore // shares out half of the budget, first come first served
+	granted atomic.Int64         // the size of the messages that have a permit
+}
+
+func newPermitPool() *permitPool {
+	queue, _ := semaphore.New(semaphore.Config{Name: metrics.LargeMessages, Limit: 1, Queue: math.MaxInt, Timeout: turnTimeout}) // it is valid
+	return &permitPool{queue: queue}
+}
 
 type turn struct {
 	permit   *semaphore.Permit
@@ -59,15 +65,15 @@ func (k *link) awaitTurn(t *scheduler.Task, size int) error {
 		return nil
 	}
 	k.endTurn() // two that each kept a turn, and waited for a larger one, would deadlock
-	if turns.Stats().Limit != share {
-		_ = turns.SetLimit(share) // it is positive
+	if largeMessages.queue.Stats().Limit != share {
+		_ = largeMessages.queue.SetLimit(share) // it is positive
 	}
-	conn := k.conn
+	uses := k.uses
 	next, err := takeTurn(t, size, k.account.Bytes())
 	if err != nil {
 		return err
 	}
-	if k.conn != conn || k.turn != nil { // a stream's task can outlive its link
+	if k.uses != uses || k.turn != nil { // a stream's task can outlive its link
 		next.end()
 		return nil
 	}
@@ -87,7 +93,7 @@ func takeTurn(t *scheduler.Task, size, held int) (*turn, error) {
 	due := phases.After(turnTimeout)
 	next := &turn{size: size, reserved: max(size-held, 0)}
 	budget.AddWaiters(1)
-	permit, err := turns.Acquire(t, size)
+	permit, err := largeMessages.queue.Acquire(t, size)
 	budget.AddWaiters(-1)
 	if errors.Is(err, semaphore.ErrTimeout) {
 		return nil, cmp.Or(t.Err(), errNoTurn)
@@ -109,7 +115,7 @@ func takeTurn(t *scheduler.Task, size, held int) (*turn, error) {
 // begin reserves memory. An eighth of the budget, or one message, needs no room: the
 // budget may be full of parts of messages, which only a turn lets finish.
 func (t *turn) begin() bool {
-	all := inTurn.Add(int64(t.size))
+	all := largeMessages.granted.Add(int64(t.size))
 	if all <= max(int64(t.size), budget.Limit()/8) {
 		budget.Reserve(t.reserved)
 		return true
@@ -117,7 +123,7 @@ func (t *turn) begin() bool {
 	if budget.TryReserve(t.reserved, t.reserved < t.size) {
 		return true
 	}
-	inTurn.Add(-int64(t.size))
+	largeMessages.granted.Add(-int64(t.size))
 	return false
 }
 
@@ -152,7 +158,7 @@ func (t *turn) noteHeld(held int) {
 // checkTurn takes the turn from a slow peer, whose message needs another to grow. In a crowded
 // budget it keeps it, or turns would let in ever more that is then held for long.
 func (k *link) checkTurn() {
-	peersMove := k.wanting || seam.Open(k.loop).Full(k.conn) && !k.closing()
+	peersMove := k.wanting || k.flow.full() && !k.flow.closing()
 	if peersMove && k.moved < turnRate && !budget.Crowded() {
 		k.endTurn()
 	}
@@ -169,6 +175,6 @@ func (k *link) endTurn() {
 
 func (t *turn) end() {
 	budget.Reserve(-t.reserved)
-	inTurn.Add(-int64(t.size))
+	largeMessages.granted.Add(-int64(t.size))
 	t.permit.Release()
 }
