@@ -1,17 +1,10 @@
 package server
 
 import (
-	"bytes"
-	"errors"
 	"io"
-	"net/http"
-	"sync"
-	"sync/atomic"
 
-	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/exchange"
 )
-
-var errBodyBusy = errors.New("server: the request's body is being read elsewhere")
 
 // Body returns the body as a stream of any size. The client is slowed to the pace of the reads. In
 // a task its Read awaits, and on any other goroutine it blocks, so it can be given to net/http's
@@ -19,121 +12,20 @@ var errBodyBusy = errors.New("server: the request's body is being read elsewhere
 //
 // An upload that is cut short gives [io.ErrUnexpectedEOF]. One that is too slow or
 // malformed gives a [*StatusError]. Returning either from the handler sends the right status.
-func (r *Request) Body() io.Reader { return r.handle().body() }
+func (r *Request) Body() io.Reader { return r.handle().Body() }
 
 // SharedBody is Body.
 func (r *Request) SharedBody() io.Reader { return r.Body() }
 
-// bodyReader is a request's body as an [io.Reader], for any goroutine.
-type bodyReader struct {
-	handle *handle
-	begun  atomic.Bool
-	mu     sync.Mutex // for the goroutines that read it
+// SetMaxBodyBytes replaces [Config.MaxBodyBytes] for this request.
+func (r *Request) SetMaxBodyBytes(n int) {
+	r.handle().Edit(func(r *exchange.Request) { r.MaxBodyBytes = n })
 }
 
-func (b *bodyReader) Read(p []byte) (n int, err error) {
-	h := b.handle
-	switch {
-	case !h.isCurrent():
-		// An HTTP client may go on reading after its reply has come. That is nobody's mistake.
-		if !b.begun.Load() {
-			_ = h.state.logMistake(errLate)
-		}
-		return 0, http.ErrBodyReadAfterClose
-	case len(p) == 0:
-		return 0, nil
-	}
-	b.begun.Store(true)
-	if !h.onLoop() {
-		return b.readOffLoop(p)
-	}
-	data, err := h.nextBodyBytes(len(p))
-	return copy(p, data), err
-}
+// ReadBody awaits the whole body. One that is larger than [Config.MaxBodyBytes]
+// gives a [*StatusError] of 413; other errors are as for [Request.Body]. Further
+// calls return the same bytes, or after an error go on from where it was met.
+func (r *Request) ReadBody() ([]byte, error) { return r.handle().WholeBody(false) }
 
-func (b *bodyReader) readOffLoop(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	h, limit := b.handle, len(p)
-	if n, err := h.readArrived(p); n > 0 || err != nil {
-		return n, err
-	}
-	data, err := callOnLoop(h, func() ([]byte, error) {
-		data, err := h.nextBodyBytes(limit)
-		return bytes.Clone(data), err
-	})
-	if errors.Is(err, errLate) || err != nil && !h.isCurrent() {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	return copy(p, data), err
-}
-
-// readArrived reads what came with the head. That needs nothing of the loop, so it works even if the handler blocks.
-func (h *handle) readArrived(p []byte) (int, error) {
-	state := h.state
-	state.readers.Add(1)
-	defer state.readers.Add(-1)
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	switch {
-	case state.current.Load() != h:
-		return 0, http.ErrBodyReadAfterClose
-	case state.contentLength == 0:
-		return 0, io.EOF
-	case state.arrived == nil:
-		return 0, nil
-	case int64(state.arrivedTaken) == state.contentLength:
-		return 0, io.EOF
-	}
-	n := copy(p, state.arrived[state.arrivedTaken:])
-	state.arrivedTaken += n
-	return n, nil
-}
-
-// skipArrived takes the body back from readArrived, and skips what that has read.
-func (r *request) skipArrived(t *scheduler.Task) {
-	r.mu.Lock()
-	taken := r.arrivedTaken
-	r.arrived = nil
-	r.mu.Unlock()
-	if taken > 0 {
-		_, _ = r.transport.nextBodyBytes(t, taken) // they are there, in one piece
-	}
-}
-
-func (h *handle) nextBodyBytes(limit int) ([]byte, error) {
-	state, err := h.beginAwaiting()
-	if errors.Is(err, errLate) {
-		return nil, http.ErrBodyReadAfterClose
-	} else if err != nil {
-		return nil, err
-	}
-	defer state.endAwaiting()
-	return state.nextBodyBytes(state.caller(), limit)
-}
-
-// nextBodyBytes returns from 1 to limit bytes, which it lends until the next call.
-func (r *request) nextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
-	switch {
-	case !r.inHandler:
-		return nil, http.ErrBodyReadAfterClose
-	case r.readingBody:
-		return nil, errBodyBusy
-	case r.arrived != nil:
-		r.skipArrived(t)
-	}
-	r.endSourceLoan()
-	r.readingBody = true
-	data, err := r.transport.nextBodyBytes(t, limit)
-	r.readingBody = false
-	switch {
-	case !r.inHandler:
-		return nil, http.ErrBodyReadAfterClose
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		r.bodyErr = err
-	}
-	return data, err
-}
-
-// body returns the body as a stream.
-func (h *handle) body() io.Reader { return &bodyReader{handle: h} }
+// BorrowBody is ReadBody that makes no garbage. The bytes are borrowed until the handler returns.
+func (r *Request) BorrowBody() ([]byte, error) { return r.handle().WholeBody(true) }

@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/wire/trustedproxy"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/exchange"
 )
 
 // Config describes a server. A zero field takes its default, and the zero
@@ -145,8 +146,8 @@ func (cfg *Config) cluster() cluster.Config {
 	}
 }
 
-func (cfg *Config) http() httpConfig {
-	return httpConfig{
+func (cfg *Config) http() exchange.Config {
+	return exchange.Config{
 		Limits:       http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount},
 		MaxBodyBytes: cfg.MaxBodyBytes, MinBodyRate: cfg.MinBodyRate, Proxies: cfg.proxies,
 		HeaderTimeout: cfg.HeaderTimeout, BodyTimeout: cfg.BodyTimeout, IdleTimeout: cfg.IdleTimeout,

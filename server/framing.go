@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/rota/rota/server/internal/exchange"
 )
 
 var (
@@ -56,7 +58,7 @@ type Delimited struct{ Delimiter string }
 // Split implements [Framing].
 func (d Delimited) Split(data []byte, seen int) (frame []byte, size int, err error) {
 	from := max(seen-len(d.Delimiter)+1, 0)
-	i := bytes.Index(data[from:], bytesOf(d.Delimiter))
+	i := bytes.Index(data[from:], exchange.BytesOf(d.Delimiter))
 	if i < 0 {
 		return nil, 0, nil
 	}
@@ -66,7 +68,7 @@ func (d Delimited) Split(data []byte, seen int) (frame []byte, size int, err err
 // Append implements [Framing]. It refuses a frame that the peer would take for two.
 func (d Delimited) Append(dst, frame []byte) ([]byte, error) {
 	out := append(append(dst, frame...), d.Delimiter...)
-	if bytes.Index(out[len(dst):], bytesOf(d.Delimiter)) < len(frame) {
+	if bytes.Index(out[len(dst):], exchange.BytesOf(d.Delimiter)) < len(frame) {
 		return dst, fmt.Errorf("%w: it holds its delimiter, %q", ErrBadFrame, d.Delimiter)
 	}
 	return out, nil

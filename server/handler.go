@@ -20,11 +20,11 @@ func (f HandlerFunc) Serve(w *Response, r *Request) error { return f(w, r) }
 // ServeContext calls f with ctx as the request's context, which is how middleware passes
 // a value or a deadline on. Derive ctx from [Request.Context].
 func (f HandlerFunc) ServeContext(ctx context.Context, w *Response, r *Request) error {
-	state, err := r.handle().inOwnTask()
+	state, err := r.handle().InOwnTask()
 	if err != nil {
 		return err
 	}
-	return state.task.With(ctx, func() error { return f(w, r) })
+	return state.Task.With(ctx, func() error { return f(w, r) })
 }
 
 // Middleware wraps a handler in another.

@@ -3,6 +3,8 @@ package server
 import (
 	"iter"
 	"slices"
+
+	"github.com/rota/rota/server/internal/exchange"
 )
 
 // Header is the fields of a response, in the order they were added. Names match
@@ -11,13 +13,13 @@ import (
 //
 // That of a [Response] lasts as long as the response does, and any goroutine may use it.
 type Header struct {
-	of  section   // zero unless it is a response's
-	own fieldList // the fields of one that is not
+	of  section         // zero unless it is a response's
+	own exchange.Fields // the fields of one that is not
 }
 
 // section names a response's header or its trailer.
 type section struct {
-	handle  *handle
+	handle  *exchange.Handle
 	trailer bool
 }
 
@@ -35,7 +37,7 @@ func (h *Header) Set(name, value string) {
 		h.own.Set(name, value)
 		return
 	}
-	_ = h.of.edit((*fieldList).Set, name, value) // a mistake is logged
+	_ = h.of.edit((*exchange.Fields).Set, name, value) // a mistake is logged
 }
 
 // Add adds a field, beside any others of that name.
@@ -44,7 +46,7 @@ func (h *Header) Add(name, value string) {
 		h.own.Add(name, value)
 		return
 	}
-	_ = h.of.edit((*fieldList).Add, name, value) // a mistake is logged
+	_ = h.of.edit((*exchange.Fields).Add, name, value) // a mistake is logged
 }
 
 // Del removes every field of that name.
@@ -53,47 +55,47 @@ func (h *Header) Del(name string) {
 		h.own.Del(name)
 		return
 	}
-	_ = h.of.edit(func(l *fieldList, name, _ string) { l.Del(name) }, name, "") // a mistake is logged
+	_ = h.of.edit(func(l *exchange.Fields, name, _ string) { l.Del(name) }, name, "") // a mistake is logged
 }
 
 // All yields each name and value.
 func (h *Header) All() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		fields := h.own.fields
+		fields := h.own.List
 		if h.of.handle != nil { // a copy, as the loop's body may outlast the request
-			fields = ask(h.of.handle, nil, func(r *request) []field { return slices.Clone(h.of.in(r).fields) })
+			fields = exchange.Query(h.of.handle, nil, func(r *exchange.Request) []exchange.Field { return slices.Clone(h.of.in(r).List) })
 		}
 		for _, f := range fields {
-			if !yield(f.name, f.value) {
+			if !yield(f.Name, f.Value) {
 				return
 			}
 		}
 	}
 }
 
-func (s section) in(r *request) *fieldList {
+func (s section) in(r *exchange.Request) *exchange.Fields {
 	if s.trailer {
-		return &r.response.trailer
+		return &r.Response.Trailer
 	}
-	return &r.response.header
+	return &r.Response.Header
 }
 
 func (s section) get(name string) string {
-	if !s.handle.onLoop() {
-		return ask(s.handle, "", func(r *request) string { return s.in(r).Get(name) })
+	if !s.handle.OnLoop() {
+		return exchange.Query(s.handle, "", func(r *exchange.Request) string { return s.in(r).Get(name) })
 	}
-	r, err := s.handle.live()
+	r, err := s.handle.Live()
 	if err != nil {
 		return ""
 	}
 	return s.in(r).Get(name)
 }
 
-func (s section) edit(change func(l *fieldList, name, value string), name, value string) error {
-	if !s.handle.onLoop() {
-		return s.handle.editLater(func() { _ = s.edit(change, name, value) }) // a mistake is logged
+func (s section) edit(change func(l *exchange.Fields, name, value string), name, value string) error {
+	if !s.handle.OnLoop() {
+		return s.handle.EditLater(func() { _ = s.edit(change, name, value) }) // a mistake is logged
 	}
-	r, err := s.handle.inHandler()
+	r, err := s.handle.InHandler()
 	if err == nil {
 		change(s.in(r), name, value)
 	}

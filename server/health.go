@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/server/internal/exchange"
 )
 
 // checkTimeout is for probes that have no timeout of their own.
@@ -64,6 +65,6 @@ func (check healthHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	w.Header().Set("Content-Type", plainText)
+	w.Header().Set("Content-Type", exchange.PlainText)
 	fmt.Fprintln(w, "ok")
 }

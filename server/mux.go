@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/route"
 )
 
@@ -18,7 +19,7 @@ import (
 //
 // Set a Mux up before it serves. Its zero value is ready.
 type Mux struct {
-	table      route.Table[routeHandler]
+	table      route.Table[exchange.RouteHandler]
 	middleware []Middleware
 	chain      HandlerFunc // the middleware around dispatch; nil if there is none
 	serving    atomic.Bool
@@ -54,11 +55,11 @@ func (m *Mux) With(middleware ...Middleware) Group { return Group{mux: m}.With(m
 
 // Serve routes r.
 func (m *Mux) Serve(w *Response, r *Request) error {
-	name, err := tryRead(r.handle(), m.route)
+	name, err := exchange.TryRead(r.handle(), m.route)
 	if err != nil {
 		return err
 	}
-	r.handle().setRouteName(name)
+	r.handle().SetRouteName(name)
 	if m.chain != nil {
 		return m.chain(w, r)
 	}
@@ -68,14 +69,14 @@ func (m *Mux) Serve(w *Response, r *Request) error {
 // rootMux is a Mux as a listener's own handler.
 type rootMux Mux
 
-// serveRequest is [Mux.Serve] without the lock, as no other goroutine can have r yet.
-func (m *rootMux) serveRequest(r *request) error {
-	r.firstRoute = (*Mux)(m).route(r)
-	seam.Open(r.loop).SetRoute(r.task, r.firstRoute)
-	if err := r.awaitReplyTurn(); err != nil {
+// ServeRequest is [Mux.Serve] without the lock, as no other goroutine can have r yet.
+func (m *rootMux) ServeRequest(r *exchange.Request) error {
+	r.RootRoute = (*Mux)(m).route(r)
+	seam.Open(r.Loop).SetRoute(r.Task, r.RootRoute)
+	if err := r.AwaitReplyPermit(); err != nil {
 		return err
 	}
-	serve, h := m.chain, r.handle()
+	serve, h := m.chain, r.Handle()
 	if serve == nil {
 		serve = routedHandler(r)
 	}
@@ -83,11 +84,11 @@ func (m *rootMux) serveRequest(r *request) error {
 }
 
 // route returns the route's name.
-func (m *Mux) route(r *request) *string {
+func (m *Mux) route(r *exchange.Request) *string {
 	if !m.serving.Load() {
 		m.serving.Store(true)
 	}
-	return r.findRoute(&m.table)
+	return r.FindRoute(&m.table)
 }
 
 func (m *Mux) mustNotBeServing() {
@@ -104,33 +105,33 @@ var (
 )
 
 func dispatch(w *Response, r *Request) error {
-	h, err := tryRead(r.handle(), routedHandler)
+	h, err := exchange.TryRead(r.handle(), routedHandler)
 	if err != nil {
 		return err
 	}
 	return h(w, r)
 }
 
-func routedHandler(r *request) HandlerFunc {
-	switch r.outcome {
+func routedHandler(r *exchange.Request) HandlerFunc {
+	switch r.Outcome {
 	case route.Found:
-		return r.match.Handler.(HandlerFunc)
+		return r.Match.Handler.(HandlerFunc)
 	case route.MethodNotAllowed:
-		allow := r.match.Allow
+		allow := r.Match.Allow
 		return func(w *Response, _ *Request) error {
 			w.Header().Set("Allow", allow)
 			return errMethodNotAllowed
 		}
 	case route.Redirect:
-		location := r.match.Location
-		if len(r.rawQuery) > 0 {
-			location += "?" + string(r.rawQuery)
+		location := r.Match.Location
+		if len(r.RawQuery) > 0 {
+			location += "?" + string(r.RawQuery)
 		}
 		return func(w *Response, _ *Request) error { return w.Redirect(http.StatusTemporaryRedirect, location) }
 	case route.Ambiguous:
 		return failWith(errAmbiguousPath)
 	}
-	if string(r.path) == "*" {
+	if string(r.Path) == "*" {
 		return failWith(errNoPath)
 	}
 	return failWith(errNotFound)

@@ -106,4 +106,5 @@ func (ln *NetListener) Addr() net.Addr {
 type unboundAddr struct{ network, name string }
 
 func (a unboundAddr) Network() string { return a.network }
-func (a unboundAddr) String() string  { return a.name }
+
+func (a unboundAddr) String() string { return a.name }

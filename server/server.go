@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,11 @@ import (
 	"github.com/rota/rota/internal/base/logqueue"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/semaphore"
+	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/route"
 )
 
@@ -21,7 +26,7 @@ type Server struct {
 	cfg          Config
 	cluster      *cluster.Cluster
 	neverShed    *route.Table[struct{}]
-	shared       func() *sharedLimits
+	shared       func() *exchange.SharedLimits
 	measured     bool
 	listeners    int
 	netListeners []*NetListener
@@ -38,7 +43,7 @@ func New(cfg Config) *Server {
 	var err error
 	s.cfg, err = cfg.withDefaults()
 	s.problems.Add(err)
-	s.neverShed = exemptRoutes(&s.problems, cfg.NeverShed)
+	s.neverShed = exchange.ExemptRoutes(&s.problems, cfg.NeverShed)
 	s.shared = sync.OnceValue(s.newSharedLimits)
 	return s
 }
@@ -132,3 +137,32 @@ func (s *Server) Wait() error { return s.cluster.Wait() }
 
 // Workers returns those of a started server's workers that are in this process, by ID. It is safe from any goroutine.
 func (s *Server) Workers() []*cluster.Worker { return s.cluster.Workers() }
+
+// minExtraStreams keeps a low limit on connections from crippling HTTP/2.
+const minExtraStreams = 1024
+
+type hook = func(*scheduler.Task, *cluster.Worker) error
+
+// boundingOffload returns an OnStart that first gives its worker the server's pool for Offload, which
+// has as many goroutines as its http.Handlers. onStart may be nil.
+func (s *Server) boundingOffload(onStart hook) hook {
+	var once sync.Once
+	var pool *scheduler.Pool
+	return func(t *scheduler.Task, w *cluster.Worker) error {
+		loop := seam.Open(t.Loop())
+		once.Do(func() { pool = loop.NewBlockingPool(s.shared().Goroutines.Stats().Limit) })
+		loop.SetBlockingPool(pool)
+		if onStart == nil {
+			return nil
+		}
+		return onStart(t, w)
+	}
+}
+
+// newSharedLimits must wait for the start, when the cluster knows its own limit.
+func (s *Server) newSharedLimits() *exchange.SharedLimits {
+	connections := min(seam.Open(s.cluster).MaxConnections(), 1<<29) // so that the sum fits
+	streams := max(connections, minExtraStreams)
+	goroutines, _ := semaphore.New(semaphore.Config{Name: metrics.HandlerGoroutines, Limit: cmp.Or(s.cfg.MaxGoroutines, connections+streams)}) // it is positive
+	return &exchange.SharedLimits{Goroutines: goroutines, MaxExtraStreams: int64(streams)}
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // TCPService is a [TCPHandler] with any type of state.
@@ -60,7 +61,7 @@ type TCPHandler[S any] struct {
 type tcpService[S any] struct {
 	*TCPHandler[S]
 	worker *cluster.Worker
-	spares spares[tcpSession[S]]
+	spares session.Pool[tcpSession[S]]
 }
 
 func (h TCPHandler[S]) opener() (opener, error) {

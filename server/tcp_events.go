@@ -18,7 +18,7 @@ func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
 	e.idles = 0
 	s := (*Conn[S])(e).attach()
 	s.wakeStream()
-	s.receive(p, s)
+	s.Receive(p, s)
 }
 
 func (e *connEvents[S]) OnEnd(*reactor.Conn) {
@@ -29,8 +29,8 @@ func (e *connEvents[S]) OnEnd(*reactor.Conn) {
 
 // OnEnding precedes OnEnd while reading is paused.
 func (e *connEvents[S]) OnEnding() {
-	if e.session != nil && e.session.running {
-		e.session.setDeserted(true)
+	if e.session != nil && e.session.Running {
+		e.session.SetClientGone(true)
 		e.session.wakeStream()
 	}
 }
@@ -39,7 +39,7 @@ func (*connEvents[S]) OnDrain(*reactor.Conn) {}
 
 func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 	c := (*Conn[S])(e)
-	if c.session != nil && c.session.running {
+	if c.session != nil && c.session.Running {
 		c.session.timeOutStream()
 		return // the timeout starts again when the task ends
 	}
@@ -88,15 +88,15 @@ func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 	c.subscriptions.clear()
 	s := c.attach()
 	s.wakeStream()
-	if s.running && err == nil && c.outlivesSocket() {
-		seam.Open(s.loop).Retain(raw)
+	if s.Running && err == nil && c.outlivesSocket() {
+		seam.Open(s.Loop).Retain(raw)
 		return
 	}
 	c.stopped = true
-	if s.cancelTask(c.cause); !s.running {
+	if s.CancelTask(c.cause); !s.Running {
 		// Not at once: the reactor must first see that the connection is retained.
-		s.running = true
-		seam.Open(s.loop.Loop).Pend(seam.Func(func() { s.start(s) }))
+		s.Running = true
+		seam.Open(s.Loop.Loop).Pend(seam.Func(func() { s.Start(s) }))
 	}
 }
 
@@ -110,18 +110,18 @@ func joinCauses(first, then error) error {
 
 func (c *Conn[S]) attach() *tcpSession[S] {
 	if c.session == nil {
-		if c.session = c.service.spares.get(); c.session == nil {
+		if c.session = c.service.spares.Get(); c.session == nil {
 			c.session = new(tcpSession[S])
-			c.session.setUp(c.raw.Loop(), &c.session.connLink)
+			c.session.Init(c.raw.Loop(), &c.session.Connection)
 		}
-		c.session.owner, c.session.conn = c, c.raw
+		c.session.owner, c.session.Conn = c, c.raw
 	}
 	return c.session
 }
 
 func (c *Conn[S]) work() {
-	if s := c.attach(); !s.running {
-		s.start(s)
+	if s := c.attach(); !s.Running {
+		s.Start(s)
 	}
 }
 
@@ -141,21 +141,21 @@ func (c *Conn[S]) over() bool {
 
 func (c *Conn[S]) stop() {
 	if c.closed && !c.stopped {
-		c.session.cancelTask(c.cause) // OnClose has passed, and spared it
+		c.session.CancelTask(c.cause) // OnClose has passed, and spared it
 	}
 	c.stopped = true
 	c.subscriptions.clear()
 }
 
-// isAftermath reports whether err only says that the connection had already ended.
-func (c *Conn[S]) isAftermath(err error) bool {
+// followsClose reports whether err only says that the connection had already ended.
+func (c *Conn[S]) followsClose(err error) bool {
 	return c.over() && (errors.Is(err, reactor.ErrClosed) || errors.Is(err, context.Canceled))
 }
 
 // windingDown reports whether a stop is waiting for this connection to fall quiet.
 func (c *Conn[S]) windingDown() bool {
 	return seam.Open(c.service.worker).Warned(c.raw) && c.service.Draining == nil &&
-		(c.session == nil || c.session.input.Len() == 0)
+		(c.session == nil || c.session.Input.Len() == 0)
 }
 
 func (c *Conn[S]) awaitInput() {

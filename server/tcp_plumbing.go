@@ -39,7 +39,7 @@ func (e *connEvents[S]) unhandled() []byte {
 	if e.session == nil {
 		return nil
 	}
-	return e.session.input.Bytes()
+	return e.session.Input.Bytes()
 }
 
 func (e *connEvents[S]) unsubscribeAll() { e.subscriptions.clear() }

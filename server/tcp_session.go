@@ -14,11 +14,12 @@ import (
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // tcpSession runs a connection's handler for as long as there are events for it.
 type tcpSession[S any] struct {
-	connLink
+	session.Connection
 	owner    *Conn[S]
 	seen     int            // bytes of the input that hold no whole frame
 	expected int            // the size of the frame that they begin, or 0 if that is unknown
@@ -31,16 +32,16 @@ type tcpSession[S any] struct {
 // Run is the task.
 func (s *tcpSession[S]) Run() {
 	c := s.owner
-	c.task.Store(s.task)
+	c.task.Store(s.Task)
 	if c.closed {
 		if c.closeHandled, c.stopped = true, true; c.service.Close != nil {
 			c.service.Close(c, c.cause)
 		}
 		return
 	}
-	if err := s.handleEvents(); err != nil && !c.isAftermath(err) {
+	if err := s.handleEvents(); err != nil && !c.followsClose(err) {
 		if c.fail(err); c.service.Close == nil {
-			logFailure(context.Background(), s.loop.Logger(), c.RemoteAddr(), err)
+			session.LogFailure(context.Background(), s.Loop.Logger(), c.RemoteAddr(), err)
 		}
 	}
 }
@@ -61,7 +62,7 @@ func (s *tcpSession[S]) handleEvents() error {
 	if c.idle {
 		c.idle, c.idles = false, c.idles+1
 		if err := h.Idle(c, time.Duration(c.idles)*h.IdleTimeout); err != nil {
-			seam.Open(s.loop).Dismiss(c.raw) // a silent peer will not answer a FIN either
+			seam.Open(s.Loop).Dismiss(c.raw) // a silent peer will not answer a FIN either
 			return err
 		}
 	}
@@ -69,10 +70,10 @@ func (s *tcpSession[S]) handleEvents() error {
 		return err
 	}
 	switch c.endHandled = true; {
-	case s.input.Len() > 0:
+	case s.Input.Len() > 0:
 		return io.ErrUnexpectedEOF
 	case h.End != nil:
-		s.setDeserted(false) // End is for peers that stay after their FIN
+		s.SetClientGone(false) // End is for peers that stay after their FIN
 		return h.End(c)
 	default:
 		c.Close()
@@ -85,7 +86,7 @@ func (s *tcpSession[S]) awaitBacklog() error {
 	if !budget.Backlogged() {
 		return nil
 	}
-	return awaitMemory(s.task, func() bool { return !budget.Backlogged() })
+	return session.AwaitMemory(s.Task, func() bool { return !budget.Backlogged() })
 }
 
 func (s *tcpSession[S]) open() error {
@@ -98,15 +99,15 @@ func (s *tcpSession[S]) open() error {
 }
 
 func (s *tcpSession[S]) handleFrames() error {
-	for s.input.Len() > s.seen {
+	for s.Input.Len() > s.seen {
 		// After CloseWrite there is no room to wait for, and frames still arrive.
-		if err := s.pace(); s.owner.over() || err != nil && !errors.Is(err, reactor.ErrClosed) {
+		if err := s.Pace(); s.owner.over() || err != nil && !errors.Is(err, reactor.ErrClosed) {
 			return err
 		}
 		if err := s.awaitBacklog(); err != nil || s.owner.over() {
 			return err
 		}
-		frame, whole, err := s.takeFrame(s.task)
+		frame, whole, err := s.takeFrame(s.Task)
 		if whole {
 			err = s.owner.service.Frame(s.owner, frame)
 			s.endFrame()
@@ -118,26 +119,26 @@ func (s *tcpSession[S]) handleFrames() error {
 	return nil
 }
 
-// takeFrame lends the next frame until endFrame. Finding part of a large one, it awaits the turn to read on.
+// takeFrame lends the next frame until endFrame. Finding part of a large one, it awaits the permit to read on.
 func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, err error) {
-	if isLarge(s.kept, 0) {
-		if err := s.awaitFrameTurn(t, s.owner.service.MaxFrame); err != nil {
+	if session.IsLarge(s.kept, 0) {
+		if err := s.awaitFramePermit(t, s.owner.service.MaxFrame); err != nil {
 			return nil, false, err
 		}
 	}
-	input := s.input.Bytes()
+	input := s.Input.Bytes()
 	frame, size, err := s.split(input)
 	if size > 0 {
-		if seam.Open(s.loop.Loop).Debug() {
+		if seam.Open(s.Loop.Loop).Debug() {
 			s.borrowed = input[:size]
 		}
-		s.input.Skip(size)
+		s.Input.Skip(size)
 		return frame[:len(frame):len(frame)], true, nil
 	}
-	if err == nil && isLarge(s.seen, s.expected) {
+	if err == nil && session.IsLarge(s.seen, s.expected) {
 		size = s.messageSize(input)
-		s.input.Recycle()
-		err = s.awaitFrameTurn(t, size)
+		s.Input.Recycle()
+		err = s.awaitFramePermit(t, size)
 	}
 	return nil, false, err
 }
@@ -157,20 +158,20 @@ func (s *tcpSession[S]) messageSize(input []byte) int {
 	return cmp.Or(s.expected, h.MaxFrame)
 }
 
-// awaitFrameTurn waits for as long as it takes, as a frame can be refused only by closing its connection.
-func (s *tcpSession[S]) awaitFrameTurn(t *scheduler.Task, size int) error {
-	for conn := s.conn; s.conn == conn; { // a stream's task can outlive its link
-		err := s.awaitTurn(t, 2*min(size, math.MaxInt/2)) // a buffer has up to twice the room of what is in it
-		if !errors.Is(err, errNoTurn) || t.Err() != nil {
+// awaitFramePermit waits for as long as it takes, as a frame can be refused only by closing its connection.
+func (s *tcpSession[S]) awaitFramePermit(t *scheduler.Task, size int) error {
+	for conn := s.Conn; s.Conn == conn; { // a stream's task can outlive its session
+		err := s.AwaitPermit(t, 2*min(size, math.MaxInt/2)) // a buffer has up to twice the room of what is in it
+		if !errors.Is(err, session.ErrPermitTimeout) || t.Err() != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// keep counts the memory of a message that spans frames, which takes one turn for all of them. Zero ends it.
+// keep counts the memory of a message that spans frames, which takes one permit for all of them. Zero ends it.
 func (s *tcpSession[S]) keep(bytes int) {
-	s.hold(bytes - s.kept)
+	s.Hold(bytes - s.kept)
 	s.kept = bytes
 }
 
@@ -179,9 +180,9 @@ func (s *tcpSession[S]) endFrame() {
 		buffer.Poison(s.borrowed)
 		s.borrowed = nil
 	}
-	s.input.Recycle()
+	s.Input.Recycle()
 	if s.kept == 0 {
-		s.endMessage()
+		s.EndMessage()
 	}
 }
 
@@ -211,21 +212,21 @@ func (s *tcpSession[S]) split(data []byte) (frame []byte, size int, err error) {
 func (s *tcpSession[S]) Ended(crash error) {
 	c := s.owner
 	c.task.Store(nil)
-	if s.running = false; crash != nil {
-		logFailure(context.Background(), s.loop.Logger(), c.RemoteAddr(), crash)
+	if s.Running = false; crash != nil {
+		session.LogFailure(context.Background(), s.Loop.Logger(), c.RemoteAddr(), crash)
 		c.fail(crash)
 	}
 	switch {
 	case c.closed && !c.closeHandled:
-		s.start(s) // a new task, which is not cancelled
-	case s.input.Len()+s.kept > 0 && !c.over():
-		s.wantInput()
+		s.Start(s) // a new task, which is not cancelled
+	case s.Input.Len()+s.kept > 0 && !c.over():
+		s.WantInput()
 		c.awaitInput()
 	default:
-		s.detach()
-		seam.Open(s.loop).Release(c.raw)
+		s.Detach()
+		seam.Open(s.Loop).Release(c.raw)
 		s.owner, s.seen, s.kept, s.borrowed, c.session = nil, 0, 0, nil, nil
-		c.service.spares.put(s)
+		c.service.spares.Put(s)
 		c.awaitInput()
 	}
 }

@@ -34,7 +34,7 @@ func (c *Conn[S]) Stream() backpressure.Duplex[[]byte] {
 	s := c.session
 	if s.stream == nil {
 		s.stream = &connStream[S]{conn: c, session: s}
-		seam.Open(s.loop).Streamed(c.raw, true)
+		seam.Open(s.Loop).Streamed(c.raw, true)
 	}
 	return s.stream
 }
@@ -58,8 +58,8 @@ func (s *tcpSession[S]) wakeStream() {
 func (s *tcpSession[S]) timeOutStream() {
 	switch st := s.stream; {
 	case st == nil || !st.mayIdle():
-	case s.conn.Buffered() > 0 || st.wasSending: // the write timeout watches that
-		st.wasSending = s.conn.Buffered() > 0
+	case s.Conn.Buffered() > 0 || st.wasSending: // the write timeout watches that
+		st.wasSending = s.Conn.Buffered() > 0
 		st.restartIdle()
 	case st.finished:
 		s.owner.Abort(reactor.ErrReadTimeout) // there is no Next to fail
@@ -80,12 +80,12 @@ func (s *tcpSession[S]) endOpening() {
 	}
 	s.wakeStream()
 	if s.stream.lent {
-		s.input.Abandon() // another task may still be using the frame
+		s.Input.Abandon() // another task may still be using the frame
 		s.borrowed = nil
-		s.endMessage()
+		s.EndMessage()
 	}
 	s.stream.session, s.stream = nil, nil
-	seam.Open(s.loop).Streamed(s.conn, false)
+	seam.Open(s.Loop).Streamed(s.Conn, false)
 }
 
 func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
@@ -99,12 +99,12 @@ func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
 			return nil, errStreamOver
 		case c.over():
 			return nil, cmp.Or(t.Err(), c.cause, reactor.ErrClosed)
-		case s.input.Len() > s.seen:
+		case s.Input.Len() > s.seen:
 			frame, whole, err := s.takeFrame(t)
 			if st.lent = whole; whole || err != nil {
 				return frame, err
 			}
-		case c.ended && s.input.Len() > 0:
+		case c.ended && s.Input.Len() > 0:
 			return nil, io.ErrUnexpectedEOF
 		case c.ended:
 			st.finished = true
@@ -131,11 +131,11 @@ func (st *connStream[S]) endLoan() {
 
 func (st *connStream[S]) awaitInput(t *scheduler.Task) error {
 	s, c := st.session, st.conn
-	s.wantInput()
+	s.WantInput()
 	st.restartIdle()
 	st.timedOut = false
 	err := st.arrivals.Until(t, func() bool {
-		return st.session == nil || st.timedOut || c.ended || c.over() || s.input.Len() > s.seen
+		return st.session == nil || st.timedOut || c.ended || c.over() || s.Input.Len() > s.seen
 	})
 	if err == nil && st.timedOut {
 		return reactor.ErrReadTimeout

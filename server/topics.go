@@ -1,7 +1,7 @@
 package server
 
-// One lock covers who listens where, and the couriers' queues. The members of an
-// audience, and everything that writes to them, belong to that audience's loop.
+// One lock covers who listens where, and the fanouts' queues. The members of a
+// localTopic, and everything that writes to them, belong to its loop.
 
 import (
 	"bytes"
@@ -49,21 +49,21 @@ type TopicsConfig struct {
 // Topics sends messages to the connections that subscribe to a name, on whichever worker and in
 // whichever process they are. A topic exists only while it has a subscriber. Topics is safe from any goroutine.
 type Topics struct {
-	cfg       TopicsConfig
-	mu        sync.Mutex
-	audiences map[string][]*audience
-	couriers  map[*scheduler.Loop]*courier
-	published uint64
-	lodging   bool // see lodge
+	cfg         TopicsConfig
+	mu          sync.Mutex
+	localTopics map[string][]*localTopic
+	fanouts     map[*scheduler.Loop]*workerFanout
+	published   uint64
+	registered  bool // see register
 
 	// The bytes on their way to other processes. Counts have a bound of their own, so a backlog does not refuse them.
 	relayed, counting atomic.Int64
 }
 
-// audience is a topic's subscribers on one loop.
-type audience struct {
+// localTopic is a topic's subscribers on one loop.
+type localTopic struct {
 	topic   string
-	courier *courier
+	fanout  *workerFanout
 	size    int
 	members list.List[*subscription]
 }
@@ -77,7 +77,7 @@ func NewTopics(cfg TopicsConfig) (*Topics, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	t := &Topics{cfg: cfg, audiences: map[string][]*audience{}, couriers: map[*scheduler.Loop]*courier{}}
+	t := &Topics{cfg: cfg, localTopics: map[string][]*localTopic{}, fanouts: map[*scheduler.Loop]*workerFanout{}}
 	if primary.IsWorker() && !process.Self.Bus.Register(t.channel(), t.receive) {
 		return nil, fmt.Errorf("two Topics have the Name %q: in process mode each needs its own", cfg.Name)
 	}
@@ -94,7 +94,7 @@ func (t *Topics) Publish(topic string, message []byte) error {
 	message = bytes.Clone(message)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if slices.ContainsFunc(t.audiences[topic], func(a *audience) bool { return a.courier.queued >= t.cfg.MaxQueued }) {
+	if slices.ContainsFunc(t.localTopics[topic], func(a *localTopic) bool { return a.fanout.queued >= t.cfg.MaxQueued }) {
 		return t.errBehind()
 	}
 	t.enqueue(topic, message, func() {})
@@ -105,39 +105,39 @@ func (t *Topics) errBehind() error {
 	return fmt.Errorf("%w: a worker has %d bytes of messages to deliver", scheduler.ErrQueueFull, t.cfg.MaxQueued)
 }
 
-// enqueue needs the lock. Each courier calls taken, when it takes the message up or has nobody left for it.
+// enqueue needs the lock. Each fanout calls taken, when it takes the message up or has nobody left for it.
 func (t *Topics) enqueue(topic string, message []byte, taken func()) {
 	t.published++
 	published := newPublication(message)
-	for _, a := range t.audiences[topic] {
-		a.courier.enqueue(parcel{a, published, t.published, taken})
+	for _, a := range t.localTopics[topic] {
+		a.fanout.enqueue(queuedMessage{a, published, t.published, taken})
 	}
 }
 
 func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscription {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := t.couriers[loop]
+	c := t.fanouts[loop]
 	if c == nil {
-		c = newCourier(t, loop)
-		t.couriers[loop] = c
-		t.lodge()
+		c = newWorkerFanout(t, loop)
+		t.fanouts[loop] = c
+		t.register()
 	}
-	i := slices.IndexFunc(t.audiences[topic], func(a *audience) bool { return a.courier == c })
+	i := slices.IndexFunc(t.localTopics[topic], func(a *localTopic) bool { return a.fanout == c })
 	if i < 0 {
-		i = len(t.audiences[topic])
-		t.audiences[topic] = append(t.audiences[topic], &audience{topic: topic, courier: c})
-		c.audiences++
+		i = len(t.localTopics[topic])
+		t.localTopics[topic] = append(t.localTopics[topic], &localTopic{topic: topic, fanout: c})
+		c.topicCount++
 	}
-	s := &subscription{audience: t.audiences[topic][i], to: to, after: t.published}
+	s := &subscription{local: t.localTopics[topic][i], to: to, after: t.published}
 	s.node.Value = s
-	s.audience.members.PushBack(&s.node)
-	s.audience.size++
+	s.local.members.PushBack(&s.node)
+	s.local.size++
 	return s
 }
 
 func (s *subscription) leave() {
-	a, c := s.audience, s.audience.courier
+	a, c := s.local, s.local.fanout
 	t := c.topics
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -145,12 +145,12 @@ func (s *subscription) leave() {
 	if a.size--; a.size > 0 {
 		return
 	}
-	if t.audiences[a.topic] = slices.DeleteFunc(t.audiences[a.topic], func(other *audience) bool { return other == a }); len(t.audiences[a.topic]) == 0 {
-		delete(t.audiences, a.topic)
+	if t.localTopics[a.topic] = slices.DeleteFunc(t.localTopics[a.topic], func(other *localTopic) bool { return other == a }); len(t.localTopics[a.topic]) == 0 {
+		delete(t.localTopics, a.topic)
 	}
-	if c.audiences--; c.audiences == 0 {
-		delete(t.couriers, c.loop)
-		c.dropParcels()
-		t.lodge()
+	if c.topicCount--; c.topicCount == 0 {
+		delete(t.fanouts, c.loop)
+		c.dropQueue()
+		t.register()
 	}
 }

@@ -1,8 +1,8 @@
 package server
 
-// Footprint returns how many topics and couriers t keeps.
+// Footprint returns how many topics and fanouts t keeps.
 func (t *Topics) Footprint() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.audiences) + len(t.couriers)
+	return len(t.localTopics) + len(t.fanouts)
 }

@@ -16,32 +16,32 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// censusTimeout bounds the wait for a process that is frozen. One that is only busy answers apart from its loop.
-const censusTimeout = 10 * time.Second
+// countTimeout bounds the wait for a process that is frozen. One that is only busy answers apart from its loop.
+const countTimeout = 10 * time.Second
 
-var errCensusTimeout = fmt.Errorf("a worker process did not count its subscribers: %w", context.DeadlineExceeded)
+var errCountTimeout = fmt.Errorf("a worker process did not count its subscribers: %w", context.DeadlineExceeded)
 
 func (t *Topics) channel() string { return fmt.Sprintf("topics/%q", t.cfg.Name) }
 
-// lodge needs the lock. It has letters reach the subscribers of a second server in the primary. Unlike a worker, a
+// register needs the lock. It has messages reach the subscribers of a second server in the primary. Unlike a worker, a
 // primary is not known for one when its Topics are made, and any other process must be free to repeat and drop them.
-func (t *Topics) lodge() {
-	switch wanted := len(t.couriers) > 0; {
-	case wanted && !t.lodging:
-		t.lodging = process.Self.Bus.Register(t.channel(), t.receive) // in a worker it is there already
-	case !wanted && t.lodging:
+func (t *Topics) register() {
+	switch wanted := len(t.fanouts) > 0; {
+	case wanted && !t.registered:
+		t.registered = process.Self.Bus.Register(t.channel(), t.receive) // in a worker it is there already
+	case !wanted && t.registered:
 		process.Self.Bus.Unregister(t.channel())
-		t.lodging = false
+		t.registered = false
 	}
 }
 
-// relay asks for a count unless quiet. A letter's body is the topic's length, the topic and the message.
+// relay asks for a count unless quiet. A message's body is the topic's length, the topic and the message.
 func (t *Topics) relay(uplink bus.Handler, topic string, message []byte, quiet bool, done func(bus.Reply)) error {
 	body := append(append(binary.AppendUvarint(nil, uint64(len(topic))), topic...), message...)
 	if len(body) > bus.MaxBody {
 		return fmt.Errorf("%w: between processes the limit is %d bytes", ErrFrameTooLarge, bus.MaxBody)
 	}
-	cost, pending := int64(len(body)+parcelCost), &t.counting
+	cost, pending := int64(len(body)+messageCost), &t.counting
 	if quiet {
 		pending = &t.relayed
 	}
@@ -56,15 +56,15 @@ func (t *Topics) relay(uplink bus.Handler, topic string, message []byte, quiet b
 	return nil
 }
 
-// receive answers once every courier has the message in hand, so the publisher's bound is also their queues'.
-func (t *Topics) receive(letter bus.Message, done func(bus.Reply)) {
-	length, size := binary.Uvarint(letter.Body)
-	if size <= 0 || length > uint64(len(letter.Body)-size) {
-		done(bus.Reply{Problem: "a malformed letter"})
+// receive answers once every fanout has the message in hand, so the publisher's bound is also their queues'.
+func (t *Topics) receive(relayed bus.Message, done func(bus.Reply)) {
+	length, size := binary.Uvarint(relayed.Body)
+	if size <= 0 || length > uint64(len(relayed.Body)-size) {
+		done(bus.Reply{Problem: "a malformed message"})
 		return
 	}
-	topic, message := string(letter.Body[size:][:length]), letter.Body[size:][length:]
-	if !letter.Quiet {
+	topic, message := string(relayed.Body[size:][:length]), relayed.Body[size:][length:]
+	if !relayed.Quiet {
 		done(bus.Reply{Body: binary.AppendUvarint(nil, uint64(t.subscribersHere(topic)))})
 		return
 	}
@@ -76,7 +76,7 @@ func (t *Topics) receive(letter bus.Message, done func(bus.Reply)) {
 			done(bus.Reply{})
 		}
 	}
-	left.Store(int64(len(t.audiences[topic])) + 1)
+	left.Store(int64(len(t.localTopics[topic])) + 1)
 	t.enqueue(topic, message, taken)
 	taken()
 }
@@ -84,7 +84,7 @@ func (t *Topics) receive(letter bus.Message, done func(bus.Reply)) {
 func (t *Topics) subscribersHere(topic string) (n int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, a := range t.audiences[topic] {
+	for _, a := range t.localTopics[topic] {
 		n += a.size
 	}
 	return n
@@ -119,7 +119,7 @@ func (t *Topics) Subscribers(task *scheduler.Task, topic string) (int, error) {
 	if err := t.count(topic, func(n int) { seam.Open(loop).Deliver(seam.Func(func() { settle(n, nil) })) }); err != nil {
 		return 0, err
 	}
-	defer loop.SetTimeout(censusTimeout, func() { settle(0, errCensusTimeout) }).Stop()
+	defer loop.SetTimeout(countTimeout, func() { settle(0, errCountTimeout) }).Stop()
 	return counted.Await(task)
 }
 
@@ -132,8 +132,8 @@ func (t *Topics) SubscribersBlocking(ctx context.Context, topic string) (int, er
 	select {
 	case n := <-counted:
 		return n, nil
-	case <-time.After(censusTimeout):
-		return 0, errCensusTimeout
+	case <-time.After(countTimeout):
+		return 0, errCountTimeout
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
 	}

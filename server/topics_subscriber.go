@@ -8,11 +8,12 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/exchange"
 )
 
 var errSubscribeOffLoop = errors.New("server: only a connection's own loop can subscribe it: call Subscribe in its handler, or through Loop.Post")
 
-// subscriber is a connection, as a courier sees it.
+// subscriber is a connection, as a fanout sees it.
 type subscriber interface {
 	// deliver queues a message without awaiting.
 	deliver(message publication) error
@@ -21,17 +22,17 @@ type subscriber interface {
 }
 
 type subscription struct {
-	node     list.Node[*subscription]
-	audience *audience
-	to       subscriber
-	after    uint64 // the last message that was published before it
+	node  list.Node[*subscription]
+	local *localTopic
+	to    subscriber
+	after uint64 // the last message that was published before it
 }
 
 // subscriptions is those of one connection.
 type subscriptions []*subscription
 
 func (all subscriptions) index(topics *Topics, topic string) int {
-	return slices.IndexFunc(all, func(s *subscription) bool { return s.audience.courier.topics == topics && s.audience.topic == topic })
+	return slices.IndexFunc(all, func(s *subscription) bool { return s.local.fanout.topics == topics && s.local.topic == topic })
 }
 
 func (all *subscriptions) add(topics *Topics, topic string, loop *scheduler.Loop, to subscriber) error {
@@ -94,61 +95,62 @@ func (s *connSubscriber[S]) deliver(message publication) error {
 	return err
 }
 
-func (s *connSubscriber[S]) backlog() int      { return s.raw.Buffered() }
+func (s *connSubscriber[S]) backlog() int { return s.raw.Buffered() }
+
 func (s *connSubscriber[S]) abort(cause error) { (*Conn[S])(s).Abort(cause) }
 
 // Subscribe has each message that is published to topic sent as an event's data, until Unsubscribe
 // or the handler's return; see [EventStream.Wait]. A second subscription to one topic does nothing.
 func (s *EventStream) Subscribe(topics *Topics, topic string) error {
 	h := s.handle
-	if !h.onLoop() {
-		return doOnLoop(h, func() error { return s.Subscribe(topics, topic) })
+	if !h.OnLoop() {
+		return exchange.DoOnLoop(h, func() error { return s.Subscribe(topics, topic) })
 	}
-	r, err := h.inHandler()
+	r, err := h.InHandler()
 	if err != nil {
 		return err
 	}
-	if r.response.concluded {
-		return errTimedOut
+	if r.Response.FinishedEarly {
+		return exchange.ErrTimedOut
 	}
-	return s.subscriptions.add(topics, topic, r.loop, (*eventSubscriber)(s))
+	return s.subscriptions.add(topics, topic, r.Loop, (*eventSubscriber)(s))
 }
 
 // Unsubscribe ends a subscription, if there is one.
 func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
-	if h := s.handle; h.isCurrent() {
-		h.edit(func(*request) { s.subscriptions.remove(topics, topic) })
+	if h := s.handle; h.IsCurrent() {
+		h.Edit(func(*exchange.Request) { s.subscriptions.remove(topics, topic) })
 	}
 }
 
 type eventSubscriber EventStream
 
 func (s *eventSubscriber) deliver(message publication) error {
-	if message.isShared() && !s.sending && s.response.sendErr == nil {
+	if message.isShared() && !s.sending && s.response.SendErr == nil {
 		return s.deliverShared(message)
 	}
 	held := len(s.deferred)
 	s.deferred = Event{Data: string(message.data)}.append(s.deferred)
-	s.response.request.transport.hold(len(s.deferred) - held)
+	s.response.Request.Transport.Hold(len(s.deferred) - held)
 	return (*EventStream)(s).sendDeferred()
 }
 
 func (s *eventSubscriber) deliverShared(message publication) error {
 	w := s.response
-	event, err := message.framed(eventFraming{w.request.transport.chunked()}, nil)
+	event, err := message.framed(eventFraming{w.Request.Transport.Chunked()}, nil)
 	if err != nil {
 		return err
 	}
 	s.heartbeat.Reset(heartbeatPeriod)
-	w.written += int64(len(event.Bytes()))
-	return w.noteSend(w.request.transport.sendShared(event))
+	w.Written += int64(len(event.Bytes()))
+	return w.NoteSend(w.Request.Transport.SendShared(event))
 }
 
 func (s *eventSubscriber) backlog() int {
-	return s.response.request.transport.backlog() + len(s.deferred)
+	return s.response.Request.Transport.Backlog() + len(s.deferred)
 }
 
 func (s *eventSubscriber) abort(cause error) {
 	s.subscriptions.clear()
-	s.response.request.transport.abort(s.response.noteSend(cause))
+	s.response.Request.Transport.Abort(s.response.NoteSend(cause))
 }

@@ -1,0 +1,93 @@
+package exchange
+
+import (
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/rota/rota/internal/wire/http1"
+)
+
+// Fields is the fields behind a server.Header.
+type Fields struct {
+	List []Field
+	err  error
+}
+
+// Field is one line of a header or a trailer.
+type Field struct{ Name, Value string }
+
+// Get returns the first value of the named field, or "".
+func (h *Fields) Get(name string) string {
+	for _, f := range h.List {
+		if f.Is(name) {
+			return f.Value
+		}
+	}
+	return ""
+}
+
+// Set replaces every field of that name.
+func (h *Fields) Set(name, value string) {
+	h.Del(name)
+	h.Add(name, value)
+}
+
+// Add adds a field, beside any others of that name.
+func (h *Fields) Add(name, value string) {
+	if name = strings.Trim(name, " "); !http1.ValidName(name) {
+		h.err = fmt.Errorf("server: %q is not a valid header name", name)
+		return
+	}
+	h.List = append(h.List, Field{Name: name, Value: value})
+}
+
+// Del removes every field of that name.
+func (h *Fields) Del(name string) {
+	name = strings.Trim(name, " ")
+	h.List = slices.DeleteFunc(h.List, func(f Field) bool { return f.Is(name) })
+}
+
+// HTTPHeader returns a copy in net/http's form.
+func (h *Fields) HTTPHeader() http.Header {
+	all := make(http.Header)
+	for _, f := range h.List {
+		all.Add(f.Name, f.Value)
+	}
+	return all
+}
+
+func (h *Fields) reset() {
+	if len(h.List) > 0 {
+		clear(h.List)
+		h.List = h.List[:0]
+	}
+	h.err = nil
+}
+
+// Is reports whether f has this name, in any letter case.
+func (f Field) Is(name string) bool {
+	return len(f.Name) == len(name) && strings.EqualFold(f.Name, name)
+}
+
+// Tokens yields the items of a field's comma-separated value.
+func Tokens(list string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+}
+
+// HasToken reports whether a comma-separated value has token, in any letter case.
+func HasToken(list, token string) bool {
+	for item := range Tokens(list) {
+		if strings.EqualFold(item, token) {
+			return true
+		}
+	}
+	return false
+}
+
+// IsFraming reports whether f is one that only the transport may set.
+func (f Field) IsFraming() bool {
+	return f.Is("Content-Length") || f.Is("Transfer-Encoding") || f.Is("Connection")
+}

@@ -1,0 +1,30 @@
+package exchange
+
+import "github.com/rota/rota/internal/base/seam"
+
+// BeginMeasuring mostly spares itself the clock: there is a reading from the last request's end, or of the poll.
+func (r *Request) BeginMeasuring() {
+	if s := r.Service; s.Requests != nil {
+		phases := seam.Open(s.Worker.Loop().Loop)
+		phases.SetTimeline(r.Task, &r.Timeline)
+		r.Timeline.Begin(s.Requests, phases.Meter(), phases.Recently())
+	}
+}
+
+// EndMeasuring records the request in the metrics, if it is measured.
+func (r *Request) EndMeasuring(status int) {
+	if r.Timeline.Open() {
+		r.Timeline.End(r.Pattern(), status, seam.Open(r.Service.Worker.Loop().Loop).Clock())
+	}
+}
+
+// Finish completes the response with the handler's result, and records it. If it is not whole, the transport must show that.
+func (w *Response) Finish(result error) (whole bool) {
+	if !w.Request.Timeline.Open() {
+		return w.complete(result)
+	}
+	status := w.StatusFor(result)
+	whole = w.complete(result)
+	w.Request.EndMeasuring(status)
+	return whole
+}

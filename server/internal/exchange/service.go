@@ -1,0 +1,61 @@
+package exchange
+
+import (
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/internal/wire/http1"
+	"github.com/rota/rota/internal/wire/trustedproxy"
+	"github.com/rota/rota/semaphore"
+)
+
+// Service is one HTTP listener on one worker: what its requests share, whichever transport carries them.
+type Service struct {
+	Cfg      Config
+	Worker   *cluster.Worker
+	Handler  Handler
+	Std      StdRunner
+	Shedder  *Shedder
+	Requests *metrics.RequestMeter // nil without metrics
+	Shared   func() *SharedLimits
+}
+
+// Config is the part of server.Config that bounds requests, with its defaults.
+type Config struct {
+	http1.Limits
+	MaxBodyBytes, MinBodyRate               int
+	HeaderTimeout, BodyTimeout, IdleTimeout time.Duration
+	Proxies                                 trustedproxy.Proxies
+}
+
+// Handler is a listener's handler. It must call [Request.AwaitReplyPermit] before the user's code.
+type Handler interface{ ServeRequest(r *Request) error }
+
+// StdRunner serves a request with an http.Handler, and awaits its return.
+type StdRunner interface {
+	ServeStd(r *Request, h http.Handler) error
+}
+
+// Serve runs the handler in r's task, unless the request is shed.
+func (s *Service) Serve(r *Request) error {
+	if string(r.Path) == "*" && string(r.Method) == http.MethodOptions {
+		return nil // OPTIONS * asks only whether a server is there
+	}
+	if s.Shedder.sheds(r) {
+		return AsError(ReplyOverloaded)
+	}
+	return s.Handler.ServeRequest(r)
+}
+
+// SharedLimits bounds the requests of all listeners and workers together.
+type SharedLimits struct {
+	replySizes replySizes
+	Goroutines *semaphore.Semaphore // of http.Handlers
+	// ExtraStreams counts each HTTP/2 connection's streams but one, so that a few
+	// connections cannot take the room that the limit on connections leaves the others.
+	ExtraStreams    atomic.Int64
+	MaxExtraStreams int64
+}

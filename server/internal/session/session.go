@@ -1,0 +1,95 @@
+// Package session joins a connection or a stream to the task that handles its input. It bounds that
+// input, and counts what a message holds against the memory budget. HTTP and TCP handlers share it.
+package session
+
+import (
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
+)
+
+const (
+	// ReadAhead is how much is read while a handler awaits. Reading on at all is
+	// what lets it hear that its client has left.
+	ReadAhead = 64 << 10
+	// messagesPerTurn bounds the requests or frames that one connection gets served while others wait.
+	messagesPerTurn = 128
+	// maxSpareSessions bounds a service's spare sessions.
+	maxSpareSessions = 128
+)
+
+// Flow is what carries a session's bytes: a connection, or one stream of one.
+type Flow interface {
+	budget.Holder
+	budget.Staller
+	PauseInput()
+	ResumeInput()
+	// Full reports whether output has to wait for the peer.
+	Full() bool
+	Closing() bool
+}
+
+// Session joins a flow's events to the task that handles its input. It bounds
+// the input that is buffered, and counts its memory against the budget.
+type Session struct {
+	Loop    *reactor.Loop
+	Input   buffer.Input
+	Task    *scheduler.Task
+	Running bool // the task has started, and not ended
+	Paused  bool
+	uses    uint32 // how often it was reset
+	served  int    // messages since the task last yielded
+	flow    Flow
+	memAccount
+}
+
+// Init must precede any other call.
+func (s *Session) Init(loop *reactor.Loop, f Flow) {
+	s.Loop, s.flow, s.Task = loop, f, new(scheduler.Task)
+}
+
+// Start runs body as the session's task, which must not be running.
+func (s *Session) Start(body seam.TaskBody) {
+	s.Running, s.served = true, 0
+	phases := seam.Open(s.Loop.Loop)
+	s.Task = phases.Reusable(s.Task)
+	phases.Start(s.Task, body)
+}
+
+// Receive keeps p for the task, and starts that unless it is running.
+func (s *Session) Receive(p []byte, body seam.TaskBody) {
+	s.Input.Add(p)
+	s.Progress(len(p))
+	s.AwaitsInput = false
+	if s.updateAccount(); !s.Running {
+		s.Start(body)
+	} else if s.Input.Len() >= budget.Piece(ReadAhead) {
+		s.Pause()
+	}
+}
+
+// Pause stops the flow's input until resume or WantInput.
+func (s *Session) Pause() {
+	s.Paused = true
+	s.flow.PauseInput()
+}
+
+// Resume undoes pause.
+func (s *Session) Resume() {
+	s.Paused = false
+	s.flow.ResumeInput()
+}
+
+// WantInput is called when what has arrived is not enough. Nothing may be on loan from it.
+func (s *Session) WantInput() {
+	s.Input.Recycle()
+	s.AwaitsInput = true
+	if s.updateAccount(); s.Paused {
+		s.Resume()
+	}
+}
+
+// SetClientGone says whether the task, if it waits for a permit, is to give up its place.
+func (s *Session) SetClientGone(gone bool) { seam.Open(s.Loop.Loop).SetDeserted(s.Task, gone) }

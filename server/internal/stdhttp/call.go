@@ -1,0 +1,261 @@
+// Package stdhttp runs an http.Handler on a goroutine, for a request that is served on a loop.
+package stdhttp
+
+// An http.Handler runs on a goroutine while its request's task waits on the loop. The
+// goroutine never touches the Request or the Response: it leaves output in a buffer, or
+// has the task run a function for it. The task outlasts the goroutine whatever
+// happens, so permits are held for as long as the handler runs.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/server/internal/exchange"
+)
+
+// gaveUpAtTimeout is overrides for an http.Handler that has returned. With 500 or 502 it only
+// reports that a call was cancelled, as httputil.ReverseProxy does.
+func (x *Call) gaveUpAtTimeout() bool {
+	if !x.timeout.Passed() {
+		return false
+	}
+	writer, head := &x.writer, &x.writer.head
+	if writer.beganLate {
+		return head.status == http.StatusInternalServerError || head.status == http.StatusBadGateway
+	}
+	declaredAndMet := head.framed && writer.written == head.length
+	return !declaredAndMet && head.allowsBody() && !head.streamsEvents()
+}
+
+// ServeStd runs h on a goroutine, and awaits its return.
+func (rs *Runner) ServeStd(r *exchange.Request, h http.Handler) error {
+	if r.Response.Committed {
+		return exchange.ErrCommitted
+	}
+	permit, err := r.Service.Shared().Goroutines.Acquire(r.Task, 1)
+	if err != nil {
+		return cmp.Or(r.Task.Err(), exchange.AsError(exchange.ReplyOverloaded))
+	}
+	defer permit.Release()
+	return (&Call{handler: h, service: r.Service, runner: rs, stream: r.Stream, timeout: r.Timeout, r: r}).serve()
+}
+
+// Call is one call of an http.Handler. The handler may keep any of it, so it is never reused.
+type Call struct {
+	handler     http.Handler
+	service     *exchange.Service
+	runner      *Runner
+	request     http.Request
+	url         url.URL
+	local       net.Addr
+	parent, ctx context.Context
+	cancel      context.CancelCauseFunc
+	pattern     atomic.Pointer[string]
+	Queueing    metrics.Queueing // in GuardHTTP
+	body        *requestBody     // nil if there is none
+	stream      exchange.Stream  // nil on HTTP/1
+	out         handoff.Outbox
+	timeout     *exchange.Timeout // the innermost, or nil
+	ahead       exchange.RunAhead // what out holds beyond its size
+	writer      responseWriter    // the goroutine's, until it has returned
+
+	// The rest is the loop's own.
+	r                *exchange.Request // nil once the exchange is over
+	calls            []func()
+	socket           net.Conn // lent to the goroutine, for sendfile
+	outputDue, ended bool
+	interrupted      bool  // the task was cancelled, and the handler told
+	events           bool  // the response is a stream of them
+	failure          error // why nothing more can be sent
+}
+
+func (x *Call) serve() error {
+	r := x.r
+	if err := x.prepare(); err != nil {
+		return err
+	}
+	r.Adapter = x
+	defer func() {
+		x.ahead.ReleaseAll()
+		r.Adapter, x.r = nil, nil
+	}()
+	if r.Transport.PeerFinished() {
+		x.ClientFinished()
+	}
+	r.Timeline.Delegate(&x.Queueing)
+	x.runner.start(x)
+	for !x.ended || x.outputDue || len(x.calls) > 0 {
+		x.step()
+	}
+	return x.finish()
+}
+
+// step does one thing that the goroutine asked for, or waits.
+func (x *Call) step() {
+	switch t := x.r.Task; {
+	case x.outputDue:
+		x.outputDue = false
+		x.sendOutput(false)
+	case len(x.calls) > 0:
+		call := x.calls[0]
+		x.calls = x.calls[1:]
+		call()
+	case !x.interrupted && t.Err() != nil:
+		x.interrupt(t.Err())
+	case x.socket != nil: // the goroutine is sending a file
+		x.r.Timeline.AwaitClient(1)
+		seam.Open(x.runner.loop).Park(t)
+		x.r.Timeline.AwaitClient(-1)
+	default:
+		seam.Open(x.runner.loop).Park(t)
+	}
+}
+
+// interrupt ends the handler's waits. Like a loop handler, it can still send what needs
+// no wait, such as its answer to a deadline that middleware set.
+func (x *Call) interrupt(cause error) {
+	if x.interrupted = true; x.socket != nil || !x.r.Transport.HasRoom() {
+		x.Abandon(cause)
+		return
+	}
+	if x.cancelContext(cause); x.body != nil {
+		x.body.in.End(cause)
+	}
+}
+
+// cancelContext leaves it to a parent that has ended, whose error may be that of a deadline.
+func (x *Call) cancelContext(cause error) {
+	if x.parent.Err() == nil {
+		x.cancel(cause)
+	}
+}
+
+// Abandon tells the handler that nothing more can be sent.
+func (x *Call) Abandon(cause error) {
+	if x.failure = cause; x.r.Response.Committed {
+		x.r.Response.SendErr = cause
+	}
+	x.out.Fail(cause)
+	x.cancelContext(cause)
+	if x.body != nil {
+		x.body.in.End(io.ErrUnexpectedEOF)
+	}
+	if x.socket != nil {
+		_ = x.socket.SetWriteDeadline(time.Now()) // Close would wait for a sendfile, and so for the disk
+	}
+}
+
+// ClientFinished follows the client's FIN. As under net/http, an upload under way goes on first.
+func (x *Call) ClientFinished() {
+	if x.body == nil || !x.body.underWay {
+		x.cancel(exchange.AsError(exchange.ReplyHalfClosed))
+	}
+}
+
+// Draining ends a stream of events, whose client reconnects.
+func (x *Call) Draining() {
+	if x.events {
+		x.cancel(cluster.ErrDraining)
+	}
+}
+
+// BodyUnwanted implements [exchange.Adapter].
+func (x *Call) BodyUnwanted(asked bool) bool {
+	closed := errors.Is(x.body.in.Err(), http.ErrBodyReadAfterClose)
+	return x.ended || closed || !asked && !x.writer.fullDuplex.Load()
+}
+
+// Hijacking implements [exchange.Adapter].
+func (x *Call) Hijacking() bool { return x.writer.head.precedesHijack }
+
+// WriteDeadline implements [exchange.Adapter].
+func (x *Call) WriteDeadline() time.Time { return x.out.Deadline() }
+
+func (x *Call) finish() error {
+	r, w, result := x.r, x.r.Response, x.writer.result
+	r.SetPattern(*cmp.Or(x.pattern.Load(), &x.request.Pattern))
+	if deadline := x.out.Deadline(); !deadline.IsZero() && r.Owner != nil {
+		r.Owner.KeepWriteDeadline(deadline)
+	}
+	if x.body != nil {
+		x.body.finish(result == nil && !x.writer.hijacked)
+	}
+	// What a failed handler had not flushed stays unsent, as it could make the response look whole.
+	if x.writer.hijacked || result != nil {
+		return result
+	}
+	if err := r.Task.Err(); err != nil && x.writer.silent {
+		return err // not an empty 200
+	}
+	if x.gaveUpAtTimeout() {
+		return exchange.ErrTimedOut
+	}
+	x.sendOutput(true)
+	w.Trailer.List = append(w.Trailer.List, x.writer.trailer...)
+	return x.failure
+}
+
+// inTask runs fn in the request's task, after the output that was announced, and waits for it.
+func (x *Call) inTask(fn func()) {
+	done := make(chan struct{})
+	queued := seam.Open(x.runner.loop).Deliver(seam.Func(func() {
+		if x.ended { // the caller is a goroutine that the handler left behind
+			close(done)
+			return
+		}
+		x.calls = append(x.calls, func() { defer close(done); fn() })
+		seam.Open(x.runner.loop).Wake(x.r.Task)
+	}))
+	if queued {
+		<-done
+	}
+}
+
+// onLoop runs fn unless the exchange is over by then.
+func (x *Call) onLoop(fn func()) {
+	seam.Open(x.runner.loop).Deliver(seam.Func(func() {
+		if x.r != nil {
+			fn()
+		}
+	}))
+}
+
+// callJob is a call as its goroutine's job, which spares each request a closure.
+type callJob Call
+
+func (j *callJob) Run() {
+	x, returned := (*Call)(j), false
+	defer func() {
+		if !returned {
+			x.writer.result = seam.Open(x.runner.loop).Crash(recover())
+		}
+		x.cancel(nil)
+		x.writer.finish()
+		if form := x.request.MultipartForm; form != nil {
+			_ = form.RemoveAll() // as in net/http, there is nobody to tell
+		}
+		x.runner.end(x)
+	}()
+	x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
+	returned = true
+}
+
+func (x *Call) handlerEnded() {
+	// The end can overtake the announcement of what was flushed before it.
+	x.ended, x.outputDue = true, x.out.Announced()
+	if x.writer.result != nil && x.r.Response.Committed {
+		x.r.Cancel(http.ErrAbortHandler) // a broken response is not worth a wait for room
+	}
+	seam.Open(x.runner.loop).Wake(x.r.Task)
+}
