@@ -3,24 +3,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rota/rota/bench/compare/internal/load"
 	"github.com/rota/rota/bench/compare/internal/proc"
 )
-
-// withClient gives measure a client that lasts for the turn.
-func withClient(measure func(context.Context, turn, *load.Client) (sample, error)) func(context.Context, turn) (sample, error) {
-	return func(ctx context.Context, t turn) (sample, error) {
-		client, err := load.NewClient()
-		if err != nil {
-			return nil, err
-		}
-		defer client.Close()
-		return measure(ctx, t, client)
-	}
-}
 
 const (
 	warmUp         = 250 * time.Millisecond // Grows heaps and pools before the clock starts.
@@ -39,24 +31,60 @@ func (t turn) warmUp() time.Duration {
 	return min(warmUp, t.options.duration)
 }
 
-// warm gives the client its jobs, and warms the server up with them.
-func (t turn) warm(ctx context.Context, client *load.Client, jobs ...load.Job) error {
-	for _, job := range jobs {
-		if err := client.Add(ctx, job); err != nil {
-			return err
-		}
+// generate does a job with the turn's settings. The port is the turn's unless the job has one.
+func (t turn) generate(ctx context.Context, generator load.Generator, job load.Job, marks ...func()) (load.Result, error) {
+	job.Port, job.TLS, job.Warmup, job.Duration = cmp.Or(job.Port, t.port), t.tls, t.warmUp(), t.options.duration
+	if !t.unpinned {
+		job.Loops = 1
 	}
-	_, err := client.Run(ctx, t.warmUp())
-	return err
+	return generator(ctx, job, func() {
+		for _, mark := range marks {
+			mark()
+		}
+	})
 }
 
-// runClient runs the client's jobs for the length of a turn.
-func (t turn) runClient(ctx context.Context, client *load.Client) (results []load.Result, serverCPU time.Duration, err error) {
-	serverCPU, err = cpuDuring(t.server, func() (err error) {
-		results, err = client.Run(ctx, t.options.duration)
-		return err
-	})
-	return results, serverCPU, err
+// measureJob is generate for a throughput sample.
+func (t turn) measureJob(ctx context.Context, generator load.Generator, job load.Job, marks ...func()) (sample, error) {
+	serverCPU, originCPU := counter[time.Duration]{read: t.server.CPUTime}, counter[time.Duration]{}
+	if t.origin != nil {
+		originCPU.read = t.origin.CPUTime
+		marks = append(marks, originCPU.mark)
+	}
+	result, err := t.generate(ctx, generator, job, append(marks, serverCPU.mark)...)
+	if err := errors.Join(err, serverCPU.err, originCPU.err); err != nil {
+		return nil, err
+	}
+	result.ClientCPU += originCPU.growth // They share a core.
+	return throughputSample(result, serverCPU.growth), nil
+}
+
+// measureAtOnce runs each job against the turn of the same index, all at the same time.
+func measureAtOnce(ctx context.Context, turns []turn, jobs ...load.Job) ([]sample, error) {
+	samples := make([]sample, len(jobs))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, job := range jobs {
+		group.Go(func() (err error) {
+			samples[i], err = turns[i].measureJob(ctx, load.Bench, job)
+			return err
+		})
+	}
+	return samples, group.Wait()
+}
+
+// counter finds how much a total grew between its last two marks.
+type counter[T ~int64] struct {
+	read         func() (T, error)
+	last, growth T
+	at           time.Time
+	span         time.Duration // Between the two.
+	err          error
+}
+
+func (c *counter[T]) mark() {
+	now, err := c.read()
+	c.last, c.growth, c.err = now, now-c.last, errors.Join(c.err, err)
+	c.at, c.span = time.Now(), time.Since(c.at)
 }
 
 // cpuDuring returns the CPU time that a process used during work.

@@ -35,26 +35,14 @@ var allocationsRow = row{
 }
 
 func allocationsPerReply(ctx context.Context, t turn, port int, path string) (float64, error) {
-	client, err := load.NewClient()
-	if err != nil {
-		return 0, err
-	}
-	defer client.Close()
-	if err := t.warm(ctx, client, load.Job{Port: port, Connections: busyConnections, Depth: 1, Path: path}); err != nil {
-		return 0, err
-	}
-	before, beforeErr := allocationsSoFar(ctx, t)
-	results, runErr := client.Run(ctx, t.options.duration)
-	after, afterErr := allocationsSoFar(ctx, t)
-	if err := errors.Join(beforeErr, runErr, afterErr); err != nil {
-		return 0, err
-	}
-	return (after - before) / float64(results[0].Replies), nil
+	allocations := counter[int64]{read: func() (int64, error) { return allocationsSoFar(ctx, t) }}
+	result, err := t.generate(ctx, load.Bench, load.Job{Port: port, Connections: busyConnections, Depth: 1, Path: path}, allocations.mark)
+	return float64(allocations.growth) / float64(result.Replies), errors.Join(err, allocations.err)
 }
 
 var mallocsLine = regexp.MustCompile(`(?m)^# Mallocs = (\d+)$`)
 
-func allocationsSoFar(ctx context.Context, t turn) (float64, error) {
+func allocationsSoFar(ctx context.Context, t turn) (int64, error) {
 	url := fmt.Sprintf("http://127.0.0.1:%d/debug/pprof/allocs?debug=1", t.server.Port(adminProtocol))
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -70,5 +58,5 @@ func allocationsSoFar(ctx context.Context, t turn) (float64, error) {
 	if err != nil || match == nil {
 		return 0, errors.Join(err, fmt.Errorf("%s gave no count of allocations: %.100q", url, text))
 	}
-	return strconv.ParseFloat(string(match[1]), 64)
+	return strconv.ParseInt(string(match[1]), 10, 64)
 }

@@ -6,20 +6,21 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rota/rota/bench/compare/internal/load"
-	"github.com/rota/rota/bench/compare/internal/peer"
 )
 
 const (
 	jobTime           = 100 * time.Millisecond
 	fewJobs, manyJobs = 8, 64
 	lightInterval     = 4 * time.Millisecond
+
+	// overloadConnections leaves one free for each light request until replies take four seconds.
+	overloadConnections = 1000
 )
 
 var (
@@ -73,13 +74,8 @@ var cpuJob = sync.OnceValues(func() (rounds int, result string) {
 })
 
 func runJob(ctx context.Context, port int, how string) error {
-	conn, err := load.Dial(ctx, port)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
 	rounds, result := cpuJob()
-	reply, err := conn.Fetch(ctx, fmt.Sprintf("/cpu?rounds=%d&how=%s", rounds, how))
+	reply, err := load.Get(ctx, port, fmt.Sprintf("/cpu?rounds=%d&how=%s", rounds, how))
 	if err != nil {
 		return err
 	}
@@ -109,7 +105,7 @@ func latencyBesideJobs(ctx context.Context, t turn, how string, counts ...int) (
 		}
 		err := pause(ctx, warmUp)
 		if err == nil {
-			p99[i], err = lightLatency(ctx, t)
+			p99[i], err = lightLatency(ctx, t, overloadConnections)
 		}
 		if err != nil {
 			return p99, err
@@ -119,20 +115,10 @@ func latencyBesideJobs(ctx context.Context, t turn, how string, counts ...int) (
 }
 
 // lightLatency returns the p99, in milliseconds, of GET /plaintext at a steady rate.
-func lightLatency(ctx context.Context, t turn) (float64, error) {
-	replies, err := load.Paced(ctx, t.port, "/plaintext", lightInterval, t.options.duration)
-	if err != nil {
-		return 0, err
-	}
-	took := make([]time.Duration, len(replies))
-	for i, reply := range replies {
-		if err := reply.Expect(peer.Greeting); err != nil {
-			return 0, err
-		}
-		took[i] = reply.Took
-	}
-	slices.Sort(took)
-	return milliseconds(took[len(took)*99/100]), nil
+func lightLatency(ctx context.Context, t turn, connections int) (float64, error) {
+	job := load.Job{Port: t.port, Connections: connections, Loops: 1, Depth: 1, Path: plaintext, Interval: lightInterval, Duration: t.options.duration}
+	result, err := load.Bench(ctx, job, func() {})
+	return milliseconds(result.P99), err
 }
 
 func measureSlicing(ctx context.Context, t turn) (sample, error) {

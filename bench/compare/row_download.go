@@ -22,35 +22,31 @@ func downloadRow(size int64) row {
 	return row{
 		name: "download", title: fmt.Sprintf("%.3g GiB at full speed, beside GET /plaintext every %s", float64(size)/gibibyte, downloadInterval),
 		protocol: httpProtocol, only: []string{rota, netHTTP, fasthttp, node}, rounds: fewRounds,
-		measure: withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
-			return measureDownload(ctx, t, client, size)
-		}),
+		measure:   func(ctx context.Context, t turn) (sample, error) { return measureDownload(ctx, t, size) },
 		metrics:   []metric{downloadRate, cpuPerGibibyte, othersLatency, peakGrowth, serverBusy, clientBusy},
 		ratios:    []metric{downloadRate, cpuPerGibibyte, othersLatency},
 		saturates: true,
 	}
 }
 
-func measureDownload(ctx context.Context, t turn, client *load.Client, size int64) (sample, error) {
-	if err := t.warm(ctx, client, load.Job{Port: t.port, Depth: 1, Path: plaintext, Interval: downloadInterval}); err != nil {
-		return nil, err
-	}
-	var results []load.Result
+func measureDownload(ctx context.Context, t turn, size int64) (sample, error) {
+	var download load.Result
 	var used time.Duration
-	growth, err := peakGrowthDuring(t, func() (err error) {
-		used, err = cpuDuring(t.server, func() (err error) {
-			results, err = client.RunBesideDownload(ctx, t.port, size)
+	var growth float64
+	fetch := func() (err error) {
+		download, err = load.BenchDownload(ctx, t.port, size)
+		return err
+	}
+	light, err := t.generate(ctx, load.Bench, load.Job{Connections: 64, Depth: 1, Path: plaintext, Interval: downloadInterval, While: func() (err error) {
+		growth, err = peakGrowthDuring(t, func() (err error) {
+			used, err = cpuDuring(t.server, fetch)
 			return err
 		})
 		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	light := results[0]
+	}})
 	return sample{
-		downloadRate: float64(size) / mebibyte / light.Elapsed.Seconds(), cpuPerGibibyte: milliseconds(used) * gibibyte / float64(size),
+		downloadRate: float64(size) / mebibyte / download.Elapsed.Seconds(), cpuPerGibibyte: milliseconds(used) * gibibyte / float64(size),
 		othersLatency: milliseconds(light.P99), peakGrowth: growth,
-		serverBusy: percent(used, light.Elapsed), clientBusy: percent(light.ClientCPU, light.Elapsed),
-	}, nil
+		serverBusy: percent(used, download.Elapsed), clientBusy: percent(download.ClientCPU, download.Elapsed),
+	}, err
 }

@@ -19,31 +19,27 @@ func eventsRow(streams int) row {
 		name:     "streams",
 		title:    fmt.Sprintf("GET /std/plaintext, %d connections, beside %d /std/events streams", busyConnections, streams),
 		protocol: httpProtocol, only: []string{rota}, // net/http can leave clients unanswered for longer than a run allows
-		measure: withClient(func(ctx context.Context, t turn, client *load.Client) (sample, error) {
-			return measureBesideStreams(ctx, t, client, streams)
-		}),
-		rounds: fewRounds, stretch: 4,
+		measure: func(ctx context.Context, t turn) (sample, error) { return measureBesideStreams(ctx, t, streams) },
+		rounds:  fewRounds, stretch: 4,
 		metrics:   []metric{rate, tailLatency, eventRate, serverBusy, clientBusy},
 		saturates: true,
 	}
 }
 
-func measureBesideStreams(ctx context.Context, t turn, client *load.Client, streams int) (sample, error) {
-	if err := needFiles(uint64(streams) + busyConnections + spareFiles); err != nil {
+func measureBesideStreams(ctx context.Context, t turn, count int) (sample, error) {
+	if err := needFiles(uint64(count) + busyConnections + spareFiles); err != nil {
 		return nil, err
 	}
-	if err := client.Subscribe(ctx, t.port, "/std/events", streams); err != nil {
+	streams, err := load.OpenStreams(ctx, t.port, "/std/events", count)
+	if err != nil {
 		return nil, fmt.Errorf("open the streams: %w", err)
 	}
-	if err := t.warm(ctx, client, load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: stdPlaintext, Timed: true}); err != nil {
-		return nil, err
-	}
-	earlier := client.Events()
-	results, serverCPU, err := t.runClient(ctx, client)
+	defer streams.Close()
+	events := counter[int64]{read: func() (int64, error) { return streams.Events(), nil }}
+	measured, err := t.measureJob(ctx, load.Bench, load.Job{Connections: busyConnections, Depth: 1, Path: stdPlaintext}, events.mark)
 	if err != nil {
 		return nil, err
 	}
-	measured := throughputSample(results[0], serverCPU)
-	measured[eventRate] = float64(client.Events()-earlier) / results[0].Elapsed.Seconds()
-	return measured, client.CheckStreams(ctx)
+	measured[eventRate] = float64(events.growth) / events.span.Seconds()
+	return measured, streams.Check()
 }

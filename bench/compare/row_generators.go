@@ -37,7 +37,7 @@ func generatorsRow(name, description string, loaded server, figure metric, targe
 			if t.contestant.name == wrk {
 				generator = load.Wrk(t.program)
 			}
-			measured, err := t.measureJob(ctx, generator, load.Job{Connections: busyConnections, Depth: 1, Path: plaintext})
+			measured, err := t.measureJob(ctx, generator, busyJob)
 			if err != nil {
 				return nil, err
 			}

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rota/rota/bench/compare/internal/load"
 )
 
@@ -36,9 +38,19 @@ var limitedRow = row{
 }
 
 func measureLimited(ctx context.Context, t turn) (sample, error) {
+	// Package bench does not time refusals, so this row has an open loop of its own.
+	const interval = permitTime / permits / 3
+	replies := make([]load.Reply, limitedTime/interval)
+	requests, ctx := errgroup.WithContext(ctx)
 	start := time.Now()
-	replies, err := load.Paced(ctx, t.port, "/limited?ms=100", permitTime/permits/3, limitedTime)
-	if err != nil {
+	for i := 0; i < len(replies) && ctx.Err() == nil; i++ {
+		time.Sleep(time.Duration(i)*interval - time.Since(start))
+		requests.Go(func() (err error) {
+			replies[i], err = load.Get(ctx, t.port, "/limited?ms=100")
+			return err
+		})
+	}
+	if err := requests.Wait(); err != nil {
 		return nil, err
 	}
 	elapsed := time.Since(start)

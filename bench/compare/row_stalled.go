@@ -49,7 +49,7 @@ func measureStalled(ctx context.Context, t turn) (sample, error) {
 		if err := pause(ctx, 3*quietTime); err != nil {
 			return err
 		}
-		measured[othersLatency], err = lightLatency(ctx, t)
+		measured[othersLatency], err = lightLatency(ctx, t, 16) // Few, as their memory counts.
 		return err
 	})
 	if err != nil {

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +15,9 @@ const (
 	stdPlaintext    = "/std/plaintext"
 	busyConnections = 256
 )
+
+// busyJob keeps a server's core busy.
+var busyJob = load.Job{Connections: busyConnections, Depth: 1, Path: plaintext}
 
 var (
 	rate          = metric{name: "rate", unit: "/s", better: higher}
@@ -100,23 +102,6 @@ func throughputRow(name, work, path string, connections, depth int, targets ...t
 	return r
 }
 
-func (t turn) measureJob(ctx context.Context, generate load.Generator, job load.Job) (sample, error) {
-	job.Port, job.TLS, job.Warmup, job.Duration = t.port, t.tls, t.warmUp(), t.options.duration
-	if !t.unpinned {
-		job.Loops = 1
-	}
-	var before, after time.Duration
-	var clockErr error
-	result, err := generate(ctx, job, func() {
-		now, err := t.server.CPUTime()
-		before, after, clockErr = after, now, errors.Join(clockErr, err)
-	})
-	if err := errors.Join(err, clockErr); err != nil {
-		return nil, err
-	}
-	return throughputSample(result, after-before), nil
-}
-
 func throughputSample(result load.Result, serverCPU time.Duration) sample {
 	measured := sample{
 		rate:          result.Rate(),
@@ -125,7 +110,7 @@ func throughputSample(result load.Result, serverCPU time.Duration) sample {
 		clientBusy:    percent(result.ClientCPU, result.Elapsed),
 	}
 	if result.P99 > 0 { // Not every client knows it.
-		measured[tailLatency] = milliseconds(result.P99)
+		measured[medianLatency], measured[tailLatency] = milliseconds(result.P50), milliseconds(result.P99)
 	}
 	if result.Starved {
 		measured[starved] = 1

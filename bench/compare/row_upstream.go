@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/rota/rota/bench/compare/internal/load"
 	"github.com/rota/rota/bench/compare/internal/relay"
@@ -25,32 +24,18 @@ var upstreamRow = row{
 		relayConnections, busyConnections),
 	protocol: httpProtocol, only: []string{rota, netHTTP}, relays: true, stretch: 2,
 	standIns:  []server{{name: rota, pkg: "./peers/rotarelay"}},
-	measure:   withClient(measureRelay),
+	measure:   measureRelay,
 	metrics:   []metric{rate, tailLatency, otherRate, serverBusy, clientBusy},
 	ratios:    []metric{rate, tailLatency, otherRate},
 	targets:   []target{{rate, netHTTP, atLeast, 1}, {tailLatency, netHTTP, atMost, 1}},
 	saturates: true,
 }
 
-func measureRelay(ctx context.Context, t turn, client *load.Client) (sample, error) {
-	if err := t.warm(ctx, client,
-		load.Job{Port: t.port, Connections: relayConnections, Depth: 1, Path: relay.Path, Timed: true},
-		load.Job{Port: t.port, Connections: busyConnections, Depth: 1, Path: plaintext},
-	); err != nil {
-		return nil, err
-	}
-	var results []load.Result
-	var serverCPU time.Duration
-	originCPU, err := cpuDuring(t.origin, func() (err error) {
-		results, serverCPU, err = t.runClient(ctx, client)
-		return err
-	})
+func measureRelay(ctx context.Context, t turn) (sample, error) {
+	samples, err := measureAtOnce(ctx, []turn{t, t}, load.Job{Connections: relayConnections, Depth: 1, Path: relay.Path}, busyJob)
 	if err != nil {
 		return nil, err
 	}
-	relayed, other := results[0], results[1]
-	relayed.ClientCPU += originCPU // They share a core.
-	measured := throughputSample(relayed, serverCPU)
-	measured[otherRate] = other.Rate()
-	return measured, nil
+	samples[0][otherRate] = samples[1][rate]
+	return samples[0], nil
 }

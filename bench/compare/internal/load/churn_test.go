@@ -32,10 +32,10 @@ func serveOnce(t *testing.T, reply func(n int64, conn net.Conn) string) int {
 func TestChurnSpreadsItsConnectionsAndLeavesNoneInTimeWait(t *testing.T) {
 	var served atomic.Int64
 	var sources sync.Map
-	port := serveOnce(t, func(_ int64, conn net.Conn) string {
+	port := serveOnce(t, func(n int64, conn net.Conn) string {
 		served.Add(1)
 		sources.Store(conn.RemoteAddr().(*net.TCPAddr).IP.String(), true)
-		return goodReply
+		return strings.Replace(goodReply, ":05", fmt.Sprintf(":%02d", n%60), 1) // The date may change.
 	})
 	result, err := Churn(t.Context(), Job{Port: port, Connections: manySources, Duration: 20 * time.Millisecond, Path: "/plaintext"}, func() {})
 	if want := served.Load() - 1; err != nil || result.Replies != want { // One was the probe.

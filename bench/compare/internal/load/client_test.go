@@ -3,10 +3,12 @@
 package load
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,63 +22,14 @@ const streamHeader = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTran
 func chunk(text string) string { return fmt.Sprintf("%x\r\n%s\r\n", len(text), text) }
 func tick(n int) string        { return fmt.Sprintf("id: %d\ndata: tick %d\n\n", n, n) }
 
-func newClient(t *testing.T) *Client {
-	t.Helper()
-	client, err := NewClient()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(client.Close)
-	return client
-}
-
 func TestRunRejectsABadUpgrade(t *testing.T) {
-	for _, reply := range []string{goodReply, strings.Replace(goodUpgrade, socketAccept, socketKey, 1)} {
-		port := serve(t, func(conn net.Conn) { greet(conn, upgradeRequest, reply) })
+	const wrongKey = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
+		"Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n\r\n"
+	for _, reply := range []string{goodReply, wrongKey} {
+		port := serveHTTP(t, func(int64) string { return reply })
 		if _, err := run(t.Context(), Job{Port: port, Connections: 1, Depth: 1, Path: WebSocket}); !errors.Is(err, ErrWrongReply) {
 			t.Errorf("%q: got %v, want %v", reply, err, ErrWrongReply)
 		}
-	}
-}
-
-func TestClientCountsEachJobAndEachRunApart(t *testing.T) {
-	var served [2]atomic.Int64
-	ports := [2]int{}
-	for i := range ports {
-		ports[i] = script(t, Echo, func(int) string {
-			served[i].Add(1)
-			return echoMessage
-		})
-	}
-	client := newClient(t)
-	for i, port := range ports {
-		if err := client.Add(t.Context(), Job{Port: port, Connections: 2, Depth: 1 + i, Path: Echo, Timed: i == 0}); err != nil {
-			t.Fatal(err)
-		}
-		served[i].Store(0) // That was the probe.
-	}
-	for range 2 {
-		results, err := client.Run(t.Context(), 5*time.Millisecond)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for i, result := range results {
-			if want := served[i].Swap(0); result.Replies != want || (result.P99 > 0) != (i == 0) {
-				t.Errorf("job %d: got %+v, want %d replies, and a p99 only if timed", i, result, want)
-			}
-		}
-	}
-}
-
-func TestHistogramRoundsP99UpByAtMostOnePerCent(t *testing.T) {
-	var h histogram
-	h.add(0)
-	h.add(time.Hour)
-	for i := 1; i < 999; i++ {
-		h.add(time.Duration(i) * time.Millisecond)
-	}
-	if got, want := h.percentile(99), 990*time.Millisecond; got < want || got > want+want/99 {
-		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
@@ -91,7 +44,7 @@ func TestEventStreamIsFollowedWhenSplitAnywhere(t *testing.T) {
 	}
 }
 
-func TestSubscribeFailsOnABadStream(t *testing.T) {
+func TestStreamsFailOnABadStream(t *testing.T) {
 	defer func(original time.Duration) { replyTimeout = original }(replyTimeout)
 	tests := []struct {
 		name, response string
@@ -111,10 +64,10 @@ func TestSubscribeFailsOnABadStream(t *testing.T) {
 				greet(conn, string(request("/events")), test.response)
 				_, _ = io.Copy(io.Discard, conn)
 			})
-			client := newClient(t)
-			err := client.Subscribe(t.Context(), port, "/events", 2)
+			streams, err := OpenStreams(t.Context(), port, "/events", 2)
 			if err == nil {
-				err = client.CheckStreams(t.Context())
+				defer streams.Close()
+				err = streams.Check()
 			}
 			if !errors.Is(err, test.want) {
 				t.Errorf("got %v, want %v", err, test.want)
@@ -128,47 +81,54 @@ func TestAnOpenLoopSendsOnWhileARequestWaits(t *testing.T) {
 		const overtaking = 5
 		var requests, connections atomic.Int64
 		overtaken := make(chan struct{})
-		handle := answer(Echo, func(int) string {
+		handle := answerHTTP(func(int64) string {
 			switch requests.Add(1) {
 			case 2: // The first was the probe.
 				<-overtaken
 			case 2 + overtaking:
 				close(overtaken)
 			}
-			return echoMessage
+			return goodReply
 		})
 		port := serve(t, func(conn net.Conn) {
 			connections.Add(1)
 			handle(conn)
 		})
-		client := newClient(t)
-		if err := client.Add(t.Context(), Job{Port: port, Depth: 1, Path: Echo, Interval: time.Millisecond, NewConnections: fresh}); err != nil {
-			t.Fatal(err)
+		result, err := run(t.Context(), Job{
+			Port: port, Connections: 4, Loops: 1, Depth: 1, Path: "/plaintext",
+			Interval: time.Millisecond, Duration: 50 * time.Millisecond, NewConnections: fresh,
+		})
+		if err != nil || result.Replies != 50 || requests.Load() != 52 || result.P50 <= 0 { // Two were probes.
+			t.Fatalf("got %+v and %v for %d requests", result, err, requests.Load())
 		}
-		results, err := client.runWhile(t.Context(), func() bool { return requests.Load() < 50 })
-		if err != nil || results[0].Replies != requests.Load()-1 || results[0].P50 <= 0 {
-			t.Fatalf("got %+v and %v for %d requests", results, err, requests.Load()-1)
-		}
-		if fresh != (connections.Load() == requests.Load()) {
+		if fresh != (connections.Load() >= requests.Load()) {
 			t.Errorf("NewConnections %v: %d requests came on %d connections", fresh, requests.Load(), connections.Load())
 		}
 	}
 }
 
-func TestADownloadIsCheckedToItsLastByte(t *testing.T) {
+func TestADownloadIsCheckedByItsSize(t *testing.T) {
 	body := strings.Repeat(string(peer.Filler), 9) + "012"
-	head := fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n", len(body))
+	response := func(body string) string {
+		return strings.NewReplacer("text/plain", peer.BytesType, "13\r\n\r\nHello, World!", fmt.Sprint(len(body), "\r\n\r\n", body)).Replace(goodReply)
+	}
 	for name, test := range map[string]struct {
 		response string
 		want     error
 	}{
-		"whole":   {head + body, nil},
-		"changed": {head + body[:len(body)-1] + "x", ErrWrongReply},
-		"cut":     {head + body[:len(body)-1], ErrLost},
-		"refused": {strings.Replace(head, "200", "503", 1) + body, ErrWrongReply},
+		"whole":   {response(body), nil},
+		"shorter": {response(body[1:]), ErrWrongReply},
+		"cut":     {strings.TrimSuffix(response(body), "2"), ErrLost},
+		"refused": {strings.Replace(response(body), "200 OK", "503 No", 1), ErrWrongReply},
 	} {
-		port := serve(t, func(conn net.Conn) { greet(conn, string(request(fmt.Sprint("/bytes?n=", len(body)))), test.response) })
-		if _, err := newClient(t).RunBesideDownload(t.Context(), port, int64(len(body))); !errors.Is(err, test.want) {
+		port := serve(t, func(conn net.Conn) {
+			if r, err := http.ReadRequest(bufio.NewReader(conn)); err == nil && r.RequestURI == Download {
+				_, _ = io.WriteString(conn, response(string(peer.Filler)))
+			} else {
+				_, _ = io.WriteString(conn, test.response)
+			}
+		})
+		if _, err := BenchDownload(t.Context(), port, int64(len(body))); !errors.Is(err, test.want) {
 			t.Errorf("%s: got %v, want %v", name, err, test.want)
 		}
 	}

@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	echoMessage = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+/"
+	// echoMessage is not UTF-8, so package bench sends it over a WebSocket as binary.
+	echoMessage = "\xff123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+/"
 	maxReply    = 128 << 10
 )
 
@@ -33,7 +34,7 @@ func request(path string) []byte {
 	case Echo:
 		return []byte(echoMessage)
 	case WebSocket:
-		return maskedFrame()
+		return maskedFrame
 	case Upload:
 		return fmt.Appendf(nil, "POST %s HTTP/1.1\r\n%s\r\nContent-Length: %d\r\n\r\n%s", path, strings.Join(headers, "\r\n"), len(peer.Filler), peer.Filler)
 	}
@@ -42,16 +43,19 @@ func request(path string) []byte {
 
 // Conn is an ordinary blocking connection, for work whose speed is not measured.
 type Conn struct {
-	tcp  *net.TCPConn
-	wire io.ReadWriter // What Ask uses: tcp, or TLS over it.
+	tcp     *net.TCPConn
+	wire    io.ReadWriter // What Ask uses: tcp, or TLS over it.
+	timeout time.Duration // For each reply to Ask.
 }
+
+func address(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 // Dial connects to a port on 127.0.0.1. Cancelling ctx abandons the attempt.
 func Dial(ctx context.Context, port int) (Conn, error) { return dialFrom(ctx, 0, port) }
 
 func dialFrom(ctx context.Context, source Source, port int) (Conn, error) {
 	dialer := net.Dialer{Timeout: replyTimeout, KeepAlive: -1, Control: source.control}
-	conn, err := dialer.DialContext(ctx, "tcp4", "127.0.0.1:"+strconv.Itoa(port))
+	conn, err := dialer.DialContext(ctx, "tcp4", address(port))
 	if err != nil {
 		return Conn{}, err
 	}
@@ -59,7 +63,7 @@ func dialFrom(ctx context.Context, source Source, port int) (Conn, error) {
 	if err := tcp.SetLinger(0); err != nil {
 		return Conn{}, errors.Join(err, tcp.Close())
 	}
-	return Conn{tcp, tcp}, nil
+	return Conn{tcp, tcp, replyTimeout}, nil
 }
 
 // open is Dial followed by the handshakes that the job needs.
@@ -68,6 +72,7 @@ func open(ctx context.Context, job Job) (Conn, error) {
 	if err != nil {
 		return Conn{}, err
 	}
+	conn.timeout = job.timeout()
 	if job.TLS != nil {
 		conn.wire = tls.Client(conn.tcp, job.TLS) // It shakes hands within the first request.
 	}
@@ -81,29 +86,42 @@ func open(ctx context.Context, job Job) (Conn, error) {
 	return conn, nil
 }
 
-// Close resets the connection.
+// probe makes one of the job's requests, and returns the reply after checking it in full.
+func probe(ctx context.Context, job Job) ([]byte, error) {
+	conn, err := open(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.roundTrip(job.request(), checkFor(job.Path))
+}
+
+// Close resets the connection, so that it does not hold a port in TIME_WAIT.
 func (c Conn) Close() { _ = c.tcp.Close() }
 
 // Ask sends one request, checks the reply in full and returns its bytes.
 func (c Conn) Ask(path string) ([]byte, error) {
-	check := checkGreeting
+	return c.roundTrip(request(path), checkFor(path))
+}
+
+func checkFor(path string) func(io.Reader) error {
 	switch path {
 	case Echo:
-		check = checkExactly(echoMessage)
+		return checkExactly(echoMessage)
 	case WebSocket:
-		check = checkExactly(echoedFrame)
+		return checkExactly(string(echoedFrame))
 	case JSON:
-		check = checkResponse(peer.JSONType, `{"message":"`+peer.Greeting+`"}`)
+		return checkResponse(peer.JSONType, `{"message":"`+peer.Greeting+`"}`)
 	case Download:
-		check = checkResponse(peer.BytesType, string(peer.Filler))
+		return checkResponse(peer.BytesType, string(peer.Filler))
 	case Upload:
-		check = checkResponse("text/plain", strconv.Itoa(len(peer.Filler)))
+		return checkResponse("text/plain", strconv.Itoa(len(peer.Filler)))
 	}
-	return c.roundTrip(request(path), check)
+	return checkResponse("text/plain", peer.Greeting)
 }
 
 func (c Conn) roundTrip(request []byte, check func(io.Reader) error) ([]byte, error) {
-	if err := c.tcp.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
+	if err := c.tcp.SetDeadline(time.Now().Add(c.timeout)); err != nil {
 		return nil, err
 	}
 	if _, err := c.wire.Write(request); err != nil {
@@ -133,8 +151,6 @@ func checkExactly(want string) func(io.Reader) error {
 		return nil
 	}
 }
-
-var checkGreeting = checkResponse("text/plain", peer.Greeting)
 
 func checkResponse(contentType, want string) func(io.Reader) error {
 	return func(r io.Reader) error {

@@ -64,7 +64,9 @@ func (c *Crowd) Answering() int {
 // Request sends a GET on every connection, and reads nothing.
 func (c *Crowd) Request(path string) error {
 	for _, conn := range c.conns {
-		if err := errors.Join(conn.tcp.SetDeadline(time.Time{}), conn.Request(path)); err != nil {
+		deadlineErr := conn.tcp.SetDeadline(time.Time{})
+		_, err := conn.tcp.Write(request(path))
+		if err := errors.Join(deadlineErr, err); err != nil {
 			return fmt.Errorf("%w: %w", ErrLost, err)
 		}
 	}

@@ -4,12 +4,12 @@ package load
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
 	"time"
 )
 
@@ -18,37 +18,40 @@ type Reply struct {
 	Status int
 	Body   string
 	Took   time.Duration
+	Close  bool // Whether it said that the server would close.
 }
 
-// Request sends a GET, and reads nothing.
-func (c Conn) Request(path string) error {
-	_, err := c.tcp.Write(request(path))
-	return err
-}
-
-// Fetch sends a GET, and waits for the reply until ctx ends.
-func (c Conn) Fetch(ctx context.Context, path string) (Reply, error) {
-	return c.exchange(ctx, func() error { return c.Request(path) })
-}
-
-// Upload is Fetch for a POST of size bytes.
-func (c Conn) Upload(ctx context.Context, path string, body io.Reader, size int64) (Reply, error) {
-	return c.exchange(ctx, func() error {
-		_, err := fmt.Fprintf(c.tcp, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", path, size)
-		if err == nil {
-			_, err = io.CopyN(c.tcp, body, size)
-		}
-		return err
-	})
-}
-
-func (c Conn) exchange(ctx context.Context, send func() error) (Reply, error) {
-	defer context.AfterFunc(ctx, c.Close)()
-	start := time.Now()
-	if err := send(); err != nil {
-		return Reply{}, fmt.Errorf("%w: %w", ErrLost, err)
+// Get makes one request on a new connection, and waits for the reply until ctx ends.
+func Get(ctx context.Context, port int, path string) (Reply, error) {
+	c, err := Dial(ctx, port)
+	if err != nil {
+		return Reply{}, err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(c.tcp), nil)
+	defer c.Close()
+	defer context.AfterFunc(ctx, c.Close)()
+	return c.exchange(bytes.NewReader(request(path)))
+}
+
+// Upload sends a POST of size bytes, and waits for the reply until ctx ends.
+func (c Conn) Upload(ctx context.Context, path string, body io.Reader, size int64) (Reply, error) {
+	defer context.AfterFunc(ctx, c.Close)()
+	return c.exchange(bytes.NewReader(postHead(path, size)), io.LimitReader(body, size))
+}
+
+func postHead(path string, size int64) []byte {
+	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", path, size)
+}
+
+// exchange writes the parts of a request one after another, and reads the reply.
+func (c Conn) exchange(parts ...io.Reader) (Reply, error) {
+	start := time.Now()
+	for _, part := range parts {
+		if _, err := io.Copy(c.tcp, part); err != nil {
+			return Reply{}, fmt.Errorf("%w: %w", ErrLost, err)
+		}
+	}
+	buffered := bufio.NewReader(c.tcp)
+	response, err := http.ReadResponse(buffered, nil)
 	if err != nil {
 		return Reply{}, fmt.Errorf("%w: %w", ErrLost, err)
 	}
@@ -57,7 +60,10 @@ func (c Conn) exchange(ctx context.Context, send func() error) (Reply, error) {
 	if err != nil {
 		return Reply{}, fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	return Reply{response.StatusCode, string(body), time.Since(start)}, nil
+	if buffered.Buffered() > 0 {
+		return Reply{}, fmt.Errorf("%w: bytes after its end", ErrWrongReply)
+	}
+	return Reply{response.StatusCode, string(body), time.Since(start), response.Close}, nil
 }
 
 // Expect returns ErrWrongReply unless r is a 200 with this body.
@@ -81,40 +87,4 @@ func (c Conn) Download(ctx context.Context, w io.Writer, rate float64) error {
 		total += float64(n)
 		time.Sleep(time.Duration(total/rate*float64(time.Second)) - time.Since(start))
 	}
-}
-
-// Paced is an open loop: it starts a GET at every interval, whether or not earlier
-// ones were answered, on an idle connection or else a new one. It returns all the replies.
-func Paced(ctx context.Context, port int, path string, interval, duration time.Duration) ([]Reply, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	replies := make([]Reply, max(duration/interval, 1))
-	idle := make(chan Conn, len(replies))
-	fetch := func(reply *Reply) (err error) {
-		var conn Conn
-		select {
-		case conn = <-idle:
-		default:
-			if conn, err = Dial(ctx, port); err != nil {
-				return err
-			}
-		}
-		*reply, err = conn.Fetch(ctx, path)
-		idle <- conn
-		return err
-	}
-	var requests sync.WaitGroup
-	for i, start := 0, time.Now(); i < len(replies) && ctx.Err() == nil; i++ {
-		time.Sleep(time.Duration(i)*interval - time.Since(start))
-		requests.Go(func() {
-			if err := fetch(&replies[i]); err != nil {
-				fail(err)
-			}
-		})
-	}
-	requests.Wait()
-	for len(idle) > 0 {
-		(<-idle).Close()
-	}
-	return replies, context.Cause(ctx)
 }

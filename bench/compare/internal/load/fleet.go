@@ -43,10 +43,10 @@ func (f *Fleet) Push(ctx context.Context, duration time.Duration) (result Result
 	defer operator.Close()
 	defer context.AfterFunc(ctx, operator.Close)()
 	replies, choice := bufio.NewReader(operator.tcp), rand.New(rand.NewPCG(1, 1))
-	var latency histogram
+	var latencies []time.Duration
 	for start := time.Now(); result.Replies == 0 || result.Elapsed < duration; result.Elapsed = time.Since(start) {
 		id, command := choice.IntN(len(f.devices)), fmt.Sprint("command ", result.Replies)
-		post := fmt.Appendf(nil, "POST /devices/device-%d HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", id, len(command), command)
+		post := append(postHead(fmt.Sprint("/devices/device-", id), int64(len(command))), command...)
 		deadline := time.Now().Add(replyTimeout)
 		if err := errors.Join(operator.tcp.SetDeadline(deadline), f.devices[id].tcp.SetDeadline(deadline)); err != nil {
 			return result, err
@@ -58,13 +58,13 @@ func (f *Fleet) Push(ctx context.Context, duration time.Duration) (result Result
 		if err := expectFrame(f.devices[id].tcp, "PUSH "+command); err != nil {
 			return result, err
 		}
-		latency.add(time.Since(began))
+		latencies = append(latencies, time.Since(began))
 		if err := expectAccepted(replies); err != nil {
 			return result, err
 		}
 		result.Replies++
 	}
-	result.P50, result.P99 = latency.percentile(50), latency.percentile(99)
+	result.P50, result.P99 = percentile(latencies, 50), percentile(latencies, 99)
 	return result, nil
 }
 

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rota/rota/bench"
 	"github.com/rota/rota/bench/compare/internal/peer"
 )
@@ -26,17 +28,27 @@ func Bench(ctx context.Context, job Job, mark func()) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	runCtx, stop := context.WithCancel(ctx)
+	defer stop()
+	var work errgroup.Group
 	cfg := job.config()
 	cfg.OnProgress = func(p bench.Progress) {
-		if p.Done == 1 {
-			mark()
+		if p.Done < 1 {
+			return
+		}
+		mark()
+		if p.WarmingUp && job.While != nil {
+			work.Go(func() error {
+				defer stop()
+				return job.While()
+			})
 		}
 	}
-	run, err := bench.Run(ctx, cfg)
-	if err := errors.Join(err, ctx.Err()); err != nil {
+	run, err := bench.Run(runCtx, cfg)
+	if err := errors.Join(err, work.Wait(), ctx.Err()); err != nil {
 		return Result{}, err
 	}
-	if run.Counts.Total() == 0 && job.Duration < replyTimeout { // Too short for a slow server's first reply.
+	if run.Counts.Total() == 0 && !run.Interrupted && job.Duration < replyTimeout { // Too short for a slow server's first reply.
 		job.Duration *= 4
 		return Bench(ctx, job, mark)
 	}
@@ -50,15 +62,43 @@ func Bench(ctx context.Context, job Job, mark func()) (Result, error) {
 	return result, err
 }
 
+// BenchDownload fetches size bytes from /bytes. It checks a short download in full, and this one by its size.
+func BenchDownload(ctx context.Context, port int, size int64) (Result, error) {
+	short, err := probe(ctx, Job{Port: port, Path: Download})
+	if err != nil {
+		return Result{}, err
+	}
+	cfg := Job{Port: port, Path: fmt.Sprint("/bytes?n=", size), Connections: 1}.config()
+	cfg.Requests, cfg.Timeout = 1, time.Minute
+	run, err := bench.Run(ctx, cfg)
+	if err := cmp.Or(err, ctx.Err(), checkCounts(run)); err != nil {
+		return Result{}, err
+	}
+	// The heads differ only in the digits of their Content-Length.
+	head := len(short) - len(peer.Filler) - len(fmt.Sprint(len(peer.Filler))) + len(fmt.Sprint(size))
+	if body := run.BytesReceived - int64(head); body != size {
+		return Result{}, fmt.Errorf("%w: a download of %d bytes had %d", ErrWrongReply, size, body)
+	}
+	return resultOf(run), nil
+}
+
 func (job Job) config() bench.Config {
+	const never = 24 * time.Hour
 	cfg := bench.Config{
 		URL: job.url(), TLS: job.TLS, Header: http.Header{},
-		Connections: job.Connections, Loops: job.Loops, Pipeline: job.Depth,
-		Warmup: job.Warmup, Duration: job.Duration, Interval: max(job.Warmup, job.Duration), Timeout: replyTimeout,
+		Connections: job.Connections, Loops: job.Loops, Pipeline: job.Depth, NewConnections: job.NewConnections,
+		Warmup: job.Warmup, Duration: job.Duration, Interval: never, Timeout: job.timeout(),
+	}
+	if job.Interval > 0 {
+		cfg.Rate = float64(time.Second) / float64(job.Interval)
+		cfg.Duration, cfg.Requests = 0, int64(max(job.Duration/job.Interval, 1))
+	}
+	if job.While != nil {
+		cfg.Duration, cfg.Requests = never, 0
 	}
 	switch job.Path {
 	case Echo, WebSocket:
-		cfg.Body = []byte("\xff" + echoMessage[1:]) // Not UTF-8, so a WebSocket sends it as binary.
+		cfg.Body = []byte(echoMessage)
 		return cfg
 	case Upload:
 		cfg.Body = peer.Filler
@@ -80,7 +120,7 @@ func (job Job) url() string {
 	case job.TLS != nil:
 		scheme = "https"
 	}
-	return fmt.Sprintf("%s://127.0.0.1:%d%s", scheme, job.Port, path)
+	return fmt.Sprintf("%s://%s%s", scheme, address(job.Port), path)
 }
 
 func (job Job) checkSizes(run bench.Result, replySize int) error {
@@ -96,9 +136,9 @@ func checkCounts(run bench.Result) error {
 	switch counts := run.Counts; {
 	case counts.Refusals+counts.OtherStatuses+run.Errors[bench.CauseBadReply] > 0:
 		return fmt.Errorf("%w: statuses %v, errors %v", ErrWrongReply, run.Statuses, run.Errors)
-	case counts.Failures() > 0 || run.Reconnects > 0:
+	case counts.Failures() > 0 || run.Reconnects > 0 && !run.Settings.NewConnections:
 		return fmt.Errorf("%w: %d timeouts, %d new connections, errors %v", ErrLost, counts.Timeouts, run.Reconnects, run.Errors)
-	case counts.Successes == 0:
+	case counts.Successes == 0 && !run.Interrupted:
 		return fmt.Errorf("%w: no reply came in %s", ErrLost, seconds(run.DurationSeconds))
 	}
 	return nil

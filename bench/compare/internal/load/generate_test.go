@@ -17,8 +17,12 @@ import (
 // serveHTTP answers the nth request of all, from 1, with reply(n). The reply "close" hangs up.
 func serveHTTP(t *testing.T, reply func(n int64) string) int {
 	t.Helper()
+	return serve(t, answerHTTP(reply))
+}
+
+func answerHTTP(reply func(n int64) string) func(net.Conn) {
 	var count atomic.Int64
-	return serve(t, func(conn net.Conn) {
+	return func(conn net.Conn) {
 		for requests := bufio.NewReader(conn); ; {
 			if _, err := http.ReadRequest(requests); err != nil {
 				return
@@ -29,7 +33,7 @@ func serveHTTP(t *testing.T, reply func(n int64) string) int {
 			}
 			_, _ = io.WriteString(conn, text)
 		}
-	})
+	}
 }
 
 func TestBenchMarksTheMeasurementAndCountsNoMoreThanWasServedInIt(t *testing.T) {

@@ -3,8 +3,10 @@
 package load
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -37,29 +39,49 @@ type Job struct {
 	Depth       int    // Requests sent at once on each connection.
 	Path        string // An HTTP path that answers "Hello, World!", or one of the constants.
 
-	// For a Generator.
 	Warmup, Duration time.Duration
 	Loops            int         // 0 for half of the cores.
 	TLS              *tls.Config // Nil for none.
 
-	// For a Client.
-	Timed          bool          // Whether to find the percentiles, which costs two clock readings a batch.
-	Interval       time.Duration // Makes an open loop, which is Timed and opens connections as it needs them.
-	NewConnections bool          // Whether each request of an open loop has its own, whose opening counts as latency.
+	// Only for Bench.
+	Interval       time.Duration // Makes an open loop, which waits for all its replies.
+	NewConnections bool          // Whether each request has its own, whose opening counts as latency.
+	While          func() error  // Runs after the warm-up. The measurement lasts until it returns, instead of for Duration.
 
 	source Source
+}
+
+func (job Job) request() []byte {
+	if job.NewConnections {
+		return bytes.Replace(request(job.Path), []byte("\r\n\r\n"), []byte("\r\nConnection: close\r\n\r\n"), 1)
+	}
+	return request(job.Path)
+}
+
+// timeout is longer in an open loop, which is there to measure how slow an overloaded server gets.
+func (job Job) timeout() time.Duration {
+	if job.Interval > 0 {
+		return 6 * replyTimeout
+	}
+	return replyTimeout
 }
 
 // Result is the outcome of a run in which every reply was right.
 type Result struct {
 	Replies   int64
 	Elapsed   time.Duration
-	ClientCPU time.Duration // For all the jobs and event streams of the run.
-	P50, P99  time.Duration // Of the time from sending a batch to its last reply.
-	Starved   bool          // Whether some request, unanswered at the end, had waited longer than any that was answered.
+	ClientCPU time.Duration // Includes whatever else the client did meanwhile.
+	P50, P99  time.Duration
+	Starved   bool // Whether some request, unanswered at the end, had waited longer than any that was answered.
 }
 
 // Rate returns the replies per second.
 func (r Result) Rate() float64 {
 	return float64(r.Replies) / r.Elapsed.Seconds()
+}
+
+// percentile sorts latencies, which must not be empty.
+func percentile(latencies []time.Duration, percent int) time.Duration {
+	slices.Sort(latencies)
+	return latencies[len(latencies)*percent/100]
 }

@@ -3,7 +3,6 @@
 package load
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"maps"
@@ -104,7 +103,7 @@ func (l *lane) ask(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		l.caller = caller{Conn: conn, replies: bufio.NewReader(conn.tcp)}
+		l.caller = caller{Conn: conn}
 		if l.keepAlive {
 			l.requests = 0 // So that it first learns whose the connection is.
 		}
