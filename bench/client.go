@@ -11,7 +11,7 @@ import (
 )
 
 // phase is the state of a client's connection. It moves down the list, may skip
-// upgrading and resting, and returns to disconnected from any of them.
+// upgrading and backingOff, and returns to disconnected from any of them.
 type phase uint8
 
 const (
@@ -19,13 +19,13 @@ const (
 	dialling
 	upgrading
 	ready
-	resting // after it failed to connect
+	backingOff // after it failed to connect
 )
 
-// flight is a request that awaits its outcome.
-type flight struct {
-	start time.Duration // of its latency
-	sent  time.Duration // the start of its time-out
+// pendingRequest is a request that awaits its outcome.
+type pendingRequest struct {
+	start time.Duration // its latency counts from here
+	sent  time.Duration // its timeout counts from here
 }
 
 // client is one of a run's connections, and those that replace it. It belongs to its worker's loop.
@@ -34,20 +34,20 @@ type client struct {
 	phase   phase
 	conn    *reactor.Conn
 	replies reply.Reader
-	parting *reactor.Conn // the last one, which the server should close
+	closing *reactor.Conn // the previous connection, until the server closes it
 
-	flights   list.Ring[flight]
-	uncounted int  // of the first flights, which belong to the warm-up
-	offered   bool // it is among the worker's free clients
-	watching  bool // a read timeout is set
+	pending    list.Ring[pendingRequest]
+	uncounted  int  // how many of the oldest pending requests belong to the warm-up
+	isFree     bool // it is among the worker's free clients
+	timeoutSet bool // the connection has a read timeout
 	outbox
 }
 
-func (c *client) hasRoom() bool { return c.flights.Len() < c.plan.Pipeline && c.phase != resting }
+func (c *client) hasRoom() bool { return c.pending.Len() < c.plan.Pipeline && c.phase != backingOff }
 
-// launch sends a request, after connecting if need be.
-func (c *client) launch(start, now time.Duration) {
-	c.flights.Push(flight{start, now})
+// issue sends a request, after connecting if need be.
+func (c *client) issue(start, now time.Duration) {
+	c.pending.Push(pendingRequest{start, now})
 	switch c.phase {
 	case ready:
 		c.send(1)
@@ -56,17 +56,17 @@ func (c *client) launch(start, now time.Duration) {
 	}
 }
 
-// send begins the time-out and the writing of so many of the last flights.
+// send writes the newest pending requests, and starts the timeout.
 func (c *client) send(requests int) {
-	if !c.watching {
-		c.watch(c.plan.Timeout)
+	if !c.timeoutSet {
+		c.setTimeout(c.plan.Timeout)
 	}
 	c.unwritten += requests
 	c.write()
 }
 
-func (c *client) watch(d time.Duration) {
-	c.watching = true
+func (c *client) setTimeout(d time.Duration) {
+	c.timeoutSet = true
 	c.conn.SetReadTimeout(d)
 }
 
@@ -76,7 +76,7 @@ func (c *client) OnData(conn *reactor.Conn, p []byte) {
 	if !running {
 		return
 	}
-	c.ledger.bytesReceived += int64(len(p))
+	c.counters.bytesReceived += int64(len(p))
 	for len(p) > 0 && c.conn == conn {
 		n, event, err := c.replies.Next(p)
 		if err != nil {
@@ -86,57 +86,57 @@ func (c *client) OnData(conn *reactor.Conn, p []byte) {
 		p = p[n:]
 		c.handle(event, now)
 	}
-	c.carryOn(now)
+	c.proceed(now)
 }
 
 func (c *client) handle(event reply.Event, now time.Duration) {
 	switch event.Kind {
 	case reply.Whole:
-		if c.flights.Len() == 0 {
+		if c.pending.Len() == 0 {
 			c.reject(reply.ErrBad)
 			return
 		}
-		if start, counted := c.land(); counted {
-			c.ledger.statuses[event.Status]++
+		if start, counted := c.completeOldest(); counted {
+			c.counters.statuses[event.Status]++
 			c.tally.addReply(event.Status, now-start)
 		}
 		if event.Last || c.plan.single {
-			c.part(event.Last)
+			c.closeGracefully(event.Last)
 		}
 	case reply.Opened:
 		c.becomeReady(now)
 	case reply.Ping:
 		c.pong(c.replies.(*reply.WebSocket).Ping())
 	case reply.Closed:
-		c.failFlights(errServerClosed)
-		c.part(false)
+		c.failPending(errServerClosed)
+		c.closeGracefully(false)
 	}
 }
 
-// land ends the oldest flight.
-func (c *client) land() (start time.Duration, counted bool) {
-	start = c.flights.Pop().start
+// completeOldest removes the oldest pending request.
+func (c *client) completeOldest() (start time.Duration, counted bool) {
+	start = c.pending.Pop().start
 	if c.uncounted > 0 {
 		c.uncounted--
 		return start, false
 	}
-	c.landed++
+	c.completed++
 	return start, true
 }
 
 func (c *client) reject(err error) {
-	if c.phase == ready && c.flights.Len() == 0 {
-		c.ledger.unsolicited++
+	if c.phase == ready && c.pending.Len() == 0 {
+		c.counters.unsolicited++
 	}
 	c.fail(err)
 }
 
-// carryOn ends each event. Flights that outlived their connection go out on the next.
-func (c *client) carryOn(now time.Duration) {
-	if c.phase == disconnected && c.flights.Len() > 0 {
+// proceed runs after each event. It reconnects for requests that outlived their connection, and asks for more.
+func (c *client) proceed(now time.Duration) {
+	if c.phase == disconnected && c.pending.Len() > 0 {
 		c.dial()
 	}
-	c.offer(c)
+	c.markFree(c)
 	c.dispatch(now)
 }
 
@@ -145,30 +145,30 @@ func (c *client) OnEnd(conn *reactor.Conn) {
 		if c.handle(c.replies.End(), now); c.conn == conn {
 			c.fail(errServerClosed)
 		}
-		c.carryOn(now)
+		c.proceed(now)
 	}
 }
 
 func (c *client) OnClose(_ *reactor.Conn, err error) {
 	if now, running := c.clock(); running {
 		c.fail(cmp.Or(err, errServerClosed))
-		c.carryOn(now)
+		c.proceed(now)
 	}
 }
 
-// OnTimeout looks at the oldest flight, which spares every request the setting of a timer.
+// OnTimeout checks the oldest pending request, so that requests need no timers of their own.
 func (c *client) OnTimeout(*reactor.Conn) {
 	now, running := c.clock()
-	switch c.watching = false; {
+	switch c.timeoutSet = false; {
 	case !running:
 		return
 	case c.phase == upgrading:
 		c.fail(fmt.Errorf("%w: %w", reply.ErrUpgrade, reactor.ErrReadTimeout))
-	case c.flights.Len() == 0:
-	case now-c.flights.At(0).sent < c.plan.Timeout:
-		c.watch(c.flights.At(0).sent + c.plan.Timeout - now)
+	case c.pending.Len() == 0:
+	case now-c.pending.At(0).sent < c.plan.Timeout:
+		c.setTimeout(c.pending.At(0).sent + c.plan.Timeout - now)
 	default:
 		c.fail(errTimeout)
 	}
-	c.carryOn(now)
+	c.proceed(now)
 }

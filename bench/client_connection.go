@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// restTime keeps a closed loop from spinning on a server that is down.
-	restTime = 10 * time.Millisecond
-	// partingTime is how long a server gets to close its end.
-	partingTime = time.Second
+	// retryDelay keeps a closed loop from spinning on a server that is down.
+	retryDelay = 10 * time.Millisecond
+	// closeTimeout is how long a server gets to close its end.
+	closeTimeout = time.Second
 )
 
 func (c *client) dial() {
@@ -36,7 +36,7 @@ func (c *client) dialled(conn *reactor.Conn, err error) {
 	if !running {
 		return
 	}
-	defer c.carryOn(now)
+	defer c.proceed(now)
 	if err != nil {
 		c.fail(err)
 		return
@@ -49,23 +49,23 @@ func (c *client) dialled(conn *reactor.Conn, err error) {
 		return
 	}
 	c.phase = upgrading
-	c.watch(c.plan.Timeout)
+	c.setTimeout(c.plan.Timeout)
 	c.put(upgrade)
 }
 
 func (c *client) becomeReady(now time.Duration) {
 	c.phase = ready
-	c.ledger.reconnects++
+	c.counters.reconnects++
 	c.opener.settled(c.conn, nil)
-	for range c.flights.Len() {
-		c.flights.Push(flight{c.flights.Pop().start, now})
+	for range c.pending.Len() {
+		c.pending.Push(pendingRequest{c.pending.Pop().start, now})
 	}
-	c.send(c.flights.Len())
+	c.send(c.pending.Len())
 }
 
-// fail ends the connection, or the attempt at one, and with it every flight.
+// fail ends the connection, or the attempt at one, and fails every pending request.
 func (c *client) fail(err error) {
-	c.failFlights(err)
+	c.failPending(err)
 	wasReady := c.phase == ready
 	if conn := c.detach(); conn != nil {
 		conn.Abort(err)
@@ -75,53 +75,53 @@ func (c *client) fail(err error) {
 	}
 	c.opener.settled(nil, err)
 	if c.plan.Rate == 0 {
-		c.phase = resting
-		c.loop.SetTimeout(restTime, c.rested)
+		c.phase = backingOff
+		c.loop.SetTimeout(retryDelay, c.endBackoff)
 	}
 }
 
-func (c *client) failFlights(err error) {
-	for c.flights.Len() > 0 {
-		switch _, counted := c.land(); {
+func (c *client) failPending(err error) {
+	for c.pending.Len() > 0 {
+		switch _, counted := c.completeOldest(); {
 		case !counted:
 		case errors.Is(err, errTimeout):
 			c.tally.Timeouts++
 		default:
 			c.tally.ConnectionErrors++
-			c.ledger.causes[causeOf(err, c.phase == dialling && c.plan.TLS != nil)]++
+			c.counters.causes[causeOf(err, c.phase == dialling && c.plan.TLS != nil)]++
 		}
 	}
 }
 
-func (c *client) rested() {
+func (c *client) endBackoff() {
 	c.phase = disconnected
 	if now, running := c.clock(); running {
-		c.carryOn(now)
+		c.proceed(now)
 	}
 }
 
-// part ends the connection in order. A server that said it would close goes first,
+// closeGracefully closes the connection without a reset. A server that said it would close goes first,
 // because the side that does so cannot use its port again for a while.
-func (c *client) part(announced bool) {
+func (c *client) closeGracefully(announced bool) {
 	if c.written == 0 {
-		c.put(c.plan.farewell)
+		c.put(c.plan.closeFrame)
 	}
 	conn := c.detach()
 	if !announced {
 		conn.Close()
 		return
 	}
-	if c.parting != nil {
-		c.parting.Close()
+	if c.closing != nil {
+		c.closing.Close()
 	}
-	c.parting = conn
-	conn.SetReadTimeout(partingTime)
+	c.closing = conn
+	conn.SetReadTimeout(closeTimeout)
 }
 
 func (c *client) detach() (conn *reactor.Conn) {
 	if conn = c.conn; conn != nil {
 		conn.SetHandler(reactor.Funcs{})
 	}
-	c.phase, c.conn, c.watching, c.outbox = disconnected, nil, false, outbox{}
+	c.phase, c.conn, c.timeoutSet, c.outbox = disconnected, nil, false, outbox{}
 	return conn
 }

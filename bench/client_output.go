@@ -38,7 +38,7 @@ func (c *client) write() {
 func (c *client) put(p []byte) {
 	more, err := c.conn.Write(p)
 	if c.full = !more; err == nil { // OnClose reports an error
-		c.ledger.bytesSent += int64(len(p))
+		c.counters.bytesSent += int64(len(p))
 	}
 }
 

@@ -12,7 +12,7 @@ const openAtOnce = 64
 
 // opening is how the connecting before a run went.
 type opening struct {
-	address netip.AddrPort // that answered
+	address netip.AddrPort // the one that answered
 	err     error
 }
 
@@ -22,7 +22,7 @@ type opener struct {
 	waiting  []*client
 	underWay int
 	outcome  opening
-	report   chan<- opening // nil unless it is at work
+	report   chan<- opening // nil unless connections are being opened
 }
 
 func (o *opener) open(clients []*client, report chan<- opening) {

@@ -32,18 +32,18 @@ type plan struct {
 func newPlan(cfg Config) (plan, error) {
 	p := plan{Config: cfg}
 	var problems setting.Problems
-	p.settleLoad(&problems)
-	p.settleTimes(&problems)
+	p.checkLoad(&problems)
+	p.checkTimes(&problems)
 	var err error
 	if p.target, err = parseTarget(cfg.URL); err != nil {
 		return plan{}, errors.Join(fmt.Errorf("bad URL: %w", err), problems.Err())
 	}
-	p.settleTLS()
+	p.prepareTLS()
 	p.script, err = newScript(p.target, cfg)
 	return p, errors.Join(err, problems.Err())
 }
 
-func (p *plan) settleLoad(problems *setting.Problems) {
+func (p *plan) checkLoad(problems *setting.Problems) {
 	setting.Default(problems, "Connections", &p.Connections, 50)
 	setting.Default(problems, "Loops", &p.Loops, max(procs.Cores()/2, 1))
 	setting.Default(problems, "Pipeline", &p.Pipeline, 1)
@@ -68,7 +68,7 @@ func checkRate(name string, rate float64) error {
 	return nil
 }
 
-func (p *plan) settleTimes(problems *setting.Problems) {
+func (p *plan) checkTimes(problems *setting.Problems) {
 	duration, interval := 10*time.Second, time.Second
 	if p.Requests > 0 {
 		duration = 0
@@ -88,7 +88,7 @@ func (p *plan) settleTimes(problems *setting.Problems) {
 	}
 }
 
-func (p *plan) settleTLS() {
+func (p *plan) prepareTLS() {
 	if !p.target.secure {
 		p.TLS = nil
 		return

@@ -8,13 +8,13 @@ import (
 
 // recording follows a stage, an interval at a time.
 type recording struct {
-	crew      *crew
+	group     *workerGroup
 	warmingUp bool
 	stage     stage
 	length    time.Duration // forever, if only a count of requests ends it
 	finished  chan time.Duration
 
-	elapsed       time.Duration // at the last harvest
+	elapsed       time.Duration // at the last collect
 	published     time.Duration // the end of the timeline
 	latest, total *tally
 	timeline      []Interval
@@ -22,19 +22,19 @@ type recording struct {
 }
 
 // newRecording begins the stage.
-func newRecording(c *crew, warmingUp bool) *recording {
-	r := &recording{crew: c, warmingUp: warmingUp, latest: newTally(), total: newTally()}
-	if from := c.now(); warmingUp {
+func newRecording(g *workerGroup, warmingUp bool) *recording {
+	r := &recording{group: g, warmingUp: warmingUp, latest: newTally(), total: newTally()}
+	if from := g.now(); warmingUp {
 		// Its load goes on until the measurement takes over.
-		r.length, r.stage = c.plan.Warmup, stage{from: from, until: forever}
+		r.length, r.stage = g.plan.Warmup, stage{from: from, until: forever}
 	} else {
-		r.length = cmp.Or(c.plan.Duration, forever)
-		r.stage = stage{from, from + r.length, c.plan.Requests}
+		r.length = cmp.Or(g.plan.Duration, forever)
+		r.stage = stage{from, from + r.length, g.plan.Requests}
 	}
 	if r.stage.requests > 0 {
-		r.finished = make(chan time.Duration, len(c.workers))
+		r.finished = make(chan time.Duration, len(g.workers))
 	}
-	c.each(func(_ int, w *worker) { w.begin(r.stage, r.finished) })
+	g.each(func(_ int, w *worker) { w.begin(r.stage, r.finished) })
 	return r
 }
 
@@ -42,11 +42,11 @@ func newRecording(c *crew, warmingUp bool) *recording {
 // that, the rest joins the interval, since the rate of a short one would be mostly chance.
 func (r *recording) follow(ctx context.Context) {
 	var lastFinish time.Duration
-	for working := len(r.crew.workers); r.elapsed < r.length; {
+	for working := len(r.group.workers); r.elapsed < r.length; {
 		due, act := r.nextStep()
 		select {
-		case <-time.After(r.stage.from + due - r.crew.now()):
-			if len(r.finished) == 0 { // or the stage may be over already
+		case <-time.After(r.stage.from + due - r.group.now()):
+			if len(r.finished) == 0 { // otherwise the stage may be over already
 				act()
 			}
 		case at := <-r.finished:
@@ -57,8 +57,8 @@ func (r *recording) follow(ctx context.Context) {
 				r.elapsed = max(r.elapsed, scheduled)
 			}
 		case <-ctx.Done():
-			r.interrupted = r.crew.now() < r.stage.until
-			r.endAt(r.crew.now)
+			r.interrupted = r.group.now() < r.stage.until
+			r.endAt(r.group.now)
 		}
 	}
 	r.publish()
@@ -66,38 +66,38 @@ func (r *recording) follow(ctx context.Context) {
 
 // nextStep returns what to do next, and at what time since the stage began.
 func (r *recording) nextStep() (due time.Duration, act func()) {
-	step := r.crew.plan.Interval
+	step := r.group.plan.Interval
 	halfway := r.elapsed + step/2
 	if r.published < r.elapsed && halfway <= r.length {
 		return halfway, r.publish
 	}
-	return min(halfway.Truncate(step)+step, r.length), r.harvest
+	return min(halfway.Truncate(step)+step, r.length), r.collect
 }
 
 // scheduledLength is the time that a count of requests takes at a fixed rate. It includes the
 // gap after the last request, or three requests at two a second would measure as three a second.
 func (r *recording) scheduledLength() time.Duration {
-	if r.crew.plan.Rate == 0 {
+	if r.group.plan.Rate == 0 {
 		return 0
 	}
-	return time.Duration(min(float64(r.stage.requests)*float64(time.Second)/r.crew.plan.Rate, float64(r.length)))
+	return time.Duration(min(float64(r.stage.requests)*float64(time.Second)/r.group.plan.Rate, float64(r.length)))
 }
 
 // endAt asks for the time on each loop, so that a busy one counts nothing after its end.
 func (r *recording) endAt(when func() time.Duration) {
-	r.crew.each(func(_ int, w *worker) { w.stop(when()) })
-	r.harvest()
+	r.group.each(func(_ int, w *worker) { w.stop(when()) })
+	r.collect()
 	r.length = r.elapsed
 }
 
-func (r *recording) harvest() { r.elapsed = r.crew.harvest(r.latest) - r.stage.from }
+func (r *recording) collect() { r.elapsed = r.group.collect(r.latest) - r.stage.from }
 
-// publish makes an interval of what has been harvested.
+// publish makes an interval of what has been collected.
 func (r *recording) publish() {
 	if r.elapsed == r.published && r.latest.Total() == 0 {
 		return
 	}
-	p, last := r.crew.plan, r.latest.interval(r.published, r.elapsed)
+	p, last := r.group.plan, r.latest.interval(r.published, r.elapsed)
 	r.total.take(r.latest)
 	r.timeline, r.published = append(r.timeline, last), r.elapsed
 	if p.OnProgress == nil {

@@ -20,16 +20,16 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 
 // run also returns the histogram behind the result's latency.
 func (p *plan) run(ctx context.Context) (Result, histogram, error) {
-	c, err := newCrew(p)
-	defer c.disband()
+	g, err := startWorkers(p)
+	defer g.stop()
 	if err == nil {
-		err = c.connect(ctx)
+		err = g.connect(ctx)
 	}
 	if err != nil {
 		return Result{}, histogram{}, err
 	}
 	if p.Warmup > 0 && ctx.Err() == nil {
-		newRecording(c, true).follow(ctx)
+		newRecording(g, true).follow(ctx)
 	}
 	if ctx.Err() != nil {
 		empty := p.emptyResult(time.Now())
@@ -37,11 +37,11 @@ func (p *plan) run(ctx context.Context) (Result, histogram, error) {
 		return empty, newHistogram(), nil
 	}
 
-	before := c.effort()
-	r := newRecording(c, false)
+	before := g.usage()
+	r := newRecording(g, false)
 	r.follow(ctx)
-	generator := c.effort().since(before)
-	workers := c.workers
-	c.disband()
+	generator := g.usage().since(before)
+	workers := g.workers
+	g.stop()
 	return r.result(workers, generator), r.total.latency, nil
 }

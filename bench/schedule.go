@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// share is one loop's part of a run. The run's requests are dealt to its connections in
-// turn, and its connections to its loops, so each loop has work in proportion to its connections.
+// share is one loop's part of a run. The run's requests go to its connections round
+// robin, and its connections to its loops, so each loop has work in proportion to its connections.
 type share struct{ loop, loops, connections int64 }
 
 // of returns how many of the run's first n requests, or connections, are this loop's.

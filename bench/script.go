@@ -25,10 +25,10 @@ type script struct {
 	header   http.Header
 	body     []byte
 
-	request  []byte // as it is sent
-	single   bool   // a connection carries one request
-	upgrade  []byte // the head of a WebSocket's, without its key and its end
-	farewell []byte // sent before an orderly close
+	request    []byte // as it is sent
+	single     bool   // a connection carries one request
+	upgrade    []byte // the head of a WebSocket's, without its key and its end
+	closeFrame []byte // sent before an orderly close
 }
 
 func newScript(t target, cfg Config) (s script, err error) {
@@ -93,7 +93,7 @@ func (s *script) writeWebSocket(t target) error {
 		opcode = ws.OpText
 	}
 	s.upgrade, s.request = head[:len(head)-len("\r\n")], clientFrame(opcode, s.body)
-	s.farewell = clientFrame(ws.OpClose, ws.NewCloseFrameBody(ws.StatusNormalClosure, ""))
+	s.closeFrame = clientFrame(ws.OpClose, ws.NewCloseFrameBody(ws.StatusNormalClosure, ""))
 	return nil
 }
 

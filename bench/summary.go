@@ -8,7 +8,7 @@ func (p *plan) emptyResult(started time.Time) Result {
 
 // result sums up a measurement whose loops have ended.
 func (r *recording) result(workers []*worker, generator Generator) Result {
-	result := r.crew.plan.emptyResult(r.crew.epoch.Add(r.stage.from))
+	result := r.group.plan.emptyResult(r.group.epoch.Add(r.stage.from))
 	result.Interrupted, result.Generator = r.interrupted, generator
 	result.DurationSeconds, result.RequestsPerSecond = r.elapsed.Seconds(), perSecond(r.total.Successes, r.elapsed)
 	result.Counts, result.Timeline = r.total.Counts, r.timeline
@@ -17,9 +17,9 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 	median, longest := latency.at(50).Duration(), latency.at(100).Duration()
 	var signs signs
 	for _, w := range workers {
-		w.ledger.addTo(&result)
-		lag.Merge(w.ledger.lag.Histogram)
-		signs.unsolicited += w.ledger.unsolicited
+		w.counters.addTo(&result)
+		lag.Merge(w.counters.lag.Histogram)
+		signs.unsolicited += w.counters.unsolicited
 		result.Unsent += w.unfinished(func(wait time.Duration, requests int64) {
 			if result.Unfinished += requests; w.plan.Rate > 0 && wait > median {
 				latency.add(wait, requests)
@@ -36,20 +36,20 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 // worker stopped. It returns how many of them had no connection.
 func (w *worker) unfinished(yield func(wait time.Duration, requests int64)) (unsent int64) {
 	for _, c := range w.clients {
-		for i := c.uncounted; i < c.flights.Len(); i++ {
-			if yield(w.until-c.flights.At(i).start, 1); c.phase != ready {
+		for i := c.uncounted; i < c.pending.Len(); i++ {
+			if yield(w.until-c.pending.At(i).start, 1); c.phase != ready {
 				unsent++
 			}
 		}
 	}
 	if w.plan.Rate > 0 {
-		w.schedule.waits(w.launched, w.noticed, w.until, yield)
-		unsent += w.noticed - w.launched
+		w.schedule.waits(w.issued, w.dueCount, w.until, yield)
+		unsent += w.dueCount - w.issued
 	}
 	return unsent
 }
 
-func (l *ledger) addTo(r *Result) {
+func (l *counters) addTo(r *Result) {
 	r.BytesSent += l.bytesSent
 	r.BytesReceived += l.bytesReceived
 	r.Reconnects += l.reconnects

@@ -56,8 +56,8 @@ func perSecond(n int64, span time.Duration) float64 {
 	return float64(n) / span.Seconds()
 }
 
-// ledger is what a loop counts over a whole stage.
-type ledger struct {
+// counters is what a loop counts over a whole stage.
+type counters struct {
 	statuses                 [1000]int64
 	causes                   map[Cause]int64
 	bytesSent, bytesReceived int64
@@ -67,10 +67,10 @@ type ledger struct {
 	lag                      histogram
 }
 
-func newLedger() ledger { return ledger{causes: map[Cause]int64{}, lag: newHistogram()} }
+func newCounters() counters { return counters{causes: map[Cause]int64{}, lag: newHistogram()} }
 
-func (l *ledger) reset() {
+func (l *counters) reset() {
 	clear(l.causes)
 	l.lag.Reset()
-	*l = ledger{causes: l.causes, lag: l.lag}
+	*l = counters{causes: l.causes, lag: l.lag}
 }

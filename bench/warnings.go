@@ -16,7 +16,7 @@ const (
 	shortestHang = 250 * time.Millisecond
 )
 
-// signs is the grounds for warnings that a result does not hold.
+// signs is what warnings need to know beyond the Result.
 type signs struct {
 	unsolicited int64
 	hung        int64

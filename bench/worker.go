@@ -27,22 +27,22 @@ type worker struct {
 
 	schedule schedule
 	until    time.Duration // when everything stops
-	// Of the stage's requests, those whose time was seen to have come, those given to a client, and those with an outcome.
-	noticed, launched, landed int64
-	finished                  chan<- time.Duration // is told when the quota has landed, unless it is nil
+	// Counts of the stage's requests: those that are due, those given to a client, and those with an outcome.
+	dueCount, issued, completed int64
+	finished                    chan<- time.Duration // gets the time at which the whole quota had completed; may be nil
 
 	alarm   *hrtimer.Alarm // nil in a closed loop
 	alarmAt time.Duration
 
-	tally  *tally // since the last harvest
-	ledger ledger
+	tally    *tally // since the last collect
+	counters counters
 }
 
-// newWorker's result must be run.
+// newWorker returns a worker that the caller must run, which also frees its loop.
 func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worker, error) {
 	loop, err := reactor.New(reactor.Config{
 		StallThreshold: reactor.NoStallReports, DialTimeout: p.Timeout, HandshakeTimeout: p.Timeout,
-		WriteTimeout: 2 * p.Timeout, LingerTimeout: partingTime,
+		WriteTimeout: 2 * p.Timeout, LingerTimeout: closeTimeout,
 	})
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worke
 	own := share{int64(index), int64(p.Loops), int64(p.Connections)}
 	w := &worker{
 		plan: p, ctx: ctx, loop: loop, epoch: epoch, clients: make([]*client, own.of(own.connections)),
-		schedule: schedule{share: own}, until: forever, tally: newTally(), ledger: newLedger(),
+		schedule: schedule{share: own}, until: forever, tally: newTally(), counters: newCounters(),
 	}
 	for i := range w.clients {
 		w.clients[i] = &client{worker: w}
@@ -78,74 +78,74 @@ func (w *worker) clock() (now time.Duration, running bool) {
 	return now, now < w.until
 }
 
-// begin starts a stage. The last one's backlog is dropped, and its flights will not be counted.
+// begin starts a stage. The previous one's backlog is dropped, and its pending requests will not be counted.
 func (w *worker) begin(st stage, finished chan<- time.Duration) {
 	if w.alarm != nil && w.schedule.rate == 0 {
-		w.loop.OnPrepare(w.keepPace)
+		w.loop.OnPrepare(w.sendDue)
 	}
 	w.schedule, w.until, w.finished = newSchedule(w.schedule.share, st, w.plan.Rate), st.until, finished
-	w.noticed, w.launched, w.landed, w.alarmAt = 0, 0, 0, 0
+	w.dueCount, w.issued, w.completed, w.alarmAt = 0, 0, 0, 0
 	if w.plan.Rate == 0 {
-		w.noticed = w.schedule.quota
+		w.dueCount = w.schedule.quota
 	}
 	w.tally.reset()
-	w.ledger.reset()
+	w.counters.reset()
 	for _, c := range w.clients {
-		c.uncounted = c.flights.Len()
-		w.offer(c)
+		c.uncounted = c.pending.Len()
+		w.markFree(c)
 	}
 	if now, running := w.clock(); running {
 		w.dispatch(now)
 	}
 }
 
-func (w *worker) offer(c *client) {
-	if !c.offered && c.hasRoom() {
-		c.offered = true
+func (w *worker) markFree(c *client) {
+	if !c.isFree && c.hasRoom() {
+		c.isFree = true
 		w.free.Push(c)
 	}
 }
 
 // dispatch gives the requests that are due to the clients that have room.
 func (w *worker) dispatch(now time.Duration) {
-	paced, known := w.schedule.rate > 0, w.noticed
+	paced, known := w.schedule.rate > 0, w.dueCount
 	if paced {
-		w.notice(now)
+		w.updateDue(now)
 	}
-	for w.launched < w.noticed && w.free.Len() > 0 {
+	for w.issued < w.dueCount && w.free.Len() > 0 {
 		c, start := w.free.Pop(), now
-		if c.offered = false; !c.hasRoom() {
+		if c.isFree = false; !c.hasRoom() {
 			continue
 		}
 		if paced {
-			start = w.schedule.due(w.launched)
+			start = w.schedule.due(w.issued)
 		}
-		w.launched++
-		c.launch(start, now)
-		w.offer(c)
+		w.issued++
+		c.issue(start, now)
+		w.markFree(c)
 	}
-	w.ledger.queued += w.noticed - max(w.launched, known)
-	if w.landed == w.schedule.quota && w.finished != nil {
+	w.counters.queued += w.dueCount - max(w.issued, known)
+	if w.completed == w.schedule.quota && w.finished != nil {
 		w.finished <- now
 		w.finished = nil
 	}
 }
 
-func (w *worker) notice(now time.Duration) {
-	if due := w.schedule.dueBy(now); due > w.noticed {
-		w.schedule.waits(w.noticed, due, now, w.ledger.lag.add)
-		w.noticed = due
+func (w *worker) updateDue(now time.Duration) {
+	if due := w.schedule.dueBy(now); due > w.dueCount {
+		w.schedule.waits(w.dueCount, due, now, w.counters.lag.add)
+		w.dueCount = due
 	}
 }
 
-// keepPace runs before each poll, so a busy loop needs no alarm to be on time.
-func (w *worker) keepPace() {
+// sendDue runs before each poll, so a busy loop needs no alarm to be on time.
+func (w *worker) sendDue() {
 	now, running := w.clock()
 	if !running {
 		return
 	}
-	if w.dispatch(now); w.alarmAt <= now && w.noticed < w.schedule.quota {
-		w.alarmAt = max(w.schedule.due(w.noticed), now+shortestSleep)
+	if w.dispatch(now); w.alarmAt <= now && w.dueCount < w.schedule.quota {
+		w.alarmAt = max(w.schedule.due(w.dueCount), now+shortestSleep)
 		w.alarm.Set(w.alarmAt - time.Since(w.epoch))
 	}
 }
@@ -153,6 +153,6 @@ func (w *worker) keepPace() {
 // stop ends the run at a time, unless it has ended. It leaves the worker's state as it was then.
 func (w *worker) stop(at time.Duration) {
 	if w.until = min(w.until, at); w.schedule.rate > 0 {
-		w.notice(w.until)
+		w.updateDue(w.until)
 	}
 }

@@ -156,5 +156,5 @@ func (a *Admin) serveVitals(w http.ResponseWriter, _ *http.Request) {
 func writeJSON[T any](w http.ResponseWriter, value T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	_ = json.NewEncoder(w).Encode(value) // a client that has left needs no telling
+	_ = json.NewEncoder(w).Encode(value) // it fails only if the client has gone
 }

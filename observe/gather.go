@@ -38,10 +38,10 @@ func (a *Admin) gather() (families, error) {
 	if a.srv.Role() == cluster.Standalone {
 		return prometheus.Gatherers{rota, prometheus.GathererFunc(a.gatherProgram)}.Gather()
 	}
-	all := prometheus.Gatherers{rota, gatherAside(mainProcess, a.gatherProgram)}
+	all := prometheus.Gatherers{rota, gatherInGoroutine(mainProcess, a.gatherProgram)}
 	for id, slot := range now.snapshot.Slots {
 		if slot.Up {
-			all = append(all, gatherAside(workerProcess(id), func() (families, error) { return fetchProgram(id) }))
+			all = append(all, gatherInGoroutine(workerProcess(id), func() (families, error) { return fetchProgram(id) }))
 		}
 	}
 	return all.Gather()
@@ -69,8 +69,8 @@ func (a *Admin) gatherProgram() (families, error) {
 	}
 }
 
-// gatherAside begins at once, so that slow processes do not add up.
-func gatherAside(process string, gather prometheus.GathererFunc) prometheus.GathererFunc {
+// gatherInGoroutine begins at once, so that slow processes do not add up.
+func gatherInGoroutine(process string, gather prometheus.GathererFunc) prometheus.GathererFunc {
 	var all families
 	var err error
 	done := make(chan struct{})

@@ -8,7 +8,7 @@ import (
 )
 
 // labels bounds the values of all workers together, past ones too. Each has bounded only its own.
-// A value's fate never changes, or a counter would fall.
+// A value that was admitted or refused stays so, or a counter would fall.
 type labels struct {
 	mu    sync.Mutex
 	taken map[scope]map[string]bool

@@ -44,7 +44,7 @@ func (a *Admin) listProfiles(w http.ResponseWriter, _ *http.Request) {
 		page.Names = append(page.Names, p.Name())
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_ = profileIndex.Execute(w, page) // a client that has left needs no telling
+	_ = profileIndex.Execute(w, page) // it fails only if the client has gone
 }
 
 func (a *Admin) routeProfile(w http.ResponseWriter, r *http.Request) {
@@ -107,7 +107,7 @@ func serveProfile(w http.ResponseWriter, r *http.Request, worker string) {
 	if debug > 0 {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	}
-	_, _ = data.WriteTo(w) // a client that has left needs no telling
+	_, _ = data.WriteTo(w) // it fails only if the client has gone
 }
 
 func record(ctx context.Context, out io.Writer, span time.Duration, start func(io.Writer) error, stop func()) error {

@@ -28,8 +28,8 @@ const (
 	askChannel    = "observe/ask"
 	reportChannel = "observe/report"
 	answerTime    = time.Second
-	// mourning is for how long the reports of a process that has ended may still be on their way.
-	mourning = time.Minute
+	// lateReportWindow is for how long the reports of a process that has ended may still be on their way.
+	lateReportWindow = time.Minute
 )
 
 type report struct {
@@ -43,13 +43,13 @@ type reading struct {
 	ended    table
 }
 
-// reports is what the process in charge knows of all processes.
+// reports is what the primary, or the only process, knows of all processes.
 type reports struct {
 	srv    *server.Server
 	flight singleflight.Group
 	labels labels
 
-	settling sync.Mutex // so that statuses take effect in the order that they were read
+	syncing sync.Mutex // so that statuses take effect in the order that they were read
 
 	mu       sync.Mutex
 	latest   map[int]metrics.Process // by PID
@@ -99,10 +99,10 @@ func (r *reports) readNow() (now reading) {
 func (r *reports) readProcesses() reading {
 	size := r.srv.WorkerCount()
 	allAnswered := r.ask()
-	status := r.settle()
+	status := r.syncStatus()
 	if allAnswered && r.missesAny(status) { // one began to serve after the question
 		r.ask()
-		status = r.settle()
+		status = r.syncStatus()
 	}
 	size = min(size, r.srv.WorkerCount()) // the status may be from before or after a scaling
 	own := readProcess(r.srv)
@@ -118,7 +118,7 @@ func (r *reports) readProcesses() reading {
 	}}
 }
 
-// ask reports whether all answered in time. Whoever has not stays silent.
+// ask reports whether all answered in time. Those that did not are marked Silent.
 func (r *reports) ask() bool {
 	r.mu.Lock()
 	for pid, p := range r.latest {
@@ -132,12 +132,12 @@ func (r *reports) ask() bool {
 	return err == nil
 }
 
-// settle buries the processes that have ended, counts restarts, and returns the status that it went by.
-func (r *reports) settle() cluster.Status {
+// syncStatus retires the processes that have ended, counts restarts, and returns the status that it went by.
+func (r *reports) syncStatus() cluster.Status {
 	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
 	defer cancel()
-	r.settling.Lock()
-	defer r.settling.Unlock()
+	r.syncing.Lock()
+	defer r.syncing.Unlock()
 	r.mu.Lock()
 	known := slices.Collect(maps.Keys(r.latest)) // a newer one may be missing from the status without having ended
 	r.mu.Unlock()
@@ -150,7 +150,7 @@ func (r *reports) settle() cluster.Status {
 	}
 	for _, pid := range known {
 		if !slices.ContainsFunc(status.Workers, func(w cluster.WorkerStatus) bool { return w.PID == pid }) {
-			r.bury(pid)
+			r.retire(pid)
 		}
 	}
 	r.countRestarts(status)
@@ -216,7 +216,8 @@ func (r *reports) addCounts(totals *metrics.Totals, p metrics.Process) {
 	}
 }
 
-func (r *reports) bury(pid int) {
+// retire moves the counts of a process that has ended into the totals.
+func (r *reports) retire(pid int) {
 	if p, known := r.latest[pid]; known {
 		last := table{}
 		last.addProcess(p, &r.labels)
@@ -225,7 +226,7 @@ func (r *reports) bury(pid int) {
 		r.past.KeepStalls(p)
 	}
 	delete(r.latest, pid)
-	maps.DeleteFunc(r.endedAt, func(_ int, at time.Time) bool { return time.Since(at) > mourning })
+	maps.DeleteFunc(r.endedAt, func(_ int, at time.Time) bool { return time.Since(at) > lateReportWindow })
 	r.endedAt[pid] = time.Now()
 }
 
@@ -240,7 +241,7 @@ func (r *reports) receive(message bus.Message, done func(bus.Reply)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pid := got.Process.PID
-	if time.Since(r.endedAt[pid]) < mourning {
+	if time.Since(r.endedAt[pid]) < lateReportWindow {
 		return
 	}
 	before, known := r.latest[pid]
@@ -248,9 +249,9 @@ func (r *reports) receive(message bus.Message, done func(bus.Reply)) {
 		r.latest[pid] = got.Process
 	}
 	if got.Last {
-		r.bury(pid)
+		r.retire(pid)
 	} else if !known {
 		// It may replace one that died. Those would pile up in a service that nobody reads.
-		go r.settle()
+		go r.syncStatus()
 	}
 }

@@ -69,7 +69,7 @@ func (a *Admin) joinProcesses() (leave func()) {
 		inner.HandleFunc(programPath, a.serveProgram)
 		reporter := &reporter{srv: a.srv}
 		stopReporting = reporter.start()
-		handlers[askChannel] = aside(func(bus.Message) bus.Reply {
+		handlers[askChannel] = inGoroutine(func(bus.Message) bus.Reply {
 			reporter.sendPromptly(false)
 			return bus.Reply{}
 		})
@@ -80,7 +80,7 @@ func (a *Admin) joinProcesses() (leave func()) {
 	default:
 		return func() {}
 	}
-	handlers[tunnelChannel] = aside(func(message bus.Message) bus.Reply { return answerRequest(inner, message) })
+	handlers[tunnelChannel] = inGoroutine(func(message bus.Message) bus.Reply { return answerRequest(inner, message) })
 	maps.DeleteFunc(handlers, func(channel string, c bus.Handler) bool { return !process.Self.Bus.Register(channel, c) })
 	return sync.OnceFunc(func() {
 		stopReporting()
@@ -90,8 +90,8 @@ func (a *Admin) joinProcesses() (leave func()) {
 	})
 }
 
-// aside keeps work that may block off the goroutine that brings messages.
-func aside(answer func(bus.Message) bus.Reply) bus.Handler {
+// inGoroutine keeps work that may block off the goroutine that brings messages.
+func inGoroutine(answer func(bus.Message) bus.Reply) bus.Handler {
 	return func(message bus.Message, done func(bus.Reply)) { go func() { done(answer(message)) }() }
 }
 
@@ -151,7 +151,7 @@ func forward(w http.ResponseWriter, r *http.Request, to int) {
 	}
 	maps.Copy(w.Header(), response.Fields)
 	w.WriteHeader(response.Status)
-	_, _ = io.Copy(w, body) // a client that has left needs no telling
+	_, _ = io.Copy(w, body) // it fails only if the client has gone
 }
 
 func forwardToPrimary(w http.ResponseWriter, r *http.Request) { forward(w, r, bus.Primary) }

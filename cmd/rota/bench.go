@@ -80,7 +80,7 @@ Ctrl-C ends the run early, with its result. The exit status is 3 if a threshold 
 	flags.Var(parsed(&o.save, "file", fileName[outputFile]), "save", "write the JSON to this file, for 'rota bench compare'")
 	flags.Var(parsed(&o.html, "file", fileName[outputFile]), "html", "write a report with plots to this file")
 	registerThresholds(flags, &o.thresholds)
-	acceptHabits(cmd, &o.load)
+	acceptForeignFlags(cmd, &o.load)
 	cmd.AddCommand(benchCompareCommand())
 	return cmd
 }
@@ -103,7 +103,7 @@ func (o *benchOptions) prepare(cmd *cobra.Command, url string) (err error) {
 	if o.sweep.P99 == 0 && (o.sweep.MaxRate != 0 || o.sweep.MaxSteps != 0) {
 		return errors.New("--sweep-max-rate and --sweep-steps need a sweep: add one such as --sweep 10ms")
 	}
-	if err := checkHabits(cmd, o.load); err != nil {
+	if err := checkForeignUsage(cmd, o.load); err != nil {
 		return err
 	}
 	if err := checkOutputs(o.save, o.html, o.request.bodyFile); err != nil {

@@ -37,14 +37,14 @@ func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
 	}
 }
 
-func squeezed(text string) string { return strings.ToLower(strings.Join(strings.Fields(text), "")) }
+func normalized(text string) string { return strings.ToLower(strings.Join(strings.Fields(text), "")) }
 
 // A comma may only set off thousands, so that "1,5k" is refused and not misread.
 var quantityForm = regexp.MustCompile(`^([1-9]\d{0,2}(?:[,_]\d{3})+|\d*\.?\d+)([kmg]?)$`)
 
 // quantity reads "250", "10,000" or "1.5k".
 func quantity(text string) (float64, bool) {
-	parts := quantityForm.FindStringSubmatch(squeezed(text))
+	parts := quantityForm.FindStringSubmatch(normalized(text))
 	if parts == nil {
 		return 0, false
 	}
@@ -62,7 +62,7 @@ func wholeNumber[N int | int64](text string) (N, error) {
 }
 
 func requestRate(text string) (float64, error) {
-	n, ok := quantity(strings.TrimSuffix(squeezed(text), "/s"))
+	n, ok := quantity(strings.TrimSuffix(normalized(text), "/s"))
 	if !ok {
 		return 0, errors.New("write requests per second, such as 500 or 10k")
 	}
@@ -88,7 +88,7 @@ func latencyLimit(text string) (time.Duration, error) {
 
 // percentage returns a part of 1. It wants the sign, without which "0.5" could be either of two shares.
 func percentage(text string) (float64, error) {
-	number, signed := strings.CutSuffix(squeezed(text), "%")
+	number, signed := strings.CutSuffix(normalized(text), "%")
 	n, err := strconv.ParseFloat(number, 64)
 	if err != nil || strings.Trim(number, "0123456789.") != "" || !signed && n != 0 {
 		return 0, errors.New("write a percentage with its sign, such as 0.5% or 10%")

@@ -44,7 +44,7 @@ func scaleCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "scale N", Short: "Change the number of a service's worker processes"}
 	return controlling(cmd, func(args []string) (controlsock.Request, error) {
 		var workers count
-		// Whoever writes "+2" wants two more, and not two in all.
+		// "+2" reads as two more workers, so it must not be taken for two in all.
 		if len(args) != 1 || strings.Contains(args[0], "+") || workers.Set(args[0]) != nil {
 			return controlsock.Request{}, errors.New("write the number of workers, as in 'rota scale 4'")
 		}

@@ -132,7 +132,7 @@ func (o *demoOptions) run(ctx context.Context) error {
 		defer admin.Close()
 	}
 	if srv.Role() == cluster.WorkerProcess {
-		return quietStop(ctx, srv.Run(ctx)) // the primary does the talking
+		return quietStop(ctx, srv.Run(ctx)) // only the primary prints
 	}
 	if err := srv.Start(ctx); err != nil {
 		return quietStop(ctx, err)

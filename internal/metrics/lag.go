@@ -38,7 +38,7 @@ func (l *lagTotal) hold(from, to time.Duration) {
 	l.settled = max(l.settled, to)
 }
 
-// read is told the time up to which no probe is still waiting.
+// read returns the histogram. No probe that arrived before settled may still be waiting.
 func (l *lagTotal) read(settled time.Duration) Histogram {
 	l.settled = max(l.settled, settled)
 	all := l.waited

@@ -9,8 +9,8 @@ import (
 const (
 	// Never is the end of a sleep that only an event can end.
 	Never time.Duration = math.MaxInt64
-	// oversight is how late a sleep may end for no other reason than the timers' precision.
-	oversight = 2 * time.Millisecond
+	// timerSlack is how late a sleep may end for no other reason than the timers' precision.
+	timerSlack = 2 * time.Millisecond
 )
 
 // LoopMeter measures a loop. The loop takes the lock twice in a turn, as it falls asleep and as it wakes.
@@ -34,7 +34,7 @@ type LoopMeter struct {
 	lag       lagTotal
 	holds     Distribution
 	recent    window
-	onWake    chan struct{} // nil unless somebody waits for that
+	onWake    chan struct{} // closed when the loop wakes; nil unless Awake has been called
 }
 
 type phaseTimes [Asleep]time.Duration
@@ -75,7 +75,7 @@ func (m *LoopMeter) Sleep(now, due time.Duration, queues Queues) {
 // Wake follows that wait. It is loop-only.
 func (m *LoopMeter) Wake(now time.Duration) {
 	m.mu.Lock()
-	due, late := m.due, now-m.due > oversight
+	due, late := m.due, now-m.due > timerSlack
 	if late {
 		m.starved += now - due
 		m.hold(due, now, &phaseTimes{})
@@ -133,7 +133,7 @@ func (m *LoopMeter) busy(now time.Duration) time.Duration {
 // WokeAt returns when the loop last found input. It is loop-only.
 func (m *LoopMeter) WokeAt() time.Duration { return m.wokeAt }
 
-// Summon notes that the caller is about to wake the loop, so that any delay counts as lag.
+// Summon records that the caller is about to wake the loop, so that any delay counts as lag.
 func (m *LoopMeter) Summon() {
 	m.mu.Lock()
 	defer m.mu.Unlock()

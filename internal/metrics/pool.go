@@ -32,16 +32,16 @@ func (m *PoolMeter) Refuse(call string) {
 	m.calls.get(call).Refused++
 }
 
-// Passage is one call's way through a pool: Queue, perhaps Run, Return, and Resume.
+// Passage times one call to a pool. Its steps are Queue, Run (unless it is cancelled first), Return and Resume.
 type Passage struct {
 	pool   *PoolMeter
 	call   *Call
 	state  *Occupancy
 	since  time.Duration
-	queued atomic.Int64 // for how long it was; 0 while it is
+	queued atomic.Int64 // how long it was queued; 0 while it still is
 }
 
-// Queue begins a passage.
+// Queue records that a call has entered the queue.
 func (m *PoolMeter) Queue(call string) *Passage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -51,13 +51,13 @@ func (m *PoolMeter) Queue(call string) *Passage {
 	return p
 }
 
-// Run follows the grant of a place.
+// Run records that the call has left the queue to run.
 func (p *Passage) Run() { p.move(&p.call.Running) }
 
-// Return follows the call's return, or its cancellation in the queue.
+// Return records that the call has returned, or was cancelled in the queue.
 func (p *Passage) Return() { p.move(&p.call.Resuming) }
 
-// Resume follows the result's arrival on the loop.
+// Resume records that the loop has taken the result.
 func (p *Passage) Resume() { p.move(nil) }
 
 func (p *Passage) move(next *Occupancy) {

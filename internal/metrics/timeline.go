@@ -20,7 +20,7 @@ type Timeline struct {
 	since    time.Duration
 	spent    [activities]time.Duration
 	queueing *Queueing // may be nil
-	passage  *Passage  // may be nil
+	poolCall *Passage  // may be nil
 
 	awaited     Activity // as its task knows it
 	streaming   bool
@@ -42,7 +42,7 @@ func (q *Queueing) Leave(entered time.Duration) {
 	q.waiting.Add(-1)
 }
 
-// Begin is told the loop's last reading of the clock.
+// Begin starts to follow a request. now is the loop's last reading of the clock.
 func (t *Timeline) Begin(meter *RequestMeter, loop *LoopMeter, now time.Duration) {
 	t.meter, t.loop, t.activity, t.since, t.streaming = meter, loop, Running, now, false
 	t.spent = [activities]time.Duration{Lag: now - loop.WokeAt()}
@@ -54,8 +54,8 @@ func (t *Timeline) Open() bool { return t != nil && t.meter != nil }
 // End records the request. Its task may still be waiting, as when a timeout answers for it.
 func (t *Timeline) End(route string, status int, now time.Duration) {
 	t.Resume(Running, now)
-	t.turnTo(Running, now)
-	if t.passage != nil {
+	t.switchTo(Running, now)
+	if t.poolCall != nil {
 		t.Offload(nil)
 	}
 	t.Delegate(nil)
@@ -63,7 +63,7 @@ func (t *Timeline) End(route string, status int, now time.Duration) {
 	t.meter = nil
 }
 
-// Stream says that, from now on, waiting is the request's nature.
+// Stream makes the request's later waits count as [Stream], which is not slowness.
 func (t *Timeline) Stream() {
 	t.streaming = true
 	t.review()
@@ -78,7 +78,7 @@ func (t *Timeline) AwaitClient(delta int) {
 // Wait precedes the suspension of the request's task.
 func (t *Timeline) Wait(route string, awaited Activity, now time.Duration) {
 	t.route, t.awaited, t.node.Value = route, awaited, t
-	t.turnTo(t.waitKind(), now)
+	t.switchTo(t.waitKind(), now)
 	t.meter.mu.Lock()
 	defer t.meter.mu.Unlock()
 	t.meter.waiting.PushBack(&t.node)
@@ -98,9 +98,9 @@ func (t *Timeline) endWait(next Activity, now time.Duration) {
 	t.meter.waiting.Remove(&t.node)
 	t.meter.mu.Unlock()
 	if next != Compute { // a slice waits for the loop by design
-		t.turnTo(Lag, max(t.since, t.loop.heldFrom))
+		t.switchTo(Lag, max(t.since, t.loop.heldFrom))
 	}
-	t.turnTo(next, now)
+	t.switchTo(next, now)
 }
 
 // Delegate says that, until the next call or the end, the task waits for a goroutine, which may itself wait in q.
@@ -119,10 +119,10 @@ func (t *Timeline) Offload(p *Passage) {
 	if !t.Open() {
 		return
 	}
-	if t.passage != nil {
-		t.move(t.waitKind(), Queue, t.passage.timeQueued())
+	if t.poolCall != nil {
+		t.move(t.waitKind(), Queue, t.poolCall.timeQueued())
 	}
-	t.passage = p
+	t.poolCall = p
 }
 
 func (t *Timeline) move(from, to Activity, d time.Duration) {
@@ -131,9 +131,9 @@ func (t *Timeline) move(from, to Activity, d time.Duration) {
 	t.spent[to] += d
 }
 
-// awaits needs the meter's lock.
+// awaits returns what the request is waiting for. The caller holds the meter's lock.
 func (t *Timeline) awaits() Activity {
-	if t.activity == Dependency && t.queueing != nil && t.queueing.waiting.Load() > 0 || t.passage != nil && t.passage.queued.Load() == 0 {
+	if t.activity == Dependency && t.queueing != nil && t.queueing.waiting.Load() > 0 || t.poolCall != nil && t.poolCall.queued.Load() == 0 {
 		return Queue
 	}
 	return t.activity
@@ -157,11 +157,11 @@ func (t *Timeline) review() {
 	if t.node.Linked() {
 		t.meter.mu.Lock()
 		defer t.meter.mu.Unlock()
-		t.turnTo(t.waitKind(), t.loop.Clock())
+		t.switchTo(t.waitKind(), t.loop.Clock())
 	}
 }
 
-func (t *Timeline) turnTo(next Activity, now time.Duration) {
+func (t *Timeline) switchTo(next Activity, now time.Duration) {
 	t.spent[t.activity] += now - t.since
 	t.activity, t.since = next, now
 }

@@ -18,16 +18,16 @@ import (
 
 const (
 	loopLabel = "rota_loop"
-	// A capture costs the process a rest of restFactor times as long, or longestRest. It may
-	// owe restOwed, since one lock often holds several loops up at once.
-	restFactor  = 50
-	longestRest = 5 * time.Second
-	restOwed    = 3 * time.Second
+	// Each capture adds a cooldown of cooldownFactor times its cost, up to longestCooldown. Captures go
+	// on until mostCooldownOwed has built up, since one lock often holds several loops up at once.
+	cooldownFactor   = 50
+	longestCooldown  = 5 * time.Second
+	mostCooldownOwed = 3 * time.Second
 )
 
 var captures struct {
 	sync.Mutex
-	lastAt, restUntil time.Duration
+	lastAt, cooldownUntil time.Duration
 }
 
 // capture returns the goroutines of the loop with this label, or none if a capture is not affordable.
@@ -37,10 +37,10 @@ func capture(label string) goroutines {
 	}
 	defer captures.Unlock()
 	began, cpu := metrics.Uptime(), procs.CPU()
-	owed := captures.restUntil - began
+	owed := captures.cooldownUntil - began
 	if owed < 0 || began < captures.lastAt { // each simulation has a clock of its own
 		owed = 0
-	} else if owed > restOwed {
+	} else if owed > mostCooldownOwed {
 		return nil
 	}
 	var profile strings.Builder
@@ -48,7 +48,7 @@ func capture(label string) goroutines {
 	found := parse(profile.String(), label)
 	// Time in which the process did not run is no cost. A busy machine would otherwise get no stacks, when it most needs them.
 	cost := min(metrics.Uptime()-began, procs.CPU()-cpu)
-	captures.lastAt, captures.restUntil = began, began+owed+min(restFactor*cost, longestRest)
+	captures.lastAt, captures.cooldownUntil = began, began+owed+min(cooldownFactor*cost, longestCooldown)
 	return found
 }
 

@@ -73,13 +73,13 @@ func (d *Deadlock) Attrs() []slog.Attr {
 	}
 }
 
-// lockWatch follows the callback that a loop is in, from look to look.
+// lockWatch follows the callback that a loop is in, from one check to the next.
 type lockWatch struct {
 	timeout time.Duration
 	report  func(*Deadlock) // nil if nobody watches
 
 	pulse     metrics.Pulse
-	lookedAt  time.Duration
+	checkedAt time.Duration
 	waited    time.Duration // for which it may have been waiting on one lock
 	unsampled time.Duration // since its stack was read
 	at        frames        // where it waits; nil unless that is on a lock
@@ -98,11 +98,11 @@ func (l *lockWatch) reset() {
 	l.waited, l.unsampled, l.at, l.waits = 0, 0, nil, nil
 }
 
-func (w *Watchdog) lookForDeadlock() {
+func (w *Watchdog) checkForDeadlock() {
 	l, pulse, now := &w.locks, w.meter.Pulse(), w.meter.Clock()
-	// A look that is late counts for little, since the whole process may have been suspended.
-	passed := min(now-l.lookedAt, 2*l.period())
-	l.lookedAt = now
+	// A check that is late counts for little, since the whole process may have been suspended.
+	passed := min(now-l.checkedAt, 2*l.period())
+	l.checkedAt = now
 	if pulse != l.pulse || pulse.Phase() == metrics.Asleep {
 		l.pulse = pulse
 		l.reset()

@@ -17,9 +17,9 @@ func TestSuspensionCountsLittleTowardsADeadlock(t *testing.T) {
 		meter.Wake(0)
 		w := New(&meter, func() {}, 0, slog.New(slog.DiscardHandler))
 		w.OnDeadlock(10*time.Second, func(*Deadlock) {})
-		w.lookForDeadlock()
+		w.checkForDeadlock()
 		time.Sleep(time.Hour)
-		w.lookForDeadlock()
+		w.checkForDeadlock()
 		if w.locks.waited != 2*time.Second {
 			t.Errorf("an hour without a look counted as %v", w.locks.waited)
 		}

@@ -17,8 +17,8 @@ const (
 	stalledMessage = "a callback stalled a loop"
 
 	keptStalls = 16
-	// patience is how long a stall may go on before it is logged without waiting for its end.
-	patience = time.Second
+	// logOngoingAfter is how long a stall may go on before it is logged without waiting for its end.
+	logOngoingAfter = time.Second
 	// Each cause may be logged logBurst times at once, and then once in logEvery.
 	logBurst = 3
 	logEvery = 10 * time.Second
@@ -26,11 +26,11 @@ const (
 
 // Record counts a loop's stalls, keeps the last few, and logs some.
 type Record struct {
-	// These belong to the look that is under way.
+	// These belong to the check that is under way.
 	clock        func() time.Duration
 	log          *slog.Logger
 	worker       int
-	rations      map[metrics.Cause]*ration
+	logLimits    map[metrics.Cause]*logLimit
 	starvedUntil time.Duration
 
 	mu     sync.Mutex
@@ -39,7 +39,7 @@ type Record struct {
 	recent []*entry
 }
 
-type ration struct {
+type logLimit struct {
 	limiter    *rate.Limiter
 	suppressed int
 }
@@ -51,9 +51,9 @@ type entry struct {
 
 func (r *Record) init(meter *metrics.LoopMeter, log *slog.Logger) {
 	r.clock, r.log, r.worker = meter.Clock, log, -1
-	r.rations, r.counts = map[metrics.Cause]*ration{}, map[metrics.Cause]int64{}
+	r.logLimits, r.counts = map[metrics.Cause]*logLimit{}, map[metrics.Cause]int64{}
 	for _, cause := range []metrics.Cause{metrics.Computing, metrics.Blocked, metrics.Starved} {
-		r.rations[cause], r.counts[cause] = &ration{limiter: rate.NewLimiter(rate.Every(logEvery), logBurst)}, 0
+		r.logLimits[cause], r.counts[cause] = &logLimit{limiter: rate.NewLimiter(rate.Every(logEvery), logBurst)}, 0
 	}
 }
 
@@ -84,7 +84,7 @@ func (r *Record) open(cause metrics.Cause, began time.Duration) *entry {
 }
 
 // blame opens the stall of s, or corrects its cause. The counts keep the first cause, as a counter cannot fall.
-func (r *Record) blame(s *suspect, cause metrics.Cause) {
+func (r *Record) blame(s *watchedCall, cause metrics.Cause) {
 	if cause == metrics.Starved {
 		return
 	}
@@ -107,7 +107,7 @@ func (r *Record) forgetOne() {
 	r.recent = slices.Delete(r.recent, victim, victim+1)
 }
 
-func (r *Record) update(e *entry, s *suspect, ongoing bool) {
+func (r *Record) update(e *entry, s *watchedCall, ongoing bool) {
 	r.mu.Lock()
 	e.Duration, e.Ongoing = s.seenAt-s.began, ongoing
 	e.Phase, e.Route, e.Callback, e.Stack = s.pulse.Phase().String(), s.route, s.stack.callback, s.stack.text
@@ -116,7 +116,7 @@ func (r *Record) update(e *entry, s *suspect, ongoing bool) {
 	switch {
 	case e.logged && !ongoing:
 		r.write(e, "a stalled loop is turning again", r.describe(e))
-	case !e.logged && (!ongoing || e.Duration >= patience && r.rations[e.Cause].limiter.Tokens() >= 1):
+	case !e.logged && (!ongoing || e.Duration >= logOngoingAfter && r.logLimits[e.Cause].limiter.Tokens() >= 1):
 		r.report(e, stalledMessage)
 	case e.logged && e.Stack != "" && !e.stackLogged: // it may never end
 		r.write(e, stalledMessage, r.describe(e))
@@ -132,14 +132,14 @@ func (r *Record) recordStarved(s span) {
 }
 
 func (r *Record) report(e *entry, message string) {
-	ration := r.rations[e.Cause]
-	if e.logged = ration.limiter.Allow(); !e.logged {
-		ration.suppressed++
+	logLimit := r.logLimits[e.Cause]
+	if e.logged = logLimit.limiter.Allow(); !e.logged {
+		logLimit.suppressed++
 		return
 	}
 	attrs := r.describe(e)
-	if ration.suppressed > 0 {
-		attrs, ration.suppressed = append(attrs, slog.Int("suppressed", ration.suppressed)), 0
+	if logLimit.suppressed > 0 {
+		attrs, logLimit.suppressed = append(attrs, slog.Int("suppressed", logLimit.suppressed)), 0
 	}
 	r.write(e, message, attrs)
 }

@@ -1,6 +1,6 @@
 package stall
 
-// A callback that takes a contended lock over and over has the same stack at every look as one that never gets it.
+// A callback that takes a contended lock over and over has the same stack at every check as one that never gets it.
 // Only the block profile, which records each wait as it ends, tells them apart. So it is on while a loop waits on a lock.
 
 import (

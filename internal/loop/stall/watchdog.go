@@ -1,7 +1,7 @@
 // Package stall finds out what holds a loop up, while it does.
 //
-// A timer looks at the loop's pulse four times in each threshold, and stops while the loop is idle.
-// A pulse that is still there at a later look is one callback that has run all that time.
+// A loop publishes a [metrics.Pulse], a word that changes with every callback. A timer checks it four times in each
+// threshold, and stops while the loop is idle. If it has not changed between checks, one callback has run all that time.
 package stall
 
 import (
@@ -26,20 +26,20 @@ type Watchdog struct {
 	label     string
 	timer     *time.Timer
 
-	// The loop writes these, and so never waits for a look.
+	// The loop writes these, and so never waits for a check.
 	passedAt  atomic.Int64 // when the marked pulse ended
 	overslept atomic.Pointer[span]
-	// So it does these, when it ends a rest.
+	// It also writes these, when it restarts the timer after being idle.
 	due, lastCPU atomic.Int64
 
-	mu        sync.Mutex // held for a whole look
-	closed    bool
-	lookedAt  time.Duration
-	cpuAtLook time.Duration
-	calls     uint32
-	suspect   *suspect // nil, or points to kept
-	kept      suspect
-	locks     lockWatch
+	mu             sync.Mutex // held for a whole check
+	closed         bool
+	checkedAt      time.Duration
+	cpuAtCheck     time.Duration
+	calls          uint32
+	watched        *watchedCall // nil, or points to watchedStorage
+	watchedStorage watchedCall
+	locks          lockWatch
 }
 
 type span struct{ from, to time.Duration }
@@ -56,7 +56,7 @@ func New(meter *metrics.LoopMeter, wake func(), threshold time.Duration, log *sl
 // Run watches while run turns the loop.
 func (w *Watchdog) Run(ctx context.Context, run func()) {
 	if w.threshold > 0 || w.locks.report != nil {
-		w.timer = time.AfterFunc(metrics.Never, w.look)
+		w.timer = time.AfterFunc(metrics.Never, w.check)
 		w.meter.Watch((*watcher)(w))
 		defer w.close()
 	}
@@ -85,7 +85,7 @@ func (v *watcher) Passed(p metrics.Pulse) {
 	w := (*Watchdog)(v)
 	if w.passedAt.Store(int64(w.meter.Clock())); p.Phase() == metrics.Asleep {
 		w.lastCPU.Store(int64(procs.CPU()))
-		w.lookAfter(w.meter.Clock())
+		w.scheduleCheck(w.meter.Clock())
 	}
 }
 
@@ -95,8 +95,8 @@ func (v *watcher) Overslept(from, to time.Duration) {
 	}
 }
 
-// lookAfter sets the next look for a period from now. It is late by however much more than a period it comes after from.
-func (w *Watchdog) lookAfter(from time.Duration) {
+// scheduleCheck sets the next check for a period from now. It is late by however much more than a period it comes after from.
+func (w *Watchdog) scheduleCheck(from time.Duration) {
 	w.due.Store(int64(from + w.period()))
 	w.timer.Reset(w.period())
 }
@@ -113,25 +113,25 @@ func (w *Watchdog) close() {
 	}
 }
 
-func (w *Watchdog) look() {
+func (w *Watchdog) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {
 		return
 	}
-	active := w.lookForStall()
+	active := w.checkForStall()
 	if w.locks.report != nil {
-		w.lookForDeadlock()
+		w.checkForDeadlock()
 	}
 	if active {
-		// Time that this look lost makes the next one late, or a suspension in the middle of it would leave no sign.
-		w.lookAfter(w.lookEnded())
+		// Time that this check lost makes the next one late, or a suspension in the middle of it would leave no sign.
+		w.scheduleCheck(w.checkEnded())
 	}
 }
 
-// lookEnded returns the time now, less that since the look began in which the process did not run.
-func (w *Watchdog) lookEnded() time.Duration {
-	return min(w.lookedAt+procs.CPU()-w.cpuAtLook, w.meter.Clock())
+// checkEnded returns the time now, less that since the check began in which the process did not run.
+func (w *Watchdog) checkEnded() time.Duration {
+	return min(w.checkedAt+procs.CPU()-w.cpuAtCheck, w.meter.Clock())
 }
 
 // starved reports the part of s that no earlier report covers, as one pause can be seen in several ways.
@@ -142,57 +142,57 @@ func (w *Watchdog) starved(s span) {
 	}
 }
 
-// lookForStall reports false if the loop is idle, and will itself ask for the next look.
-func (w *Watchdog) lookForStall() (active bool) {
+// checkForStall reports false if the loop is idle, and will itself ask for the next check.
+func (w *Watchdog) checkForStall() (active bool) {
 	since := w.measure()
 	if w.threshold <= 0 {
 		pulse := w.meter.Pulse()
 		return pulse.Phase() != metrics.Asleep || !w.meter.Mark(pulse)
 	}
 	w.review(since)
-	return w.suspect != nil || w.pickUp(since)
+	return w.watched != nil || w.watchCurrent(since)
 }
 
-// interval is the time since the last look.
+// interval is the time since the last check.
 type interval struct {
 	span
 	cpu  time.Duration // that the whole process used
-	late time.Duration // by which this look is
+	late time.Duration // by which this check is
 }
 
 func (w *Watchdog) measure() interval {
 	now, cpu := w.meter.Clock(), procs.CPU()
-	since := interval{span{w.lookedAt, now}, cpu - time.Duration(w.lastCPU.Swap(int64(cpu))), max(now-time.Duration(w.due.Load()), 0)}
-	w.lookedAt, w.cpuAtLook = now, cpu
+	since := interval{span{w.checkedAt, now}, cpu - time.Duration(w.lastCPU.Swap(int64(cpu))), max(now-time.Duration(w.due.Load()), 0)}
+	w.checkedAt, w.cpuAtCheck = now, cpu
 	return since
 }
 
 func (w *Watchdog) review(since interval) {
-	if w.suspect != nil {
-		w.follow(w.suspect, since)
+	if w.watched != nil {
+		w.follow(w.watched, since)
 	}
 	if late := w.overslept.Swap(nil); late != nil {
 		w.starved(*late)
 	}
 	// The whole process stood still, perhaps within a callback that has ended since.
-	if since.late >= w.threshold && since.cpu < since.late/2 && w.suspect == nil && !w.closed {
+	if since.late >= w.threshold && since.cpu < since.late/2 && w.watched == nil && !w.closed {
 		w.starved(span{since.to - since.late, since.to})
 	}
 }
 
-// pickUp takes whatever the loop is doing as the next suspect. It reports false if the loop is idle.
-func (w *Watchdog) pickUp(since interval) (active bool) {
+// watchCurrent starts to watch whatever the loop is running. It reports false if the loop is idle.
+func (w *Watchdog) watchCurrent(since interval) (active bool) {
 	pulse, passedAt := w.meter.Pulse(), time.Duration(w.passedAt.Load())
 	ranCallbacks := pulse.Calls() != w.calls
 	switch w.calls = pulse.Calls(); {
 	case pulse.Phase() != metrics.Asleep:
 		if w.meter.Mark(pulse) {
-			w.kept = suspect{pulse: pulse, began: max(pulse.NotBefore(), since.from, passedAt), seenAt: since.to}
-			w.suspect = &w.kept
-			w.suspect.note(since)
+			w.watchedStorage = watchedCall{pulse: pulse, began: max(pulse.NotBefore(), since.from, passedAt), seenAt: since.to}
+			w.watched = &w.watchedStorage
+			w.watched.note(since)
 		}
-	case ranCallbacks && max(since.cpu, since.late) > w.period()/10: // or nothing competes, and it is just idle
-		// A loop that waits for a processor looks asleep. How long it takes to come when called tells the two apart.
+	case ranCallbacks && max(since.cpu, since.late) > w.period()/10: // otherwise nothing competes for a processor, and it is just idle
+		// A loop that waits for a processor looks asleep. How long it takes to wake tells the two apart.
 		w.meter.Summon()
 		w.wake()
 	case !w.meter.Overdue() && w.overslept.Load() == nil:

@@ -35,7 +35,7 @@ func cpu(w *server.Response, r *server.Request) error {
 	if err != nil {
 		return err
 	}
-	// A short job is finished for a client that half-closed to wait. A long one is for nobody.
+	// A client that has half-closed may still be waiting, so a short job is finished. A long one is abandoned.
 	defer r.Task().Loop().SetTimeout(time.Second, r.CancelOnHalfClose).Stop()
 
 	var sum string

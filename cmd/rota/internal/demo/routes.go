@@ -71,8 +71,8 @@ func greetJSON(w *server.Response, _ *server.Request) error {
 	return w.JSON(http.StatusOK, message{greeting})
 }
 
-// disarm keeps a browser from running what a client sent.
-func disarm(set func(name, value string)) {
+// forbidScripts keeps a browser from running what a client sent.
+func forbidScripts(set func(name, value string)) {
 	set("X-Content-Type-Options", "nosniff")
 	set("Content-Security-Policy", "sandbox")
 }
@@ -82,7 +82,7 @@ func echoBody(w *server.Response, r *server.Request) error {
 	if err != nil {
 		return err
 	}
-	disarm(w.Header().Set)
+	forbidScripts(w.Header().Set)
 	return w.Bytes(http.StatusOK, cmp.Or(r.Header("Content-Type"), octetStream), body)
 }
 

@@ -41,7 +41,7 @@ func answering(h func(http.ResponseWriter, *http.Request) error) http.HandlerFun
 
 func writeText(w http.ResponseWriter, text string) {
 	w.Header().Set("Content-Type", plainText)
-	_, _ = io.WriteString(w, text) // a client that has left needs no telling
+	_, _ = io.WriteString(w, text) // it fails only if the client has gone
 }
 
 func writeJSON[T any](w http.ResponseWriter, v T) {
@@ -87,7 +87,7 @@ func stdEcho(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	disarm(w.Header().Set)
+	forbidScripts(w.Header().Set)
 	w.Header().Set("Content-Type", cmp.Or(r.Header.Get("Content-Type"), octetStream))
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	_, _ = w.Write(body)

@@ -26,7 +26,7 @@ type culprit struct {
 	total   time.Duration
 }
 
-func (e *exam) findBlockedLoop() {
+func (e *diagnosis) findBlockedLoop() {
 	loops := e.lateLoops(blockedLoop)
 	if len(loops) == 0 {
 		return
@@ -56,7 +56,7 @@ func (e *exam) findBlockedLoop() {
 // culpritsOn returns the costliest first.
 func culpritsOn(loops []*loop) (culprits []culprit) {
 	for _, l := range loops {
-		for _, s := range l.culpableStalls() {
+		for _, s := range l.callbackStalls() {
 			i := slices.IndexFunc(culprits, func(c culprit) bool { return c.longest.place() == s.place() && c.longest.Cause == s.Cause })
 			if i < 0 {
 				i, culprits = len(culprits), append(culprits, culprit{longest: s, worker: l.id})

@@ -48,7 +48,7 @@ func slowClientsOf(processes []*process) (evidence []string, summary string) {
 	), summary
 }
 
-func (e *exam) findSlowClients() {
+func (e *diagnosis) findSlowClients() {
 	// Where they fill the budget, they are evidence of that.
 	processes := where(e.processes, func(p *process) bool { return !p.overBudget() })
 	if evidence, summary := slowClientsOf(processes); len(evidence) > 0 {

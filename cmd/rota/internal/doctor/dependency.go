@@ -58,7 +58,7 @@ func (p *process) slowWaits() (computing, waiting []route) {
 		return !slices.ContainsFunc(slow, func(s route) bool { return s.name == r.name })
 	})
 	demand := ratio(ratio(p.offLoopCPU(), p.span), p.served()) + p.runnable()
-	if !p.crowded() { // in a crowd, quick handlers mostly wait their turn
+	if !p.crowded() { // when processors are scarce, even quick handlers mostly wait for one
 		demand -= sum(quick, func(r route) float64 { return r.on[metrics.Dependency].ended })
 	}
 	left := demand
@@ -76,7 +76,7 @@ func (p *process) slowWaits() (computing, waiting []route) {
 // mounted reports whether it looks like an http.Handler's, whose requests wait under the pattern of a subtree.
 func (r route) mounted() bool { return strings.HasSuffix(r.name, "/") || !r.underWay() }
 
-func (e *exam) findSlowDependency() {
+func (e *diagnosis) findSlowDependency() {
 	var routes []route
 	var calls []queue
 	for _, p := range e.processes {

@@ -4,8 +4,8 @@ import (
 	"slices"
 )
 
-// exam is a diagnosis in progress.
-type exam struct {
+// diagnosis is the state of one analysis of the snapshots.
+type diagnosis struct {
 	watch
 	all []*process
 	// processes leaves out those that never answered.
@@ -19,7 +19,7 @@ type exam struct {
 }
 
 func diagnose(w watch) Report {
-	e := &exam{watch: w, all: processesOf(w.snapshots, w.elapsed), faulty: map[*process][]Fault{}, queueing: map[*process][]string{}}
+	e := &diagnosis{watch: w, all: processesOf(w.snapshots, w.elapsed), faulty: map[*process][]Fault{}, queueing: map[*process][]string{}}
 	e.processes = where(e.all, (*process).answered)
 	e.loops = slices.Concat(each(e.processes, func(p *process) []*loop { return p.loops })...)
 
@@ -49,7 +49,7 @@ func diagnose(w watch) Report {
 	return report
 }
 
-func (e *exam) report(f Finding, in ...*process) {
+func (e *diagnosis) report(f Finding, in ...*process) {
 	f.Summary, f.Evidence, f.Stack, f.Remedy = printable(f.Summary), each(f.Evidence, printable), each(f.Stack, printable), each(f.Remedy, printable)
 	e.findings = append(e.findings, f)
 	for _, p := range in {
@@ -58,7 +58,7 @@ func (e *exam) report(f Finding, in ...*process) {
 }
 
 // found reports whether p has any of the faults.
-func (e *exam) found(p *process, faults ...Fault) bool {
+func (e *diagnosis) found(p *process, faults ...Fault) bool {
 	return slices.ContainsFunc(faults, func(f Fault) bool { return slices.Contains(e.faulty[p], f) })
 }
 

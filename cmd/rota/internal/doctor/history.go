@@ -20,9 +20,9 @@ func totalsOf(s metrics.Snapshot) metrics.Totals {
 }
 
 // allRoutes returns the whole service's, with what workers answered just before they ended.
-func (e *exam) allRoutes() []route {
+func (e *diagnosis) allRoutes() []route {
 	first, now := e.snapshots[0], last(e.snapshots)
-	restarted := len(e.all) == 0 || e.all[0].exited // that is the process in charge
+	restarted := len(e.all) == 0 || e.all[0].exited // the first process is the primary, or the only one
 	if first.Totals == nil || now.Totals == nil || restarted {
 		return routesOn(e.loops)
 	}
@@ -32,8 +32,8 @@ func (e *exam) allRoutes() []route {
 	return where(routes, func(r route) bool { return r.count() > 0 })
 }
 
-// recallUsual gives a route that is new to its loop, as after a reload, the service's past to be compared with.
-func (r *route) recallUsual(before metrics.Totals) {
+// addBaseline gives a route that is new to its loop, as after a reload, the service's past to be compared with.
+func (r *route) addBaseline(before metrics.Totals) {
 	past, known := before.Routes[r.name]
 	if !known || r.earlier >= usualCount {
 		return
@@ -55,7 +55,7 @@ func (l *loop) lastStalls(now metrics.Totals) []metrics.Stall {
 }
 
 // history tells of the time since the service began.
-func (e *exam) history() []string {
+func (e *diagnosis) history() []string {
 	totals := last(e.snapshots).Totals
 	if totals == nil {
 		return nil

@@ -20,8 +20,8 @@ const (
 )
 
 // lateBecause returns the one fault that best explains why a loop was late, if it was.
-func (e *exam) lateBecause(l *loop) Fault {
-	p, culpable := l.process, l.culpableStalls()
+func (e *diagnosis) lateBecause(l *loop) Fault {
+	p, culpable := l.process, l.callbackStalls()
 	held := sum(culpable, func(s stall) time.Duration { return s.watched })
 	collecting := e.found(p, gcPressure) || e.found(p, memoryPressure) && p.collectsHard()
 	switch {
@@ -48,11 +48,11 @@ func (e *exam) lateBecause(l *loop) Fault {
 }
 
 // lateLoops returns those that fault made late, the worst first.
-func (e *exam) lateLoops(fault Fault) []*loop {
+func (e *diagnosis) lateLoops(fault Fault) []*loop {
 	return ranked(where(e.loops, func(l *loop) bool { return e.lateBecause(l) == fault }), func(l *loop) time.Duration { return l.late })
 }
 
-func (l *loop) culpableStalls() []stall {
+func (l *loop) callbackStalls() []stall {
 	return where(l.stalls, func(s stall) bool { return !l.process.starvedIn(s) })
 }
 

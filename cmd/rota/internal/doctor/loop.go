@@ -46,12 +46,12 @@ func (l *loop) measure(before, after metrics.Totals) {
 	l.busy = growth(l.readings, func(w workerAt) time.Duration { return w.Loop.Busy })
 	l.starved = growth(l.readings, func(w workerAt) time.Duration { return w.Loop.Starved })
 	counts := l.readings
-	if l.process.born { // so it did all that it has counted during the watch
+	if l.process.startedInWatch { // so it did all that it has counted during the watch
 		counts = slices.Concat([]workerAt{{}}, counts)
 	}
 	l.stalls, l.routes = stallsOf(counts, l.lastStalls(after)), routesOf(counts, l.span)
 	for i := range l.routes {
-		l.routes[i].recallUsual(before)
+		l.routes[i].addBaseline(before)
 	}
 
 	// The histogram learns of a hold only when it ends.

@@ -12,7 +12,7 @@ const (
 	// The collector is a fault when it takes both of these: a share of the process's time, and of its cores.
 	gcShareOfCPU   = 0.25
 	gcShareOfCores = 0.1
-	hurriedCycles  = 10 // a second
+	frequentCycles = 10 // a second
 	nearLimit      = 0.9
 
 	remedyHeap = "A heap profile, from --profile DIR, shows what holds the memory."
@@ -53,11 +53,11 @@ func (p *process) perSecond(counter func(metrics.Process) int64) float64 {
 func (p *process) collectsHard() bool {
 	ofCores := ratio(p.gcCPU, p.span*time.Duration(p.runtime().Cores))
 	live := mean(p.readings, func(r metrics.Process) int64 { return r.Runtime.LiveHeap })
-	hurried := p.gcCycles() >= hurriedCycles && ratio(p.allocation(), p.gcCycles()) < 0.75*live
+	hurried := p.gcCycles() >= frequentCycles && ratio(p.allocation(), p.gcCycles()) < 0.75*live
 	return p.gcShare() >= gcShareOfCPU && ofCores >= gcShareOfCores || hurried && ofCores >= gcShareOfCores/2
 }
 
-func (e *exam) findMemoryPressure() {
+func (e *diagnosis) findMemoryPressure() {
 	overBudget, overLimit := where(e.processes, (*process).overBudget), where(e.processes, (*process).overLimit)
 	living := where(e.processes, func(p *process) bool { return !p.exited })
 	resident := sum(living, func(p *process) int64 { return p.runtime().Resident })
@@ -87,7 +87,7 @@ func (e *exam) findMemoryPressure() {
 	}
 }
 
-func (e *exam) findGCPressure() {
+func (e *diagnosis) findGCPressure() {
 	pressed := where(e.processes, func(p *process) bool { return p.collectsHard() && !e.found(p, memoryPressure) })
 	if len(pressed) == 0 {
 		return

@@ -9,7 +9,7 @@ import (
 )
 
 // health is the summary of a watch in which no fault was found.
-func (e *exam) health() string {
+func (e *diagnosis) health() string {
 	routes := e.allRoutes()
 	connections := sum(e.loops, func(l *loop) int64 { return last(l.readings).Connections })
 	switch {
@@ -30,7 +30,7 @@ func (e *exam) health() string {
 	return "There was no traffic, so run this again while the service is slow."
 }
 
-func (e *exam) notes() []string {
+func (e *diagnosis) notes() []string {
 	now, routes := last(e.snapshots), e.allRoutes()
 	notes := []string{fmt.Sprintf("%s, %s, %s in %s mode, %s.", brief(e.elapsed), counted(len(e.snapshots), "snapshot"),
 		counted(len(now.Slots), "worker"), now.Mode, counted(sum(routes, route.count), "request"))}
@@ -65,7 +65,7 @@ func slowest(routes []route) []string {
 		r.name, brief(seconds(r.latency.Sum/float64(r.count()))), r.p99())}
 }
 
-func (e *exam) restarts() (notes []string) {
+func (e *diagnosis) restarts() (notes []string) {
 	before := e.snapshots[0].Slots
 	for id, slot := range last(e.snapshots).Slots {
 		if id < len(before) && slot.Restarts > before[id].Restarts {
@@ -76,9 +76,11 @@ func (e *exam) restarts() (notes []string) {
 }
 
 // shouldServe reports whether every worker ought to be up at the end of the watch.
-func (e *exam) shouldServe() bool { return !last(e.snapshots).Starting && !last(e.snapshots).Stopping }
+func (e *diagnosis) shouldServe() bool {
+	return !last(e.snapshots).Starting && !last(e.snapshots).Stopping
+}
 
-func (e *exam) down() (notes []string) {
+func (e *diagnosis) down() (notes []string) {
 	for id, slot := range last(e.snapshots).Slots {
 		if !slot.Up && e.shouldServe() {
 			notes = append(notes, fmt.Sprintf("Worker %d was not serving at the end.", id))

@@ -7,7 +7,7 @@ import (
 	"github.com/rota/rota/internal/metrics"
 )
 
-func (e *exam) findOverload() {
+func (e *diagnosis) findOverload() {
 	loops := e.lateLoops(overloadedLoop)
 	if len(loops) == 0 {
 		return
@@ -31,7 +31,7 @@ func (e *exam) findOverload() {
 	e.report(f, owners(loops)...)
 }
 
-func (e *exam) findHeavyComputation() {
+func (e *diagnosis) findHeavyComputation() {
 	var pooledOrSliced, onGoroutines []route
 	var busy []*process
 	for _, p := range e.processes {

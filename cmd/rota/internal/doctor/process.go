@@ -18,7 +18,7 @@ type process struct {
 	readings       []metrics.Process
 	silences       int
 	joined, exited bool
-	born           bool // it began during the watch, and was not only heard for the first time
+	startedInWatch bool // it began during the watch, and was not only heard for the first time
 
 	span                 time.Duration
 	cpu, runDelay, gcCPU time.Duration
@@ -35,8 +35,8 @@ func processesOf(snapshots []metrics.Snapshot, elapsed time.Duration) (all []*pr
 		}
 		for _, reading := range snapshot.Processes {
 			p := byPID[reading.PID]
-			if p == nil || p.gaveWayTo(reading) {
-				p = &process{name: reading.Name, pid: reading.PID, joined: i > 0, born: i > 0 && reading.Uptime < elapsed}
+			if p == nil || p.replacedBy(reading) {
+				p = &process{name: reading.Name, pid: reading.PID, joined: i > 0, startedInWatch: i > 0 && reading.Uptime < elapsed}
 				byPID[p.pid], all = p, append(all, p)
 			}
 			if p.exited = false; reading.Silent {
@@ -52,8 +52,8 @@ func processesOf(snapshots []metrics.Snapshot, elapsed time.Duration) (all []*pr
 	return all
 }
 
-// gaveWayTo is for a restarted container, whose process has the same PID again.
-func (p *process) gaveWayTo(next metrics.Process) bool {
+// replacedBy detects a restarted container, whose new process has the same PID.
+func (p *process) replacedBy(next metrics.Process) bool {
 	return p.answered() && !next.Silent && next.Uptime < last(p.readings).Uptime
 }
 

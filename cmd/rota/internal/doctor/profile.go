@@ -53,7 +53,7 @@ func (p *profiler) finish(ctx context.Context, of metrics.Snapshot) (all []Profi
 	p.fetching.Wait() // so that no CPU profile shows the writing of a heap profile
 	patience := answerTimeout
 	if ctx.Err() != nil {
-		ctx, patience = context.WithoutCancel(ctx), partingTimeout
+		ctx, patience = context.WithoutCancel(ctx), finalFetchTimeout
 	}
 	for name, query := range p.subjects(of) {
 		p.start(ctx, &Profile{Process: name, Kind: "heap"}, "heap", query, patience)

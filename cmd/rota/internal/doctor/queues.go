@@ -101,7 +101,7 @@ func (q queue) congested() bool {
 }
 
 // congested returns the queues that are a fault of their own, the worst first.
-func (e *exam) congested(of func(*process) []queue) []queue {
+func (e *diagnosis) congested(of func(*process) []queue) []queue {
 	queues := where(slices.Concat(each(e.processes, of)...), func(q queue) bool {
 		// Holders keep their places while their loops are late.
 		lag := peak(q.process.loops, func(l *loop) time.Duration { return l.meanLag })
@@ -112,7 +112,7 @@ func (e *exam) congested(of func(*process) []queue) []queue {
 }
 
 // queues reports whether a route's requests are in a queue that was found, so that their other time is its holders'.
-func (e *exam) queues(p *process, r route) bool { return slices.Contains(e.queueing[p], r.name) }
+func (e *diagnosis) queues(p *process, r route) bool { return slices.Contains(e.queueing[p], r.name) }
 
 // routes returns those whose requests seem to be in it.
 func (q queue) routes() []route {
@@ -131,7 +131,7 @@ func (r route) queued() bool {
 	return r.refused > 0 || r.share(metrics.Queue) >= tail || r.on[metrics.Queue].longest >= longQueueWait
 }
 
-func (e *exam) findSemaphoreQueue() {
+func (e *diagnosis) findSemaphoreQueue() {
 	queues := e.congested((*process).semaphores)
 	if len(queues) == 0 {
 		return
@@ -151,7 +151,7 @@ func (e *exam) findSemaphoreQueue() {
 	})
 }
 
-func (e *exam) findPoolQueue() {
+func (e *diagnosis) findPoolQueue() {
 	queues := e.congested((*process).pools)
 	if len(queues) == 0 {
 		return
@@ -181,7 +181,7 @@ func (q queue) poolRemedy() string {
 	return "Raise the pool's Size, or " + ownPool
 }
 
-func (e *exam) reportQueues(queues []queue, f Finding) {
+func (e *diagnosis) reportQueues(queues []queue, f Finding) {
 	for _, q := range queues {
 		for _, r := range q.routes() {
 			e.queueing[q.process] = append(e.queueing[q.process], r.name)

@@ -25,7 +25,7 @@ func (p *process) computesOffLoop() bool {
 func (p *process) frozen() bool { return p.silences > 1 }
 
 // unheard returns the workers that froze before they were first asked, and so are in no snapshot.
-func (e *exam) unheard() (ids []int) {
+func (e *diagnosis) unheard() (ids []int) {
 	for id := range last(e.snapshots).Slots {
 		heard := slices.ContainsFunc(e.loops, func(l *loop) bool { return l.id == id })
 		// One that has failed may be waiting for its replacement.
@@ -38,7 +38,7 @@ func (e *exam) unheard() (ids []int) {
 	return ids
 }
 
-func (e *exam) findStarvation() {
+func (e *diagnosis) findStarvation() {
 	// A loop that computes takes a processor from the others.
 	blocked := peak(e.lateLoops(blockedLoop), func(l *loop) time.Duration { return l.late })
 	loops := where(e.lateLoops(cpuStarvation), func(l *loop) bool { return l.late > blocked })

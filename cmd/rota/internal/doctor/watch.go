@@ -13,8 +13,8 @@ const (
 	sampleInterval = 250 * time.Millisecond
 	// maxSamples bounds the doctor's memory: a long watch samples less often.
 	maxSamples = 480
-	// partingTimeout is for what is still fetched after an interrupt.
-	partingTimeout = 1500 * time.Millisecond
+	// finalFetchTimeout is for what is still fetched after an interrupt.
+	finalFetchTimeout = 1500 * time.Millisecond
 )
 
 // Config says what to examine.
@@ -70,7 +70,7 @@ func (e *endpoint) watch(ctx context.Context, first metrics.Snapshot, duration t
 		}
 	}
 	if w.interrupted = ctx.Err() != nil; w.interrupted {
-		w.record(e.snapshot(context.WithoutCancel(ctx), partingTimeout))
+		w.record(e.snapshot(context.WithoutCancel(ctx), finalFetchTimeout))
 	}
 	w.elapsed = time.Since(began)
 	return w

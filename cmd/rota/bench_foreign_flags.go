@@ -26,27 +26,27 @@ var foreignFlags = map[string]string{
 
 const noScripts = "wrk's scripts are not supported: write -m METHOD, -H HEADER, --body TEXT, --body-file FILE or --pipeline N"
 
-// acceptHabits lets a command line of wrk or hey run, or else get an error that says what to type.
-func acceptHabits(cmd *cobra.Command, load *bench.Config) {
-	habits := pflag.NewFlagSet("", pflag.ContinueOnError)
-	habits.VarP(parsed(&load.Duration, "duration", positiveTime), "hey-duration", "z", "")
+// acceptForeignFlags lets a command line of wrk or hey run, or else get an error that says what to type.
+func acceptForeignFlags(cmd *cobra.Command, load *bench.Config) {
+	foreign := pflag.NewFlagSet("", pflag.ContinueOnError)
+	foreign.VarP(parsed(&load.Duration, "duration", positiveTime), "hey-duration", "z", "")
 	// These ask for what is always done.
-	habits.BoolP("latency", "L", false, "")
-	habits.Bool("disable-compression", false, "")
-	habits.Bool("disable-redirects", false, "")
-	habits.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
-	cmd.Flags().AddFlagSet(habits)
+	foreign.BoolP("latency", "L", false, "")
+	foreign.Bool("disable-compression", false, "")
+	foreign.Bool("disable-redirects", false, "")
+	foreign.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	cmd.Flags().AddFlagSet(foreign)
 
 	cmd.SetFlagErrorFunc(func(failed *cobra.Command, err error) error {
 		if failed == cmd {
-			err = explainHabit(cmd.Flags(), os.Args[1:], err)
+			err = explainForeignFlag(cmd.Flags(), os.Args[1:], err)
 		}
 		return cmd.Root().FlagErrorFunc()(failed, err)
 	})
 }
 
-// explainHabit needs the arguments, since err has only the letter at which a flag such as -host went wrong.
-func explainHabit(flags *pflag.FlagSet, args []string, err error) error {
+// explainForeignFlag needs the arguments, since err has only the letter at which a flag such as -host went wrong.
+func explainForeignFlag(flags *pflag.FlagSet, args []string, err error) error {
 	for _, arg := range args {
 		typed, _, _ := strings.Cut(arg, "=")
 		name := strings.TrimLeft(typed, "-")
@@ -74,8 +74,8 @@ func explainHabit(flags *pflag.FlagSet, args []string, err error) error {
 	return err
 }
 
-// checkHabits catches hey's -d and -t where their values happen to suit wrk's.
-func checkHabits(cmd *cobra.Command, load bench.Config) error {
+// checkForeignUsage catches hey's -d and -t where their values happen to suit wrk's.
+func checkForeignUsage(cmd *cobra.Command, load bench.Config) error {
 	if flags := cmd.Flags(); flags.Changed("hey-duration") {
 		switch {
 		case flags.Changed("duration"):

@@ -10,12 +10,12 @@ import (
 	"github.com/rota/rota/internal/metrics"
 )
 
-// Neither leaves a stack or uses a processor, and a suspension within a look makes no look late.
+// Neither leaves a stack or uses a processor, and a suspension within a check makes no look late.
 func TestASuspensionWithinOneLookIsNoBlockedCallback(t *testing.T) {
-	for looks, want := range map[int]metrics.Cause{1: metrics.Starved, 40: metrics.Blocked} {
-		s := suspect{looks: looks}
+	for checks, want := range map[int]metrics.Cause{1: metrics.Starved, 40: metrics.Blocked} {
+		s := watchedCall{checks: checks}
 		if got := s.cause(time.Second, 100*time.Millisecond); got != want {
-			t.Errorf("a second that %d looks saw was put down as %q, want %q", looks, got, want)
+			t.Errorf("a second that %d looks saw was put down as %q, want %q", checks, got, want)
 		}
 	}
 }
@@ -26,10 +26,10 @@ func TestALateStackCorrectsAGuessedCause(t *testing.T) {
 		var meter metrics.LoopMeter
 		meter.Init(time.Now().Add(-time.Minute))
 		w := New(&meter, func() {}, 100*time.Millisecond, slog.New(slog.NewTextHandler(&log, nil)))
-		s := &suspect{pulse: meter.Pulse(), cpu: time.Second}
+		s := &watchedCall{pulse: meter.Pulse(), cpu: time.Second}
 		w.blame(s, guess)
 		s.stack = stack{text: "main.hang", waiting: shown == metrics.Blocked}
-		w.measure() // with which a look begins
+		w.measure() // with which a check begins
 		w.follow(s, interval{})
 		counts, recent := w.Read()
 		if len(recent) != 1 || recent[0].Cause != shown || !strings.Contains(log.String(), "cause="+string(shown)) {
@@ -44,7 +44,7 @@ func TestALateStackCorrectsAGuessedCause(t *testing.T) {
 func TestACrowdIsMeasuredAgainBeforeACallbackInItIsBlamed(t *testing.T) {
 	const lasted = 300 * time.Millisecond
 	for round, want := range map[time.Duration]bool{80 * time.Millisecond: true, 240 * time.Millisecond: false} {
-		s := suspect{cpu: lasted, round: round}
+		s := watchedCall{cpu: lasted, round: round}
 		if got := s.needsRound(lasted, 100*time.Millisecond); got != want {
 			t.Errorf("after a wait of %v it is measured again: %v, want %v", round, got, want)
 		}
@@ -54,7 +54,7 @@ func TestACrowdIsMeasuredAgainBeforeACallbackInItIsBlamed(t *testing.T) {
 func TestSlicesInACrowdCountOnlyForTheProcessorTimeThatTheyHeld(t *testing.T) {
 	const lasted = 500 * time.Millisecond
 	for cpu, want := range map[time.Duration]metrics.Cause{lasted: metrics.Computing, lasted / 3: metrics.Starved} {
-		s := suspect{cpu: cpu, round: 100 * time.Millisecond}
+		s := watchedCall{cpu: cpu, round: 100 * time.Millisecond}
 		if got := s.cause(lasted, 100*time.Millisecond); got != want {
 			t.Errorf("with %v of processor time it was put down as %q, want %q", cpu, got, want)
 		}
@@ -62,7 +62,7 @@ func TestSlicesInACrowdCountOnlyForTheProcessorTimeThatTheyHeld(t *testing.T) {
 }
 
 func TestTimeBeforeACallbackBeganIsNoEvidence(t *testing.T) {
-	s := suspect{began: 2 * time.Second}
+	s := watchedCall{began: 2 * time.Second}
 	if s.note(interval{span{0, time.Second}, time.Second, time.Second}); s.cpu != 0 || s.stopped != 0 || s.round != 0 {
 		t.Errorf("got %+v", s)
 	}
@@ -84,7 +84,7 @@ func suspendedInALook(t *testing.T, test func(*Watchdog, *metrics.LoopMeter)) {
 
 func TestASuspensionInTheMiddleOfALookIsReported(t *testing.T) {
 	suspendedInALook(t, func(w *Watchdog, _ *metrics.LoopMeter) {
-		w.lookAfter(w.lookEnded())
+		w.scheduleCheck(w.checkEnded())
 		time.Sleep(w.period())
 		w.review(w.measure())
 		if counts, _ := w.Read(); counts[metrics.Starved] != 1 {
@@ -96,7 +96,7 @@ func TestASuspensionInTheMiddleOfALookIsReported(t *testing.T) {
 func TestASuspensionInTheMiddleOfALookBlamesNoCallback(t *testing.T) {
 	for name, shown := range map[string]stack{"no stack": {}, "a system call": {text: "write", waiting: true, inKernel: true}} {
 		suspendedInALook(t, func(w *Watchdog, meter *metrics.LoopMeter) {
-			s := &suspect{pulse: meter.Pulse(), looks: 2, stack: shown}
+			s := &watchedCall{pulse: meter.Pulse(), checks: 2, stack: shown}
 			w.follow(s, interval{})
 			if s.stall != nil {
 				t.Errorf("with %s it was blamed: %+v", name, s.stall.Stall)

@@ -7,23 +7,23 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 )
 
-// effort is a reading of the generator's own meters.
-type effort struct {
+// usage is how much time the generator has used so far.
+type usage struct {
 	at, cpu time.Duration
 	awake   []time.Duration // for each loop
 }
 
-func (c *crew) effort() effort {
-	e := effort{cpu: procs.CPU()}
-	for _, w := range c.workers {
+func (g *workerGroup) usage() usage {
+	e := usage{cpu: procs.CPU()}
+	for _, w := range g.workers {
 		e.awake = append(e.awake, seam.Open(w.loop.Loop).Meter().Read().Busy)
 	}
-	e.at = c.now()
+	e.at = g.now()
 	return e
 }
 
 // since looks at the process as well as its loops, because dials and handshakes run beside them.
-func (e effort) since(before effort) Generator {
+func (e usage) since(before usage) Generator {
 	cpu := e.cpu - before.cpu
 	busiest := cpu / time.Duration(procs.Cores())
 	for i, awake := range e.awake {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Pulse says in one word what a loop is doing. It changes with every callback and every phase.
+// Pulse is a loop's heartbeat: what it is doing, packed into one machine word. It changes with every callback and every phase.
 type Pulse uint64
 
 // From the lowest bit: the mark, the phase, a count of callbacks, and the time to about a millisecond.
@@ -30,9 +30,9 @@ func (p Pulse) NotBefore() time.Duration { return time.Duration(p>>timeShift) <<
 
 // Watcher is told, on the loop, of what cannot be seen from outside.
 type Watcher interface {
-	// Passed follows the end of a pulse that was marked.
+	// Passed is called when the loop moves on from a pulse given to [Heart.Mark].
 	Passed(Pulse)
-	// Overslept follows a sleep that should have ended at from.
+	// Overslept is called after a sleep that should have ended at from.
 	Overslept(from, to time.Duration)
 }
 
@@ -47,13 +47,13 @@ type Heart struct {
 	calls   Pulse
 }
 
-// Watch must precede the loop's run, whose start w hears of as the end of a sleep.
+// Watch sets the watcher, before the loop runs. The loop's start reaches w as the end of a marked sleep.
 func (h *Heart) Watch(w Watcher) {
 	h.watcher = w
 	h.pulse.Store(uint64(Pulse(Asleep)<<phaseShift | marked))
 }
 
-// Call precedes a callback. It is loop-only.
+// Call publishes a new pulse before a callback. It is loop-only.
 func (h *Heart) Call(now time.Duration) {
 	h.calls = (h.calls + 1) & callsMask
 	h.beat(now)

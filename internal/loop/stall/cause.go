@@ -11,13 +11,13 @@ import (
 const (
 	// timeSlice is about how long Go lets a goroutine compute while others wait.
 	timeSlice = 20 * time.Millisecond
-	// crowded is a wait for a processor that the kernel alone seldom causes.
-	crowded     = 4 * timeSlice
+	// contended is a wait for a processor that the kernel alone seldom causes.
+	contended   = 4 * timeSlice
 	roundsTried = 3
 )
 
-// suspect is a callback that was running at a look, with the evidence so far.
-type suspect struct {
+// watchedCall is a callback that was running at a check, with the measurements that decide a stall's cause.
+type watchedCall struct {
 	pulse         metrics.Pulse
 	began, seenAt time.Duration
 	route         string
@@ -25,16 +25,16 @@ type suspect struct {
 
 	cpu     time.Duration // that the whole process used meanwhile
 	stopped time.Duration // for which the watchdog could not run either
-	round   time.Duration // the watchdog's longest wait for a processor
-	delays  procs.Delays  // the kernel's, when it first outlasted a look
+	round   time.Duration // the watchdog's longest wait for a processor: one round of Go's run queue
+	delays  procs.Delays  // the kernel's, when it first outlasted a check
 
-	looks int // that it has outlasted
+	checks int // how many it has outlasted
 
-	stall *entry // once it has been blamed
+	stall *entry // nil until it is recorded as a stall
 }
 
-func (s *suspect) note(since interval) {
-	lasted := max(since.to-max(s.began, since.from), 0) // it may have begun during the look
+func (s *watchedCall) note(since interval) {
+	lasted := max(since.to-max(s.began, since.from), 0) // it may have begun during the check
 	s.cpu += min(since.cpu, lasted)
 	s.stopped += min(since.late, lasted)
 	if since.cpu > since.late/2 { // so it was late for other goroutines, and not because the process stood still
@@ -43,7 +43,7 @@ func (s *suspect) note(since interval) {
 }
 
 // cause blames the callback only if it would have taken half the threshold even with a processor to itself.
-func (s *suspect) cause(lasted, threshold time.Duration) metrics.Cause {
+func (s *watchedCall) cause(lasted, threshold time.Duration) metrics.Cause {
 	waited := lasted - max(s.stopped, 2*s.round)
 	if s.stack.waiting && !s.stack.inKernel {
 		return blameIf(waited >= threshold/2, metrics.Blocked)
@@ -58,38 +58,38 @@ func (s *suspect) cause(lasted, threshold time.Duration) metrics.Cause {
 		return blameIf(waited-delayed >= threshold/2, metrics.Blocked)
 	}
 	if s.stack.text == "" && s.cpu < lasted/10 {
-		return blameIf(s.looks >= 2 && waited-delayed >= threshold/2, metrics.Blocked)
+		return blameIf(s.checks >= 2 && waited-delayed >= threshold/2, metrics.Blocked)
 	}
-	// In a crowd it gets a slice in each round, and even one with next to nothing to do can miss two.
+	// Among many runnable goroutines it gets a slice in each round, and even one with next to nothing to do can miss two.
 	share, missed := float64(timeSlice)/float64(max(s.round, timeSlice)), 2*max(s.round-2*timeSlice, 0)
-	if s.round >= crowded && s.cpu < lasted { // slices go by the clock, so they hold less when the process lacks a processor too
+	if s.round >= contended && s.cpu < lasted { // slices go by the clock, so they hold less when the process lacks a processor too
 		share *= float64(s.cpu) / float64(lasted)
 	}
 	return blameIf(min(s.cpu, lasted-delayed, time.Duration(share*float64(lasted-missed))) >= threshold/2, metrics.Computing)
 }
 
-func blameIf(guilty bool, cause metrics.Cause) metrics.Cause {
-	if guilty {
+func blameIf(responsible bool, cause metrics.Cause) metrics.Cause {
+	if responsible {
 		return cause
 	}
 	return metrics.Starved
 }
 
-func (w *Watchdog) follow(s *suspect, since interval) {
+func (w *Watchdog) follow(s *watchedCall, since interval) {
 	if s.note(since); s.delays == nil && w.meter.Pulse() == s.pulse {
 		s.delays = procs.ReadDelays()
 	}
 	// Early, since a stall that is just over the threshold is worth a stack too.
-	// The clock is read anew: in a crowd, a system call above costs the watchdog a whole round.
+	// The clock is read anew: under contention, a system call above costs the watchdog a whole round.
 	if s.stall == nil && w.meter.Clock()-s.began >= w.threshold-w.period() || s.stall != nil && s.stack.text == "" {
-		w.investigate(s)
+		w.gatherEvidence(s)
 	}
 	now := w.meter.Clock()
 	ongoing := w.meter.Pulse() == s.pulse
 	if ongoing {
-		s.seenAt, s.looks = now, s.looks+1
+		s.seenAt, s.checks = now, s.checks+1
 	} else {
-		w.suspect = nil
+		w.watched = nil
 		s.seenAt = max(s.seenAt, time.Duration(w.passedAt.Load()))
 	}
 	lasted := s.seenAt - s.began
@@ -98,9 +98,9 @@ func (w *Watchdog) follow(s *suspect, since interval) {
 	}
 	// Without a stack the cause is a guess, since other loops use the process's CPU time too. The first stack settles it.
 	firstStack := s.stack.text != "" && (s.stall == nil || s.stall.Stack == "")
-	if firstStack || s.stall == nil && (!ongoing || lasted >= patience) {
+	if firstStack || s.stall == nil && (!ongoing || lasted >= logOngoingAfter) {
 		evidence := *s
-		evidence.stopped += max(now-w.lookEnded(), 0) // which the next look will add for good
+		evidence.stopped += max(now-w.checkEnded(), 0) // which the next check will add for good
 		w.blame(s, evidence.cause(lasted, w.threshold))
 	}
 	if s.stall != nil {
@@ -110,7 +110,7 @@ func (w *Watchdog) follow(s *suspect, since interval) {
 	}
 }
 
-func (w *Watchdog) investigate(s *suspect) {
+func (w *Watchdog) gatherEvidence(s *watchedCall) {
 	if route := w.meter.Route(); w.meter.Pulse() == s.pulse {
 		s.route = route
 		began := w.meter.Clock()
@@ -128,8 +128,8 @@ func (w *Watchdog) investigate(s *suspect) {
 	}
 }
 
-// needsRound reports whether to measure the crowd again. A wait that shows a crowd may still be
-// only part of a round, which is no ground for blame.
-func (s *suspect) needsRound(lasted, threshold time.Duration) bool {
-	return s.stall == nil && (s.round < crowded || s.cause(lasted, threshold) == metrics.Computing)
+// needsRound reports whether to time the run queue again. Even a long wait may have been
+// only part of a round, and too short a round would blame the callback.
+func (s *watchedCall) needsRound(lasted, threshold time.Duration) bool {
+	return s.stall == nil && (s.round < contended || s.cause(lasted, threshold) == metrics.Computing)
 }
