@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/procs"
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 )
 
 // usage is how much time the generator has used so far.
@@ -16,7 +16,7 @@ type usage struct {
 func (g *workerGroup) usage() usage {
 	e := usage{cpu: procs.CPU()}
 	for _, w := range g.workers {
-		e.awake = append(e.awake, seam.Open(w.loop.Loop).Meter().Read().Busy)
+		e.awake = append(e.awake, tasks.Core(w.loop.Loop).Meter().Read().Busy)
 	}
 	e.at = g.now()
 	return e

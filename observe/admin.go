@@ -58,8 +58,8 @@ type Admin struct {
 // New has srv measure its requests, and returns its endpoint. Call it
 // once for a server, before the start, and in process mode in every process.
 func New(srv *server.Server, cfg Config) *Admin {
+	clusterOf(srv).MustNotHaveStarted("observe.New was called")
 	inner := seam.Open(srv)
-	seam.Open(inner.Cluster()).MustNotHaveStarted("observe.New was called")
 	inner.MeasureRequests()
 	a := &Admin{
 		srv: srv, log: inner.Logger(), reports: newReports(srv), routes: http.NewServeMux(), checks: cfg.Checks,

@@ -23,12 +23,24 @@ const mainProcess = "main"
 
 func workerProcess(id int) string { return fmt.Sprint("worker-", id) }
 
-// readProcess returns the state of this one.
+// clusterInternals is what this package needs of a cluster beyond its public methods.
+type clusterInternals interface {
+	MustNotHaveStarted(what string)
+	Started() bool
+	Ready() error
+	Vitals() []metrics.Worker
+	WorkerProcessRuns() <-chan struct{}
+	OnLastWords(func())
+}
+
+func clusterOf(srv *server.Server) clusterInternals { return seam.Open(seam.Open(srv).Cluster()) }
+
+// readProcess returns the state of this process.
 func readProcess(srv *server.Server) metrics.Process {
 	p := metrics.Process{
 		Name: mainProcess, PID: os.Getpid(), Draining: srv.Draining().Err() != nil, Runtime: readRuntime(), Uptime: metrics.Uptime(),
 		Buffered: budget.Used(), Budget: budget.Limit(), Evictions: budget.Evictions(),
-		Semaphores: metrics.Semaphores(), Pools: metrics.Pools(), Workers: seam.Open(seam.Open(srv).Cluster()).Vitals(),
+		Semaphores: metrics.Semaphores(), Pools: metrics.Pools(), Workers: clusterOf(srv).Vitals(),
 	}
 	switch srv.Role() {
 	case cluster.WorkerProcess:

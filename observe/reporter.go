@@ -13,6 +13,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
@@ -48,15 +49,16 @@ type stallProgress struct {
 }
 
 func readProgress(loop *reactor.Loop) progress {
-	p := progress{requests: seam.Open(loop).Requests().Answered(), busy: meterOf(loop).Busy().Truncate(busyStep)}
-	if stalls := seam.Open(loop).RecentStalls(); len(stalls) > 0 {
+	inner := seam.Open(loop)
+	p := progress{requests: inner.Requests().Answered(), busy: meterOf(loop).Busy().Truncate(busyStep)}
+	if stalls := inner.RecentStalls(); len(stalls) > 0 {
 		last := stalls[len(stalls)-1]
 		p.stall = stallProgress{last.Number, last.Ongoing, last.Stack != ""}
 	}
 	return p
 }
 
-func meterOf(loop *reactor.Loop) *metrics.LoopMeter { return seam.Open(loop.Loop).Meter() }
+func meterOf(loop *reactor.Loop) *metrics.LoopMeter { return tasks.Core(loop.Loop).Meter() }
 
 // start begins the reports that nobody has asked for.
 func (r *reporter) start() (stop func()) {
@@ -67,7 +69,7 @@ func (r *reporter) start() (stop func()) {
 
 // reportChanges waits for each report's answer, so that a frozen primary makes no queue.
 func (r *reporter) reportChanges(ctx context.Context) {
-	if !await(ctx, seam.Open(seam.Open(r.srv).Cluster()).WorkerProcessRuns()) {
+	if !await(ctx, clusterOf(r.srv).WorkerProcessRuns()) {
 		return
 	}
 	loop := r.srv.Workers()[0].Loop()

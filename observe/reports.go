@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/server"
@@ -75,7 +74,7 @@ func (r *reports) read() reading {
 }
 
 func (r *reports) readNow() (now reading) {
-	inner := seam.Open(seam.Open(r.srv).Cluster())
+	inner := clusterOf(r.srv)
 	starting := !inner.Started()
 	if r.srv.Role() == cluster.Standalone {
 		own := readProcess(r.srv)

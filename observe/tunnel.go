@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
 )
@@ -73,7 +72,7 @@ func (a *Admin) joinProcesses() (leave func()) {
 			reporter.sendPromptly(false)
 			return bus.Reply{}
 		})
-		seam.Open(seam.Open(a.srv).Cluster()).OnLastWords(func() {
+		clusterOf(a.srv).OnLastWords(func() {
 			stopReporting()
 			reporter.sendPromptly(true)
 		})
