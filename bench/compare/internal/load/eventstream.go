@@ -5,11 +5,13 @@ package load
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
+
+	"github.com/rota/rota/internal/wire/http1"
 )
 
 // transcript is the events that every stream must carry, each formatted once.
@@ -25,59 +27,35 @@ func (t *transcript) event(index int) []byte {
 // eventStream checks a response as it arrives, however it is cut into reads and
 // chunks. net/http's reader would need a goroutine for each.
 type eventStream struct {
-	pending []byte // The start of the header, or of a chunk.
+	head    []byte
 	inBody  bool
+	chunks  http1.Chunks
 	events  int // Those that are complete.
 	partial int // Bytes of the next.
 }
 
 func (s *eventStream) take(data []byte, want *transcript) error {
-	if len(s.pending) > 0 {
-		data = append(s.pending, data...)
-	}
-	for len(data) > 0 {
-		used, err := s.takePart(data, want)
-		if err != nil {
+	if !s.inBody {
+		s.head = append(s.head, data...)
+		_, data, s.inBody = bytes.Cut(s.head, []byte("\r\n\r\n"))
+		if !s.inBody {
+			return nil
+		}
+		if err := checkStreamHeader(s.head); err != nil {
 			return err
 		}
-		if used == 0 {
-			break
+	}
+	for len(data) > 0 {
+		text, used, err := s.chunks.Next(data, len(data), &http1.Limits{HeaderBytes: maxReply})
+		if err := cmp.Or(err, s.takeText(text, want)); err != nil {
+			return err
+		}
+		if s.chunks.Done() {
+			return errors.New("it ended")
 		}
 		data = data[used:]
 	}
-	if len(data) > maxReply {
-		return errors.New("an overlong header or chunk")
-	}
-	s.pending = append(s.pending[:0], data...)
 	return nil
-}
-
-// takePart uses the header or one chunk, or nothing if that is incomplete.
-func (s *eventStream) takePart(data []byte, want *transcript) (used int, err error) {
-	if !s.inBody {
-		var body []byte
-		if _, body, s.inBody = bytes.Cut(data, []byte("\r\n\r\n")); !s.inBody {
-			return 0, nil
-		}
-		return len(data) - len(body), checkStreamHeader(data[:len(data)-len(body)])
-	}
-	const lineEnd = "\r\n"
-	line, rest, found := bytes.Cut(data, []byte(lineEnd))
-	if !found {
-		return 0, nil
-	}
-	size, err := strconv.ParseUint(string(line), 16, 16)
-	switch {
-	case err != nil:
-		return 0, err
-	case size == 0:
-		return 0, errors.New("it ended")
-	case len(rest) < int(size)+len(lineEnd):
-		return 0, nil
-	case !bytes.HasPrefix(rest[size:], []byte(lineEnd)):
-		return 0, errors.New("a chunk is longer than it says")
-	}
-	return len(line) + int(size) + 2*len(lineEnd), s.takeText(rest[:size], want)
 }
 
 func (s *eventStream) takeText(text []byte, want *transcript) error {
@@ -87,7 +65,8 @@ func (s *eventStream) takeText(text []byte, want *transcript) error {
 		if !bytes.Equal(text[:n], rest[:n]) {
 			return fmt.Errorf("not event %d", s.events+1)
 		}
-		if text, s.partial = text[n:], s.partial+n; n == len(rest) {
+		text, s.partial = text[n:], s.partial+n
+		if n == len(rest) {
 			s.events, s.partial = s.events+1, 0
 		}
 	}
