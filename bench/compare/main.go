@@ -56,7 +56,7 @@ func run(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
-	gear, err := prepareEquipment(ctx, opts.rows, dir)
+	prepared, err := prepareFixtures(ctx, opts.rows, dir)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func run(ctx context.Context, opts options) error {
 	}
 
 	fmt.Printf("%s\n\n%s\n", host, opts)
-	suite := suite{options: opts, core: host.serverCore, clientCore: host.clientCore, equipment: gear, progress: os.Stderr}
+	suite := suite{options: opts, core: host.serverCore, clientCore: host.clientCore, fixtures: prepared, progress: os.Stderr}
 	outcomes, err := suite.run(ctx, servers, os.Stdout)
 	if opts.plot != "" {
 		err = errors.Join(err, os.WriteFile(opts.plot, []byte(plot(outcomes, host)), 0o644))

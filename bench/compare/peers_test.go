@@ -34,11 +34,11 @@ func testSuite(t *testing.T, names string, rows []row) (suite, []server) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	gear, err := prepareEquipment(t.Context(), rows, binaries)
+	prepared, err := prepareFixtures(t.Context(), rows, binaries)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return suite{options: opts, core: cores[0], clientCore: cores[len(cores)-1], equipment: gear, progress: io.Discard}, servers
+	return suite{options: opts, core: cores[0], clientCore: cores[len(cores)-1], fixtures: prepared, progress: io.Discard}, servers
 }
 
 // TestPeers runs the real peer binaries, built as the benchmark builds them.
@@ -83,9 +83,9 @@ func TestPeers(t *testing.T) {
 	for _, path := range []string{stdPlaintext, load.WebSocket} {
 		t.Run("join Rota in holding idle connections to "+path, func(t *testing.T) {
 			hold := func(ctx context.Context, t turn) (sample, error) {
-				crowd := &load.Crowd{Port: t.port, Path: path}
-				defer crowd.Close()
-				return nil, errors.Join(crowd.GrowTo(ctx, 3), crowd.Check())
+				idle := &load.IdleSet{Port: t.port, Path: path}
+				defer idle.Close()
+				return nil, errors.Join(idle.GrowTo(ctx, 3), idle.Check())
 			}
 			r := row{protocol: httpProtocol, measure: hold}.among(rota, netHTTP)
 			if _, err := s.measure(t.Context(), r, slices.Concat(demo, peers)); err != nil {

@@ -9,24 +9,24 @@ import (
 	"github.com/rota/rota/bench/compare/internal/load"
 )
 
-// visitors is enough to keep every server busy.
-const visitors = 128
+// churnConnections is enough to keep every server busy.
+const churnConnections = 128
 
 var (
 	// The kernel does both sides of a handshake on the client's core, which is often the limit. CPU time still tells.
-	churnRow = visitRow("churn", "", append(noWorseThanGo(rate), noWorseThanGo(cpuPerRequest)...)).joinedBy(rotaNoUring).canning("close")
+	churnRow = connectRow("churn", "", append(noWorseThanGo(rate), noWorseThanGo(cpuPerRequest)...)).joinedBy(rotaNoUring).canning("close")
 
 	connectionsRow = func() row {
-		r := visitRow("connections", ", two workers", []target{{rate, node, atLeast, 2}}).among(rota, node)
+		r := connectRow("connections", ", two workers", []target{{rate, node, atLeast, 2}}).among(rota, node)
 		r.setups, r.workers, r.rounds = []setup{processMode, workerMode, kernelPolicy}, 2, fewRounds
 		return r
 	}()
 )
 
-func visitRow(name, condition string, targets []target) row {
-	r := rateRow(name, fmt.Sprintf("one GET /plaintext per connection, %d at a time%s", visitors, condition), targets)
+func connectRow(name, condition string, targets []target) row {
+	r := rateRow(name, fmt.Sprintf("one GET /plaintext per connection, %d at a time%s", churnConnections, condition), targets)
 	r.measure = func(ctx context.Context, t turn) (sample, error) {
-		return t.measureJob(ctx, load.Churn, load.Job{Connections: visitors, Path: plaintext})
+		return t.measureJob(ctx, load.Churn, load.Job{Connections: churnConnections, Path: plaintext})
 	}
 	return r
 }

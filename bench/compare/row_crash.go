@@ -73,14 +73,14 @@ func measureCrash(ctx context.Context, t turn) (sample, error) {
 		othersFailed: 0, refusedConnects: 0, ownKeepAlives: 0, ownFresh: 0,
 		replacedAfter: milliseconds(replaced.Sub(k.before)), served: float64(tally.Served),
 	}
-	var unexcused []load.Failure
+	var unexpected []load.Failure
 	for _, f := range tally.Failures {
 		kind := k.classify(f)
 		if measured[kind]++; kind == othersFailed || kind == refusedConnects {
-			unexcused = append(unexcused, f)
+			unexpected = append(unexpected, f)
 		}
 	}
-	t.explain(unexcused)
+	t.explain(unexpected)
 	return measured, nil
 }
 

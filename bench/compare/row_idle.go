@@ -14,8 +14,8 @@ import (
 
 const (
 	// The slope between two sizes cancels whatever a server costs when empty.
-	smallCrowd = 5_000
-	largeCrowd = 15_000
+	fewIdle  = 5_000
+	manyIdle = 15_000
 
 	spareFiles = 100
 	settleTime = 250 * time.Millisecond // Lets the server finish with the last request.
@@ -25,18 +25,18 @@ var perConnection = metric{name: "memory per connection", unit: " B", better: lo
 
 var (
 	idleRow = func() row {
-		r := crowdRow("idle", "keep-alive connections", plaintext, 500)
+		r := idleMemoryRow("idle", "keep-alive connections", plaintext, 500)
 		r.rounds, r.plotted = fewRounds, true
 		return r
 	}()
-	stdIdleRow       = crowdRow("stdidle", "connections, each after a request to an http.Handler", stdPlaintext, 1000).among(rota, netHTTP)
-	webSocketIdleRow = crowdRow("wsidle", "WebSockets", load.WebSocket, 1000).among(rota, netHTTP)
+	stdIdleRow       = idleMemoryRow("stdidle", "connections, each after a request to an http.Handler", stdPlaintext, 1000).among(rota, netHTTP)
+	webSocketIdleRow = idleMemoryRow("wsidle", "WebSockets", load.WebSocket, 1000).among(rota, netHTTP)
 )
 
-func crowdRow(name, connections, path string, maxBytes float64) row {
+func idleMemoryRow(name, connections, path string, maxBytes float64) row {
 	return row{
 		name:     name,
-		title:    fmt.Sprintf("resident memory from %d to %d idle %s", smallCrowd, largeCrowd, connections),
+		title:    fmt.Sprintf("resident memory from %d to %d idle %s", fewIdle, manyIdle, connections),
 		protocol: httpProtocol,
 		rounds:   1,
 		measure:  func(ctx context.Context, t turn) (sample, error) { return measureIdle(ctx, t, path) },
@@ -47,13 +47,13 @@ func crowdRow(name, connections, path string, maxBytes float64) row {
 }
 
 func measureIdle(ctx context.Context, t turn, path string) (sample, error) {
-	if err := needFiles(largeCrowd + spareFiles); err != nil {
+	if err := needFiles(manyIdle + spareFiles); err != nil {
 		return nil, err
 	}
-	crowd := &load.Crowd{Port: t.port, Path: path}
-	defer crowd.Close()
+	idle := &load.IdleSet{Port: t.port, Path: path}
+	defer idle.Close()
 	residentAt := func(size int) (int64, error) {
-		if err := crowd.GrowTo(ctx, size); err != nil {
+		if err := idle.GrowTo(ctx, size); err != nil {
 			return 0, err
 		}
 		if err := pause(ctx, settleTime); err != nil {
@@ -61,18 +61,18 @@ func measureIdle(ctx context.Context, t turn, path string) (sample, error) {
 		}
 		return t.server.Resident()
 	}
-	small, err := residentAt(smallCrowd)
+	small, err := residentAt(fewIdle)
 	if err != nil {
 		return nil, err
 	}
-	large, err := residentAt(largeCrowd)
+	large, err := residentAt(manyIdle)
 	if err != nil {
 		return nil, err
 	}
-	if err := crowd.Check(); err != nil {
+	if err := idle.Check(); err != nil {
 		return nil, err
 	}
-	return sample{perConnection: float64(large-small) / (largeCrowd - smallCrowd)}, nil
+	return sample{perConnection: float64(large-small) / (manyIdle - fewIdle)}, nil
 }
 
 func needFiles(count uint64) error {

@@ -51,7 +51,7 @@ func measureMultitude(ctx context.Context, t turn, size int) (sample, error) {
 		clients = append(clients, holder)
 	}
 	measured := sample{}
-	weigh := func(m metric) error {
+	readMemory := func(m metric) error {
 		if err := pause(ctx, settleTime); err != nil {
 			return err
 		}
@@ -59,20 +59,20 @@ func measureMultitude(ctx context.Context, t turn, size int) (sample, error) {
 		measured[m] = float64(bytes) / (1 << 20)
 		return err
 	}
-	callRoll := func(m metric) error {
+	countSilent := func(m metric) error {
 		answering, err := clients.answering()
 		measured[m] = float64(size - answering)
 		return err
 	}
 	for _, step := range []func() error{
-		func() error { return weigh(memoryEmpty) },
+		func() error { return readMemory(memoryEmpty) },
 		func() error { return clients.hold(t.port, size) },
-		func() error { return weigh(memoryFull) },
+		func() error { return readMemory(memoryFull) },
 		func() error { return countHeld(ctx, t, measured) },
-		func() error { return callRoll(silent) },
+		func() error { return countSilent(silent) },
 		func() error { return timeMove(ctx, t, measured) },
-		func() error { return callRoll(silentAfterwards) },
-		func() error { return weigh(memoryMoved) },
+		func() error { return countSilent(silentAfterwards) },
+		func() error { return readMemory(memoryMoved) },
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -107,8 +107,8 @@ func (hs holders) hold(port, size int) error {
 	var group errgroup.Group
 	for i, h := range hs {
 		// The kernel's search for a port slows once half of an address's are taken.
-		crowd := load.Crowd{Port: port, Path: "/plaintext", Sources: []load.Source{load.Source(2 + 2*i), load.Source(3 + 2*i)}}
-		group.Go(func() error { return h.Hold(crowd, (size+i)/len(hs)) })
+		idle := load.IdleSet{Port: port, Path: "/plaintext", Sources: []load.Source{load.Source(2 + 2*i), load.Source(3 + 2*i)}}
+		group.Go(func() error { return h.Hold(idle, (size+i)/len(hs)) })
 	}
 	return group.Wait()
 }

@@ -39,25 +39,25 @@ func measurePushes(ctx context.Context, t turn, devices int) (sample, error) {
 	if err := needFiles(uint64(devices) + spareFiles); err != nil {
 		return nil, err
 	}
-	fleet := &load.Fleet{DevicePort: t.ports[0], PushPort: t.ports[1]}
-	defer fleet.Close()
+	loggedIn := &load.Devices{DevicePort: t.ports[0], PushPort: t.ports[1]}
+	defer loggedIn.Close()
 	empty, err := t.server.Resident()
 	if err == nil {
-		err = fleet.GrowTo(ctx, devices)
+		err = loggedIn.GrowTo(ctx, devices)
 	}
 	if err != nil {
 		return nil, err
 	}
 	full, err := t.server.Resident()
 	if err == nil {
-		_, err = fleet.Push(ctx, t.warmUp())
+		_, err = loggedIn.Push(ctx, t.warmUp())
 	}
 	if err != nil {
 		return nil, err
 	}
 	var result load.Result
 	used, err := cpuDuring(t.server, func() (err error) {
-		result, err = fleet.Push(ctx, t.options.duration)
+		result, err = loggedIn.Push(ctx, t.options.duration)
 		return err
 	})
 	return sample{

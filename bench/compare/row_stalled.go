@@ -37,13 +37,13 @@ func measureStalled(ctx context.Context, t turn) (sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	crowd, measured := &load.Crowd{Port: t.port, Path: "/plaintext"}, sample{}
-	defer crowd.Close()
+	idle, measured := &load.IdleSet{Port: t.port, Path: "/plaintext"}, sample{}
+	defer idle.Close()
 	measured[peakGrowth], err = peakGrowthDuring(t, func() (err error) {
-		if err := crowd.GrowTo(ctx, stalledClients); err != nil {
+		if err := idle.GrowTo(ctx, stalledClients); err != nil {
 			return err
 		}
-		if err := crowd.Request(fmt.Sprint("/bytes?n=", gibibyte)); err != nil {
+		if err := idle.Request(fmt.Sprint("/bytes?n=", gibibyte)); err != nil {
 			return err
 		}
 		if err := pause(ctx, 3*quietTime); err != nil {
@@ -56,6 +56,6 @@ func measureStalled(ctx context.Context, t turn) (sample, error) {
 		return nil, err
 	}
 	kernel, err := proc.TCPMemory()
-	measured[kernelGrowth], measured[stillConnected] = float64(kernel-kernelBefore)/mebibyte, float64(crowd.Established())
+	measured[kernelGrowth], measured[stillConnected] = float64(kernel-kernelBefore)/mebibyte, float64(idle.Established())
 	return measured, err
 }

@@ -22,7 +22,7 @@ type suite struct {
 	options    options
 	core       int // The server's.
 	clientCore int
-	equipment  equipment
+	fixtures   fixtures
 	progress   io.Writer
 }
 
@@ -99,12 +99,12 @@ func (s suite) takeTurn(ctx context.Context, r row, group []server) (samples []s
 
 // begin starts the turn's server, and checks that it runs as the row says.
 func (s suite) begin(ctx context.Context, r row, t *turn, place int) (err error) {
-	if err := s.equip(ctx, r, t); err != nil {
+	if err := s.attachFixtures(ctx, r, t); err != nil {
 		return err
 	}
 	c := &t.contestant
 	if c.mode != "" {
-		t.operator = operator{c.binary, fmt.Sprint(s.equipment.controlSocket, place)}
+		t.operator = operator{c.binary, fmt.Sprint(s.fixtures.controlSocket, place)}
 		c.args = slices.Concat(c.args, []string{"--control", t.operator.socket})
 	}
 	if t.server, err = c.start(ctx, s.core); err != nil {

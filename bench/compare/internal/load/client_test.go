@@ -136,7 +136,7 @@ func TestADownloadIsCheckedByItsSize(t *testing.T) {
 
 func TestAPushMustReachItsDeviceUnchanged(t *testing.T) {
 	for pushed, want := range map[string]error{"PUSH command 0": nil, "PUSH command 1": ErrWrongReply} {
-		fleet := &Fleet{
+		loggedIn := &Devices{
 			DevicePort: serve(t, func(conn net.Conn) {
 				for _, message := range []string{"WELCOME", pushed} { // After the login, and after the PONG.
 					_, _ = peer.ReadFrame(conn)
@@ -150,11 +150,11 @@ func TestAPushMustReachItsDeviceUnchanged(t *testing.T) {
 				_, _ = io.Copy(io.Discard, conn)
 			}),
 		}
-		err := fleet.GrowTo(t.Context(), 1)
+		err := loggedIn.GrowTo(t.Context(), 1)
 		if err == nil {
-			_, err = fleet.Push(t.Context(), 0)
+			_, err = loggedIn.Push(t.Context(), 0)
 		}
-		if fleet.Close(); !errors.Is(err, want) {
+		if loggedIn.Close(); !errors.Is(err, want) {
 			t.Errorf("with %q: got %v, want %v", pushed, err, want)
 		}
 	}

@@ -5,8 +5,8 @@
 // [External], [Wrk] and [RotaBench] run a program. The rest do what package bench cannot:
 //
 //   - [Churn] opens connections for less than the servers spend on them.
-//   - A [Crowd] holds idle connections, and a [Holder] keeps one in another process.
-//   - [Streams] reads event streams, and a [Fleet] is a gateway's devices.
+//   - An [IdleSet] holds idle connections, and a [Holder] keeps one in another process.
+//   - [Streams] reads event streams, and [Devices] log in to a gateway.
 //   - [Traffic] says which process answered, and when each request failed.
 //   - A [Conn] makes one request, or sends without reading.
 //

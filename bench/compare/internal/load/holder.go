@@ -17,18 +17,18 @@ import (
 
 const holderVariable = "COMPARE_HOLDER"
 
-// Holder is a [Crowd] in a process of its own, which has its own descriptors.
+// Holder is an [IdleSet] in a process of its own, which has its own descriptors.
 // The process is this program again, which must begin with [HoldIfAsked].
 type Holder struct {
-	cmd     *exec.Cmd
-	orders  *json.Encoder
-	answers *json.Decoder
+	cmd      *exec.Cmd
+	commands *json.Encoder
+	answers  *json.Decoder
 }
 
-// order asks a holder to grow to Size or, if that is 0, to count those that answer.
-type order struct {
-	Crowd Crowd
-	Size  int
+// holderCommand asks a holder to grow to Size or, if that is 0, to count those that answer.
+type holderCommand struct {
+	IdleSet IdleSet
+	Size    int
 }
 
 type outcome struct {
@@ -58,18 +58,18 @@ func StartHolder(ctx context.Context, files int) (*Holder, error) {
 	return &Holder{cmd, json.NewEncoder(in), json.NewDecoder(out)}, nil
 }
 
-// Hold makes the process grow an empty crowd to size.
-func (h *Holder) Hold(crowd Crowd, size int) error {
-	_, err := h.ask(order{crowd, size})
+// Hold makes the process grow an empty set to size.
+func (h *Holder) Hold(idle IdleSet, size int) error {
+	_, err := h.ask(holderCommand{idle, size})
 	return err
 }
 
-// Answering is [Crowd.Answering].
-func (h *Holder) Answering() (int, error) { return h.ask(order{}) }
+// Answering is [IdleSet.Answering].
+func (h *Holder) Answering() (int, error) { return h.ask(holderCommand{}) }
 
-func (h *Holder) ask(o order) (int, error) {
+func (h *Holder) ask(o holderCommand) (int, error) {
 	var got outcome
-	err := h.orders.Encode(o)
+	err := h.commands.Encode(o)
 	if err == nil {
 		err = h.answers.Decode(&got)
 	}
@@ -91,24 +91,24 @@ func (h *Holder) Close() {
 // HoldIfAsked does not return in a process that [StartHolder] started.
 func HoldIfAsked() {
 	if os.Getenv(holderVariable) != "" {
-		obey(os.Stdin, os.Stdout)
+		serveCommands(os.Stdin, os.Stdout)
 		os.Exit(0)
 	}
 }
 
-func obey(in io.Reader, out io.Writer) {
-	var crowd Crowd
-	for orders := json.NewDecoder(in); ; {
-		var o order
+func serveCommands(in io.Reader, out io.Writer) {
+	var idle IdleSet
+	for commands := json.NewDecoder(in); ; {
+		var o holderCommand
 		var done outcome
-		if orders.Decode(&o) != nil {
+		if commands.Decode(&o) != nil {
 			return
 		}
 		if o.Size == 0 {
-			done.Count = crowd.Answering()
+			done.Count = idle.Answering()
 		} else {
-			crowd = o.Crowd
-			if err := crowd.GrowTo(context.Background(), o.Size); err != nil {
+			idle = o.IdleSet
+			if err := idle.GrowTo(context.Background(), o.Size); err != nil {
 				done.Error = err.Error()
 			}
 		}

@@ -34,7 +34,7 @@ func TestHolderCountsOnlyConnectionsThatAnswerAndStay(t *testing.T) {
 		return second[asked.Add(1)-1]
 	})
 	holder := startHolder(t, 64)
-	if err := holder.Hold(Crowd{Port: port, Path: "/plaintext", Sources: []Source{2, 3}}, len(second)); err != nil {
+	if err := holder.Hold(IdleSet{Port: port, Path: "/plaintext", Sources: []Source{2, 3}}, len(second)); err != nil {
 		t.Fatal(err)
 	}
 	if count, err := holder.Answering(); err != nil || count != 2 {
@@ -44,7 +44,7 @@ func TestHolderCountsOnlyConnectionsThatAnswerAndStay(t *testing.T) {
 
 func TestHolderReportsACrowdThatDoesNotFit(t *testing.T) {
 	port := script(t, "/plaintext", func(int) string { return goodReply })
-	err := startHolder(t, 32).Hold(Crowd{Port: port, Path: "/plaintext"}, 32)
+	err := startHolder(t, 32).Hold(IdleSet{Port: port, Path: "/plaintext"}, 32)
 	if err == nil || !strings.Contains(err.Error(), "too many open files") {
 		t.Errorf("got %v", err)
 	}

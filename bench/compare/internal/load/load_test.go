@@ -171,14 +171,14 @@ func TestRunStopsWhenCancelled(t *testing.T) {
 }
 
 func TestCrowdNoticesDroppedConnections(t *testing.T) {
-	crowd := &Crowd{Path: "/plaintext", Port: script(t, "/plaintext", func(n int) string {
+	idle := &IdleSet{Path: "/plaintext", Port: script(t, "/plaintext", func(n int) string {
 		return []string{goodReply, "close"}[n]
 	})}
-	defer crowd.Close()
-	if err := crowd.GrowTo(t.Context(), 3); err != nil {
+	defer idle.Close()
+	if err := idle.GrowTo(t.Context(), 3); err != nil {
 		t.Fatal(err)
 	}
-	if err := crowd.Check(); !errors.Is(err, ErrLost) {
+	if err := idle.Check(); !errors.Is(err, ErrLost) {
 		t.Errorf("got %v, want %v", err, ErrLost)
 	}
 }

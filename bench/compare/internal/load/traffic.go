@@ -82,14 +82,14 @@ type lane struct {
 	index     int
 	keepAlive bool
 	requests  int
-	caller    caller // Zero between connections.
+	conn      trafficConn // Zero between connections.
 }
 
 func (l *lane) step(ctx context.Context) {
 	began := time.Now()
 	err := l.ask(context.WithoutCancel(ctx)) // A stop must not look like a failure, nor hide one.
 	l.record(began, err)
-	if err != nil || l.caller.closing || !l.keepAlive {
+	if err != nil || l.conn.closing || !l.keepAlive {
 		l.hangUp()
 	}
 	if err != nil {
@@ -98,22 +98,22 @@ func (l *lane) step(ctx context.Context) {
 }
 
 func (l *lane) ask(ctx context.Context) error {
-	if l.caller.tcp == nil {
+	if l.conn.tcp == nil {
 		conn, err := dialFrom(ctx, nthSource(l.index), l.traffic.port)
 		if err != nil {
 			return err
 		}
-		l.caller = caller{Conn: conn}
+		l.conn = trafficConn{Conn: conn}
 		if l.keepAlive {
 			l.requests = 0 // So that it first learns whose the connection is.
 		}
 	}
 	l.requests++
-	return l.caller.call(l.requests - 1)
+	return l.conn.call(l.requests - 1)
 }
 
 func (l *lane) record(began time.Time, err error) {
-	ended, owner, tally := time.Now(), l.caller.owner, &l.traffic.tally
+	ended, owner, tally := time.Now(), l.conn.owner, &l.traffic.tally
 	l.traffic.mu.Lock()
 	defer l.traffic.mu.Unlock()
 	tally.Slowest = max(tally.Slowest, ended.Sub(began))
@@ -127,15 +127,15 @@ func (l *lane) record(began time.Time, err error) {
 	}
 	if l.keepAlive {
 		tally.Owners[l.index] = owner
-		if l.caller.closing || errors.Is(err, ErrLost) {
+		if l.conn.closing || errors.Is(err, ErrLost) {
 			tally.Closed++
 		}
 	}
 }
 
 func (l *lane) hangUp() {
-	if l.caller.tcp != nil {
-		l.caller.Close()
+	if l.conn.tcp != nil {
+		l.conn.Close()
 	}
-	l.caller = caller{}
+	l.conn = trafficConn{}
 }

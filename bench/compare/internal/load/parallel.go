@@ -9,16 +9,16 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// lanes is how many connections are opened or asked at once. One at a time,
+// parallelism is how many connections are opened or asked at once. One at a time,
 // each would wait for both cores to wake.
-const lanes = 32
+const parallelism = 32
 
-// eachInLanes calls visit for every index from start up to end, until one fails or ctx ends.
-func eachInLanes(ctx context.Context, start, end int, visit func(i int) error) error {
+// inParallel calls visit for every index from start up to end, until one fails or ctx ends.
+func inParallel(ctx context.Context, start, end int, visit func(i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for lane := range lanes {
+	for offset := range parallelism {
 		group.Go(func() (err error) {
-			for i := start + lane; i < end && err == nil; i += lanes {
+			for i := start + offset; i < end && err == nil; i += parallelism {
 				if err = ctx.Err(); err == nil {
 					err = visit(i)
 				}
@@ -36,7 +36,7 @@ type conns []Conn
 func (cs *conns) growTo(ctx context.Context, size int, join func(i int) (Conn, error)) error {
 	start := len(*cs)
 	*cs = append(*cs, make(conns, max(size-start, 0))...)
-	err := eachInLanes(ctx, start, size, func(i int) (err error) {
+	err := inParallel(ctx, start, size, func(i int) (err error) {
 		(*cs)[i], err = join(i)
 		return err
 	})

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Crowd is a set of connections that each had one reply and went idle.
-type Crowd struct {
+// IdleSet is a set of connections that each had one reply and went idle.
+type IdleSet struct {
 	Port    int
 	Path    string
 	Sources []Source // The addresses to connect from, in turn. The default is manySources of them.
@@ -20,8 +20,8 @@ type Crowd struct {
 }
 
 // GrowTo opens connections until there are size of them.
-// Cancelling ctx stops it; those opened stay in the crowd until Close.
-func (c *Crowd) GrowTo(ctx context.Context, size int) error {
+// Cancelling ctx stops it; those opened stay in the set until Close.
+func (c *IdleSet) GrowTo(ctx context.Context, size int) error {
 	return c.conns.growTo(ctx, size, func(i int) (Conn, error) {
 		job := Job{Port: c.Port, Path: c.Path, source: nthSource(i)}
 		if len(c.Sources) > 0 {
@@ -40,8 +40,8 @@ func (c *Crowd) GrowTo(ctx context.Context, size int) error {
 
 // Check asks again on every connection: a server that dropped some would
 // otherwise seem to hold them cheaply.
-func (c *Crowd) Check() error {
-	return eachInLanes(context.Background(), 0, len(c.conns), func(i int) error {
+func (c *IdleSet) Check() error {
+	return inParallel(context.Background(), 0, len(c.conns), func(i int) error {
 		if _, err := c.conns[i].Ask(c.Path); err != nil {
 			return fmt.Errorf("idle connection %d: %w", i+1, err)
 		}
@@ -50,9 +50,9 @@ func (c *Crowd) Check() error {
 }
 
 // Answering asks again on every connection, and counts those that answer and are not told to close.
-func (c *Crowd) Answering() int {
+func (c *IdleSet) Answering() int {
 	var count atomic.Int64
-	_ = eachInLanes(context.Background(), 0, len(c.conns), func(i int) error { // It is given no error.
+	_ = inParallel(context.Background(), 0, len(c.conns), func(i int) error { // It is given no error.
 		if reply, err := c.conns[i].Ask(c.Path); err == nil && !bytes.Contains(bytes.ToLower(reply), []byte("\r\nconnection: close")) {
 			count.Add(1)
 		}
@@ -62,7 +62,7 @@ func (c *Crowd) Answering() int {
 }
 
 // Request sends a GET on every connection, and reads nothing.
-func (c *Crowd) Request(path string) error {
+func (c *IdleSet) Request(path string) error {
 	for _, conn := range c.conns {
 		deadlineErr := conn.tcp.SetDeadline(time.Time{})
 		_, err := conn.tcp.Write(request(path))
@@ -74,7 +74,7 @@ func (c *Crowd) Request(path string) error {
 }
 
 // Established counts the connections that the server has kept.
-func (c *Crowd) Established() (count int) {
+func (c *IdleSet) Established() (count int) {
 	for _, conn := range c.conns {
 		if conn.Established() == nil {
 			count++
@@ -84,7 +84,7 @@ func (c *Crowd) Established() (count int) {
 }
 
 // Close resets every connection.
-func (c *Crowd) Close() {
+func (c *IdleSet) Close() {
 	c.conns.close()
 	c.conns = nil
 }

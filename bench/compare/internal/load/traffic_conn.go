@@ -15,15 +15,15 @@ import (
 // bodySizes run from a part of one read to several.
 var bodySizes = []int{16, 200, 3_000, 70_000}
 
-// caller is a connection whose requests alternate between GET /whoami and POST /echo.
-type caller struct {
+// trafficConn is a connection whose requests alternate between GET /whoami and POST /echo.
+type trafficConn struct {
 	Conn
 	owner   int  // The PID in its last reply from /whoami.
 	closing bool // Whether the last reply said that the server would close.
 }
 
 // call makes the nth request of the series.
-func (c *caller) call(n int) error {
+func (c *trafficConn) call(n int) error {
 	if n%2 == 1 {
 		return c.echo(bodySizes[n/2%len(bodySizes)])
 	}
@@ -39,7 +39,7 @@ func (c *caller) call(n int) error {
 	return nil
 }
 
-func (c *caller) echo(size int) error {
+func (c *trafficConn) echo(size int) error {
 	sent := make([]byte, size)
 	_, _ = rand.Read(sent) // So that no other request's reply can pass for this one's.
 	message := append(postHead("/echo", int64(size)), sent...)
@@ -52,7 +52,7 @@ func (c *caller) echo(size int) error {
 	return err
 }
 
-func (c *caller) fetch(parts ...io.Reader) ([]byte, error) {
+func (c *trafficConn) fetch(parts ...io.Reader) ([]byte, error) {
 	if err := c.tcp.SetDeadline(time.Now().Add(c.timeout)); err != nil {
 		return nil, err
 	}

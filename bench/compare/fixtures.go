@@ -13,14 +13,14 @@ import (
 	"github.com/rota/rota/bench/compare/internal/proc"
 )
 
-// equipment is what some rows need besides the servers.
-type equipment struct {
+// fixtures are what some rows need besides the servers.
+type fixtures struct {
 	certificate   certificate.Certificate
 	binaries      map[string]string // Of stand-ins and origins, by package.
 	controlSocket string            // The start of a path for each demo of the current turn.
 }
 
-func prepareEquipment(ctx context.Context, rows []row, dir string) (e equipment, err error) {
+func prepareFixtures(ctx context.Context, rows []row, dir string) (e fixtures, err error) {
 	var extras []server
 	for _, r := range rows {
 		if extras = append(extras, r.standIns...); r.relays {
@@ -39,16 +39,16 @@ func prepareEquipment(ctx context.Context, rows []row, dir string) (e equipment,
 	return e, err
 }
 
-func (e equipment) built(s server) server {
+func (e fixtures) built(s server) server {
 	s.binary = e.binaries[s.pkg]
 	return s
 }
 
-// equip starts whatever else the row needs for one turn, and tells the turn and its contestant about it.
-func (s suite) equip(ctx context.Context, r row, t *turn) (err error) {
+// attachFixtures starts whatever else the row needs for one turn, and tells the turn and its contestant about it.
+func (s suite) attachFixtures(ctx context.Context, r row, t *turn) (err error) {
 	c := &t.contestant
 	if i := slices.IndexFunc(r.standIns, func(standIn server) bool { return standIn.name == c.name }); i >= 0 {
-		*c = s.equipment.built(r.standIns[i])
+		*c = s.fixtures.built(r.standIns[i])
 	}
 	var args []string
 	switch {
@@ -60,10 +60,10 @@ func (s suite) equip(ctx context.Context, r row, t *turn) (err error) {
 		t.releases = append(t.releases, stop)
 		args = []string{"--proxy", "127.0.0.1:0", "--upstream", address}
 	case r.protocol == httpsProtocol:
-		cert := s.equipment.certificate
+		cert := s.fixtures.certificate
 		args, t.tls = slices.Concat(c.httpsArgs, []string{"--cert", cert.CertFile, "--key", cert.KeyFile}), cert.Client
 	case r.relays:
-		if t.origin, err = s.equipment.built(originServer).start(ctx, s.clientCore); err != nil {
+		if t.origin, err = s.fixtures.built(originServer).start(ctx, s.clientCore); err != nil {
 			return fmt.Errorf("start the upstream server: %w", err)
 		}
 		args = []string{"--upstream", fmt.Sprint("127.0.0.1:", t.origin.Port(httpProtocol))}

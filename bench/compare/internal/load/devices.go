@@ -15,14 +15,14 @@ import (
 	"github.com/rota/rota/bench/compare/internal/peer"
 )
 
-// Fleet is a set of devices that are logged in to a gateway like examples/gateway.
-type Fleet struct {
+// Devices is a set of devices that are logged in to a gateway like examples/gateway.
+type Devices struct {
 	DevicePort, PushPort int
 	devices              conns
 }
 
 // GrowTo logs devices in until there are size of them.
-func (f *Fleet) GrowTo(ctx context.Context, size int) error {
+func (f *Devices) GrowTo(ctx context.Context, size int) error {
 	return f.devices.growTo(ctx, size, func(i int) (Conn, error) {
 		conn, err := dialFrom(ctx, nthSource(i), f.DevicePort)
 		if err == nil {
@@ -35,7 +35,7 @@ func (f *Fleet) GrowTo(ctx context.Context, size int) error {
 
 // Push sends commands to devices at random, one at a time. The result's latencies
 // run from the start of a POST until the device has its frame.
-func (f *Fleet) Push(ctx context.Context, duration time.Duration) (result Result, err error) {
+func (f *Devices) Push(ctx context.Context, duration time.Duration) (result Result, err error) {
 	operator, err := Dial(ctx, f.PushPort)
 	if err != nil {
 		return result, err
@@ -99,4 +99,4 @@ func expectAccepted(replies *bufio.Reader) error {
 }
 
 // Close resets every connection.
-func (f *Fleet) Close() { f.devices.close() }
+func (f *Devices) Close() { f.devices.close() }
