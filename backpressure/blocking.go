@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -33,7 +33,7 @@ type readerSource struct {
 	blocking
 	reader io.Reader
 	lent   *buffer.Bytes
-	stake  stake
+	memory memAccount
 	err    error // follows what was read with it
 }
 
@@ -56,15 +56,15 @@ func (s *readerSource) Next(t *scheduler.Task) ([]byte, error) {
 		s.endLoan(t)
 		return nil, s.err
 	}
-	s.stake.set(t, cap(s.lent.B))
+	s.memory.set(t, cap(s.lent.B))
 	return data, nil
 }
 
 func (s *readerSource) endLoan(t *scheduler.Task) {
-	s.stake.account.Release()
+	s.memory.account.Release()
 	switch {
 	case s.lent == nil:
-	case seam.Open(t.Loop()).Debug():
+	case tasks.Core(t.Loop()).Debug():
 		buffer.Poison(s.lent.B[:cap(s.lent.B)]) // and not reused, or the next read would hide that
 	default:
 		s.lent.Put()
@@ -77,7 +77,7 @@ func (s *readerSource) Stop(t *scheduler.Task, cause error) {
 		return
 	}
 	s.endLoan(t)
-	s.stake.release()
+	s.memory.release()
 	_ = s.finish(t, cause) // nothing that was read can be lost
 }
 
@@ -153,7 +153,7 @@ func (b *blocking) call(t *scheduler.Task, fn func() error) error {
 	if b.interruptible() {
 		defer context.AfterFunc(ctx, func() { b.close(context.Cause(ctx)) })()
 	}
-	err := seam.Open(t.Loop()).CarryOn(ctx, t, b.pool, fn)
+	err := tasks.CarryOn(ctx, t, b.pool, fn)
 	if err != nil {
 		return cmp.Or(t.Err(), err)
 	}
@@ -162,15 +162,15 @@ func (b *blocking) call(t *scheduler.Task, fn func() error) error {
 
 // choosePool bounds the calls on a regular file, as each holds a thread. Other files may wait on a peer, and would starve those.
 func (b *blocking) choosePool(t *scheduler.Task) {
-	file, loop := b.unexamined, seam.Open(t.Loop())
+	file := b.unexamined
 	b.unexamined = nil
 	var info os.FileInfo
-	err := loop.CarryOn(context.Background(), t, closings, func() (err error) {
+	err := tasks.CarryOn(context.Background(), t, closings, func() (err error) {
 		info, err = file.Stat()
 		return err
 	})
 	if err == nil && info.Mode().IsRegular() {
-		b.pool = loop.FilePool()
+		b.pool = tasks.FilePool(t.Loop())
 	}
 }
 
@@ -191,7 +191,7 @@ func (b *blocking) finish(t *scheduler.Task, cause error) error {
 	if b.closer == nil {
 		return nil
 	}
-	return seam.Open(t.Loop()).CarryOn(context.Background(), t, closings, func() error {
+	return tasks.CarryOn(context.Background(), t, closings, func() error {
 		b.close(cause)
 		return b.closeErr
 	})

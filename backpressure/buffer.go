@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -63,7 +64,7 @@ func (b *Buffer[T]) Write(v T) (more bool, err error) {
 		if !b.misused.Swap(true) {
 			b.Close(errOffLoop)
 		}
-		return false, seam.Open(b.loop).LogMistake(errOffLoop)
+		return false, tasks.Core(b.loop).LogMistake(errOffLoop)
 	}
 	size, _ := length(v)
 	if b.refusal == nil && b.full && b.level+max(size, 1) > b.marks.Max {
@@ -91,7 +92,7 @@ func (b *Buffer[T]) OnDrain(fn func()) {
 	}
 	if b.onDrain = nil; fn != nil {
 		values := b.loop.Context()
-		b.onDrain = func() { seam.Open(b.loop).Under(values, fn) }
+		b.onDrain = func() { tasks.Core(b.loop).Under(values, fn) }
 	}
 }
 
@@ -140,7 +141,7 @@ func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
 		return v, b.end
 	}
 	v, b.unreadChecks = b.values.Pop(), 0
-	if p, borrowed := any(&v).(*[]byte); borrowed && seam.Open(b.loop).Debug() {
+	if p, borrowed := any(&v).(*[]byte); borrowed && tasks.Core(b.loop).Debug() {
 		b.lent = *p
 	}
 	size, _ := length(v)
@@ -162,10 +163,10 @@ func (b *Buffer[T]) Stop(t *scheduler.Task, cause error) {
 	b.drop(cause)
 }
 
-func (b *Buffer[T]) onLoop() bool { return seam.Open(b.loop).OnLoop() }
+func (b *Buffer[T]) onLoop() bool { return tasks.Core(b.loop).OnLoop() }
 
 // forward has the loop make a call that came from another goroutine.
-func (b *Buffer[T]) forward(call func()) { seam.Open(b.loop).Deliver(seam.Func(call)) }
+func (b *Buffer[T]) forward(call func()) { tasks.Core(b.loop).Deliver(seam.Func(call)) }
 
 func (b *Buffer[T]) endLoan() {
 	buffer.Poison(b.lent)
@@ -187,14 +188,14 @@ func (b *Buffer[T]) drain() {
 	b.full = false
 	b.room.Wake()
 	if b.onDrain != nil {
-		seam.Open(b.loop).Pend(seam.Func(b.onDrain))
+		tasks.Core(b.loop).Pend(seam.Func(b.onDrain))
 	}
 }
 
 func (*Buffer[T]) slotSize() int { return int(reflect.TypeFor[T]().Size()) }
 
 func (b *Buffer[T]) charge() {
-	b.account.Set(seam.Open(b.loop).Ledger(), (*bufferHolder[T])(b), b.bytes+b.values.Len()*b.slotSize())
+	b.account.Set(tasks.Core(b.loop).Ledger(), (*bufferHolder[T])(b), b.bytes+b.values.Len()*b.slotSize())
 }
 
 type bufferHolder[T any] Buffer[T]

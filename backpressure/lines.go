@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -23,7 +23,7 @@ type lines struct {
 	number int    // of the last line
 	unread []byte // borrowed from the source
 	begun  []byte // the line's bytes before unread
-	stake  stake
+	memory memAccount
 	end    error
 }
 
@@ -40,11 +40,11 @@ func (l *lines) Next(t *scheduler.Task) (string, error) {
 			return l.finish(text)
 		}
 		l.begun = append(l.begun, text...)
-		l.stake.set(t, cap(l.begun))
-		l.stake.account.Moved(len(text))
-		l.stake.partial = true
+		l.memory.set(t, cap(l.begun))
+		l.memory.account.Moved(len(text))
+		l.memory.partial = true
 		data, err := l.from.Next(t)
-		l.stake.partial = false
+		l.memory.partial = false
 		switch {
 		case err == nil:
 			l.unread = data
@@ -63,7 +63,7 @@ func (l *lines) Next(t *scheduler.Task) (string, error) {
 func (l *lines) finish(text []byte) (string, error) {
 	if len(l.begun) > 0 {
 		text, l.begun = append(l.begun, text...), nil
-		l.stake.account.Release()
+		l.memory.account.Release()
 	}
 	if text = bytes.TrimSuffix(text, []byte("\r")); len(text) > l.limit {
 		return "", l.tooLong()
@@ -79,9 +79,9 @@ func (l *lines) tooLong() error {
 
 func (l *lines) Stop(t *scheduler.Task, cause error) {
 	// It awaits only if its source does, so a callback may stop it.
-	if t != nil && !seam.Open(t.Loop()).OnLoop() && mayAwait(t) != nil {
+	if t != nil && !tasks.Core(t.Loop()).OnLoop() && mayAwait(t) != nil {
 		return
 	}
-	l.stake.release()
+	l.memory.release()
 	l.from.Stop(t, cause)
 }

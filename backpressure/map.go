@@ -17,7 +17,7 @@ import (
 // The first call that fails cancels the others, and its error is the next result.
 // t's cancellation or end cancels them too.
 func Map[In, Out any](t *scheduler.Task, from Source[In], limit int, fn func(*scheduler.Task, In) (Out, error)) Source[Out] {
-	m := &mapped[In, Out]{from: from, limit: limit, fn: fn, crew: newCrew(t), owner: t}
+	m := &mapped[In, Out]{from: from, limit: limit, fn: fn, group: newTaskGroup(t), owner: t}
 	if limit < 1 {
 		m.failed = fmt.Errorf("backpressure: Map's limit is %d: it must be at least 1", limit)
 		return m
@@ -26,7 +26,7 @@ func Map[In, Out any](t *scheduler.Task, from Source[In], limit int, fn func(*sc
 	if m.failed != nil {
 		return m
 	}
-	m.crew.start(m.dispatch, func(err error) {
+	m.group.start(m.dispatch, func(err error) {
 		m.end = cmp.Or(err, io.EOF)
 		m.results.Wake()
 	})
@@ -37,12 +37,12 @@ type mapped[In, Out any] struct {
 	from  Source[In]
 	limit int
 	fn    func(*scheduler.Task, In) (Out, error)
-	crew  *crew
+	group *taskGroup
 	owner *scheduler.Task
 
 	calls         list.List[*call[Out]]
 	count, bytes  int // of the calls
-	stake         stake
+	memory        memAccount
 	results, room cond.Signal
 	end           error // what follows the calls; nil while more may come
 	failed        error
@@ -69,7 +69,7 @@ func (m *mapped[In, Out]) begin(v In) {
 	m.count++
 	size, _ := length(v)
 	m.resize(c, size)
-	m.crew.start(func(t *scheduler.Task) (err error) {
+	m.group.start(func(t *scheduler.Task) (err error) {
 		if err = t.Err(); err == nil {
 			c.result, err = m.fn(t, v)
 		}
@@ -77,7 +77,7 @@ func (m *mapped[In, Out]) begin(v In) {
 	}, func(err error) {
 		if c.done = true; err != nil && m.failed == nil {
 			m.failed = err
-			m.crew.cancel(err)
+			m.group.cancel(err)
 		}
 		size, _ := length(c.result)
 		m.resize(c, size)
@@ -87,8 +87,8 @@ func (m *mapped[In, Out]) begin(v In) {
 
 func (m *mapped[In, Out]) resize(c *call[Out], bytes int) {
 	m.bytes, c.bytes = m.bytes+bytes-c.bytes, bytes
-	if m.crew.ctx.Err() == nil { // or the owner may have ended
-		m.stake.set(m.owner, m.bytes)
+	if m.group.ctx.Err() == nil { // or the owner may have ended
+		m.memory.set(m.owner, m.bytes)
 	}
 }
 
@@ -105,7 +105,7 @@ func (m *mapped[In, Out]) Next(t *scheduler.Task) (v Out, err error) {
 	}
 	c := m.calls.PopFront().Value
 	m.count--
-	m.stake.account.Moved(c.bytes)
+	m.memory.account.Moved(c.bytes)
 	m.resize(c, 0)
 	m.room.Wake()
 	return c.result, nil
@@ -115,8 +115,8 @@ func (m *mapped[In, Out]) Stop(t *scheduler.Task, cause error) {
 	if mayAwait(t) != nil {
 		return
 	}
-	m.crew.cancel(cause)
-	m.crew.join(t)
-	m.stake.release()
+	m.group.cancel(cause)
+	m.group.join(t)
+	m.memory.release()
 	m.from.Stop(t, cause)
 }

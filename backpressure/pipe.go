@@ -55,7 +55,7 @@ func Splice[T any](t *scheduler.Task, a, b Duplex[T]) (err error) {
 	}
 	defer func() { a.Stop(t, err) }()
 	defer func() { b.Stop(t, err) }()
-	directions := newCrew(t)
+	directions := newTaskGroup(t)
 	for _, ends := range [][2]Duplex[T]{{a, b}, {b, a}} {
 		directions.start(func(t *scheduler.Task) (result error) {
 			deliver(t, ends[0], ends[1], &result)

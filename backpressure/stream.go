@@ -4,8 +4,8 @@ import (
 	"io"
 	"iter"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/coro"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -66,7 +66,7 @@ func (s seqSource[T]) Next(*scheduler.Task) (v T, err error) {
 func (s seqSource[T]) Stop(*scheduler.Task, error) { coro.Switch(s.stop) }
 
 // mayAwait fails, and logs the mistake, unless the caller is t's own code. It must come before a stream's state is touched.
-func mayAwait(t *scheduler.Task) error { return seam.Open(t.Loop()).MayAwait(t) }
+func mayAwait(t *scheduler.Task) error { return tasks.MayAwait(t) }
 
 // isEnd takes only io.EOF itself for the end: wrapped, it reports some other input that was cut short.
 func isEnd(err error) bool { return err == io.EOF } //nolint:errorlint // see above

@@ -23,14 +23,14 @@ type Stage[In, Out any] struct {
 // Transform returns what stage makes of from. The stage runs as a task of its own,
 // which t's cancellation or end cancels. An error follows the values made before it.
 func Transform[In, Out any](t *scheduler.Task, from Source[In], stage Stage[In, Out]) Source[Out] {
-	s := &transformed[In, Out]{from: from, stage: stage, crew: newCrew(t)}
+	s := &transformed[In, Out]{from: from, stage: stage, group: newTaskGroup(t)}
 	if s.output, s.misuse = NewBuffer[Out](t.Loop(), stage.Watermarks); stage.Each == nil {
 		s.misuse = errors.New("backpressure: the stage's Each function is nil")
 	}
 	s.misuse = cmp.Or(s.misuse, mayAwait(t))
 	if s.misuse == nil {
-		s.unwatch = whenDone(s.crew.ctx, t.Loop(), func() { s.output.drop(context.Cause(s.crew.ctx)) })
-		s.crew.start(s.run, s.output.Close)
+		s.unwatch = whenDone(s.group.ctx, t.Loop(), func() { s.output.drop(context.Cause(s.group.ctx)) })
+		s.group.start(s.run, s.output.Close)
 	}
 	return s
 }
@@ -39,7 +39,7 @@ type transformed[In, Out any] struct {
 	from    Source[In]
 	stage   Stage[In, Out]
 	output  *Buffer[Out]
-	crew    *crew
+	group   *taskGroup
 	unwatch func() bool
 	misuse  error
 }
@@ -69,8 +69,8 @@ func (s *transformed[In, Out]) Stop(t *scheduler.Task, cause error) {
 		s.unwatch()
 		s.output.Stop(t, cause)
 	}
-	s.crew.cancel(cause)
-	if s.crew.join(t); s.stage.Close != nil {
+	s.group.cancel(cause)
+	if s.group.join(t); s.stage.Close != nil {
 		s.stage.Close(t, cause)
 	}
 }

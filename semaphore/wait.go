@@ -5,6 +5,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -20,14 +21,14 @@ func (p *Permit) outcome(notify func()) (decided bool, refusal error) {
 }
 
 func (claim claimer) inTask(t *scheduler.Task, weight int) (*Permit, error) {
-	if err := seam.Open(t.Loop()).BeginAwait(t); err != nil {
+	if err := tasks.BeginAwait(t); err != nil {
 		return nil, err
 	}
 	p, err := claim(weight, true)
 	if err == nil && p.wait != nil {
 		p, err = p.await(t)
 	}
-	p.track(seam.Open(t.Loop()).Resources())
+	p.track(tasks.Core(t.Loop()).Resources())
 	return p, err
 }
 
@@ -43,16 +44,15 @@ func (p *Permit) await(t *scheduler.Task) (granted *Permit, err error) {
 			p.Release()
 		}
 	}()
-	phases := seam.Open(t.Loop())
-	wake := seam.Func(func() { phases.Wake(t) })
-	notify := func() { phases.Deliver(wake) }
-	for err = t.Err(); err == nil; err = phases.SuspendInQueue(t) {
+	wake := seam.Func(func() { tasks.Wake(t) })
+	notify := func() { tasks.Core(t.Loop()).Deliver(wake) }
+	for err = t.Err(); err == nil; err = tasks.SuspendInQueue(t) {
 		switch decided, refusal := p.outcome(notify); {
 		case refusal != nil:
 			return nil, refusal
 		case decided:
 			return p, nil
-		case phases.Deserted(t):
+		case tasks.Unwanted(t):
 			return nil, ErrAbandoned
 		}
 	}
@@ -80,7 +80,7 @@ func (claim claimer) inCallback(ctx context.Context, l *scheduler.Loop, weight i
 				p.Release()
 			}
 		}()
-		p.track(seam.Open(l).Resources())
+		p.track(tasks.Core(l).Resources())
 		fn(p, err)
 		returned = true
 	})

@@ -23,6 +23,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -51,7 +52,7 @@ func Watch(t testing.TB, loop Loop) {
 
 func watch(t testing.TB, tracker *scheduler.Tracker) {
 	t.Helper()
-	resources := seam.Open(seam.Open(tracker).Loop).Resources()
+	resources := tasks.Core(seam.Open(tracker).Loop).Resources()
 	if first := resources.Audit(); !first {
 		return
 	}

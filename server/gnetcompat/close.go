@@ -7,6 +7,7 @@ import (
 	"github.com/panjf2000/gnet/v2"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 )
 
 func (c *conn) Close() error { return c.CloseWithCallback(nil) }
@@ -64,7 +65,7 @@ func (c *conn) finish(cause, writeErr error) {
 }
 
 // isolate logs a panic in fn, which must not cost the caller: that may be another connection.
-func (c *conn) isolate(fn func()) { seam.Open(c.loop.rota.Loop).Invoke(seam.Func(fn)) }
+func (c *conn) isolate(fn func()) { tasks.Core(c.loop.rota.Loop).Invoke(seam.Func(fn)) }
 
 func (c *conn) closeSocket() {
 	c.finished.Store(true)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -93,7 +94,7 @@ func (d *deadline) expired(l *eventLoop, check func()) bool {
 	}
 	left := at.Sub(now)
 	if left <= 0 {
-		left, d.retried = seam.Open(l.rota.Loop).Reprieve(d.retried == at), at
+		left, d.retried = tasks.Core(l.rota.Loop).Reprieve(d.retried == at), at
 	}
 	if left > 0 {
 		d.wakeAfter(l, left, check)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -64,7 +65,7 @@ func (*eventLoop) Schedule(context.Context, gnet.Runnable, time.Duration) error 
 	return gneterrors.ErrUnsupportedOp
 }
 
-func (l *eventLoop) onLoop() bool { return seam.Open(l.rota.Loop).OnLoop() }
+func (l *eventLoop) onLoop() bool { return tasks.Core(l.rota.Loop).OnLoop() }
 
 // post queues j, which holds size bytes, from any goroutine. One call may be larger than the limit.
 func (l *eventLoop) post(size int, j *job) error {
@@ -86,14 +87,14 @@ func (l *eventLoop) post(size int, j *job) error {
 
 // deliver is post without the limit, for callers that bound themselves.
 func (l *eventLoop) deliver(j *job) error {
-	if !seam.Open(l.rota.Loop).Deliver(seam.Func(func() { l.start(j) })) {
+	if !tasks.Core(l.rota.Loop).Deliver(seam.Func(func() { l.start(j) })) {
 		return errLoopEnded
 	}
 	return nil
 }
 
 // start runs j at once, or after the task that is running.
-func (l *eventLoop) start(j *job) { seam.Open(l.rota.Loop).Start(&j.task, j) }
+func (l *eventLoop) start(j *job) { tasks.Start(l.rota.Loop, &j.task, j) }
 
 func (l *eventLoop) crowded() bool { return l.queuedBytes.Load() > int64(l.adapter.cfg.MaxQueued/2) }
 
@@ -101,7 +102,7 @@ func (l *eventLoop) crowded() bool { return l.queuedBytes.Load() > int64(l.adapt
 func (l *eventLoop) awaitQueued(t *scheduler.Task) error {
 	var signal cond.Signal
 	reached := false
-	seam.Open(l.rota.Loop).Deliver(seam.Func(func() {
+	tasks.Core(l.rota.Loop).Deliver(seam.Func(func() {
 		reached = true
 		signal.Wake()
 	}))

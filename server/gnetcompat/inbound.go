@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/tasks"
 )
 
 var errReadOffLoop = errors.New("gnetcompat: only a connection's own loop can read its input: copy the bytes in OnTraffic, or call Wake")
@@ -56,7 +57,7 @@ func (c *conn) mayRead() error {
 	if c.loop.onLoop() {
 		return nil
 	}
-	return seam.Open(c.loop.rota.Loop).LogMistake(errReadOffLoop)
+	return tasks.Core(c.loop.rota.Loop).LogMistake(errReadOffLoop)
 }
 
 func (c *conn) InboundBuffered() int {
@@ -82,7 +83,7 @@ func (c *conn) Peek(n int) ([]byte, error) {
 	if n > 0 {
 		p = p[:n:n]
 	}
-	if c.backlog != nil && seam.Open(c.loop.rota.Loop).Debug() { // the TCP handler sees to the other bytes
+	if c.backlog != nil && tasks.Core(c.loop.rota.Loop).Debug() { // the TCP handler sees to the other bytes
 		c.backlog.lent = append(c.backlog.lent, p)
 	}
 	return p, nil
@@ -138,7 +139,7 @@ func (c *conn) keepInput() {
 	}
 	c.backlog.endLoans()
 	if c.backlog.Len() > 0 {
-		c.backlog.account.Set(seam.Open(c.loop.rota.Loop).Ledger(), (*inputHolder)(c), c.backlog.Cap())
+		c.backlog.account.Set(tasks.Core(c.loop.rota.Loop).Ledger(), (*inputHolder)(c), c.backlog.Cap())
 		return
 	}
 	c.backlog.account.Release()

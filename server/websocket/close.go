@@ -13,6 +13,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
 
@@ -43,7 +44,7 @@ func (c *Conn[S]) Close(code int, reason string) {
 	if c.onLoop() {
 		c.beginClosing(e, e)
 	} else if !c.closeQueued.Swap(true) {
-		seam.Open(c.raw().Loop().Loop).Deliver(seam.Func(func() { c.beginClosing(e, e) }))
+		tasks.Core(c.raw().Loop().Loop).Deliver(seam.Func(func() { c.beginClosing(e, e) }))
 	}
 }
 

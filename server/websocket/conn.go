@@ -11,6 +11,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
@@ -47,7 +48,7 @@ func connOf[S any](tcp *server.Conn[Conn[S]]) *Conn[S] {
 
 func (c *Conn[S]) raw() *reactor.Conn { return seam.Open(c.tcp).Raw }
 
-func (c *Conn[S]) onLoop() bool { return seam.Open(c.raw().Loop().Loop).OnLoop() }
+func (c *Conn[S]) onLoop() bool { return tasks.Core(c.raw().Loop().Loop).OnLoop() }
 
 // Send queues a copy of m. It never awaits. more is false once the output has passed the
 // high watermark: m was still accepted, but the caller should wait for drain. Text that is

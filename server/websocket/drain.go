@@ -12,6 +12,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
 
@@ -63,7 +64,7 @@ func (c *Conn[S]) awaitAnswer(d time.Duration, before backlog, reprieved bool) {
 			c.awaitAnswer(answerTime, now, false)
 			return
 		}
-		if reprieve := seam.Open(c.raw().Loop().Loop).Reprieve(reprieved); reprieve > 0 {
+		if reprieve := tasks.Core(c.raw().Loop().Loop).Reprieve(reprieved); reprieve > 0 {
 			c.awaitAnswer(reprieve, now, true)
 			return
 		}

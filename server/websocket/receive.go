@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
 
@@ -78,7 +79,7 @@ func (c *Conn[S]) dropPartial() {
 	if c.partial == nil {
 		return
 	}
-	if seam.Open(c.raw().Loop().Loop).Debug() {
+	if tasks.Core(c.raw().Loop().Loop).Debug() {
 		buffer.Poison(c.partial.Data) // the TCP handler sees to a message of one frame
 	}
 	seam.Open(c.tcp).Keep(0)

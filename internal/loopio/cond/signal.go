@@ -4,7 +4,7 @@ package cond
 import (
 	"slices"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -14,13 +14,13 @@ type Signal struct{ waiting []*scheduler.Task }
 // Until suspends t until ready reports true, which it asks at once and after
 // each Wake. If t is cancelled first, it returns that error.
 func (s *Signal) Until(t *scheduler.Task, ready func() bool) error {
-	if err := seam.Open(t.Loop()).MayAwait(t); err != nil || ready() {
+	if err := tasks.MayAwait(t); err != nil || ready() {
 		return err
 	}
 	s.waiting = append(s.waiting, t)
 	defer s.leave(t)
 	for {
-		if err := seam.Open(t.Loop()).Suspend(t); err != nil || ready() {
+		if err := tasks.Suspend(t); err != nil || ready() {
 			return err
 		}
 	}
@@ -28,13 +28,13 @@ func (s *Signal) Until(t *scheduler.Task, ready func() bool) error {
 
 // Outlast is Until for a wait that cancellation must not cut short.
 func (s *Signal) Outlast(t *scheduler.Task, ready func() bool) {
-	if seam.Open(t.Loop()).MayAwait(t) != nil { // which has logged the mistake
+	if tasks.MayAwait(t) != nil { // which has logged the mistake
 		return
 	}
 	s.waiting = append(s.waiting, t)
 	defer s.leave(t)
 	for !ready() {
-		seam.Open(t.Loop()).Park(t)
+		tasks.Park(t)
 	}
 }
 
@@ -46,7 +46,7 @@ func (s *Signal) leave(t *scheduler.Task) {
 // Wake has the waiters look again, in a microtask.
 func (s *Signal) Wake() {
 	for _, t := range s.waiting {
-		seam.Open(t.Loop()).Wake(t)
+		tasks.Wake(t)
 	}
 }
 

@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"context"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
-// stake is a stage's part of the memory budget. It is held in the name of the task that
-// reads the stage: an eviction cancels that task, and its end gives back a forgotten stake.
-type stake struct {
+// memAccount is a stage's part of the memory budget. It is held in the name of the task that
+// reads the stage: an eviction cancels that task, and its end gives back a forgotten account.
+type memAccount struct {
 	account budget.Account
 	task    *scheduler.Task
 	ctx     context.Context
@@ -19,36 +19,36 @@ type stake struct {
 	partial bool // it holds part of a value, and awaits the rest from its source
 }
 
-func (s *stake) set(t *scheduler.Task, capacity int) {
-	if capacity > budget.Allowance && s.ctx != t.Context() {
-		s.release()
+func (m *memAccount) set(t *scheduler.Task, capacity int) {
+	if capacity > budget.Allowance && m.ctx != t.Context() {
+		m.release()
 		ctx := t.Context()
-		s.task, s.ctx = t, ctx
-		s.unwatch = whenDone(ctx, t.Loop(), func() {
-			if s.ctx == ctx {
-				s.release()
+		m.task, m.ctx = t, ctx
+		m.unwatch = whenDone(ctx, t.Loop(), func() {
+			if m.ctx == ctx {
+				m.release()
 			}
 		})
 	}
-	s.account.Set(seam.Open(t.Loop()).Ledger(), s, capacity)
+	m.account.Set(tasks.Core(t.Loop()).Ledger(), m, capacity)
 }
 
-func (s *stake) release() {
-	if s.account.Release(); s.ctx != nil {
-		s.unwatch()
-		s.task, s.ctx, s.unwatch = nil, nil, nil
+func (m *memAccount) release() {
+	if m.account.Release(); m.ctx != nil {
+		m.unwatch()
+		m.task, m.ctx, m.unwatch = nil, nil, nil
 	}
 }
 
 // Evict implements [budget.Holder].
-func (s *stake) Evict() {
-	if s.ctx.Err() == nil { // or the task may be serving someone else by now
-		seam.Open(s.task.Loop()).Cancel(s.task, ErrMemoryBudget)
+func (m *memAccount) Evict() {
+	if m.ctx.Err() == nil { // or the task may be serving someone else by now
+		tasks.Cancel(m.task, ErrMemoryBudget)
 	}
 }
 
 // AwaitsPeer implements [budget.Staller]. Other stages wait for the next, which has an account of its own.
-func (s *stake) AwaitsPeer() bool { return s.partial }
+func (m *memAccount) AwaitsPeer() bool { return m.partial }
 
 // length returns the size of bytes or a string.
 func length[T any](v T) (n int, sized bool) {
