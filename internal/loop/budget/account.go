@@ -73,9 +73,9 @@ func (a *Account) set(ledger *Ledger, holder Holder, capacity int) {
 func (a *Account) count(capacity int) {
 	growth := int64(capacity - a.bytes)
 	a.bytes = capacity
-	used.Add(growth)
+	process.used.Add(growth)
 	if a.isOutput {
-		output.Add(growth)
+		process.output.Add(growth)
 	}
 }
 
@@ -109,7 +109,7 @@ func (a *Account) check() {
 func (a *Account) evict() {
 	ledger, holder := a.ledger, a.holder
 	a.Release()
-	evictions.Add(1)
+	process.evictions.Add(1)
 	holder.Evict()
 	ledger.reports.Do(ledger.host.Evicted)
 }

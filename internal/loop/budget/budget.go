@@ -8,6 +8,7 @@ import (
 	"errors"
 	"math"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -26,7 +27,8 @@ const (
 // ErrExhausted is the cause of an eviction or a refusal.
 var ErrExhausted = errors.New("the memory budget is exhausted")
 
-var (
+// process is the one budget, which all loops share.
+var process struct {
 	used      atomic.Int64
 	output    atomic.Int64 // the part of used that only waits for peers to read it
 	reserved  atomic.Int64 // for messages that are still arriving; not part of used
@@ -35,7 +37,8 @@ var (
 	setLimit  atomic.Int64 // 0 for the default
 
 	defaultLimit atomic.Int64 // 0 until it is needed
-)
+	ledgers      sync.Map     // of *Ledger
+}
 
 // SetProcesses bases the default budget on an equal part of the cgroup or machine, which n processes share.
 func SetProcesses(n int) {
@@ -43,7 +46,7 @@ func SetProcesses(n int) {
 	machine, _ := memlimit.FromSystem() // 0 where it is unknown
 	part := func(bytes uint64) int64 { return int64(min(bytes/uint64(n), math.MaxInt64)) }
 	limit := share(part(cgroup), debug.SetMemoryLimit(-1), part(machine))
-	defaultLimit.Store(min(max(limit, 1), math.MaxInt/4))
+	process.defaultLimit.Store(min(max(limit, 1), math.MaxInt/4))
 }
 
 // share returns the budget for a process under these limits, any of which may be absent.
@@ -62,24 +65,24 @@ func share(cgroup, runtimeLimit, machine int64) int64 {
 }
 
 // Used returns the bytes that are held.
-func Used() int64 { return used.Load() }
+func Used() int64 { return process.used.Load() }
 
 // Evictions returns how many holders have been aborted.
-func Evictions() int64 { return evictions.Load() }
+func Evictions() int64 { return process.evictions.Load() }
 
 // Limit returns the budget.
 func Limit() int64 {
-	if limit := setLimit.Load(); limit > 0 {
+	if limit := process.setLimit.Load(); limit > 0 {
 		return limit
 	}
-	if defaultLimit.Load() == 0 {
+	if process.defaultLimit.Load() == 0 {
 		SetProcesses(1)
 	}
-	return defaultLimit.Load()
+	return process.defaultLimit.Load()
 }
 
 // SetLimit replaces the budget. Zero restores the default.
-func SetLimit(bytes int64) { setLimit.Store(bytes) }
+func SetLimit(bytes int64) { process.setLimit.Store(bytes) }
 
 func eighths(n int64) int64 { return Limit() / 8 * n }
 
@@ -99,7 +102,7 @@ func pastEighths(n int64) bool { return Used() > eighths(n) }
 
 // Backlogged reports whether output alone exhausts the budget. Waiting for
 // that to pass cannot deadlock, as peers either read their output or are evicted.
-func Backlogged() bool { return output.Load() > eighths(7) }
+func Backlogged() bool { return process.output.Load() > eighths(7) }
 
 // Piece returns how much to read or write at a time, at most most.
 func Piece(most int) int {
@@ -118,7 +121,7 @@ func Send(most int) int {
 }
 
 // Fits reports whether there is room to hold a message of n bytes. The last of it is kept for smaller ones.
-func Fits(n int) bool { return Used()+reserved.Load()+int64(n) <= ceiling(n) }
+func Fits(n int) bool { return Used()+process.reserved.Load()+int64(n) <= ceiling(n) }
 
 func ceiling(n int) int64 {
 	switch {
@@ -136,9 +139,9 @@ func isModest(n int) bool { return n <= LargestPiece || int64(n) <= Limit()/256 
 // FitsCopy is Fits for bytes that could also be sent from where they are, and so get less of the budget.
 func FitsCopy(n int) bool {
 	if isModest(n) {
-		return Used()+reserved.Load()+int64(n) <= eighths(7)
+		return Used()+process.reserved.Load()+int64(n) <= eighths(7)
 	}
-	return Used()+reserved.Load()+2*int64(n) <= eighths(4)
+	return Used()+process.reserved.Load()+2*int64(n) <= eighths(4)
 }
 
 // TryReserve sets n bytes aside, if they fit. A message that has begun may go further, as its end frees more than that.
@@ -147,21 +150,21 @@ func TryReserve(n int, begun bool) bool {
 	if begun || isModest(n) {
 		most = eighths(7)
 	}
-	if Used()+reserved.Add(int64(n)) <= most {
+	if Used()+process.reserved.Add(int64(n)) <= most {
 		return true
 	}
-	reserved.Add(-int64(n))
+	process.reserved.Add(-int64(n))
 	return false
 }
 
 // Reserve changes what is set aside, whether it fits or not.
-func Reserve(delta int) { reserved.Add(int64(delta)) }
+func Reserve(delta int) { process.reserved.Add(int64(delta)) }
 
 // AddWaiters changes the count of those who wait for memory, for whom stalled holders are evicted.
-func AddWaiters(delta int) { waiters.Add(int64(delta)) }
+func AddWaiters(delta int) { process.waiters.Add(int64(delta)) }
 
 // AddShared changes the count of output that many holders refer to, and none counts.
 func AddShared(delta int) {
-	used.Add(int64(delta))
-	output.Add(int64(delta))
+	process.used.Add(int64(delta))
+	process.output.Add(int64(delta))
 }

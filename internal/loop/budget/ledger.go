@@ -65,7 +65,7 @@ type ledgerCheck Ledger
 
 func (c *ledgerCheck) Run() {
 	l := (*Ledger)(c)
-	if Tight() || waiters.Load() > 0 {
+	if Tight() || process.waiters.Load() > 0 {
 		l.evictStalled()
 	}
 	if l.accounts.Front() != nil {
@@ -84,7 +84,7 @@ func (l *Ledger) evictStalled() {
 	}
 	slices.SortStableFunc(stalled, func(a, b *Account) int { return cmp.Compare(b.stalls, a.stalls) })
 	for _, a := range stalled {
-		if a.bytes > 0 && (Crowded() || waiters.Load() > 0) { // one eviction can release several accounts
+		if a.bytes > 0 && (Crowded() || process.waiters.Load() > 0) { // one eviction can release several accounts
 			a.evict()
 		}
 	}
