@@ -34,7 +34,8 @@ func (m *memAccount) set(t *scheduler.Task, capacity int) {
 }
 
 func (m *memAccount) release() {
-	if m.account.Release(); m.ctx != nil {
+	m.account.Release()
+	if m.ctx != nil {
 		m.unwatch()
 		m.task, m.ctx, m.unwatch = nil, nil, nil
 	}

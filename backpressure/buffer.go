@@ -90,7 +90,8 @@ func (b *Buffer[T]) OnDrain(fn func()) {
 		b.forward(func() { b.OnDrain(fn) })
 		return
 	}
-	if b.onDrain = nil; fn != nil {
+	b.onDrain = nil
+	if fn != nil {
 		values := b.loop.Context()
 		b.onDrain = func() { tasks.Core(b.loop).Under(values, fn) }
 	}
@@ -147,7 +148,8 @@ func (b *Buffer[T]) Next(t *scheduler.Task) (v T, err error) {
 	size, _ := length(v)
 	b.level, b.bytes = b.level-max(size, 1), b.bytes-size
 	b.account.Moved(size + b.slotSize())
-	if b.charge(); b.level <= b.marks.Low {
+	b.charge()
+	if b.level <= b.marks.Low {
 		b.drain()
 	}
 	return v, nil

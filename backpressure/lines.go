@@ -33,7 +33,8 @@ func (l *lines) Next(t *scheduler.Task) (string, error) {
 	}
 	for l.end == nil {
 		text, rest, whole := bytes.Cut(l.unread, []byte("\n"))
-		if l.unread = rest; len(l.begun)+len(text)-len("\r") > l.limit {
+		l.unread = rest
+		if len(l.begun)+len(text)-len("\r") > l.limit {
 			return "", l.tooLong()
 		}
 		if whole {
@@ -65,7 +66,8 @@ func (l *lines) finish(text []byte) (string, error) {
 		text, l.begun = append(l.begun, text...), nil
 		l.memory.account.Release()
 	}
-	if text = bytes.TrimSuffix(text, []byte("\r")); len(text) > l.limit {
+	text = bytes.TrimSuffix(text, []byte("\r"))
+	if len(text) > l.limit {
 		return "", l.tooLong()
 	}
 	l.number++

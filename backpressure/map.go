@@ -75,7 +75,8 @@ func (m *mapped[In, Out]) begin(v In) {
 		}
 		return err
 	}, func(err error) {
-		if c.done = true; err != nil && m.failed == nil {
+		c.done = true
+		if err != nil && m.failed == nil {
 			m.failed = err
 			m.group.cancel(err)
 		}
@@ -100,7 +101,8 @@ func (m *mapped[In, Out]) Next(t *scheduler.Task) (v Out, err error) {
 		first := m.calls.Front()
 		return m.failed != nil || first == nil && m.end != nil || first != nil && first.Value.done
 	})
-	if err = cmp.Or(err, m.failed); err != nil || m.count == 0 {
+	err = cmp.Or(err, m.failed)
+	if err != nil || m.count == 0 {
 		return v, cmp.Or(err, m.end)
 	}
 	c := m.calls.PopFront().Value

@@ -24,7 +24,8 @@ type Stage[In, Out any] struct {
 // which t's cancellation or end cancels. An error follows the values made before it.
 func Transform[In, Out any](t *scheduler.Task, from Source[In], stage Stage[In, Out]) Source[Out] {
 	s := &transformed[In, Out]{from: from, stage: stage, group: newTaskGroup(t)}
-	if s.output, s.misuse = NewBuffer[Out](t.Loop(), stage.Watermarks); stage.Each == nil {
+	s.output, s.misuse = NewBuffer[Out](t.Loop(), stage.Watermarks)
+	if stage.Each == nil {
 		s.misuse = errors.New("backpressure: the stage's Each function is nil")
 	}
 	s.misuse = cmp.Or(s.misuse, mayAwait(t))
@@ -70,7 +71,8 @@ func (s *transformed[In, Out]) Stop(t *scheduler.Task, cause error) {
 		s.output.Stop(t, cause)
 	}
 	s.group.cancel(cause)
-	if s.group.join(t); s.stage.Close != nil {
+	s.group.join(t)
+	if s.stage.Close != nil {
 		s.stage.Close(t, cause)
 	}
 }

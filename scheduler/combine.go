@@ -74,7 +74,8 @@ func All[T any](l *Loop, futures ...*Future[T]) *Future[[]T] {
 	}
 	return gather(l, futures, func(all *Future[[]T], i int, value T, err error) {
 		values[i] = value
-		if left--; err != nil {
+		left--
+		if err != nil {
 			all.fail(err)
 		} else if left == 0 {
 			all.settle(values, nil)

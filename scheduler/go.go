@@ -22,7 +22,8 @@ func (g *goTask[T]) start(ctx context.Context) {
 	}
 	l.prepareTask(&g.task, g)
 	g.task.exposed.Store(true)
-	if g.task.values = ctx; g.task.record != nil {
+	g.task.values = ctx
+	if g.task.record != nil {
 		g.future.outcome = &outcome{record: g.task.record}
 	}
 	if ctx.Done() != nil {

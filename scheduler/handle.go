@@ -52,7 +52,8 @@ func (h *handle) set(active, unref bool) {
 	if h.active && !h.unref {
 		h.loop.core.Ref(-1)
 	}
-	if h.active, h.unref = active, unref; active && !unref {
+	h.active, h.unref = active, unref
+	if active && !unref {
 		h.loop.core.Ref(1)
 	}
 	if h.loop.core.Resources() != nil {

@@ -110,7 +110,8 @@ func (l *Loop) runSlices() {
 	}
 	l.serveSlices(&s.fresh, start+budget)
 	l.serveSlices(&s.rotation, start+budget)
-	if s.leftOffAt = 0; s.waiting() {
+	s.leftOffAt = 0
+	if s.waiting() {
 		s.leftOffAt = l.core.Now()
 	}
 }

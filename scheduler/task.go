@@ -116,13 +116,15 @@ func (t *Task) beginAwait() error {
 
 // park is suspend that waits for a wake-up even if the task is cancelled.
 func (t *Task) park(awaited metrics.Activity) {
-	if t.untimed = 0; !t.timeline.Open() {
+	t.untimed = 0
+	if !t.timeline.Open() {
 		t.coro.Yield()
 		return
 	}
 	l, next := t.loop, metrics.Running
 	t.timeline.Wait(l.core.Meter().Route(), awaited, l.core.Clock())
-	if t.coro.Yield(); l.slices.until != 0 {
+	t.coro.Yield()
+	if l.slices.until != 0 {
 		next = metrics.Compute
 	}
 	t.timeline.Resume(next, l.core.Recently())

@@ -84,7 +84,8 @@ func (t *taskMain) Run() {
 }
 
 func (t *taskResume) Run() {
-	if t.woken = false; t.node.Linked() {
+	t.woken = false
+	if t.node.Linked() {
 		(*Task)(t).resume()
 	}
 }

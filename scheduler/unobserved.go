@@ -66,7 +66,8 @@ func (f *Future[T]) conclude() {
 		l.failures.watched.Remove(&f.outcome.node)
 		defer f.outcome.record.End()
 	}
-	if f.cancelled = f.err != nil && l.isCancellation(f.err); f.err == nil || f.cancelled || f.observed {
+	f.cancelled = f.err != nil && l.isCancellation(f.err)
+	if f.err == nil || f.cancelled || f.observed {
 		return
 	}
 	if f.outcome == nil {
@@ -83,7 +84,8 @@ func (f *Future[T]) conclude() {
 
 // observe notes that somebody has taken on the duty to look at f's error.
 func (f *Future[T]) observe() {
-	if f.observed = true; f.outcome != nil && f.outcome.err != nil {
+	f.observed = true
+	if f.outcome != nil && f.outcome.err != nil {
 		f.loop.failures.watched.Remove(&f.outcome.node)
 		f.outcome.record.Acquit()
 	}
@@ -106,7 +108,8 @@ func (l *Loop) expecting(settle func(), causes ...error) {
 func (l *Loop) settleFor(ctx context.Context, settle func()) {
 	outer := l.core.Values
 	defer func() { l.core.Values = outer }()
-	if l.core.Values = ctx; ctx.Err() == nil {
+	l.core.Values = ctx
+	if ctx.Err() == nil {
 		settle()
 		return
 	}
@@ -132,7 +135,8 @@ func (s *outcomeSweep) Run() {
 		if f.future.Value() != nil {
 			continue
 		}
-		if l.failures.watched.Remove(&f.node); f.unsettled {
+		l.failures.watched.Remove(&f.node)
+		if f.unsettled {
 			f.record.Abandon()
 			f.record.End()
 		} else {
@@ -146,7 +150,8 @@ func (s *outcomeSweep) Run() {
 
 func (l *Loop) reportLastLosses() {
 	for _, f := range l.failures.watched.Values() {
-		if l.failures.watched.Remove(&f.node); !f.unsettled {
+		l.failures.watched.Remove(&f.node)
+		if !f.unsettled {
 			l.reportLoss(f)
 		}
 	}

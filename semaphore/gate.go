@@ -162,7 +162,8 @@ func (p *Permit) expire() {
 func (g *gate) use(weight int) {
 	g.inUse += weight
 	g.keeper.inUse += weight
-	if g.keeper.meter.InUse.Add(int64(weight)); weight > 0 {
+	g.keeper.meter.InUse.Add(int64(weight))
+	if weight > 0 {
 		g.keeper.meter.Granted.Add(1)
 	}
 }
@@ -174,7 +175,8 @@ func (g *gate) decide(p *Permit, refusal error) {
 	g.keeper.waiting--
 	g.keeper.meter.EndWait()
 	p.wait.timer.Stop()
-	if p.stage, p.wait.refusal = over, refusal; refusal == nil {
+	p.stage, p.wait.refusal = over, refusal
+	if refusal == nil {
 		p.stage = held
 		g.use(p.weight)
 	}

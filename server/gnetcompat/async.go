@@ -44,7 +44,8 @@ func (c *conn) writeAndAnswer(p []byte, callback gnet.AsyncCallback) {
 	switch _, err := c.Write(p); {
 	case callback == nil:
 	case len(c.held) > 0: // behind the others, even if there is room by now
-		if c.held = append(c.held, callback); err != nil {
+		c.held = append(c.held, callback)
+		if err != nil {
 			c.answerHeld(err)
 		}
 	case err == nil && c.full():
@@ -70,7 +71,8 @@ func (c *conn) answerHeld(err error) {
 
 func (c *conn) answerOldest(err error) {
 	callback := c.held[0]
-	if c.held[0], c.held = nil, c.held[1:]; len(c.held) == 0 {
+	c.held[0], c.held = nil, c.held[1:]
+	if len(c.held) == 0 {
 		c.held = nil
 	}
 	c.answer(callback, err)

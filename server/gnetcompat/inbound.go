@@ -134,7 +134,8 @@ func (c *conn) keepInput() {
 		c.backlog = backlogs.Get().(*backlog)
 		c.backlog.Add(c.borrowed)
 	}
-	if c.borrowed = nil; c.backlog == nil {
+	c.borrowed = nil
+	if c.backlog == nil {
 		return
 	}
 	c.backlog.endLoans()

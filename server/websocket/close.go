@@ -119,7 +119,8 @@ func (c *Conn[S]) handlerFailed(err error) {
 	case meant:
 		c.beginClosing(answer, err)
 	case !c.isAftermath(err):
-		if c.cause = cmp.Or(c.cause, err); c.endpoint.Close == nil {
+		c.cause = cmp.Or(c.cause, err)
+		if c.endpoint.Close == nil {
 			c.Worker().Loop().Logger().Error("handler failed", "remote", c.RemoteAddr().String(), "error", err)
 		}
 		c.beginClosing(errInternal, err)

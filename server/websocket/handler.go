@@ -97,7 +97,8 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 		Draining:    func(tcp *server.Conn[Conn[S]]) { connOf(tcp).drain() },
 		Close:       func(tcp *server.Conn[Conn[S]], cause error) { connOf(tcp).closed(cause) },
 	})
-	if problems.Add(err); problems.Err() != nil {
+	problems.Add(err)
+	if problems.Err() != nil {
 		return nil, fmt.Errorf("websocket: %w", problems.Err())
 	}
 	return e.upgrade, nil

@@ -38,7 +38,8 @@ func (c *Conn[S]) receive(frame []byte) error {
 		c.fail(errTooLarge)
 		return nil
 	}
-	switch ws.Cipher(payload, header.Mask, 0); header.OpCode {
+	ws.Cipher(payload, header.Mask, 0)
+	switch header.OpCode {
 	case ws.OpPing:
 		_, _ = c.send(ws.OpPong, payload) // it fails only once the connection is closing
 	case ws.OpPong:

@@ -19,7 +19,8 @@ func (e *endpoint[S]) upgrade(w *server.Response, r *server.Request) (err error)
 	var state S
 	subprotocol := e.chooseSubprotocol(r)
 	if e.Accept != nil {
-		if state, err = e.Accept(w, r); err != nil || w.Committed() {
+		state, err = e.Accept(w, r)
+		if err != nil || w.Committed() {
 			return err
 		}
 	}

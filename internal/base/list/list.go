@@ -55,7 +55,8 @@ func (l *List[T]) Values() []T {
 	var values []T
 	for n := l.head; n != nil; {
 		values = append(values, n.Value)
-		if n = n.next; n == l.head {
+		n = n.next
+		if n == l.head {
 			break
 		}
 	}

@@ -30,7 +30,8 @@ func (r *Ring[T]) Pop() T {
 	v := r.slots[r.head]
 	r.slots[r.head] = zero
 	r.head = (r.head + 1) & (len(r.slots) - 1)
-	if r.n--; r.n == 0 && len(r.slots) > keptSlots {
+	r.n--
+	if r.n == 0 && len(r.slots) > keptSlots {
 		*r = Ring[T]{}
 	}
 	return v

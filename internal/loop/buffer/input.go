@@ -74,7 +74,8 @@ func (in *Input) Recycle() {
 		in.outgrown.Put()
 		in.outgrown = nil
 	}
-	if in.lent = false; in.Len() > 0 {
+	in.lent = false
+	if in.Len() > 0 {
 		if cap(in.data) > MostPooled && in.Len() < cap(in.data)/16 {
 			in.move(in.Len())
 		}

@@ -87,7 +87,8 @@ type floodGauge struct {
 
 func (f *floodGauge) passed(l *Loop) bool {
 	const untimed = 4
-	if f.count++; f.count == untimed {
+	f.count++
+	if f.count == untimed {
 		f.start = l.Clock()
 	}
 	return f.count > floodCallbacks && l.Clock()-f.start > floodTime

@@ -18,7 +18,8 @@ type Leak struct {
 func (t *Tracker) Audit() (first bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if first = t.faults == nil; first {
+	first = t.faults == nil
+	if first {
 		t.faults = map[*Record]string{}
 	}
 	return first

@@ -70,11 +70,13 @@ func (r *Record) Keep(keeps bool) {
 		return
 	}
 	change := -1
-	if r.counted = keeps; keeps {
+	r.counted = keeps
+	if keeps {
 		change = 1
 	}
 	r.keeps.Store(keeps)
-	if r.tracker.referenced += change; r.kind.isHandle() {
+	r.tracker.referenced += change
+	if r.kind.isHandle() {
 		r.tracker.handles += change
 	}
 }
@@ -184,7 +186,8 @@ func (r *Record) destroyIfOver() {
 }
 
 func (r *Record) bidFarewell() {
-	if r.announce(); !r.destroyed {
+	r.announce()
+	if !r.destroyed {
 		r.destroyed = true
 		r.tracker.fire(destroyEvent, r)
 	}

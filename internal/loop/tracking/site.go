@@ -45,7 +45,8 @@ func callerSite() *site {
 func describe(pcs []uintptr) (s *site) {
 	for frames, more := runtime.CallersFrames(pcs), true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); beginsCallback(frame) {
+		frame, more = frames.Next()
+		if beginsCallback(frame) {
 			break
 		}
 		by := authorOf(frame)

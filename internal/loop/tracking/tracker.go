@@ -62,7 +62,8 @@ func (t *Tracker) begin(kind Kind, detail string) *Record {
 
 // BeginIn is Begin for a handle, which a hook may stop: its record is in place before any hook runs.
 func (t *Tracker) BeginIn(place **Record, kind Kind, keepsAlive bool) {
-	if *place = t.open(kind, "", callerSite()); *place != nil {
+	*place = t.open(kind, "", callerSite())
+	if *place != nil {
 		(*place).keeps.Store(keepsAlive)
 		(*place).announce()
 	}
