@@ -6,7 +6,6 @@ package reactor
 import (
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 )
 
@@ -38,7 +37,7 @@ func (c *Conn) flushSoon() {
 
 // flushIfDue follows each callback of the poll, so that output waits for one slow callback at most.
 func (l *Loop) flushIfDue() {
-	if n := len(l.batch.conns); n == driver.Batch || n > 0 && seam.Open(l.Loop).Clock() > l.batch.due {
+	if n := len(l.batch.conns); n == driver.Batch || n > 0 && l.core.Clock() > l.batch.due {
 		l.flushBatch()
 	}
 }
@@ -58,7 +57,7 @@ func (l *Loop) flushBatch() {
 		c.flushWrites()
 	}
 	clear(b.conns)
-	b.conns, b.due = b.conns[:0], seam.Open(l.Loop).After(batchTime)
+	b.conns, b.due = b.conns[:0], l.core.After(batchTime)
 }
 
 func (b *batch) send(batcher driver.Batcher) {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/tracking"
 	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor/internal/subprocess"
 	"github.com/rota/rota/scheduler"
 )
@@ -72,7 +72,7 @@ func unsetStreams(cmd *exec.Cmd) subprocess.Wiring {
 }
 
 func spawn(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring) (*Child, error) {
-	if err := seam.Open(t.Loop()).MayAwait(t); err != nil {
+	if err := tasks.MayAwait(t); err != nil {
 		return nil, err
 	}
 	c := &Child{loop: t.Loop()}
@@ -108,8 +108,8 @@ func (c *Child) start(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring
 		children.Add(-1)
 		return fmt.Errorf("start %s: %w: %d children are running", cmd.Path, scheduler.ErrQueueFull, maxChildren)
 	}
-	ctx, deliver := t.Context(), seam.Open(c.loop).Reserve()
-	record := seam.Open(c.loop).Resources().Begin(tracking.Child, cmd.Path)
+	ctx, deliver := t.Context(), tasks.Core(c.loop).Reserve()
+	record := tasks.Core(c.loop).Resources().Begin(tracking.Child, cmd.Path)
 	input := watchInput(cmd)
 	started := func(process *subprocess.Process, err error) {
 		input.process <- process
@@ -118,7 +118,7 @@ func (c *Child) start(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring
 			c.changes.Wake()
 		})
 	}
-	c.aside(func() error {
+	c.inBackground(func() error {
 		defer children.Add(-1)
 		return subprocess.Run(ctx, cmd, wiring, started)
 	}, func(status error) {
@@ -130,10 +130,10 @@ func (c *Child) start(t *scheduler.Task, cmd *exec.Cmd, wiring subprocess.Wiring
 	return result
 }
 
-// aside runs work on a goroutine, and then done on the loop. A pool would not do:
+// inBackground runs work on a goroutine, and then done on the loop. A pool would not do:
 // quiet children would fill it.
-func (c *Child) aside(work func() error, done func(error)) {
-	deliver := seam.Open(c.loop).Reserve()
+func (c *Child) inBackground(work func() error, done func(error)) {
+	deliver := tasks.Core(c.loop).Reserve()
 	go func() {
 		err := work()
 		deliver(func() {
@@ -201,9 +201,9 @@ func (c *Child) crash(t *scheduler.Task) error {
 // mayAwait fails unless the caller is t's own code, on the child's loop.
 func (c *Child) mayAwait(t *scheduler.Task) error {
 	if t.Loop() != c.loop {
-		return seam.Open(c.loop).LogMistake(errChildOfOtherLoop)
+		return tasks.Core(c.loop).LogMistake(errChildOfOtherLoop)
 	}
-	return seam.Open(c.loop).MayAwait(t)
+	return tasks.MayAwait(t)
 }
 
 // awaitOrKill is for what the child's exit is sure to bring about.

@@ -6,8 +6,8 @@ import (
 	"io"
 	"os/exec"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -60,7 +60,7 @@ func (c *collector) collect(from *childOutput, into *[]byte) {
 		if *into = append(*into, p[:min(len(p), room)]...); len(p) > room {
 			c.fail(fmt.Errorf("%w: the limit is %d bytes", ErrOutputTooLarge, c.limit))
 		}
-		c.account.Set(seam.Open(c.child.loop).Ledger(), c, cap(c.stdout)+cap(c.stderr))
+		c.account.Set(tasks.Core(c.child.loop).Ledger(), c, cap(c.stdout)+cap(c.stderr))
 		c.account.Moved(len(p))
 	})
 }

@@ -36,7 +36,7 @@ func (in *childInput) Send(t *scheduler.Task, p []byte) error {
 	}
 	in.busy = true
 	written := false
-	in.child.aside(func() error {
+	in.child.inBackground(func() error {
 		_, err := in.pipe.Write(p)
 		return err
 	}, func(err error) {
@@ -66,7 +66,7 @@ func (in *childInput) End(t *scheduler.Task, cause error) (err error) {
 		in.child.kill(cause)
 	}
 	in.ended = true
-	in.child.aside(in.pipe.Close, func(error) {}) // the exit may have closed it first
+	in.child.inBackground(in.pipe.Close, func(error) {}) // the exit may have closed it first
 	return err
 }
 

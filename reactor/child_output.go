@@ -10,6 +10,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor/internal/subprocess"
 	"github.com/rota/rota/scheduler"
 )
@@ -59,7 +60,7 @@ func (o *childOutput) Next(t *scheduler.Task) ([]byte, error) {
 }
 
 func (o *childOutput) lend(p []byte) []byte {
-	if !seam.Open(o.child.loop).Debug() {
+	if !tasks.Core(o.child.loop).Debug() {
 		return p
 	}
 	o.lent = bytes.Clone(p)
@@ -72,7 +73,7 @@ func (o *childOutput) endLoan() {
 }
 
 func (o *childOutput) Stop(t *scheduler.Task, cause error) {
-	if loop := seam.Open(o.child.loop); !loop.OnLoop() {
+	if loop := tasks.Core(o.child.loop); !loop.OnLoop() {
 		loop.Deliver(seam.Func(func() { o.Stop(t, cause) }))
 		return
 	}
@@ -81,7 +82,7 @@ func (o *childOutput) Stop(t *scheduler.Task, cause error) {
 	}
 	o.endLoan()
 	o.unread, o.end = nil, errOutputStopped
-	o.child.aside(func() error { o.pipe.Close(); return nil }, func(error) {})
+	o.child.inBackground(func() error { o.pipe.Close(); return nil }, func(error) {})
 }
 
 // flow hands take all that arrives, until Next is called.
@@ -114,7 +115,7 @@ func (o *childOutput) read() {
 		o.buffer = make([]byte, childReadSize)
 	}
 	var n int
-	o.child.aside(func() (err error) {
+	o.child.inBackground(func() (err error) {
 		n, err = o.pipe.Read(o.buffer)
 		return err
 	}, func(err error) { o.arrived(o.buffer[:n:n], err) })

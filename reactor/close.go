@@ -97,7 +97,7 @@ func (c *Conn) fail(err error) {
 func (c *Conn) failWaiters() {
 	c.wakeWaiters()
 	if c.waitingPosts() > 0 {
-		seam.Open(c.Loop().Loop).Pend(seam.Func(c.completePosts))
+		c.core().Pend(seam.Func(c.completePosts))
 	}
 }
 
@@ -136,9 +136,8 @@ func (c *Conn) finish() {
 		c.cold.account.Release()
 	}
 	c.failWaiters()
-	phases := seam.Open(c.Loop().Loop)
-	phases.Disarm(&c.timer)
-	phases.Closing((*connRelease)(c))
+	c.core().Disarm(&c.timer)
+	c.core().Closing((*connRelease)(c))
 }
 
 type connRelease Conn
@@ -148,7 +147,7 @@ func (r *connRelease) Run() {
 	defer c.record().EnterLast().Leave()
 	c.releaseStream()
 	l.conns.Remove(&c.node)
-	seam.Open(l.Loop).Ref(-1)
+	l.core.Ref(-1)
 	defer func() {
 		c.handler = Funcs{}
 		if c.life == lifeClosed {

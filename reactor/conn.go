@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/timerwheel"
 	"github.com/rota/rota/internal/loop/tracking"
 	"github.com/rota/rota/internal/loopio/cond"
@@ -42,9 +43,10 @@ type Conn struct {
 // connGroup is what connections from one place share, which keeps each one small.
 type connGroup struct {
 	loop      *Loop
-	throttles bool   // reading stops while output is full
-	released  func() // may be nil
-	tag       int    // its listener's number, from 1
+	core      *core.Loop // loop.core, one load nearer
+	throttles bool       // reading stops while output is full
+	released  func()     // may be nil
+	tag       int        // its listener's number, from 1
 }
 
 // coldState is the state that a healthy, idle connection does without.
@@ -79,7 +81,7 @@ func (l *Loop) adopt(socket driver.Socket, from *connGroup, h Handler) (*Conn, e
 	}
 	c.node.Value = c
 	l.conns.PushBack(&c.node)
-	seam.Open(l.Loop).Ref(1)
+	l.core.Ref(1)
 	c.stream.SetReading(true)
 	c.track()
 	return c, nil
@@ -88,10 +90,12 @@ func (l *Loop) adopt(socket driver.Socket, from *connGroup, h Handler) (*Conn, e
 // Loop returns the connection's loop. It is safe from any goroutine.
 func (c *Conn) Loop() *Loop { return c.group.loop }
 
+func (c *Conn) core() *core.Loop { return c.group.core }
+
 // Handler returns the current handler.
 func (c *Conn) Handler() Handler {
 	if !c.onLoop() {
-		_ = seam.Open(c.Loop().Loop).LogMistake(errOffLoopRead)
+		_ = c.core().LogMistake(errOffLoopRead)
 		return Funcs{}
 	}
 	return c.handler

@@ -12,7 +12,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/hooks"
 )
 
@@ -57,26 +56,26 @@ func (c *Conn) setReadTimeoutFrom(now, d time.Duration) {
 
 // shiftReadDue turns the time left into a deadline when reading starts, and back when it stops.
 func (c *Conn) shiftReadDue() {
-	switch phases := seam.Open(c.Loop().Loop); {
+	switch {
 	case c.readDue == 0:
 	case c.in == inputReading:
-		c.readDue = phases.After(c.readDue)
+		c.readDue = c.core().After(c.readDue)
 		c.wakeBy(c.readDue)
 	default:
-		c.readDue = max(c.readDue-phases.Clock(), 1)
+		c.readDue = max(c.readDue-c.core().Clock(), 1)
 		c.flags &^= readRetried
 	}
 }
 
 func (c *Conn) wakeBy(due time.Duration) {
-	seam.Open(c.Loop().Loop).ArmBy(&c.timer, due, (*connTimer)(c))
+	c.core().ArmBy(&c.timer, due, (*connTimer)(c))
 }
 
 type connTimer Conn
 
 func (t *connTimer) Run() {
 	c := (*Conn)(t)
-	now := seam.Open(c.Loop().Loop).Clock()
+	now := c.core().Clock()
 	if c.cold != nil && c.cold.checkDue != 0 {
 		c.checkProgress(now)
 	}
@@ -105,7 +104,7 @@ func (c *Conn) checkRead(now time.Duration) {
 
 // retryWithGrace is for a deadline that has passed. It returns how much longer the peer has.
 func (c *Conn) retryWithGrace(retried bool) time.Duration {
-	grace := seam.Open(c.Loop().Loop).Reprieve(retried)
+	grace := c.core().Reprieve(retried)
 	if grace > 0 {
 		c.stream.Retry()
 	}
@@ -126,12 +125,12 @@ func (c *Conn) watchProgress(moved bool) {
 }
 
 func (c *Conn) noteProgress() {
-	c.cold.progressAt = seam.Open(c.Loop().Loop).Clock()
+	c.cold.progressAt = c.core().Clock()
 	c.cold.writeRetried = false
 }
 
 func (c *Conn) checkAfter(d time.Duration) {
-	c.cold.checkDue = seam.Open(c.Loop().Loop).After(max(d, 1))
+	c.cold.checkDue = c.core().After(max(d, 1))
 	c.wakeBy(c.cold.checkDue)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/timerwheel"
 	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -34,10 +35,10 @@ func (l *Loop) Dial(ctx context.Context, address string, h Handler) *scheduler.F
 	}
 	future, settle := scheduler.NewFuture[*Conn](l.Loop)
 	d := &dial{loop: l, ctx: ctx, address: address, handler: h, settle: settle}
-	if seam.Open(l.Loop).OnLoop() {
+	if l.core.OnLoop() {
 		d.begin()
 	} else {
-		seam.Open(l.Loop).Deliver(seam.Func(d.begin))
+		l.core.Deliver(seam.Func(d.begin))
 	}
 	return future
 }
@@ -65,7 +66,7 @@ type dial struct {
 
 func (d *dial) begin() {
 	l := d.loop
-	d.record = seam.Open(l.Loop).Resources().Begin(tracking.Dial, d.address)
+	d.record = l.core.Resources().Begin(tracking.Dial, d.address)
 	to, err := driver.ParseAddress(d.address)
 	if err == nil && l.dials >= maxDials {
 		err = fmt.Errorf("dial %s: %w", d.address, scheduler.ErrQueueFull)
@@ -81,7 +82,7 @@ func (d *dial) begin() {
 		d.connectOnLoop(connector)
 		return
 	}
-	deliver := seam.Open(l.Loop).Reserve()
+	deliver := l.core.Reserve()
 	go func() {
 		socket, err := d.connectBlocking(to)
 		deliver(func() {
@@ -102,7 +103,7 @@ func plainIP(to driver.Address) netip.AddrPort {
 }
 
 func (d *dial) cancelled() error {
-	return cmp.Or(context.Cause(d.ctx), seam.Open(d.loop.Loop).Stopped())
+	return cmp.Or(context.Cause(d.ctx), d.loop.core.Stopped())
 }
 
 func (d *dial) connectBlocking(to driver.Address) (driver.Socket, error) {
@@ -121,10 +122,10 @@ func (d *dial) connectOnLoop(connector driver.Connector) {
 	l := d.loop
 	d.node.Value = d
 	l.connecting.PushBack(&d.node)
-	seam.Open(l.Loop).Ref(1)
-	seam.Open(l.Loop).ArmBy(&d.timer, seam.Open(l.Loop).After(l.cfg.DialTimeout), (*dialTimer)(d))
+	l.core.Ref(1)
+	l.core.ArmBy(&d.timer, l.core.After(l.cfg.DialTimeout), (*dialTimer)(d))
 	d.unwatch = context.AfterFunc(d.ctx, func() {
-		seam.Open(l.Loop).Deliver(seam.Func(func() { d.endConnect(context.Cause(d.ctx)) }))
+		l.core.Deliver(seam.Func(func() { d.endConnect(context.Cause(d.ctx)) }))
 	})
 	var err error
 	if d.socket, err = connector.Connect(d.to, !l.noKeepAlive, d.endConnect); err != nil {
@@ -140,8 +141,8 @@ func (d *dial) endConnect(err error) {
 	d.unwatch()
 	d.unwatch = nil
 	l := d.loop
-	seam.Open(l.Loop).Disarm(&d.timer)
-	seam.Open(l.Loop).Ref(-1)
+	l.core.Disarm(&d.timer)
+	l.core.Ref(-1)
 	l.connecting.Remove(&d.node)
 	l.dialSlots.Release(1)
 	l.dials--
@@ -156,9 +157,9 @@ type dialTimer dial
 // Run allows a grace period, as the connection may have been made while the loop was stalled.
 func (t *dialTimer) Run() {
 	d := (*dial)(t)
-	if grace := seam.Open(d.loop.Loop).Reprieve(d.hadGrace); grace > 0 {
+	if grace := d.loop.core.Reprieve(d.hadGrace); grace > 0 {
 		d.hadGrace = true
-		seam.Open(d.loop.Loop).ArmBy(&d.timer, seam.Open(d.loop.Loop).After(grace), t)
+		d.loop.core.ArmBy(&d.timer, d.loop.core.After(grace), t)
 		return
 	}
 	d.endConnect(dialTimeoutError{})
@@ -177,13 +178,13 @@ func (dialTimeoutError) Is(err error) bool {
 
 func (d *dial) finish(err error) {
 	d.err = err
-	seam.Open(d.loop.Loop).Pend(d)
+	d.loop.core.Pend(d)
 }
 
 // Run settles the future, in the pending phase.
 func (d *dial) Run() {
 	l := d.loop
-	if d.ctx.Err() == nil && seam.Open(l.Loop).Stopped() != nil {
+	if d.ctx.Err() == nil && l.core.Stopped() != nil {
 		d.record.Abandon()
 	}
 	defer d.record.EnterLast().Leave()
@@ -195,5 +196,5 @@ func (d *dial) Run() {
 	if d.socket != nil {
 		d.socket.Close()
 	}
-	seam.Open(l.Loop).SettleFor(d.ctx, func() { d.settle(nil, err) })
+	tasks.SettleFor(d.ctx, l.Loop, func() { d.settle(nil, err) })
 }

@@ -25,14 +25,14 @@ func (e *connEvents) Received(p []byte) {
 	l := c.Loop()
 	l.received = p
 	c.flags |= flushDue
-	seam.Open(l.Loop).Call(c.record().Wrap((*connData)(c)))
+	l.core.Call(c.record().Wrap((*connData)(c)))
 	c.flushSoon()
 }
 
 func (e *connEvents) Ending() {
 	c := (*Conn)(e)
 	if h, ok := c.handler.(hooks.Ending); ok && c.in <= inputHeld {
-		seam.Open(c.Loop().Loop).Call(c.record().Wrap(seam.Func(h.OnEnding)))
+		c.core().Call(c.record().Wrap(seam.Func(h.OnEnding)))
 		c.Loop().flushIfDue()
 	}
 }
@@ -44,7 +44,7 @@ func (e *connEvents) Ended() {
 		c.moveInput(inputDone)
 	case inputReading, inputHeld:
 		c.moveInput(inputEnded)
-		seam.Open(c.Loop().Loop).Call((*connEnd)(c))
+		c.core().Call((*connEnd)(c))
 		c.Loop().flushIfDue()
 	}
 	if c.out == outputFINSent {
@@ -70,7 +70,7 @@ func (d *connData) Run() {
 	p := c.Loop().received
 	c.handler.OnData(c, p)
 	returned = true
-	if seam.Open(c.Loop().Loop).Debug() {
+	if c.core().Debug() {
 		buffer.Poison(p)
 	}
 }
@@ -105,7 +105,7 @@ func (c *Conn) guarded(callback func()) {
 
 // withoutContextValues hides the context values of whoever caused an event, as a connection may serve many requests.
 func (c *Conn) withoutContextValues(callback func()) {
-	seam.Open(c.Loop().Loop).Under(context.Background(), callback)
+	c.core().Under(context.Background(), callback)
 }
 
 func (c *Conn) abortUnless(returned *bool) {

@@ -8,8 +8,8 @@ import (
 	"runtime"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor/internal/replace"
 	"github.com/rota/rota/scheduler"
 )
@@ -19,7 +19,7 @@ import (
 // another pool or other flags, use [backpressure.FromReader].
 func OpenFile(t *scheduler.Task, path string) (backpressure.Source[[]byte], error) {
 	open := func(context.Context) (*os.File, error) { return os.Open(path) }
-	pool := seam.Open(t.Loop()).FilePool()
+	pool := tasks.FilePool(t.Loop())
 	file, err := scheduler.OffloadTo(t, pool, func(ctx context.Context) (*os.File, error) {
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			return nil, replace.ErrSpecial
@@ -43,7 +43,7 @@ func OpenFile(t *scheduler.Task, path string) (backpressure.Source[[]byte], erro
 // It fails where [os.Create] would. Links are followed, and a file that exists keeps its
 // mode, its owner and its other names. A device or a pipe, such as /dev/stdout, is written directly.
 func CreateFile(t *scheduler.Task, path string) (backpressure.Sink[[]byte], error) {
-	pool := seam.Open(t.Loop()).FilePool()
+	pool := tasks.FilePool(t.Loop())
 	file, err := scheduler.OffloadTo(t, pool, func(context.Context) (*replace.File, error) { return replace.Create(path) })
 	if errors.Is(err, replace.ErrSpecial) {
 		return createSpecial(t, path)
@@ -74,7 +74,7 @@ type fileSink struct {
 }
 
 func (s *fileSink) End(t *scheduler.Task, cause error) error {
-	if err := seam.Open(t.Loop()).MayAwait(t); err != nil {
+	if err := tasks.MayAwait(t); err != nil {
 		return err
 	}
 	failed := s.Sink.End(t, cause)
@@ -104,6 +104,5 @@ func (s *fileSink) unlinkIfForgotten(t *scheduler.Task) (struct{}, error) {
 
 // onFilePool runs fn even if t is cancelled or the pool's queue is full.
 func onFilePool(t *scheduler.Task, fn func() error) error {
-	loop := seam.Open(t.Loop())
-	return loop.CarryOn(context.Background(), t, loop.FilePool(), fn)
+	return tasks.CarryOn(context.Background(), t, tasks.FilePool(t.Loop()), fn)
 }

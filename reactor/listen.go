@@ -5,7 +5,6 @@ import (
 	"net"
 	"slices"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/acceptor"
 )
@@ -52,7 +51,7 @@ func (*listenerTaker) HasRoom() bool { return true }
 func (t *listenerTaker) Take(socket driver.Socket) { t.loop.accepted.admit(socket, t.open) }
 
 func (l *Loop) accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acceptor, error) {
-	if stopped := seam.Open(l.Loop).Stopped(); stopped != nil {
+	if stopped := l.core.Stopped(); stopped != nil {
 		port.Close()
 		return nil, stopped
 	}
@@ -65,19 +64,18 @@ func (l *Loop) accept(port driver.Port, taker acceptor.Taker) (*acceptor.Accepto
 
 // admit contains a panic in open, which must not cost the rest of the batch.
 func (g *connGroup) admit(socket driver.Socket, open func(*Conn) Handler) {
-	phases := seam.Open(g.loop.Loop)
 	c, err := g.loop.adopt(socket, g, Funcs{})
 	if err != nil {
 		g.loop.Logger().Error("cannot watch a new connection", "error", err)
 		g.release()
 		return
 	}
-	if stopped := phases.Stopped(); stopped != nil {
+	if stopped := g.core.Stopped(); stopped != nil {
 		c.Abort(stopped)
 		return
 	}
 	g.loop.opening = opening{c, open}
-	phases.Invoke(&g.loop.opening)
+	g.core.Invoke(&g.loop.opening)
 	g.loop.flushIfDue()
 }
 

@@ -14,8 +14,10 @@ import (
 	"github.com/rota/rota/internal/base/logqueue"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/stall"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor/internal/tlsstream"
 	"github.com/rota/rota/scheduler"
@@ -29,6 +31,7 @@ type Loop struct {
 	*scheduler.Loop
 	door //nolint:unused // reached through seam.Open
 
+	core    *core.Loop
 	cfg     Config
 	network driver.Network
 	poller  driver.Poller
@@ -68,27 +71,27 @@ type Loop struct {
 func New(cfg Config) (*Loop, error) {
 	cfg, network, cfgErr := cfg.withDefaults()
 	log, flushLog := logqueue.Wrap(cfg.Logger)
-	phases, err := scheduler.New(scheduler.Config{Logger: log, MaxPosted: cfg.MaxPosted, SliceBudget: cfg.SliceBudget, Debug: cfg.Debug})
+	sched, err := scheduler.New(scheduler.Config{Logger: log, MaxPosted: cfg.MaxPosted, SliceBudget: cfg.SliceBudget, Debug: cfg.Debug})
 	if err := errors.Join(cfgErr, err); err != nil {
 		return nil, err
 	}
 	l := &Loop{
-		Loop: phases, cfg: cfg, network: network, flushLog: flushLog,
+		Loop: sched, core: tasks.Core(sched), cfg: cfg, network: network, flushLog: flushLog,
 		vectors: make([][]byte, 0, maxVectors+1), dialSlots: semaphore.NewWeighted(maxActiveDials),
-		tlsHost: tlsstream.NewHost(phases, cfg.MaxHandshakes), refusals: rate.Sometimes{Interval: 10 * time.Second},
+		tlsHost: tlsstream.NewHost(sched, cfg.MaxHandshakes), refusals: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	if l.poller, err = network.NewPoller(); err != nil {
 		return nil, fmt.Errorf("make a loop: %w", err)
 	}
-	l.accepted, l.dialled = connGroup{loop: l, throttles: true}, connGroup{loop: l}
+	l.accepted, l.dialled = connGroup{loop: l, core: l.core, throttles: true}, connGroup{loop: l, core: l.core}
 	l.dialling, l.cancelDials = context.WithCancelCause(context.Background())
 	*seam.Open(l) = plumbing{loop: l}
 	var phase seam.Poller = ioPhase{l.poller, l}
 	if checker, ok := network.(driver.Checker); ok {
 		l.checker, phase = checker, checkedPhase{ioPhase{l.poller, l}}
 	}
-	seam.Open(phases).SetPoller(phase)
-	l.watchdog = stall.New(seam.Open(phases).Meter(), seam.Open(phases).Rouse, cfg.StallThreshold, phases.Logger())
+	l.core.SetPoller(phase)
+	l.watchdog = stall.New(l.core.Meter(), l.core.Rouse, cfg.StallThreshold, sched.Logger())
 	return l, nil
 }
 

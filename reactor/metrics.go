@@ -3,7 +3,6 @@ package reactor
 import (
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -24,7 +23,7 @@ func (p *plumbing) RecentStalls() []metrics.Stall {
 
 // Vitals returns all that the loop knows of itself. It is safe from any goroutine.
 func (p *plumbing) Vitals() metrics.Worker {
-	l, meter := p.loop, seam.Open(p.loop.Loop).Meter()
+	l, meter := p.loop, p.loop.core.Meter()
 	w := metrics.Worker{
 		Loop: meter.Read(), Paused: l.counts.paused.Load(), Backlogged: l.counts.backlogged.Load(), Routes: l.requests.Read(meter.Clock()),
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -31,10 +32,10 @@ type offLoop struct {
 	pending map[*Conn][]byte
 }
 
-func (c *Conn) onLoop() bool { return seam.Open(c.group.loop.Loop).OnLoop() }
+func (c *Conn) onLoop() bool { return c.core().OnLoop() }
 
 // forward has the loop make a call that came from another goroutine.
-func (c *Conn) forward(call func()) { seam.Open(c.group.loop.Loop).Deliver(seam.Func(call)) }
+func (c *Conn) forward(call func()) { c.core().Deliver(seam.Func(call)) }
 
 // writeOffLoop keeps a copy of p. The loop takes it before its own next write or close, so order is kept.
 func (c *Conn) writeOffLoop(p []byte) (more bool, err error) {
@@ -89,12 +90,11 @@ func (c *Conn) setStream(stream driver.Stream) {
 
 // mayAwait fails unless the caller is t's own code, on c's loop.
 func (c *Conn) mayAwait(t *scheduler.Task) error {
-	phases := seam.Open(t.Loop())
-	if err := phases.MayAwait(t); err != nil {
+	if err := tasks.MayAwait(t); err != nil {
 		return err
 	}
 	if t.Loop() != c.Loop().Loop {
-		return phases.LogMistake(errOtherLoop)
+		return tasks.Core(t.Loop()).LogMistake(errOtherLoop)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func (p *plumbing) Network() driver.Network { return p.loop.network }
 
 // Notify calls ready whenever something has arrived on fd, on a loop whose network is a [driver.Importer].
 func (p *plumbing) Notify(fd int, ready func()) (stop func(), err error) {
-	return p.loop.poller.(driver.Notifier).Notify(fd, func() { seam.Open(p.loop.Loop).Call(seam.Func(ready)) })
+	return p.loop.poller.(driver.Notifier).Notify(fd, func() { p.loop.core.Call(seam.Func(ready)) })
 }
 
 // Accept hands port's connections to taker. It takes over port, even if it fails.
@@ -31,7 +31,7 @@ func (p *plumbing) Accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acc
 // Entrance returns a function that makes a listener's socket, accepted elsewhere, a
 // connection of this loop. released is called once for each, when it has gone.
 func (p *plumbing) Entrance(listener int, released func()) (admit func(driver.Socket, func(*Conn) Handler)) {
-	return (&connGroup{loop: p.loop, throttles: true, released: released, tag: listener + 1}).admit
+	return (&connGroup{loop: p.loop, core: p.loop.core, throttles: true, released: released, tag: listener + 1}).admit
 }
 
 // Listener returns the number that c's entrance was given, or -1.
@@ -154,5 +154,5 @@ func (p *plumbing) ReadTimeLeft(c *Conn) time.Duration {
 	if c.readDue == 0 || c.in != inputReading {
 		return c.readDue
 	}
-	return max(c.readDue-seam.Open(p.loop.Loop).Clock(), 0)
+	return max(c.readDue-p.loop.core.Clock(), 0)
 }

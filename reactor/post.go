@@ -68,6 +68,6 @@ func (c *Conn) completePosts() {
 	waiting := c.cold.waitingPosts
 	c.cold.waitingPosts = nil
 	for _, done := range waiting {
-		seam.Open(c.Loop().Loop).Invoke(seam.Func(func() { done(err) }))
+		c.core().Invoke(seam.Func(func() { done(err) }))
 	}
 }

@@ -43,7 +43,7 @@ func (c *Conn) replay(p []byte) {
 func (c *Conn) withholding() bool { return c.cold != nil && c.cold.withheld != nil }
 
 func (c *Conn) replayWithheld() {
-	seam.Open(c.Loop().Loop).Pend(seam.Func(func() {
+	c.core().Pend(seam.Func(func() {
 		p := c.cold.withheld
 		c.cold.withheld = nil
 		c.replay(p)

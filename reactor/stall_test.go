@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
@@ -263,8 +264,8 @@ func TestStallReportsCanBeTurnedOff(t *testing.T) {
 func TestWatchdogLeavesAnIdleLoopAsleep(t *testing.T) {
 	simulated(t, 0, func(w watched) {
 		w.holdFor(1, time.Millisecond)
-		before := seam.Open(w.Loop.Loop).Meter().Pulse()
-		if time.Sleep(time.Hour); seam.Open(w.Loop.Loop).Meter().Pulse() != before {
+		before := tasks.Core(w.Loop.Loop).Meter().Pulse()
+		if time.Sleep(time.Hour); tasks.Core(w.Loop.Loop).Meter().Pulse() != before {
 			w.Error("the loop was woken")
 		}
 	})

@@ -3,10 +3,10 @@ package reactor
 import (
 	"io"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -40,7 +40,7 @@ func (c *Conn) Stream() *Stream {
 // DialStream awaits a connection to address, as [Loop.Dial] makes one. If it
 // fails, or t is cancelled, nothing is left open.
 func (l *Loop) DialStream(t *scheduler.Task, address string) (*Stream, error) {
-	if err := seam.Open(l.Loop).MayAwait(t); err != nil {
+	if err := tasks.MayAwait(t); err != nil {
 		return nil, err
 	}
 	s := new(Stream)
@@ -115,7 +115,7 @@ func (s *Stream) Stop(t *scheduler.Task, cause error) {
 }
 
 func (s *Stream) endLoan() {
-	if seam.Open(s.conn.Loop().Loop).Debug() {
+	if s.conn.core().Debug() {
 		buffer.Poison(s.lent)
 	}
 	s.lent = nil
@@ -152,7 +152,7 @@ func (s *Stream) End(t *scheduler.Task, cause error) error {
 
 func (s *Stream) charge() {
 	if !s.conn.closed() {
-		s.account.Set(seam.Open(s.conn.Loop().Loop).Ledger(), (*streamEvents)(s), s.input.Cap())
+		s.account.Set(s.conn.core().Ledger(), (*streamEvents)(s), s.input.Cap())
 	}
 }
 

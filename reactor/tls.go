@@ -15,6 +15,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/drain"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor/internal/tlsstream"
 	"github.com/rota/rota/scheduler"
 )
@@ -63,7 +64,7 @@ func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h H
 		future, settle := scheduler.NewFuture[*Conn](l.Loop)
 		over := false
 		unwatch := context.AfterFunc(ctx, func() {
-			seam.Open(l.Loop).Deliver(seam.Func(func() {
+			l.core.Deliver(seam.Func(func() {
 				if !over {
 					c.Abort(context.Cause(ctx))
 				}
@@ -72,7 +73,7 @@ func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h H
 		c.startHandshake(tlsstream.Role{Config: cfg, Client: true}, func(err error) {
 			over = true
 			if unwatch(); err != nil {
-				seam.Open(l.Loop).SettleFor(ctx, func() { settle(nil, fmt.Errorf("TLS handshake with %s: %w", address, err)) })
+				tasks.SettleFor(ctx, l.Loop, func() { settle(nil, fmt.Errorf("TLS handshake with %s: %w", address, err)) })
 				return
 			}
 			if h != nil {
@@ -86,7 +87,7 @@ func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h H
 
 // DialStreamTLS is [Loop.DialStream] with the handshake of [Loop.DialTLS].
 func (l *Loop) DialStreamTLS(t *scheduler.Task, address string, cfg *tls.Config) (*Stream, error) {
-	if err := seam.Open(l.Loop).MayAwait(t); err != nil {
+	if err := tasks.MayAwait(t); err != nil {
 		return nil, err
 	}
 	s := new(Stream)

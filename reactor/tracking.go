@@ -3,12 +3,11 @@ package reactor
 import (
 	"fmt"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/tracking"
 )
 
 func (c *Conn) track() {
-	if resources := seam.Open(c.Loop().Loop).Resources(); resources != nil {
+	if resources := c.core().Resources(); resources != nil {
 		c.ensureCold().record = resources.Begin(tracking.Connection, fmt.Sprint(c.RemoteAddr()))
 	}
 }
@@ -16,7 +15,7 @@ func (c *Conn) track() {
 // record is nil unless c is tracked.
 func (c *Conn) record() *tracking.Record {
 	// The loop is asked first, as it is in the cache and the far end of c is not.
-	if seam.Open(c.Loop().Loop).Resources() == nil || c.cold == nil {
+	if c.core().Resources() == nil || c.cold == nil {
 		return nil
 	}
 	return c.cold.record

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/scheduler"
@@ -100,7 +99,7 @@ func (c *Conn) backedUpUnderPressure() bool { return c.is(sending) && budget.Tig
 // charge counts the output, with n more bytes, against the memory budget. That may abort c.
 func (c *Conn) charge(n int) {
 	if !c.closed() {
-		c.ensureCold().account.SetOutput(seam.Open(c.Loop().Loop).Ledger(), (*connOutput)(c), c.output.CapWith(n), c.output.Len()+n)
+		c.ensureCold().account.SetOutput(c.core().Ledger(), (*connOutput)(c), c.output.CapWith(n), c.output.Len()+n)
 	}
 }
 
@@ -124,13 +123,13 @@ func (o *connOutput) AwaitsPeer() bool {
 
 // blocked reports whether the peer has taken nothing for a second, of output that is too little to have an account.
 func (c *Conn) blocked() bool {
-	return c.is(sending) && c.cold.account.Bytes() == 0 && seam.Open(c.Loop().Loop).Clock()-c.cold.progressAt >= time.Second
+	return c.is(sending) && c.cold.account.Bytes() == 0 && c.core().Clock()-c.cold.progressAt >= time.Second
 }
 
 // Buffered returns how many accepted bytes have not reached the kernel.
 func (c *Conn) Buffered() int {
 	if !c.onLoop() {
-		_ = seam.Open(c.Loop().Loop).LogMistake(errOffLoopRead)
+		_ = c.core().LogMistake(errOffLoopRead)
 		return 0
 	}
 	return c.output.Len()
@@ -232,7 +231,7 @@ func (c *Conn) becomeFull() {
 
 func (c *Conn) becomeDrained() {
 	if c.level == levelFull { // otherwise the last drain is still queued
-		seam.Open(c.Loop().Loop).Pend((*connDrain)(c))
+		c.core().Pend((*connDrain)(c))
 	}
 	c.move(&c.level, levelDrainDue)
 	c.public.And(^publicFull)

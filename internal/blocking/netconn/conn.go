@@ -11,8 +11,12 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
+
+// internals serves the calls that are given a connection, which knows its own loop.
+var internals = seam.Open(new(reactor.Loop))
 
 // Conn is safe from any goroutine. As with a socket, a write returns once its
 // bytes are queued, and Close still sends them.
@@ -31,7 +35,7 @@ func New(raw *reactor.Conn) (*Conn, *Events) {
 	c.out.Reader = (*outReader)(c)
 	c.in.Emptied = func() { c.onLoop(func() { c.events.OnData(raw, nil) }) }
 	raw.SetReadTimeout(0)
-	seam.Open(raw.Loop()).Streamed(raw, true)
+	internals.Streamed(raw, true)
 	return c, &c.events
 }
 
@@ -106,9 +110,9 @@ func (c *Conn) describe(op string, err error) error {
 }
 
 // onLoop does nothing once the loop has ended, by when the connection has closed.
-func (c *Conn) onLoop(fn func()) { seam.Open(c.events.raw.Loop().Loop).Deliver(seam.Func(fn)) }
+func (c *Conn) onLoop(fn func()) { tasks.Core(c.events.raw.Loop().Loop).Deliver(seam.Func(fn)) }
 
 type outReader Conn
 
-func (r *outReader) Announce() { seam.Open(r.events.raw.Loop().Loop).Deliver(r) }
+func (r *outReader) Announce() { tasks.Core(r.events.raw.Loop().Loop).Deliver(r) }
 func (r *outReader) Run()      { r.events.sendIfRoom() }

@@ -6,11 +6,11 @@ import (
 	"net"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loopio/hooks"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
 
@@ -77,7 +77,7 @@ func (e *Events) close() {
 
 // sendIfRoom holds even the last bytes back from full output, where they could pass its hard limit.
 func (e *Events) sendIfRoom() {
-	if !e.halfClosed && seam.Open(e.raw.Loop()).Full(e.raw) {
+	if !e.halfClosed && internals.Full(e.raw) {
 		e.unsent = handoff.Most()
 		e.charge()
 		return
@@ -103,8 +103,8 @@ func (e *Events) send() {
 }
 
 func (e *Events) charge() {
-	if l := e.raw.Loop(); !seam.Open(l).Closing(e.raw) {
-		e.account.Set(seam.Open(l.Loop).Ledger(), e, e.unread+e.unsent)
+	if !internals.Closing(e.raw) {
+		e.account.Set(tasks.Core(e.raw.Loop().Loop).Ledger(), e, e.unread+e.unsent)
 	}
 }
 
@@ -112,4 +112,4 @@ func (e *Events) charge() {
 func (e *Events) Evict() { e.raw.Abort(budget.ErrExhausted) }
 
 // AwaitsPeer implements [budget.Staller]. Unread input waits for a goroutine, and not for the peer.
-func (e *Events) AwaitsPeer() bool { return e.unsent > 0 && seam.Open(e.raw.Loop()).Blocked(e.raw) }
+func (e *Events) AwaitsPeer() bool { return e.unsent > 0 && internals.Blocked(e.raw) }

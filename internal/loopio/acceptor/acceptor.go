@@ -8,9 +8,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -35,6 +36,7 @@ type Taker interface {
 // Acceptor is loop-only, and keeps its loop alive until it is closed.
 type Acceptor struct {
 	loop     *scheduler.Loop
+	core     *core.Loop
 	listener driver.Listener // nil once closed
 	addr     net.Addr
 	taker    Taker
@@ -46,18 +48,18 @@ type Acceptor struct {
 
 // Start takes over port, even if it fails.
 func Start(loop *scheduler.Loop, poller driver.Poller, port driver.Port, taker Taker) (*Acceptor, error) {
-	a := &Acceptor{loop: loop, addr: port.Addr(), taker: taker, failure: rate.Sometimes{Interval: 10 * time.Second}}
+	a := &Acceptor{loop: loop, core: tasks.Core(loop), addr: port.Addr(), taker: taker, failure: rate.Sometimes{Interval: 10 * time.Second}}
 	var err error
 	a.listener, err = poller.Watch(port, func() {
 		if !a.queued {
-			seam.Open(loop).Call(a)
+			a.core.Call(a)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	seam.Open(loop).Ref(1)
-	a.record = seam.Open(loop).Resources().Begin(tracking.Listener, a.addr.String())
+	a.core.Ref(1)
+	a.record = a.core.Resources().Begin(tracking.Listener, a.addr.String())
 	return a, nil
 }
 
@@ -65,7 +67,7 @@ func Start(loop *scheduler.Loop, poller driver.Poller, port driver.Port, taker T
 func (a *Acceptor) Resume() {
 	if !a.queued && a.listener != nil {
 		a.queued = true
-		seam.Open(a.loop).Pend(a)
+		a.core.Pend(a)
 	}
 }
 
@@ -144,6 +146,6 @@ func (a *Acceptor) Abort() {
 func (a *Acceptor) forgetListener() {
 	record := a.record
 	a.listener, a.record = nil, nil // a batch may still be queued
-	seam.Open(a.loop).Ref(-1)
+	a.core.Ref(-1)
 	record.End()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -54,7 +55,7 @@ func newHandshake(s *Stream, done func(error)) *handshake {
 func (h *handshake) receive(p []byte) {
 	s := h.stream
 	s.wire.in = bytes.Clone(p)
-	h.account.Set(seam.Open(s.host.loop).Ledger(), h, len(p))
+	h.account.Set(s.host.core.Ledger(), h, len(p))
 	s.host.enqueue(h)
 	s.updateReading()
 }
@@ -66,7 +67,7 @@ func (h *handshake) step() {
 	s := h.stream
 	h.stage = stepping
 	h.account.Release()
-	deliver := seam.Open(s.host.loop).Reserve()
+	deliver := s.host.core.Reserve()
 	if h.resume != nil {
 		h.resume <- deliver
 		return
@@ -83,7 +84,7 @@ func (h *handshake) run(ctx context.Context, hs func(context.Context) error) {
 	returned := false
 	defer func() {
 		if !returned {
-			err = seam.Open(h.stream.host.loop).Crash(recover())
+			err = tasks.Crash(recover())
 		}
 		if h.deliver != nil {
 			h.deliver(func() { h.finished(err) })
@@ -141,7 +142,7 @@ func (h *handshake) finished(err error) {
 func (h *handshake) fail(err error) {
 	if h.stage != over {
 		h.stream.giveUpHandshake()
-		seam.Open(h.stream.host.loop).Invoke(seam.Func(func() { h.done(err) }))
+		h.stream.host.core.Invoke(seam.Func(func() { h.done(err) }))
 	}
 }
 

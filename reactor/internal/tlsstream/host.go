@@ -6,6 +6,8 @@ import (
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -25,6 +27,7 @@ var errDisplaced = errors.New("tls: the peer stalled in its handshake while othe
 // Host is what the streams of one loop share. It is loop-only.
 type Host struct {
 	loop           *scheduler.Loop
+	core           *core.Loop
 	opened, joined []byte
 	vectors        [32][]byte
 
@@ -35,7 +38,9 @@ type Host struct {
 }
 
 // NewHost returns a host that gives at most limit handshakes a goroutine.
-func NewHost(loop *scheduler.Loop, limit int) *Host { return &Host{loop: loop, limit: limit} }
+func NewHost(loop *scheduler.Loop, limit int) *Host {
+	return &Host{loop: loop, core: tasks.Core(loop), limit: limit}
+}
 
 func (h *Host) enqueue(hs *handshake) {
 	if hs.stage = queued; hs.resume == nil {
@@ -47,7 +52,7 @@ func (h *Host) enqueue(hs *handshake) {
 }
 
 func (h *Host) park(hs *handshake) {
-	hs.stage, hs.since = awaitingPeer, seam.Open(h.loop).Clock()
+	hs.stage, hs.since = awaitingPeer, h.core.Clock()
 	hs.moveTo(&h.parked)
 	h.stopComputing(hs)
 	h.advance()
@@ -57,7 +62,7 @@ func (h *Host) remove(hs *handshake) {
 	if hs.moveTo(nil); hs.resume != nil {
 		h.begun--
 		h.stopComputing(hs)
-		seam.Open(h.loop).Pend(seam.Func(h.advance))
+		h.core.Pend(seam.Func(h.advance))
 	}
 }
 
@@ -97,7 +102,7 @@ func (h *Host) makeRoom() bool {
 	if oldest == nil {
 		return false
 	}
-	if wait := oldest.Value.since + maxSilence - seam.Open(h.loop).Clock(); wait > 0 {
+	if wait := oldest.Value.since + maxSilence - h.core.Clock(); wait > 0 {
 		if h.recheck == nil {
 			h.recheck = h.loop.SetTimeout(wait, h.advance)
 			h.recheck.Unref()

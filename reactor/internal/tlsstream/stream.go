@@ -87,7 +87,7 @@ func (s *Stream) fail(err error) {
 	}
 }
 
-func (s *Stream) later(fn func()) { seam.Open(s.host.loop).Pend(seam.Func(fn)) }
+func (s *Stream) later(fn func()) { s.host.core.Pend(seam.Func(fn)) }
 
 // recordEvents is a Stream as the owner of the inner one.
 type recordEvents Stream
