@@ -146,10 +146,12 @@ func (cfg *Config) cluster() cluster.Config {
 	}
 }
 
-func (cfg *Config) http() exchange.Config {
+// http takes the limits on output from a running loop, which has applied their defaults.
+func (cfg *Config) http(loop *reactor.Config) exchange.Config {
 	return exchange.Config{
 		Limits:       http1.Limits{RequestLine: cfg.MaxRequestLine, HeaderBytes: cfg.MaxHeaderBytes, HeaderCount: cfg.MaxHeaderCount},
 		MaxBodyBytes: cfg.MaxBodyBytes, MinBodyRate: cfg.MinBodyRate, Proxies: cfg.proxies,
 		HeaderTimeout: cfg.HeaderTimeout, BodyTimeout: cfg.BodyTimeout, IdleTimeout: cfg.IdleTimeout,
+		WriteTimeout: loop.WriteTimeout, Watermarks: loop.Watermarks,
 	}
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/h1"
@@ -27,22 +28,24 @@ func (root rootHandler) ServeRequest(r *exchange.Request) error {
 }
 
 func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
-	runners := stdhttp.NewRunner(w)
+	sockets, loop := seam.Open(w.Loop()), tasks.Core(w.Loop().Loop)
+	runner := stdhttp.NewRunner(w, sockets.FlushBatch)
 	shared := &exchange.Service{
-		Cfg: s.cfg.http(), Worker: w, Handler: rootHandler{h}, Std: runners, Shared: s.shared,
-		Shedder: exchange.NewShedder(w.Loop().Loop, s.cfg.MaxLag, s.neverShed),
+		Cfg: s.cfg.http(sockets.Config()), Worker: w, Core: loop, Drain: seam.Open(w),
+		Handler: rootHandler{h}, Std: runner, Shared: s.shared,
+		Shedder: exchange.NewShedder(loop, s.cfg.MaxLag, s.neverShed),
 	}
 	if mux, ok := h.(*Mux); ok {
 		shared.Handler = (*rootMux)(mux)
 	}
 	if s.measured {
-		shared.Requests = seam.Open(w.Loop()).Requests()
+		shared.Requests = sockets.Requests()
 	}
 	var cleartext func(*reactor.Conn) reactor.Handler
 	if s.cfg.CleartextHTTP2 && h2std.Available() {
 		cleartext = func(c *reactor.Conn) reactor.Handler { return h2std.Open(shared, c) }
 	}
-	return httpService{shared, h1.NewService(shared, runners, cleartext)}
+	return httpService{shared, h1.NewService(shared, runner, cleartext)}
 }
 
 func (s *httpService) open(c *reactor.Conn) reactor.Handler {

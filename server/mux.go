@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/route"
 )
@@ -72,7 +72,7 @@ type rootMux Mux
 // ServeRequest is [Mux.Serve] without the lock, as no other goroutine can have r yet.
 func (m *rootMux) ServeRequest(r *exchange.Request) error {
 	r.RootRoute = (*Mux)(m).route(r)
-	seam.Open(r.Loop).SetRoute(r.Task, r.RootRoute)
+	tasks.SetLabel(r.Task, r.RootRoute)
 	if err := r.AwaitReplyPermit(); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/internal/base/logqueue"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -149,9 +150,8 @@ func (s *Server) boundingOffload(onStart hook) hook {
 	var once sync.Once
 	var pool *scheduler.Pool
 	return func(t *scheduler.Task, w *cluster.Worker) error {
-		loop := seam.Open(t.Loop())
-		once.Do(func() { pool = loop.NewBlockingPool(s.shared().Goroutines.Stats().Limit) })
-		loop.SetBlockingPool(pool)
+		once.Do(func() { pool = tasks.NewBlockingPool(t.Loop(), s.shared().Goroutines.Stats().Limit) })
+		tasks.SetBlockingPool(t.Loop(), pool)
 		if onStart == nil {
 			return nil
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
 )
@@ -118,11 +118,10 @@ func (s *EventStream) Wait() error {
 		return err
 	}
 	r.SetCancelOnHalfClose()
-	phases := seam.Open(r.Loop)
-	for err == nil && phases.Cancelled(r.Task) == nil { // middleware may have detached the context from that
-		err = phases.Suspend(r.Task)
+	for err == nil && tasks.Cancelled(r.Task) == nil { // middleware may have detached the context from that
+		err = tasks.Suspend(r.Task)
 	}
-	return cmp.Or(err, phases.Cancelled(r.Task))
+	return cmp.Or(err, tasks.Cancelled(r.Task))
 }
 
 func (e Event) append(text []byte) []byte {

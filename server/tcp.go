@@ -7,6 +7,8 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/session"
 )
@@ -61,6 +63,7 @@ type TCPHandler[S any] struct {
 type tcpService[S any] struct {
 	*TCPHandler[S]
 	worker *cluster.Worker
+	core   *core.Loop
 	spares session.Pool[tcpSession[S]]
 }
 
@@ -87,7 +90,9 @@ func (h TCPHandler[S]) stateOpener() (stateOpener[S], error) {
 	if h.Idle != nil && h.IdleTimeout == 0 {
 		problems.Add(errors.New("its Idle function needs an IdleTimeout"))
 	}
-	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] { return tcpService[S]{TCPHandler: &h, worker: w} })
+	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] {
+		return tcpService[S]{TCPHandler: &h, worker: w, core: tasks.Core(w.Loop().Loop)}
+	})
 	return func(w *cluster.Worker, raw *reactor.Conn, state S) reactor.Handler {
 		c := &Conn[S]{State: state, raw: raw, service: services.Get(w)}
 		seam.Open(c).Raw = raw

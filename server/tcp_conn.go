@@ -12,6 +12,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -111,21 +112,20 @@ func (c *Conn[S]) Abort(cause error) {
 // Task returns the task of the running Open, Frame, Idle, End or Close, which is valid until that
 // returns. It is cancelled when the connection closes, except in Close. With none running, its awaits fail.
 func (c *Conn[S]) Task() *scheduler.Task {
-	phases := seam.Open(c.raw.Loop().Loop)
 	// The second look shows that the session, which may be ending, will find the task exposed and not reuse it.
-	if t := c.task.Load(); t != nil && phases.Expose(t) == c.task.Load() {
+	if t := c.task.Load(); t != nil && tasks.Expose(t) == c.task.Load() {
 		return t
 	}
-	_ = phases.LogMistake(errNoTask)
-	return phases.EndedTask()
+	_ = c.service.core.LogMistake(errNoTask)
+	return tasks.Ended(c.raw.Loop().Loop)
 }
 
 var errNoTask = errors.New("server: Conn.Task was called outside Open, Frame, Idle, End and Close: start a task with Worker.Go")
 
-func (c *Conn[S]) onLoop() bool { return seam.Open(c.raw.Loop().Loop).OnLoop() }
+func (c *Conn[S]) onLoop() bool { return c.service.core.OnLoop() }
 
 // forward has the loop make a call that came from another goroutine.
-func (c *Conn[S]) forward(call func()) { seam.Open(c.raw.Loop().Loop).Deliver(seam.Func(call)) }
+func (c *Conn[S]) forward(call func()) { c.service.core.Deliver(seam.Func(call)) }
 
 // Worker returns the connection's worker. It is safe from any goroutine.
 func (c *Conn[S]) Worker() *cluster.Worker { return c.service.worker }

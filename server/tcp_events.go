@@ -7,12 +7,20 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/drain"
+	"github.com/rota/rota/internal/loopio/hooks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // connEvents is a Conn as the reactor's handler. Events are only noted here; the session's task acts on them.
 type connEvents[S any] Conn[S]
+
+var (
+	_ hooks.Ending                 = (*connEvents[int])(nil)
+	_ drain.Handler[*reactor.Conn] = (*connEvents[int])(nil)
+)
 
 func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
 	e.idles = 0
@@ -55,7 +63,7 @@ func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 		c.cause = cmp.Or(c.cause, reactor.ErrReadTimeout)
 	}
 	c.stop()
-	seam.Open(raw.Loop()).Dismiss(raw)
+	session.Sockets.Dismiss(raw)
 }
 
 func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
@@ -89,14 +97,14 @@ func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 	s := c.attach()
 	s.wakeStream()
 	if s.Running && err == nil && c.outlivesSocket() {
-		seam.Open(s.Loop).Retain(raw)
+		session.Sockets.Retain(raw)
 		return
 	}
 	c.stopped = true
 	if s.CancelTask(c.cause); !s.Running {
 		// Not at once: the reactor must first see that the connection is retained.
 		s.Running = true
-		seam.Open(s.Loop.Loop).Pend(seam.Func(func() { s.Start(s) }))
+		s.Core.Pend(seam.Func(func() { s.Start(s) }))
 	}
 }
 
@@ -136,7 +144,7 @@ func (c *Conn[S]) outlivesSocket() bool { return c.halfClosed && c.ended && !c.s
 
 // over reports whether nothing is left to call but Close.
 func (c *Conn[S]) over() bool {
-	return c.stopped || seam.Open(c.raw.Loop()).Closing(c.raw) && !c.outlivesSocket()
+	return c.stopped || session.Sockets.Closing(c.raw) && !c.outlivesSocket()
 }
 
 func (c *Conn[S]) stop() {

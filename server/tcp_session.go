@@ -9,7 +9,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/reactor"
@@ -62,7 +61,7 @@ func (s *tcpSession[S]) handleEvents() error {
 	if c.idle {
 		c.idle, c.idles = false, c.idles+1
 		if err := h.Idle(c, time.Duration(c.idles)*h.IdleTimeout); err != nil {
-			seam.Open(s.Loop).Dismiss(c.raw) // a silent peer will not answer a FIN either
+			session.Sockets.Dismiss(c.raw) // a silent peer will not answer a FIN either
 			return err
 		}
 	}
@@ -129,7 +128,7 @@ func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, 
 	input := s.Input.Bytes()
 	frame, size, err := s.split(input)
 	if size > 0 {
-		if seam.Open(s.Loop.Loop).Debug() {
+		if s.Core.Debug() {
 			s.borrowed = input[:size]
 		}
 		s.Input.Skip(size)
@@ -224,7 +223,7 @@ func (s *tcpSession[S]) Ended(crash error) {
 		c.awaitInput()
 	default:
 		s.Detach()
-		seam.Open(s.Loop).Release(c.raw)
+		session.Sockets.Release(c.raw)
 		s.owner, s.seen, s.kept, s.borrowed, c.session = nil, 0, 0, nil, nil
 		c.service.spares.Put(s)
 		c.awaitInput()

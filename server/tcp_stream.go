@@ -7,10 +7,10 @@ import (
 	"io"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/session"
 )
 
 var (
@@ -28,13 +28,13 @@ var (
 // waits for Open, so set [TCPHandler.Draining] to end it sooner.
 func (c *Conn[S]) Stream() backpressure.Duplex[[]byte] {
 	if !c.onLoop() || c.session == nil || !c.session.opening {
-		_ = seam.Open(c.raw.Loop().Loop).LogMistake(errStreamOutsideOpen)
+		_ = c.service.core.LogMistake(errStreamOutsideOpen)
 		return &connStream[S]{conn: c}
 	}
 	s := c.session
 	if s.stream == nil {
 		s.stream = &connStream[S]{conn: c, session: s}
-		seam.Open(s.Loop).Streamed(c.raw, true)
+		session.Sockets.Streamed(c.raw, true)
 	}
 	return s.stream
 }
@@ -85,7 +85,7 @@ func (s *tcpSession[S]) endOpening() {
 		s.EndMessage()
 	}
 	s.stream.session, s.stream = nil, nil
-	seam.Open(s.Loop).Streamed(s.Conn, false)
+	session.Sockets.Streamed(s.Conn, false)
 }
 
 func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
@@ -119,7 +119,7 @@ func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
 }
 
 func (st *connStream[S]) mayAwait(t *scheduler.Task) error {
-	return seam.Open(st.conn.raw.Loop()).MayAwaitConn(t, st.conn.raw)
+	return session.Sockets.MayAwaitConn(t, st.conn.raw)
 }
 
 func (st *connStream[S]) endLoan() {
@@ -162,7 +162,7 @@ func (st *connStream[S]) Send(t *scheduler.Task, frame []byte) error {
 		st.restartIdle()
 	}
 	if c.service.Framing == nil {
-		return seam.Open(c.raw.Loop()).Send(t, c.raw, frame)
+		return session.Sockets.Send(t, c.raw, frame)
 	}
 	_, err := c.WriteFrame(frame)
 	return err
@@ -175,5 +175,5 @@ func (st *connStream[S]) End(t *scheduler.Task, cause error) error {
 		return nil
 	}
 	c.CloseWrite()
-	return seam.Open(c.raw.Loop()).AwaitFIN(t, c.raw)
+	return session.Sockets.AwaitFIN(t, c.raw)
 }

@@ -7,9 +7,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/session"
 )
@@ -39,6 +40,7 @@ type queuedMessage struct {
 type workerFanout struct {
 	topics *Topics
 	loop   *scheduler.Loop
+	core   *core.Loop
 
 	// These need the topics' lock.
 	queue      list.Ring[queuedMessage]
@@ -56,13 +58,13 @@ type workerFanout struct {
 }
 
 func newWorkerFanout(topics *Topics, loop *scheduler.Loop) *workerFanout {
-	return &workerFanout{topics: topics, loop: loop, refusals: rate.Sometimes{Interval: 10 * time.Second}}
+	return &workerFanout{topics: topics, loop: loop, core: tasks.Core(loop), refusals: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
 func (c *workerFanout) enqueue(p queuedMessage) {
 	c.queue.Push(p)
 	if c.queued += len(p.message.data) + messageCost; !c.due {
-		c.due = seam.Open(c.loop).Deliver(c)
+		c.due = c.core.Deliver(c)
 	}
 }
 
@@ -82,7 +84,7 @@ func (c *workerFanout) Run() {
 	share := min(bytesPerTurn, c.topics.cfg.MaxBacklog/4+1)
 	for writes, bytes := 0, 0; writes < writesPerTurn && bytes < share; writes++ {
 		if len(c.round) > 0 {
-			seam.Open(c.loop).Invoke((*delivery)(c)) // a panic in one framing spares the others
+			c.core.Invoke((*delivery)(c)) // a panic in one framing spares the others
 			writes += min(len(c.current.message.data), budget.LargestPiece) / buffer.ChunkSize
 			continue
 		}
@@ -98,7 +100,7 @@ func (c *workerFanout) Run() {
 			return
 		}
 	}
-	seam.Open(c.loop).Deliver(c)
+	c.core.Deliver(c)
 }
 
 func (c *workerFanout) nextMessage() bool {
@@ -118,7 +120,7 @@ func (c *workerFanout) nextMessage() bool {
 }
 
 func (c *workerFanout) noteSize(size int) {
-	now := seam.Open(c.loop).Now()
+	now := c.core.Now()
 	if now-c.largestAt > largeGrace {
 		c.largest = 0
 	}

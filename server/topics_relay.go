@@ -13,6 +13,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -116,7 +117,7 @@ func (t *Topics) Subscribers(task *scheduler.Task, topic string) (int, error) {
 	}
 	loop := task.Loop()
 	counted, settle := scheduler.NewFuture[int](loop)
-	if err := t.count(topic, func(n int) { seam.Open(loop).Deliver(seam.Func(func() { settle(n, nil) })) }); err != nil {
+	if err := t.count(topic, func(n int) { tasks.Core(loop).Deliver(seam.Func(func() { settle(n, nil) })) }); err != nil {
 		return 0, err
 	}
 	defer loop.SetTimeout(countTimeout, func() { settle(0, errCountTimeout) }).Stop()

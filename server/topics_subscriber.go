@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
+	"github.com/rota/rota/server/internal/session"
 )
 
 var errSubscribeOffLoop = errors.New("server: only a connection's own loop can subscribe it: call Subscribe in its handler, or through Loop.Post")
@@ -64,7 +64,7 @@ func (all *subscriptions) clear() {
 // or the end of writing. A second subscription to one topic does nothing.
 func (c *Conn[S]) Subscribe(topics *Topics, topic string) error {
 	if !c.onLoop() {
-		return seam.Open(c.raw.Loop().Loop).LogMistake(errSubscribeOffLoop)
+		return c.service.core.LogMistake(errSubscribeOffLoop)
 	}
 	if c.over() || c.halfClosed {
 		return reactor.ErrClosed
@@ -90,7 +90,7 @@ func (s *connSubscriber[S]) deliver(message publication) error {
 	}
 	frame, err := message.framed(s.service.Framing, s.service)
 	if err == nil {
-		_, err = seam.Open(s.raw.Loop()).QueueShared(s.raw, frame)
+		_, err = session.Sockets.QueueShared(s.raw, frame)
 	}
 	return err
 }

@@ -9,7 +9,6 @@ import (
 	"net/http"
 
 	"github.com/rota/rota/backpressure"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/semaphore"
 )
@@ -27,13 +26,13 @@ type backlogState struct {
 
 // MayQueue reports whether a copy of n bytes may be queued without a wait.
 func (w *Response) MayQueue(n int) bool {
-	return n <= budget.Allowance || n <= seam.Open(w.Request.Service.Worker.Loop()).Config().Watermarks.Max && budget.FitsCopy(n)
+	return n <= budget.Allowance || n <= w.Request.Service.Cfg.Watermarks.Max && budget.FitsCopy(n)
 }
 
 // checkBacklog is the hard limit for a sender that cannot await.
 func (w *Response) checkBacklog(more int) error {
 	r := w.Request
-	if r.Transport.Backlog()+more > seam.Open(r.Service.Worker.Loop()).Config().Watermarks.Max {
+	if r.Transport.Backlog()+more > r.Service.Cfg.Watermarks.Max {
 		w.lost = cmp.Or(w.lost, backpressure.ErrOverflow)
 		return w.NoteSend(backpressure.ErrOverflow)
 	}

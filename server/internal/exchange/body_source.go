@@ -3,8 +3,8 @@ package exchange
 import (
 	"net/http"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/session"
 )
@@ -18,7 +18,7 @@ func (b *BodySource) Next(t *scheduler.Task) ([]byte, error) {
 	if !h.IsCurrent() {
 		return nil, http.ErrBodyReadAfterClose
 	}
-	if err := seam.Open(t.Loop()).MayAwait(t); err != nil {
+	if err := tasks.MayAwait(t); err != nil {
 		return nil, err
 	}
 	r := h.state
@@ -42,7 +42,7 @@ func (b *BodySource) Stop(*scheduler.Task, error) {
 
 // EndSourceLoan must precede any other read of the body, which may give the buffer back to its pool.
 func (r *Request) EndSourceLoan() {
-	if seam.Open(r.Loop).Debug() {
+	if r.Core.Debug() {
 		buffer.Poison(r.lentBytes)
 	}
 	r.lentBytes, r.lentToOther = nil, false

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -33,7 +33,7 @@ func (r *Request) AwaitBodyBytes(t *scheduler.Task, timeout ReadTimeout) error {
 	}
 	b.reader = t
 	r.Timeline.AwaitClient(1)
-	err := seam.Open(r.Loop).Suspend(t)
+	err := tasks.Suspend(t)
 	r.Timeline.AwaitClient(-1)
 	b.reader = nil
 	if !r.NoMinBodyRate {
@@ -49,7 +49,7 @@ func (r *Request) AwaitsBody() bool { return r.bodyTimer.reader != nil }
 // WakeBodyReader follows any event that a reader of the body may be waiting for.
 func (r *Request) WakeBodyReader() {
 	if r.AwaitsBody() {
-		seam.Open(r.Loop).Wake(r.bodyTimer.reader)
+		tasks.Wake(r.bodyTimer.reader)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/server/internal/session"
@@ -104,7 +103,7 @@ func (r *Request) endLoans(result error) {
 	}
 	switch {
 	case r.bodyOwned || r.awaiting > 0:
-	case seam.Open(r.Loop).Debug():
+	case r.Core.Debug():
 		buffer.Poison(r.WholeBody)
 	case r.pooledBody != nil && result == nil:
 		r.pooledBody.Put()

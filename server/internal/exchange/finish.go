@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -119,7 +119,7 @@ func (w *Response) errorBody(answer *ErrorReply, cause error) (contentType strin
 	r := w.Request
 	defer func() {
 		if v := recover(); v != nil {
-			_, _ = r.Report(seam.Open(r.Task.Loop()).Crash(v)) // the first error is still the answer
+			_, _ = r.Report(tasks.Crash(v)) // the first error is still the answer
 		}
 	}()
 	return w.Render(r.current.Load(), ErrorReply{Status: answer.Status, Message: answer.Text(), Err: cause})

@@ -3,8 +3,8 @@ package exchange
 import (
 	"net"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // ForwardedClient returns the client that a trusted proxy named, or nil.
@@ -22,6 +22,6 @@ func (r *Request) ForwardedClient() *net.TCPAddr {
 // SetForwardedAddr gives a connection that leaves HTTP the address of its forwarded client, if it has one.
 func SetForwardedAddr(c *reactor.Conn, client *net.TCPAddr) {
 	if client != nil {
-		seam.Open(c.Loop()).Relay(c, c.LocalAddr(), client)
+		session.Sockets.Relay(c, c.LocalAddr(), client)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -36,10 +36,9 @@ func (h *Handle) Worker() *cluster.Worker { return h.state.Service.Worker }
 
 // Task returns the handler's task, or after the request one that has ended. It is safe from any goroutine.
 func (h *Handle) Task() *scheduler.Task {
-	phases := seam.Open(h.state.Loop)
-	task, err := TryRead(h, func(r *Request) *scheduler.Task { return phases.Expose(r.Task) })
+	task, err := TryRead(h, func(r *Request) *scheduler.Task { return tasks.Expose(r.Task) })
 	if err != nil {
-		return phases.EndedTask()
+		return tasks.Ended(h.state.Loop)
 	}
 	return task
 }
@@ -48,7 +47,7 @@ func (h *Handle) Task() *scheduler.Task {
 func (h *Handle) Context() context.Context {
 	ctx, err := TryRead(h, func(r *Request) context.Context { return r.Task.Context() })
 	if err != nil {
-		return seam.Open(h.state.Loop).EndedTask().Context()
+		return tasks.Ended(h.state.Loop).Context()
 	}
 	return ctx
 }
@@ -56,7 +55,7 @@ func (h *Handle) Context() context.Context {
 // SetRouteName labels the handler's task for stall reports, if that is the caller. It is safe from any goroutine.
 func (h *Handle) SetRouteName(name *string) {
 	if r := h.state; h.OnLoop() && r.caller() == r.Task {
-		seam.Open(r.Loop).SetRoute(r.Task, name)
+		tasks.SetLabel(r.Task, name)
 	}
 }
 
@@ -125,10 +124,10 @@ func TryRead[T any](h *Handle, get func(*Request) T) (value T, err error) {
 	return get(r), nil
 }
 
-func (r *Request) logMistake(mistake error) error { return seam.Open(r.Loop).LogMistake(mistake) }
+func (r *Request) logMistake(mistake error) error { return r.Core.LogMistake(mistake) }
 
 // OnLoop reports whether the caller runs on the request's loop.
-func (h *Handle) OnLoop() bool { return seam.Open(h.state.Loop).OnLoop() }
+func (h *Handle) OnLoop() bool { return h.state.Core.OnLoop() }
 
 // Live returns the state, unless the request has ended. It is loop-only.
 func (h *Handle) Live() (*Request, error) {
@@ -158,9 +157,9 @@ func (h *Handle) InOwnTask() (*Request, error) {
 		if err != nil {
 			return nil, err
 		}
-		return r, seam.Open(r.Loop).MayAwait(r.Task)
+		return r, tasks.MayAwait(r.Task)
 	}
-	return nil, seam.Open(h.state.Loop).MayAwait(h.Task())
+	return nil, tasks.MayAwait(h.Task())
 }
 
 // beginAwaiting is InHandler for a call that may await, on whichever task makes it. endAwaiting must follow.
@@ -179,7 +178,7 @@ func (h *Handle) beginAwaiting() (*Request, error) {
 func (r *Request) endAwaiting() { r.awaiting-- }
 
 // caller returns the task that is running, which need not be the handler's.
-func (r *Request) caller() *scheduler.Task { return seam.Open(r.Loop).Current() }
+func (r *Request) caller() *scheduler.Task { return tasks.Current(r.Loop) }
 
 // mayAwait reports whether the running code can. What cannot has its sends queued whole.
 func (r *Request) mayAwait() bool { return r.caller() != nil && !r.editing }

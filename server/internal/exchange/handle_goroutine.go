@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -30,7 +31,7 @@ func (h *Handle) EditLater(edit func()) error {
 	_, err := TryRead(h, func(r *Request) struct{} {
 		r.edits = append(r.edits, edit)
 		if !r.edited.Swap(true) {
-			seam.Open(r.Loop).Deliver(seam.Func(r.makeEdits))
+			r.Core.Deliver(seam.Func(r.makeEdits))
 		}
 		return struct{}{}
 	})
@@ -80,12 +81,12 @@ func (c *loopCall[T]) run(handedOver func() bool) (none T, err error) {
 		return none, err
 	}
 	c.done = make(chan loopResult[T], 1)
-	if !seam.Open(r.Loop).Deliver(seam.Func(c.start)) {
+	if !r.Core.Deliver(seam.Func(c.start)) {
 		return none, r.logMistake(errLate)
 	}
 	poll := time.NewTimer(firstPoll)
 	defer poll.Stop()
-	for watch := (blockWatch{loop: r.Loop, handler: handler}); !watch.blocked(); poll.Reset(pollInterval) {
+	for watch := (blockWatch{loop: r.Core, handler: handler}); !watch.blocked(); poll.Reset(pollInterval) {
 		select {
 		case got := <-c.done:
 			if errors.Is(got.err, errLate) {
@@ -162,19 +163,18 @@ func (h *Handle) noteLoss(err error) {
 
 // blockWatch counts polls, and not time, so that a process which was suspended does not seem blocked.
 type blockWatch struct {
-	loop            *scheduler.Loop
+	loop            *core.Loop
 	handler         int64 // its goroutine
 	polls, ownPolls int
 }
 
 func (w *blockWatch) blocked() bool {
-	phases := seam.Open(w.loop)
-	if phases.Busy() < pollInterval {
+	if w.loop.Busy() < pollInterval {
 		w.polls, w.ownPolls = 0, 0
 		return false
 	}
 	w.polls++
-	if phases.Goroutine() == w.handler {
+	if w.loop.Goroutine() == w.handler {
 		w.ownPolls++
 	}
 	return w.ownPolls >= maxOwnHandlerPolls || w.polls >= maxPolls

@@ -12,8 +12,9 @@ import (
 	"net/url"
 
 	"github.com/rota/rota/cluster"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/route"
@@ -27,6 +28,7 @@ type Request struct {
 	Response  *Response
 	Service   *Service
 	Loop      *scheduler.Loop
+	Core      *core.Loop
 	Task      *scheduler.Task
 	Match     route.Match[RouteHandler]
 	Timeline  metrics.Timeline
@@ -40,7 +42,8 @@ type Request struct {
 
 // Init must precede any other call.
 func (r *Request) Init(s *Service, t Transport, w *Response, task *scheduler.Task) {
-	r.Service, r.Loop, r.Transport, r.Response, r.Task = s, s.Worker.Loop().Loop, t, w, task
+	r.Service, r.Loop, r.Core = s, s.Worker.Loop().Loop, s.Core
+	r.Transport, r.Response, r.Task = t, w, task
 	w.Request = r
 }
 
@@ -86,7 +89,7 @@ func (r *Request) Begin(task *scheduler.Task, arrived []byte) {
 		r.current.Store(r.newHandle())
 	}
 	r.Task, r.InHandler, r.MaxBodyBytes, r.Response.Status = task, true, r.Service.Cfg.MaxBodyBytes, http.StatusOK
-	r.goroutine, r.arrived, r.arrivedTaken = seam.Open(r.Loop).Goroutine(), arrived, 0
+	r.goroutine, r.arrived, r.arrivedTaken = r.Core.Goroutine(), arrived, 0
 	r.bodyTimer.credit, r.bodyTimer.expired = r.Service.Cfg.BodyTimeout, false
 	r.BeginMeasuring()
 }
@@ -171,7 +174,7 @@ func (r *Request) Draining() {
 }
 
 // Cancel cancels the handler's task.
-func (r *Request) Cancel(cause error) { seam.Open(r.Loop).Cancel(r.Task, cause) }
+func (r *Request) Cancel(cause error) { tasks.Cancel(r.Task, cause) }
 
 // IsHead reports whether the method is HEAD.
 func (r *Request) IsHead() bool { return string(r.Method) == http.MethodHead }

@@ -6,7 +6,6 @@ package exchange
 import (
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 )
 
@@ -18,8 +17,7 @@ const runAheadCost = 128
 
 // Admit reports whether size more bytes may be left for the loop of s, and if so counts them.
 func (a *RunAhead) Admit(s *Service, size int) bool {
-	loop := s.Worker.Loop()
-	if !seam.Open(loop.Loop).HeldUp() || a.bytes.Load()+int64(size) > int64(seam.Open(loop).Config().Watermarks.Max) || !budget.FitsCopy(size) {
+	if !s.Core.HeldUp() || a.bytes.Load()+int64(size) > int64(s.Cfg.Watermarks.Max) || !budget.FitsCopy(size) {
 		return false
 	}
 	a.bytes.Add(int64(size + runAheadCost))

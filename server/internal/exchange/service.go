@@ -5,10 +5,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/internal/wire/trustedproxy"
+	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/semaphore"
 )
 
@@ -16,6 +19,8 @@ import (
 type Service struct {
 	Cfg      Config
 	Worker   *cluster.Worker
+	Core     *core.Loop
+	Drain    Drain
 	Handler  Handler
 	Std      StdRunner
 	Shedder  *Shedder
@@ -28,7 +33,19 @@ type Config struct {
 	http1.Limits
 	MaxBodyBytes, MinBodyRate               int
 	HeaderTimeout, BodyTimeout, IdleTimeout time.Duration
+	WriteTimeout                            time.Duration
+	Watermarks                              backpressure.Watermarks
 	Proxies                                 trustedproxy.Proxies
+}
+
+// Drain is what a worker tells the engines of its graceful stop.
+type Drain interface {
+	// Warned reports whether c has been told to end, or is about to be.
+	Warned(c *reactor.Conn) bool
+	// Grace returns how long a drain waits for c if it is quiet.
+	Grace(c *reactor.Conn) time.Duration
+	// TakeOver gives c the handler that open returns, and tells that of a drain which has begun.
+	TakeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler
 }
 
 // Handler is a listener's handler. It must call [Request.AwaitReplyPermit] before the user's code.

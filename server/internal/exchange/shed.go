@@ -6,15 +6,14 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
-	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/server/internal/route"
 )
 
 // Shedder refuses requests while its loop is overloaded.
 type Shedder struct {
-	loop     *scheduler.Loop
+	loop     *core.Loop
 	maxLag   time.Duration
 	exempt   *route.Table[struct{}]
 	match    route.Match[struct{}]
@@ -33,13 +32,13 @@ func ExemptRoutes(problems *setting.Problems, patterns []string) *route.Table[st
 }
 
 // NewShedder has l watch its lag.
-func NewShedder(l *scheduler.Loop, maxLag time.Duration, exempt *route.Table[struct{}]) *Shedder {
-	seam.Open(l).WatchLag(maxLag)
+func NewShedder(l *core.Loop, maxLag time.Duration, exempt *route.Table[struct{}]) *Shedder {
+	l.WatchLag(maxLag)
 	return &Shedder{loop: l, maxLag: maxLag, exempt: exempt, warnings: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
 func (s *Shedder) sheds(r *Request) bool {
-	if !seam.Open(s.loop).Overloaded() || s.exempt.Find(&s.match, r.Method, r.Host, r.Path) == route.Found {
+	if !s.loop.Overloaded() || s.exempt.Find(&s.match, r.Method, r.Host, r.Path) == route.Found {
 		return false
 	}
 	s.warnings.Do(func() {

@@ -121,10 +121,10 @@ func (t *Timeout) AfterFunc(fn func()) (stop func() bool) { return context.After
 func (t *Timeout) expire() {
 	t.expired.Store(true)
 	t.cancel()
-	loop := t.request.Loop
-	seam.Open(loop).Deliver(seam.Func(func() {
+	r := t.request
+	r.Core.Deliver(seam.Func(func() {
 		if !t.lifted.Load() {
-			loop.SetTimeout(timeoutGrace, t.answer).Unref()
+			r.Loop.SetTimeout(timeoutGrace, t.answer).Unref()
 		}
 	}))
 }

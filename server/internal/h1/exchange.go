@@ -7,7 +7,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/server/internal/exchange"
 )
@@ -58,7 +58,7 @@ func (s *connSession) endExchange(result error) (keepAlive bool) {
 		return false
 	}
 	if !s.closed && s.Running {
-		s.Task = seam.Open(s.Loop.Loop).Renew(s.Task)
+		s.Task = tasks.Renew(s.Task)
 	}
 	if keepAlive = whole && !s.framing.closeAfter && s.discardBody(); !keepAlive {
 		s.Conn.Close()

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"net"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // HandOver gives the connection, and what has arrived unparsed, to the handler that
@@ -24,7 +24,7 @@ func (s *connSession) HandOver(open func(*reactor.Conn) reactor.Handler) error {
 	c.SetReadTimeout(0)
 	s.Resume()
 
-	h := seam.Open(s.service.Worker).TakeOver(c, open)
+	h := s.service.Drain.TakeOver(c, open)
 	if len(unread) > 0 {
 		h.OnData(c, unread)
 	}
@@ -40,5 +40,5 @@ func (s *connSession) LendSocket() net.Conn {
 	if s.bodyPending() { // the loop could not tell that a client which is still sending has stopped taking the output
 		return nil
 	}
-	return seam.Open(s.Loop).Duplicate(s.Conn)
+	return session.Sockets.Duplicate(s.Conn)
 }

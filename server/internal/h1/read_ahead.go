@@ -9,8 +9,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // stallCheckInterval is how long a client must take no output before its body is discarded.
@@ -28,7 +28,7 @@ func (s *connSession) bodyPending() bool {
 // beginReadingAhead is called whenever the output fills while some of the body is pending.
 func (s *connSession) beginReadingAhead() {
 	if u := &s.upload; u.stallCheck == nil {
-		seam.Open(s.Loop).Streamed(s.Conn, true)
+		session.Sockets.Streamed(s.Conn, true)
 		sent := int64(math.MinInt64)
 		u.stallCheck = s.Loop.SetInterval(stallCheckInterval, func() {
 			before := sent
@@ -44,7 +44,7 @@ func (s *connSession) beginReadingAhead() {
 func (s *connSession) endReadingAhead() {
 	s.upload.stallCheck.Stop()
 	s.upload.stallCheck, s.upload.discarding = nil, false
-	seam.Open(s.Loop).Streamed(s.Conn, false)
+	session.Sockets.Streamed(s.Conn, false)
 }
 
 // keepReading undoes the pause that follows unread input, for as long as the output is full and the body fits.

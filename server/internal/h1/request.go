@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/wire/http1"
 )
 
@@ -14,7 +13,7 @@ func (s *connSession) LocalAddr() net.Addr { return s.Conn.LocalAddr() }
 
 func (s *connSession) RemoteAddr() net.Addr { return s.Conn.RemoteAddr() }
 
-func (s *connSession) IsDraining() bool { return seam.Open(s.service.Worker).Warned(s.Conn) }
+func (s *connSession) IsDraining() bool { return s.service.Drain.Warned(s.Conn) }
 
 func (s *connSession) PeerFinished() bool { return s.ended }
 

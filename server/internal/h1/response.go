@@ -4,12 +4,12 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // responseFraming is how the client will find the end of a response.
@@ -38,7 +38,7 @@ func (s *connSession) write(p []byte) error {
 	if s.addrs != nil && s.addrs.deadline != nil {
 		s.addrs.deadline.queued(len(p))
 	}
-	more, err := seam.Open(s.Loop).Queue(s.Conn, p) // every sender awaits room, or has a bound of its own
+	more, err := session.Sockets.Queue(s.Conn, p) // every sender awaits room, or has a bound of its own
 	if !more && err == nil && s.bodyPending() {
 		s.beginReadingAhead()
 	}
@@ -197,7 +197,7 @@ func (s *connSession) Chunked() bool { return s.framing.chunked }
 
 func (s *connSession) SendShared(shared *buffer.Shared) error {
 	s.Progress(len(shared.Bytes()))
-	_, err := seam.Open(s.Loop).QueueShared(s.Conn, shared)
+	_, err := session.Sockets.QueueShared(s.Conn, shared)
 	return err
 }
 

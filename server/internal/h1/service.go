@@ -64,17 +64,17 @@ func (*Service) OnDrain(*reactor.Conn) {}
 func (*Service) OnClose(*reactor.Conn, error) {}
 
 // OnTimeout closes a connection that has been idle for too long.
-func (*Service) OnTimeout(c *reactor.Conn) { seam.Open(c.Loop()).Dismiss(c) }
+func (*Service) OnTimeout(c *reactor.Conn) { session.Sockets.Dismiss(c) }
 
 // OnDraining shortens the wait for c's next request.
 func (s *Service) OnDraining(c *reactor.Conn) { s.awaitRequest(c) }
 
 func (s *Service) awaitRequest(c *reactor.Conn) {
-	switch loop := c.Loop(); {
+	switch {
 	case s.closesAfterReply(c):
-		c.SetReadTimeout(seam.Open(s.Worker).Grace(c))
+		c.SetReadTimeout(s.Drain.Grace(c))
 	case s.Requests != nil: // the clock was read as the request ended
-		seam.Open(loop).SetReadTimeoutFrom(c, seam.Open(loop.Loop).Recently(), s.Cfg.IdleTimeout)
+		session.Sockets.SetReadTimeoutFrom(c, s.Core.Recently(), s.Cfg.IdleTimeout)
 	default:
 		c.SetReadTimeout(s.Cfg.IdleTimeout)
 	}
@@ -91,10 +91,10 @@ func (s *Service) closesAfterReply(c *reactor.Conn) bool {
 
 // date returns the Date field, which it formats once a second.
 func (s *Service) date() []byte {
-	if phases := seam.Open(s.Worker.Loop().Loop); phases.Now() >= s.dateUntil {
+	if s.Core.Now() >= s.dateUntil {
 		now := time.Now()
 		s.dateField = http1.AppendField(s.dateField[:0], "Date", now.UTC().Format(http.TimeFormat))
-		s.dateUntil = phases.After(time.Second - time.Duration(now.Nanosecond()))
+		s.dateUntil = s.Core.After(time.Second - time.Duration(now.Nanosecond()))
 	}
 	return s.dateField
 }

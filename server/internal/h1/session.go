@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/drain"
+	"github.com/rota/rota/internal/loopio/hooks"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
@@ -42,6 +44,16 @@ type connSession struct {
 	handedOver bool // the connection has another handler
 	noReuse    bool // other code may still refer to it, so it is not reused
 }
+
+var (
+	_ hooks.Ending                       = (*connSession)(nil)
+	_ hooks.WriteDeadline[*reactor.Conn] = (*connSession)(nil)
+	_ hooks.WriteDeadline[*reactor.Conn] = (*cachedAddrs)(nil)
+	_ drain.Handler[*reactor.Conn]       = (*connSession)(nil)
+	_ drain.Handler[*reactor.Conn]       = (*Service)(nil)
+	_ drain.Migratable                   = (*connSession)(nil)
+	_ drain.Migratable                   = (*Service)(nil)
+)
 
 func newSession(service *Service) *connSession {
 	s := &connSession{service: service}
@@ -195,12 +207,12 @@ func (s *connSession) awaitInput() {
 
 func (s *connSession) release() {
 	if s.addrs != nil {
-		seam.Open(s.Loop).FlushSoon(s.Conn) // its reply was made outside its own event, and would wait for the turn's end
+		session.Sockets.FlushSoon(s.Conn) // its reply was made outside its own event, and would wait for the turn's end
 		s.Conn.SetHandler(s.addrs)
 	} else {
 		s.Conn.SetHandler(s.service)
 	}
-	seam.Open(s.Loop).Release(s.Conn)
+	session.Sockets.Release(s.Conn)
 	s.recycle()
 }
 

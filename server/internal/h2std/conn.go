@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/netconn"
+	"github.com/rota/rota/internal/loopio/drain"
+	"github.com/rota/rota/internal/loopio/hooks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
+	"github.com/rota/rota/server/internal/session"
 )
 
 const (
@@ -53,6 +55,11 @@ type conn struct {
 	writeDeadline    time.Time // the latest that a handler has set since the connection was last idle
 }
 
+var (
+	_ hooks.WriteDeadline[*reactor.Conn] = (*conn)(nil)
+	_ drain.Handler[*reactor.Conn]       = (*conn)(nil)
+)
+
 // Open returns the handler of a connection whose input begins with the preface.
 func Open(s *exchange.Service, raw *reactor.Conn) reactor.Handler {
 	blocking, events := netconn.New(raw)
@@ -84,7 +91,7 @@ func (c *conn) OnDraining(raw *reactor.Conn) {
 	}
 	c.draining = true
 	go c.wire.giveNotice()
-	c.goAway.Reset(seam.Open(c.service.Worker).Grace(raw))
+	c.goAway.Reset(c.service.Drain.Grace(raw))
 	for _, x := range c.exchanges.Values() {
 		x.request.Draining()
 	}
@@ -94,7 +101,7 @@ func (c *conn) onClosed(cause error) {
 	c.closed = true
 	c.goAway.Stop()
 	for _, x := range c.exchanges.Values() {
-		seam.Open(c.raw.Loop()).Retain(c.raw)
+		session.Sockets.Retain(c.raw)
 		x.fail(cause)
 	}
 }
@@ -116,7 +123,7 @@ func (c *conn) forget(x *stream) {
 	if !c.draining && !c.closed {
 		c.goAway.Reset(c.service.Cfg.IdleTimeout)
 	}
-	seam.Open(c.raw.Loop()).Release(c.raw)
+	session.Sockets.Release(c.raw)
 }
 
 // loneListener accepts one connection.

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/server/internal/exchange"
 )
@@ -37,7 +36,7 @@ func (c *conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !x.onLoop(x.begin) {
 		panic(http.ErrAbortHandler)
 	}
-	timeout := seam.Open(x.Loop).Config().WriteTimeout
+	timeout := x.owner.service.Cfg.WriteTimeout
 	// A deadline that was set after the stream's end would keep the connection in memory.
 	defer func() { x.timeout.release(r.Context().Err() != nil) }()
 	for gone := r.Context().Done(); ; {

@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // hopFields belong to an HTTP/1 connection. An HTTP/2 client refuses a response that has one.
@@ -124,7 +125,7 @@ func (x *stream) Backlog() int { return x.next.body.Len() + x.queued.Len() }
 
 func (x *stream) HasRoom() bool {
 	const mostHeads = 8
-	high := seam.Open(x.Loop).Config().Watermarks.High
+	high := x.owner.service.Cfg.Watermarks.High
 	return x.err == nil && x.Backlog() < budget.Piece(high) && len(x.next.heads) < mostHeads
 }
 
@@ -139,7 +140,7 @@ func (x *stream) AwaitRoom(t *scheduler.Task) error {
 func (x *stream) flushLater() {
 	if !x.flushDue {
 		x.flushDue = true
-		seam.Open(x.Loop.Loop).Pend(seam.Func(func() {
+		x.Core.Pend(seam.Func(func() {
 			x.flushDue = false
 			x.Flush()
 		}))
@@ -188,9 +189,9 @@ func (x *stream) written(batch outputBatch, err error) {
 	x.Flush()
 }
 
-func (x *stream) Full() bool { return seam.Open(x.Loop).Full(x.owner.raw) }
+func (x *stream) Full() bool { return session.Sockets.Full(x.owner.raw) }
 
-func (x *stream) Closing() bool { return seam.Open(x.Loop).Closing(x.owner.raw) }
+func (x *stream) Closing() bool { return session.Sockets.Closing(x.owner.raw) }
 
 // Evict resets the stream, and spares its siblings.
 func (x *stream) Evict() {
@@ -203,7 +204,7 @@ func (x *stream) Evict() {
 // AwaitsPeer leaves a connection that is behind to be judged as a whole, as its streams delay each other.
 func (x *stream) AwaitsPeer() bool {
 	if x.Full() {
-		return seam.Open(x.Loop).Blocked(x.owner.raw)
+		return session.Sockets.Blocked(x.owner.raw)
 	}
 	return x.inFlight || x.AwaitsInput
 }

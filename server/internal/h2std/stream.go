@@ -69,7 +69,7 @@ func sentPath(r *http.Request) string {
 }
 
 func (x *stream) onLoop(fn func()) (queued bool) {
-	return seam.Open(x.Loop.Loop).Deliver(seam.Func(fn))
+	return x.Core.Deliver(seam.Func(fn))
 }
 
 func (x *stream) begin() {
@@ -215,5 +215,5 @@ func (x *stream) FillRequest(r *http.Request, target *url.URL) (net.Addr, error)
 }
 
 func (x *stream) IsDraining() bool {
-	return seam.Open(x.owner.service.Worker).Warned(x.owner.raw)
+	return x.owner.service.Drain.Warned(x.owner.raw)
 }

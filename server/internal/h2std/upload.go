@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/scheduler"
@@ -85,7 +84,7 @@ func (x *stream) ResumeInput() {
 }
 
 func (x *stream) SetReadTimeout(d time.Duration) {
-	u, phases := &x.upload, seam.Open(x.Loop.Loop)
+	u := &x.upload
 	if u.timer != nil {
 		u.timer.Stop()
 	}
@@ -93,10 +92,10 @@ func (x *stream) SetReadTimeout(d time.Duration) {
 		return
 	}
 	extended := false
-	u.due = phases.After(d)
+	u.due = x.Core.After(d)
 	u.timer = x.Loop.SetTimeout(d, func() {
-		if grace := phases.Reprieve(extended); grace > 0 {
-			extended, u.due = true, phases.After(grace)
+		if grace := x.Core.Reprieve(extended); grace > 0 {
+			extended, u.due = true, x.Core.After(grace)
 			u.timer.Reset(grace)
 		} else {
 			x.request.ExpireBody()
@@ -105,7 +104,7 @@ func (x *stream) SetReadTimeout(d time.Duration) {
 }
 
 func (x *stream) ReadTimeLeft() time.Duration {
-	return max(x.upload.due-seam.Open(x.Loop.Loop).Clock(), 0)
+	return max(x.upload.due-x.Core.Clock(), 0)
 }
 
 // read runs on a goroutine, which ends with the stream at the latest.

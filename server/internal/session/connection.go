@@ -5,8 +5,13 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
+
+// Sockets has the reactor's internal operations on a connection. It belongs to
+// no loop, so only the methods that take a *reactor.Conn may be called.
+var Sockets = seam.Open(new(reactor.Loop))
 
 // Connection is the session of a whole connection, and its flow. A connection borrows one only
 // while it has input or a running handler, so an idle one holds no task and no buffer.
@@ -22,13 +27,13 @@ func (s *Connection) PauseInput() { s.Conn.Pause() }
 func (s *Connection) ResumeInput() { s.Conn.Resume() }
 
 // Full reports whether WaitDrain would wait or fail.
-func (s *Connection) Full() bool { return seam.Open(s.Loop).Full(s.Conn) }
+func (s *Connection) Full() bool { return Sockets.Full(s.Conn) }
 
 // Pace awaits the right to handle one more message: room for its reply, and a fair share of the turn.
 func (s *Connection) Pace() error {
 	if s.served++; s.served > messagesPerTurn {
 		s.served = 0
-		if err := seam.Open(s.Loop.Loop).NextTurn(s.Task); err != nil {
+		if err := tasks.NextTurn(s.Task); err != nil {
 			return err
 		}
 	}
@@ -36,13 +41,13 @@ func (s *Connection) Pace() error {
 }
 
 // Closing reports whether the connection was closed or aborted.
-func (s *Connection) Closing() bool { return seam.Open(s.Loop).Closing(s.Conn) }
+func (s *Connection) Closing() bool { return Sockets.Closing(s.Conn) }
 
 // CancelTask is for OnClose. The connection stays counted while its task runs,
 // so that the connection limit bounds tasks too, and a stop waits for them.
 func (s *Connection) CancelTask(cause error) {
-	seam.Open(s.Loop).Retain(s.Conn)
-	seam.Open(s.Loop.Loop).Cancel(s.Task, cmp.Or(cause, reactor.ErrClosed))
+	Sockets.Retain(s.Conn)
+	tasks.Cancel(s.Task, cmp.Or(cause, reactor.ErrClosed))
 }
 
 // Detach empties the session, so that another connection can borrow it.
@@ -59,5 +64,5 @@ func (s *Connection) Evict() { s.Conn.Abort(budget.ErrExhausted) }
 
 // AwaitsPeer implements [budget.Staller]. While output is full, input may be left unread by Rota.
 func (s *Connection) AwaitsPeer() bool {
-	return s.AwaitsInput && !s.Full() || seam.Open(s.Loop).Blocked(s.Conn)
+	return s.AwaitsInput && !s.Full() || Sockets.Blocked(s.Conn)
 }

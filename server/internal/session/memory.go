@@ -3,7 +3,6 @@ package session
 import (
 	"fmt"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 )
 
@@ -33,7 +32,7 @@ func (s *Session) updateAccount() {
 
 func (s *Session) count(held int) {
 	if held < s.account.Bytes() || !s.flow.Closing() {
-		s.account.Set(seam.Open(s.Loop.Loop).Ledger(), s.flow, held)
+		s.account.Set(s.Core.Ledger(), s.flow, held)
 	}
 	if s.permit != nil {
 		s.permit.noteHeld(held)

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
@@ -89,8 +89,8 @@ func (s *Session) hasPermit(size int) bool {
 
 // acquirePermit awaits the head of the line, and then room for what is not held yet.
 func acquirePermit(t *scheduler.Task, size, held int) (*largeMessagePermit, error) {
-	phases := seam.Open(t.Loop())
-	due := phases.After(permitTimeout)
+	loop := tasks.Core(t.Loop())
+	due := loop.After(permitTimeout)
 	next := &largeMessagePermit{size: size, reserved: max(size-held, 0)}
 	budget.AddWaiters(1)
 	permit, err := largeMessages.queue.Acquire(t, size)
@@ -102,7 +102,7 @@ func acquirePermit(t *scheduler.Task, size, held int) (*largeMessagePermit, erro
 	begun := false
 	err = AwaitMemory(t, func() bool {
 		begun = next.begin()
-		return begun || phases.Clock() >= due
+		return begun || loop.Clock() >= due
 	})
 	if !begun {
 		permit.Release()
@@ -134,10 +134,9 @@ func AwaitMemory(t *scheduler.Task, done func() bool) error {
 	}
 	budget.AddWaiters(1)
 	defer budget.AddWaiters(-1)
-	phases := seam.Open(t.Loop())
 	for pause := firstPoll; ; pause = min(2*pause, LongestPoll) {
-		poll := t.Loop().SetTimeout(pause, func() { phases.Wake(t) })
-		err := phases.SuspendInQueue(t)
+		poll := t.Loop().SetTimeout(pause, func() { tasks.Wake(t) })
+		err := tasks.SuspendInQueue(t)
 		poll.Stop()
 		if err != nil || done() {
 			return err

@@ -6,6 +6,8 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -35,6 +37,7 @@ type Flow interface {
 // the input that is buffered, and counts its memory against the budget.
 type Session struct {
 	Loop    *reactor.Loop
+	Core    *core.Loop
 	Input   buffer.Input
 	Task    *scheduler.Task
 	Running bool // the task has started, and not ended
@@ -47,15 +50,14 @@ type Session struct {
 
 // Init must precede any other call.
 func (s *Session) Init(loop *reactor.Loop, f Flow) {
-	s.Loop, s.flow, s.Task = loop, f, new(scheduler.Task)
+	s.Loop, s.Core, s.flow, s.Task = loop, tasks.Core(loop.Loop), f, new(scheduler.Task)
 }
 
 // Start runs body as the session's task, which must not be running.
 func (s *Session) Start(body seam.TaskBody) {
 	s.Running, s.served = true, 0
-	phases := seam.Open(s.Loop.Loop)
-	s.Task = phases.Reusable(s.Task)
-	phases.Start(s.Task, body)
+	s.Task = tasks.Reusable(s.Task)
+	tasks.Start(s.Loop.Loop, s.Task, body)
 }
 
 // Receive keeps p for the task, and starts that unless it is running.
@@ -92,4 +94,4 @@ func (s *Session) WantInput() {
 }
 
 // SetClientGone says whether the task, if it waits for a permit, is to give up its place.
-func (s *Session) SetClientGone(gone bool) { seam.Open(s.Loop.Loop).SetDeserted(s.Task, gone) }
+func (s *Session) SetClientGone(gone bool) { tasks.SetUnwanted(s.Task, gone) }

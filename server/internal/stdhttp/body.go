@@ -8,9 +8,9 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/session"
@@ -78,7 +78,7 @@ func (b *requestBody) fetch() {
 	}
 	b.hold(0)
 	b.fetching, b.underWay = true, true
-	seam.Open(b.call.runner.loop).Start(b.fetcher, (*bodyFetch)(b))
+	tasks.Start(b.call.runner.loop, b.fetcher, (*bodyFetch)(b))
 }
 
 type bodyFetch requestBody
@@ -92,7 +92,7 @@ func (f *bodyFetch) Ended(crash error) {
 		(*requestBody)(f).put(nil, crash)
 	}
 	if f.over {
-		seam.Open(f.call.runner.loop).Wake(f.call.r.Task)
+		tasks.Wake(f.call.r.Task)
 	}
 }
 
@@ -130,10 +130,10 @@ func (b *requestBody) stop() {
 	x := b.call
 	b.Close()
 	if b.over = true; b.fetching {
-		seam.Open(x.runner.loop).Cancel(b.fetcher, http.ErrBodyReadAfterClose)
+		tasks.Cancel(b.fetcher, http.ErrBodyReadAfterClose)
 	}
 	for b.fetching {
-		seam.Open(x.runner.loop).Park(x.r.Task)
+		tasks.Park(x.r.Task)
 	}
 }
 

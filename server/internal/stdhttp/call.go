@@ -20,6 +20,7 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/server/internal/exchange"
 )
@@ -115,10 +116,10 @@ func (x *Call) step() {
 		x.interrupt(t.Err())
 	case x.socket != nil: // the goroutine is sending a file
 		x.r.Timeline.AwaitClient(1)
-		seam.Open(x.runner.loop).Park(t)
+		tasks.Park(t)
 		x.r.Timeline.AwaitClient(-1)
 	default:
-		seam.Open(x.runner.loop).Park(t)
+		tasks.Park(t)
 	}
 }
 
@@ -209,13 +210,13 @@ func (x *Call) finish() error {
 // inTask runs fn in the request's task, after the output that was announced, and waits for it.
 func (x *Call) inTask(fn func()) {
 	done := make(chan struct{})
-	queued := seam.Open(x.runner.loop).Deliver(seam.Func(func() {
+	queued := x.runner.core.Deliver(seam.Func(func() {
 		if x.ended { // the caller is a goroutine that the handler left behind
 			close(done)
 			return
 		}
 		x.calls = append(x.calls, func() { defer close(done); fn() })
-		seam.Open(x.runner.loop).Wake(x.r.Task)
+		tasks.Wake(x.r.Task)
 	}))
 	if queued {
 		<-done
@@ -224,7 +225,7 @@ func (x *Call) inTask(fn func()) {
 
 // onLoop runs fn unless the exchange is over by then.
 func (x *Call) onLoop(fn func()) {
-	seam.Open(x.runner.loop).Deliver(seam.Func(func() {
+	x.runner.core.Deliver(seam.Func(func() {
 		if x.r != nil {
 			fn()
 		}
@@ -238,7 +239,7 @@ func (j *callJob) Run() {
 	x, returned := (*Call)(j), false
 	defer func() {
 		if !returned {
-			x.writer.result = seam.Open(x.runner.loop).Crash(recover())
+			x.writer.result = tasks.Crash(recover())
 		}
 		x.cancel(nil)
 		x.writer.finish()
@@ -257,5 +258,5 @@ func (x *Call) handlerEnded() {
 	if x.writer.result != nil && x.r.Response.Committed {
 		x.r.Cancel(http.ErrAbortHandler) // a broken response is not worth a wait for room
 	}
-	seam.Open(x.runner.loop).Wake(x.r.Task)
+	tasks.Wake(x.r.Task)
 }

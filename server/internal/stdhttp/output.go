@@ -3,21 +3,21 @@ package stdhttp
 import (
 	"net/http"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/loopio/tasks"
 )
 
 // callOutput is a call as the reader of its buffer.
 type callOutput Call
 
-func (o *callOutput) Announce() { seam.Open(o.runner.loop).Deliver(o) }
+func (o *callOutput) Announce() { o.runner.core.Deliver(o) }
 
 func (o *callOutput) Admit(size int) bool { return o.ahead.Admit(o.service, size) }
 
 func (o *callOutput) Run() {
 	if !o.ended {
 		o.outputDue = true
-		seam.Open(o.runner.loop).Wake(o.r.Task)
+		tasks.Wake(o.r.Task)
 	}
 }
 

@@ -10,7 +10,8 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -26,6 +27,7 @@ const (
 // Runner runs a service's http.Handlers on goroutines, and brings their ends back to its loop.
 type Runner struct {
 	loop   *scheduler.Loop
+	core   *core.Loop
 	pool   *pool
 	server *http.Server // only for a request's context
 	flush  func()       // sends the replies of those that were collected
@@ -41,9 +43,9 @@ type Runner struct {
 	collected    list.Ring[*Call]
 }
 
-// NewRunner returns one for w's loop.
-func NewRunner(w *cluster.Worker) *Runner {
-	rs := &Runner{loop: w.Loop().Loop, pool: newPool(), flush: seam.Open(w.Loop()).FlushBatch}
+// NewRunner returns one for w's loop. flush sends the output that is queued there.
+func NewRunner(w *cluster.Worker, flush func()) *Runner {
+	rs := &Runner{loop: w.Loop().Loop, pool: newPool(), core: tasks.Core(w.Loop().Loop), flush: flush}
 	rs.server = &http.Server{ErrorLog: slog.NewLogLogger(rs.loop.Logger().Handler(), slog.LevelError)}
 	context.AfterFunc(w.Draining(), rs.pool.close)
 	return rs
@@ -52,7 +54,7 @@ func NewRunner(w *cluster.Worker) *Runner {
 func (rs *Runner) start(x *Call) {
 	if rs.everyTurn == nil {
 		// Or the watcher would hold the first request's context values for good.
-		seam.Open(rs.loop).Under(context.Background(), func() { rs.everyTurn = rs.loop.OnCheck(rs.endTurn) })
+		rs.core.Under(context.Background(), func() { rs.everyTurn = rs.loop.OnCheck(rs.endTurn) })
 		rs.everyTurn.Unref()
 	}
 	rs.waiting = rs.pool.run((*callJob)(x))
@@ -72,14 +74,13 @@ func (rs *Runner) BatchWaits() bool { return rs.waiting >= batchSize }
 
 // CatchUp lets a batch of handlers run in the middle of a turn. It must not be called in a task.
 func (rs *Runner) CatchUp() {
-	phases := seam.Open(rs.loop)
-	if rs.waiting = 0; phases.Now() < rs.noYieldUntil {
+	if rs.waiting = 0; rs.core.Now() < rs.noYieldUntil {
 		return
 	}
-	began := phases.Clock()
+	began := rs.core.Clock()
 	runtime.Gosched()
-	if took := phases.Clock() - began; took > longYield {
-		rs.noYieldUntil = phases.Now() + yieldPause*took
+	if took := rs.core.Clock() - began; took > longYield {
+		rs.noYieldUntil = rs.core.Now() + yieldPause*took
 	}
 	rs.collect(true)
 }
@@ -89,7 +90,7 @@ func (rs *Runner) end(x *Call) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rs.ended.Push(x); !rs.due {
-		rs.due = seam.Open(rs.loop).Deliver(rs)
+		rs.due = rs.core.Deliver(rs)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/buffer"
 )
 
@@ -95,7 +94,7 @@ func (w *responseWriter) sendFile(source io.Reader) (sent int64, err error) {
 // copyTo fails at the handler's deadline or, without one, once the client has taken nothing for the write timeout.
 func (w *responseWriter) copyTo(socket net.Conn, part *io.LimitedReader) (sent int64, err error) {
 	x := w.call
-	timeout := seam.Open(x.service.Worker.Loop()).Config().WriteTimeout
+	timeout := x.service.Cfg.WriteTimeout
 	for movedAt := time.Now(); err == nil; err = x.out.Err() {
 		_ = socket.SetWriteDeadline(time.Now().Add(min(timeout, time.Second/4))) // the write reports a closed socket
 		n, err := copyResumably(socket, part)
