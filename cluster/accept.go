@@ -2,39 +2,32 @@ package cluster
 
 import (
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/reactor"
-	"github.com/rota/rota/scheduler"
 )
 
-// stallThreshold is how long a worker may go without polling before it is
-// skipped. A saturated but healthy loop takes a few milliseconds a turn.
-const stallThreshold = 50 * time.Millisecond
-
-// acceptLoop accepts connections and gives them to workers of its own process. All but post and roomMade run on its loop.
+// acceptLoop accepts connections and gives them to workers of its own process.
+// Its methods run on its loop, but for post, roomMade and those in start_loops.go.
 type acceptLoop struct {
-	loop    *reactor.Loop
-	policy  Policy
-	workers []*Worker
-	unused  []binding // its ports, until it starts
-	started bool      // not the loop's: for whoever starts and stops it
-	abandon func()    // cancels its loop; nil if that is a worker's
-	ended   chan struct{}
+	loop     *reactor.Loop
+	balancer *balance.Balancer[accepted, loopTarget]
+	ports    []*acceptPort
+	waiting  atomic.Bool // for a connection to close
+	limitLog rate.Sometimes
 
-	ports     []*door
-	waiting   atomic.Bool // for a connection to close
-	first     int         // the door that is offered the next room
-	review    *scheduler.Timer
-	reviewDue bool
-	limitLog  rate.Sometimes
+	// These belong to the goroutine that starts and stops it.
+	unused  []binding // its ports, until it starts
+	started bool
+	abandon func() // cancels its loop; nil if that is a worker's
+	ended   chan struct{}
 }
 
 type binding struct {
@@ -42,150 +35,110 @@ type binding struct {
 	port     driver.Port
 }
 
-// door is a port that a acceptLoop accepts from.
-type door struct {
-	acceptLoop *acceptLoop
-	index      int
-	listener   *Listener
-	acceptor   *acceptor.Acceptor
-	turn       int
+// acceptPort is one listener's socket on an acceptLoop.
+type acceptPort struct {
+	balance.Port
+	owner    *acceptLoop
+	listener *Listener
+	acceptor *acceptor.Acceptor
 }
 
 func (c *Cluster) addAcceptLoop(loop *reactor.Loop, workers ...*Worker) {
-	d := &acceptLoop{loop: loop, policy: c.cfg.Policy, workers: workers, limitLog: rate.Sometimes{Interval: time.Minute}}
-	c.acceptLoops = append(c.acceptLoops, d)
+	a := &acceptLoop{loop: loop, limitLog: rate.Sometimes{Interval: time.Minute}}
+	a.balancer = balance.New[accepted, loopTarget](loop.Loop, balance.Config{Policy: c.cfg.Policy.forBalancer()})
+	for _, w := range workers {
+		a.balancer.Targets = append(a.balancer.Targets, loopTarget{w, a})
+	}
+	c.acceptLoops = append(c.acceptLoops, a)
 }
 
-func (d *acceptLoop) post(fn func()) bool { return seam.Open(d.loop.Loop).Deliver(seam.Func(fn)) }
+func (a *acceptLoop) post(fn func()) bool { return seam.Open(a.loop.Loop).Deliver(seam.Func(fn)) }
 
-// forItself reports whether the acceptLoop's loop is that of its only worker.
-func (d *acceptLoop) forItself() bool { return d.workers[0].loop == d.loop }
+// onWorker reports whether its loop is that of its only worker.
+func (a *acceptLoop) onWorker() bool { return a.balancer.Targets[0].loop == a.loop }
 
-func (d *acceptLoop) start() (err error) {
-	d.review = d.loop.SetTimeout(stallThreshold, d.reviewInboxes)
-	d.review.Stop()
-	for _, b := range d.unused {
+func (a *acceptLoop) start() (err error) {
+	for _, b := range a.unused {
 		if err != nil {
 			b.port.Close()
 			continue
 		}
-		err = d.open(b)
+		err = a.open(b)
 	}
 	return err
 }
 
 // open takes over the port, even if it fails.
-func (d *acceptLoop) open(b binding) (err error) {
-	entry := &door{acceptLoop: d, index: len(d.ports), listener: b.listener}
-	if entry.acceptor, err = seam.Open(d.loop).Accept(b.port, entry); err == nil {
-		d.ports = append(d.ports, entry)
-		d.closeAsAsked()
+func (a *acceptLoop) open(b binding) (err error) {
+	p := &acceptPort{Port: balance.Port{Addr: b.listener.Addr()}, owner: a, listener: b.listener}
+	if p.acceptor, err = seam.Open(a.loop).Accept(b.port, p); err != nil {
+		return err
 	}
-	return err
+	p.Resume = p.acceptor.Resume
+	a.ports, a.balancer.Ports = append(a.ports, p), append(a.balancer.Ports, &p.Port)
+	a.applyListenerCloses()
+	return nil
 }
 
-func (d *acceptLoop) closeAsAsked() {
-	for _, entry := range d.ports {
-		if entry.listener.closed.Load() {
-			entry.acceptor.Close()
+// applyListenerCloses closes the ports of the listeners that were closed.
+func (a *acceptLoop) applyListenerCloses() {
+	for _, p := range a.ports {
+		if p.listener.closed.Load() {
+			p.acceptor.Close()
 		}
 	}
 }
 
-func (d *acceptLoop) closePorts() {
-	for _, entry := range d.ports {
-		entry.acceptor.Retire()
+func (a *acceptLoop) closePorts() {
+	for _, p := range a.ports {
+		p.acceptor.Retire()
 	}
 }
 
-func (d *acceptLoop) stop() {
-	for _, entry := range d.ports {
-		entry.acceptor.Sweep()
+// stop is the last that sends a connection to a worker, as the workers are about to count what they have.
+func (a *acceptLoop) stop() {
+	for _, p := range a.ports {
+		p.acceptor.Sweep()
 	}
-	d.closePorts()
-	// Nothing may be assigned after this, as the workers are about to count what they have.
-	d.reclaim()
-	d.review.Stop()
+	a.closePorts()
+	a.balancer.Stop()
 }
 
-func (entry *door) HasRoom() bool {
-	d, ln := entry.acceptLoop, entry.listener
+// roomMade is safe from any goroutine.
+func (a *acceptLoop) roomMade() {
+	if a.waiting.Load() && a.waiting.Swap(false) {
+		a.post(a.balancer.ResumePorts)
+	}
+}
+
+func (p *acceptPort) HasRoom() bool {
+	a, ln := p.owner, p.listener
 	if ln.room() == 0 {
 		// Look again after raising the flag, or the close that makes room could miss it.
-		if d.waiting.Store(true); ln.room() == 0 {
-			d.limitLog.Do(func() { ln.logLimit(d.loop) })
+		a.waiting.Store(true)
+		if ln.room() == 0 {
+			a.limitLog.Do(func() { ln.logLimit(a.loop) })
 			return false
 		}
 	}
-	// Full inboxes mean that a review is due, and that resumes accepting.
-	return slices.ContainsFunc(d.workers, (*Worker).hasRoom)
+	return a.balancer.HasRoom(accepted{port: p})
 }
 
-func (entry *door) Take(socket driver.Socket) {
-	entry.listener.count(1)
-	entry.acceptLoop.first = entry.index + 1
-	entry.acceptLoop.deal(accepted{socket, entry})
+func (p *acceptPort) Take(socket driver.Socket) {
+	p.listener.count(1)
+	p.owner.balancer.Place(accepted{socket, p})
 }
 
-func (d *acceptLoop) roomMade() {
-	if d.waiting.Load() && d.waiting.Swap(false) {
-		d.post(d.resume)
-	}
+// accepted is a connection on its way to a worker. Its listener has counted it.
+type accepted struct {
+	socket driver.Socket
+	port   *acceptPort
 }
 
-// resume lets the ports take turns, or at the total limit a crowd at the first would get all the room.
-func (d *acceptLoop) resume() {
-	for i := range d.ports {
-		d.ports[(d.first+i)%len(d.ports)].acceptor.Resume()
-	}
-}
+func (c accepted) Port() *balance.Port { return &c.port.Port }
+func (c accepted) Source() netip.Addr  { return balance.AddrPort(c.socket.RemoteAddr()).Addr() }
 
-func (d *acceptLoop) deal(a accepted) {
-	if d.forItself() {
-		d.workers[0].assigned.Add(1)
-		d.workers[0].admit(a.door.listener, a.socket)
-		return
-	}
-	var source netip.Addr
-	if d.policy == SourceHash {
-		source = addrPort(a.socket.RemoteAddr()).Addr()
-	}
-	w, found := pick(d.policy, d.workers, &a.door.turn, source, (*Worker).available)
-	if !found {
-		w, found = pick(d.policy, d.workers, &a.door.turn, source, (*Worker).hasRoom)
-	}
-	if !found { // the last one with room has just died
-		a.drop()
-		return
-	}
-	w.receive(a)
-	d.reviewSoon()
-}
-
-func (d *acceptLoop) reviewSoon() {
-	if !d.reviewDue {
-		d.reviewDue = true
-		d.review.Reset(stallThreshold / 5)
-	}
-}
-
-func (d *acceptLoop) reviewInboxes() {
-	d.reviewDue = false
-	d.reclaim()
-	d.resume()
-	if slices.ContainsFunc(d.workers, func(w *Worker) bool { return w.inbox.len() > 0 }) {
-		d.reviewSoon()
-	}
-}
-
-// reclaim moves the connections that wait for a stalled worker to the others.
-func (d *acceptLoop) reclaim() {
-	for _, w := range d.workers {
-		for n := w.inbox.len(); n > 0 && w.stalled() && slices.ContainsFunc(d.workers, (*Worker).available); n-- {
-			if a, ok := w.inbox.take(); ok {
-				w.assigned.Add(-1)
-				d.deal(a)
-			}
-		}
-	}
+func (c accepted) Close() {
+	c.socket.Close()
+	c.port.listener.count(-1)
 }

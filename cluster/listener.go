@@ -104,8 +104,8 @@ func (ln *Listener) logLimit(on *reactor.Loop) {
 func (ln *Listener) count(delta int64) {
 	ln.connections.Add(delta)
 	if ln.cluster.connections.Add(delta); delta < 0 {
-		for _, d := range ln.cluster.acceptLoops {
-			d.roomMade()
+		for _, a := range ln.cluster.acceptLoops {
+			a.roomMade()
 		}
 	}
 }
@@ -118,9 +118,9 @@ func (c *Cluster) listenersChanged() {
 	if c.supervisor != nil {
 		c.supervisor.closePorts()
 	}
-	for _, d := range c.acceptLoops {
-		d.post(d.closeAsAsked)
-		d.roomMade()
+	for _, a := range c.acceptLoops {
+		a.post(a.applyListenerCloses)
+		a.roomMade()
 	}
 	if c.role == WorkerProcess {
 		w := c.workers[0]

@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/driver/sim"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
@@ -173,7 +174,7 @@ func answers(r *rig.Rig, ln *Listener, n int) (got []int) {
 // settle lets whatever could happen happen, where the clock is virtual.
 func settle(r *rig.Rig) {
 	if r.Simulated() {
-		time.Sleep(10 * stallThreshold)
+		time.Sleep(10 * balance.StallThreshold)
 		synctest.Wait()
 	}
 }

@@ -23,7 +23,7 @@ type workerProc struct {
 	primary    *primary
 	id         int
 	generation *generation
-	seat       *seat
+	channel    *workerChannel
 	state      WorkerState
 	servingAt  time.Duration
 
@@ -39,16 +39,16 @@ type workerProc struct {
 }
 
 func (p *primary) spawnWorker(g *generation, id, size int, captureStderr bool) (*workerProc, error) {
-	s, err := p.broker.newSeat(id)
+	s, err := newWorkerChannel(p.portSet, id)
 	if err != nil {
 		return nil, err
 	}
-	proc, err := spawn(g, s.far, size, captureStderr)
+	proc, err := spawn(g, s.workerEnd, size, captureStderr)
 	if err != nil {
-		s.vacate()
+		s.close()
 		return nil, err
 	}
-	m := &workerProc{osProcess: proc, primary: p, id: id, generation: g, seat: s, state: WorkerStarting}
+	m := &workerProc{osProcess: proc, primary: p, id: id, generation: g, channel: s, state: WorkerStarting}
 	p.workers = append(p.workers, m)
 	m.setDeadline(p.cfg.StartTimeout, func() {
 		m.fail(fmt.Errorf("it was not ready within %v", p.cfg.StartTimeout))
@@ -105,7 +105,7 @@ func (m *workerProc) onMessage(msg workerlink.Message, size int) {
 }
 
 func (m *workerProc) welcome(hello *workerlink.Hello, size int) (err error) {
-	p, s := m.primary, m.seat
+	p, s := m.primary, m.channel
 	if m.id < len(p.slots) {
 		size = len(p.slots) // it may have changed since the spawn
 	}
@@ -117,11 +117,11 @@ func (m *workerProc) welcome(hello *workerlink.Hello, size int) (err error) {
 	for _, ln := range hello.Listeners {
 		addresses, s.movable = append(addresses, ln.Address), append(s.movable, ln.Movable)
 	}
-	if s.ports, err = p.broker.portsFor(addresses); err != nil {
+	if s.ports, err = p.portSet.portsFor(addresses); err != nil {
 		return err
 	}
 	for _, port := range s.ports {
-		welcome.Bound = append(welcome.Bound, workerlink.Address{Network: port.bound.Addr().Network(), Name: port.bound.Addr().String()})
+		welcome.Bound = append(welcome.Bound, workerlink.Address{Network: port.Addr.Network(), Name: port.Addr.String()})
 		if !slices.Contains(m.generation.ports, port) {
 			m.generation.ports = append(m.generation.ports, port)
 		}
@@ -146,7 +146,7 @@ func (m *workerProc) noteBeat(beat workerlink.Beat) {
 // check counts silence in the primary's own ticks, so that a pause of the whole service blames nobody.
 func (m *workerProc) check() {
 	p := m.primary
-	watched := m.state == WorkerServing || m.state == WorkerDraining && !m.killScheduled && m.failure == nil && m.seat.report.Connections > 0
+	watched := m.state == WorkerServing || m.state == WorkerDraining && !m.killScheduled && m.failure == nil && m.channel.report.Connections > 0
 	if m.silentChecks++; !watched || time.Duration(m.silentChecks-1)*p.beatEvery() < p.cfg.HangTimeout {
 		return
 	}
@@ -203,7 +203,7 @@ func (e *workerError) Is(target error) bool { return e.timedOut && target == Err
 
 func (m *workerProc) serve() {
 	m.state, m.servingAt, m.silentChecks = WorkerServing, seam.Open(m.primary.loop.Loop).Clock(), 0
-	m.primary.broker.seat(m.seat)
+	m.channel.enable()
 	m.primary.updateRoutes()
 	m.emit(EventServing, nil)
 }
@@ -211,7 +211,7 @@ func (m *workerProc) serve() {
 // withdraw deals to it no more.
 func (m *workerProc) withdraw() {
 	m.state = WorkerDraining
-	m.primary.broker.unseat(m.seat)
+	m.channel.disable()
 	m.primary.updateRoutes()
 	m.primary.noteExhaustion()
 }
@@ -221,8 +221,8 @@ func (m *workerProc) retire() {
 	p := m.primary
 	m.withdraw()
 	order := &workerlink.Retire{}
-	for _, port := range m.seat.ports {
-		order.Movable = append(order.Movable, slices.ContainsFunc(p.broker.seats, func(s *seat) bool { return s.takes(port, fdpass.Moved) }))
+	for _, port := range m.channel.ports {
+		order.Movable = append(order.Movable, slices.ContainsFunc(p.portSet.balancer.Targets, func(s *workerChannel) bool { return s.takes(port, fdpass.Moved) }))
 	}
 	m.link.Send(workerlink.Message{Retire: order})
 	m.killAfter(m.stopTimeout + exitTime)
@@ -258,7 +258,7 @@ func (m *workerProc) abortStart() {
 	m.killAfter(exitTime)
 }
 
-// stop follows the closing of the ports. The worker keeps its seat, for what the primary still holds.
+// stop follows the closing of the ports. The worker keeps its channel, for what the primary still holds.
 func (m *workerProc) stop() {
 	if m.abortStart(); m.killScheduled {
 		return
@@ -283,7 +283,7 @@ func (m *workerProc) onExit(status error) {
 	m.exited, m.state = true, WorkerDown
 	m.clearDeadline()
 	p.workers = slices.DeleteFunc(p.workers, func(other *workerProc) bool { return other == m })
-	m.seat.vacate()
+	m.channel.close()
 	p.updateRoutes()
 	p.noteExhaustion()
 	m.emit(EventExited, m.failure)

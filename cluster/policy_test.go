@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"runtime"
 	"slices"
 	"testing"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/testing/rig"
 )
 
@@ -47,42 +49,15 @@ func TestReloadAndScaleNeedAPrimaryThatRuns(t *testing.T) {
 	}
 }
 
-type numbered int
-
-func (n numbered) ID() int { return int(n) }
-func (numbered) load() int { return 0 }
-
 // placeOf returns the worker that SourceHash gives source to.
-func placeOf(source netip.Addr, workers int, absent ...numbered) int {
-	players := make([]numbered, workers)
-	for i := range players {
-		players[i] = numbered(i)
-	}
-	chosen, _ := pick(SourceHash, players, new(int), source, func(n numbered) bool { return !slices.Contains(absent, n) })
-	return chosen.ID()
-}
-
-func TestSourceHashIsEvenAndMovesOnlyWhomItMust(t *testing.T) {
-	const sources, workers = 4000, 4
-	for _, first := range []string{"192.0.2.0", "2001:db8::"} {
-		var shares [workers]int
-		for i, source := 0, netip.MustParseAddr(first); i < sources; i, source = i+1, source.Next() {
-			place := placeOf(source, workers)
-			shares[place]++
-			if grown := placeOf(source, workers+1); grown != place && grown != workers {
-				t.Fatalf("a new worker moved %v from %d to %d", source, place, grown)
-			}
-			if without := placeOf(source, workers, 1); without == 1 || place != 1 && without != place {
-				t.Fatalf("the absence of worker 1 moved %v from %d to %d", source, place, without)
-			}
-			if mapped := placeOf(netip.AddrFrom16(source.As16()), workers); mapped != place {
-				t.Fatalf("%v has %d, but %d on a socket of both families", source, place, mapped)
-			}
-		}
-		if slices.Min(shares[:]) < sources/workers*9/10 {
-			t.Errorf("the shares from %s on are %v", first, shares)
+func placeOf(source netip.Addr, workers int, absent ...int) int {
+	var ids []int
+	for id := range workers {
+		if !slices.Contains(absent, id) {
+			ids = append(ids, id)
 		}
 	}
+	return slices.MaxFunc(ids, func(a, b int) int { return cmp.Compare(balance.Affinity(source, a), balance.Affinity(source, b)) })
 }
 
 func TestSourceHashKeepsAClientWithItsWorkerUnlessThatStalls(t *testing.T) {
@@ -90,14 +65,14 @@ func TestSourceHashKeepsAClientWithItsWorkerUnlessThatStalls(t *testing.T) {
 		f, ln := serve(r, Config{Workers: 3, Policy: SourceHash}, identify)
 		first := call(r, ln)
 		answer(r, first)
-		source := addrPort(first.LocalAddr()).Addr()
+		source := balance.AddrPort(first.LocalAddr()).Addr()
 		own := placeOf(source, 3)
 		expectRun := func(id int) {
 			r.Eventually("one worker gets all", func() bool { return slices.Equal(answers(r, ln, 4), []int{id, id, id, id}) })
 		}
 		expectRun(own)
 		release := f.stall(own)
-		expectRun(placeOf(source, 3, numbered(own)))
+		expectRun(placeOf(source, 3, own))
 		release()
 		expectRun(own)
 	})

@@ -2,11 +2,17 @@ package cluster
 
 import (
 	"slices"
+	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/fdpass"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
 )
 
 // portKey identifies a listener in every release of a program, whatever their order.
@@ -33,65 +39,127 @@ func (c *Cluster) addresses() (addresses []string) {
 	return addresses
 }
 
+// reassignDelay is the pause before a port is offered again, after a failure or a worker's refusal.
+const reassignDelay = 10 * time.Millisecond
+
+// portSet is the ports that a primary holds, and the balancer of their connections. It is loop-only.
+type portSet struct {
+	loop     *reactor.Loop
+	balancer *balance.Balancer[queuedConn, *workerChannel]
+	sharing  driver.Sharing
+	ports    []*port // in the order of the balancer's
+	closing  bool
+
+	stale      bool // the sockets must be reassigned
+	retry      *scheduler.Timer
+	failureLog rate.Sometimes
+}
+
+func newPortSet(loop *reactor.Loop, cfg balance.Config, reusePort bool) *portSet {
+	s := &portSet{loop: loop, sharing: driver.Unshared, failureLog: rate.Sometimes{Interval: 10 * time.Second}}
+	if reusePort {
+		s.sharing = driver.FirstShared
+	}
+	s.balancer = balance.New[queuedConn, *workerChannel](loop.Loop, cfg)
+	s.retry = loop.SetTimeout(reassignDelay, s.reassign)
+	return s
+}
+
 // port is an address that the primary holds, and so outlives every worker.
 type port struct {
-	broker  *broker
+	balance.Port
+	set     *portSet
 	key     portKey
 	sockets []*portSocket // with the kernel policy, one for each ID there has been; nil once closed
 	bound   driver.Port   // the first of those
-	turn    int
 }
 
 // portSocket is lent to a worker, or else the primary accepts from it.
 type portSocket struct {
 	master   driver.Port // never watched, or a lent socket would still wake the primary
 	acceptor *acceptor.Acceptor
-	lentTo   *seat
+	lentTo   *workerChannel
 }
 
-// portsFor binds those of the addresses that it does not hold yet.
-func (b *broker) portsFor(addresses []string) (ports []*port, err error) {
-	sharing := driver.Unshared
-	if b.policy == Kernel {
-		sharing = driver.FirstShared
-	}
+// portsFor returns the port of each address, and binds those that the set does not hold yet.
+func (s *portSet) portsFor(addresses []string) (ports []*port, err error) {
 	for i, key := range portKeys(addresses) {
-		at := slices.IndexFunc(b.ports, func(p *port) bool { return p.key == key })
+		at := slices.IndexFunc(s.ports, func(p *port) bool { return p.key == key })
 		if at < 0 {
-			master, err := driver.Listen(seam.Open(b.loop).Network(), addresses[i], sharing)
+			master, err := driver.Listen(seam.Open(s.loop).Network(), addresses[i], s.sharing)
 			if err != nil {
 				return nil, err
 			}
-			at, b.ports = len(b.ports), append(b.ports, &port{broker: b, key: key, bound: master, sockets: []*portSocket{{master: master}}})
+			p := &port{set: s, key: key, bound: master, sockets: []*portSocket{{master: master}}}
+			p.Port = balance.Port{Addr: master.Addr(), Resume: func() { p.eachAcceptor((*acceptor.Acceptor).Resume) }}
+			at = len(s.ports)
+			s.ports, s.balancer.Ports = append(s.ports, p), append(s.balancer.Ports, &p.Port)
 		}
-		ports = append(ports, b.ports[at])
+		ports = append(ports, s.ports[at])
 	}
 	return ports, nil
 }
 
 // keepPorts closes all others, as when a new release has dropped a listener.
-func (b *broker) keepPorts(wanted []*port) {
-	b.ports = slices.DeleteFunc(b.ports, func(p *port) bool {
+func (s *portSet) keepPorts(wanted []*port) {
+	s.ports = slices.DeleteFunc(s.ports, func(p *port) bool {
 		unwanted := !slices.Contains(wanted, p)
 		if unwanted {
 			p.close()
+			s.balancer.Ports = slices.DeleteFunc(s.balancer.Ports, func(other *balance.Port) bool { return other == &p.Port })
 		}
 		return unwanted
 	})
 }
 
-// arrange lends each socket to the worker of its number, and accepts from the rest.
-func (p *port) arrange() error {
+// reassignSoon waits for the end of this turn, in which a whole generation of workers may change.
+func (s *portSet) reassignSoon() {
+	s.stale = true
+	seam.Open(s.loop.Loop).Pend(seam.Func(s.reassign))
+}
+
+func (s *portSet) reassignLater() {
+	s.stale = true
+	s.retry.Reset(reassignDelay)
+}
+
+func (s *portSet) reassign() {
+	if !s.stale {
+		return
+	}
+	s.stale = false
+	for _, p := range s.ports {
+		if err := p.reassign(); err != nil {
+			s.failureLog.Do(func() {
+				s.loop.Logger().Error("cannot accept connections; retrying", "address", p.Addr.String(), "error", err)
+			})
+			s.reassignLater()
+		}
+	}
+	s.balancer.Advance()
+}
+
+// close accepts the clients that are already waiting, and closes the ports.
+func (s *portSet) close() {
+	s.closing = true
+	for _, p := range s.ports {
+		p.eachAcceptor((*acceptor.Acceptor).Sweep)
+		p.close()
+	}
+}
+
+// reassign lends each socket to the worker of its number, and accepts from the rest.
+func (p *port) reassign() error {
 	if p.sockets == nil {
 		return nil
 	}
-	borrowers := map[int]*seat{}
-	for _, s := range p.broker.seats {
+	borrowers := map[int]*workerChannel{}
+	for _, s := range p.set.balancer.Targets {
 		if driver.Shared(p.bound) && s.listener(p) >= 0 {
 			borrowers[s.id] = s
 		}
 		for borrowers[s.id] != nil && len(p.sockets) <= s.id {
-			sibling, err := seam.Open(p.broker.loop).Network().Listen(driver.Sibling(p.bound))
+			sibling, err := seam.Open(p.set.loop).Network().Listen(driver.Sibling(p.bound))
 			if err != nil {
 				return err
 			}
@@ -99,15 +167,15 @@ func (p *port) arrange() error {
 		}
 	}
 	for id, socket := range p.sockets {
-		if err := p.entrust(socket, borrowers[id]); err != nil {
+		if err := p.assign(socket, borrowers[id]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// entrust gives socket to a worker, or to the primary if that is nil.
-func (p *port) entrust(socket *portSocket, to *seat) error {
+// assign gives socket to a worker, or to the primary if that is nil.
+func (p *port) assign(socket *portSocket, to *workerChannel) error {
 	if socket.lentTo == to && (to != nil || socket.acceptor != nil) {
 		return nil
 	}
@@ -115,14 +183,15 @@ func (p *port) entrust(socket *portSocket, to *seat) error {
 	if err != nil {
 		return err
 	}
-	if socket.stopAccepting(); to != nil {
-		socket.lentTo = to
+	socket.stopAccepting()
+	socket.lentTo = to
+	if to != nil {
 		to.channel.Send(fdpass.Socket{FD: fd, Kind: fdpass.Listening, Listener: to.listener(p)})
 		return nil
 	}
-	loop := seam.Open(p.broker.loop)
+	loop := seam.Open(p.set.loop)
 	watched, err := loop.Network().(driver.Importer).ImportPort(fd)
-	if socket.lentTo = nil; err == nil {
+	if err == nil {
 		socket.acceptor, err = loop.Accept(watched, p)
 	}
 	return err
@@ -151,8 +220,22 @@ func (p *port) close() {
 	p.sockets = nil
 }
 
-func (p *port) HasRoom() bool { return p.broker.wantsClients(p) }
+// HasRoom does not limit the final sweep, which has a bound of its own.
+func (p *port) HasRoom() bool { return p.set.closing || p.set.balancer.HasRoom(queuedConn{port: p}) }
 
 func (p *port) Take(socket driver.Socket) {
-	p.broker.place(ticket{port: p, Socket: fdpass.Socket{FD: socket.(driver.Exporter).Descriptor(), Remote: addrPort(socket.RemoteAddr())}})
+	fd := socket.(driver.Exporter).Descriptor()
+	p.set.balancer.Place(queuedConn{fdpass.Socket{FD: fd, Remote: balance.AddrPort(socket.RemoteAddr())}, p})
+}
+
+// roomForMigration returns how many more of this port's connections the workers could take from a retiring one.
+func (p *port) roomForMigration() int {
+	if p.set.closing {
+		return 0
+	}
+	room := 0
+	for _, w := range p.set.balancer.Targets {
+		room += w.allowance(p, fdpass.Moved)
+	}
+	return min(room, balance.QueueSize) - p.set.balancer.Queued()
 }

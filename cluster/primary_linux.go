@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
@@ -35,7 +36,7 @@ type primary struct {
 	cluster *Cluster
 	cfg     Supervision
 	loop    *reactor.Loop
-	broker  *broker
+	portSet *portSet
 
 	current    *generation
 	slots      []*workerSlot // by ID
@@ -103,7 +104,7 @@ func newPrimary(c *Cluster) (_ *primary, err error) {
 		return nil, errors.Join(err, p.current.file.Close())
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
-	p.broker = newBroker(p.loop, &c.cfg, p.changed.Wake)
+	p.portSet = newPortSet(p.loop, balance.Config{Policy: c.cfg.Policy.forBalancer(), QueueTimeout: p.cfg.QueueTimeout, OnProgress: p.changed.Wake}, c.cfg.Policy == Kernel)
 	p.rotateTicketKeys()
 	p.loop.SetInterval(ticketKeyPeriod, p.rotateTicketKeys)
 	p.loop.SetInterval(p.beatEvery(), func() {
@@ -120,36 +121,36 @@ func (p *primary) beatEvery() time.Duration {
 
 func (p *primary) startWorkers(t *scheduler.Task) error {
 	c := p.cluster
-	ports, err := p.broker.portsFor(c.addresses())
+	ports, err := p.portSet.portsFor(c.addresses())
 	if err != nil {
 		return err
 	}
 	for i, ln := range c.listeners {
-		ln.bound.Store(new(ports[i].bound.Addr()))
+		ln.bound.Store(new(ports[i].Addr))
 	}
 	if err := p.scaleNow(t, c.cfg.Workers, false); err != nil {
 		return err
 	}
-	p.broker.keepPorts(p.current.ports)
-	p.closeAsAsked()
-	p.broker.arrange()
+	p.portSet.keepPorts(p.current.ports)
+	p.applyListenerCloses()
+	p.portSet.reassign()
 	return nil
 }
 
 func (p *primary) stop(t *scheduler.Task) error {
-	p.broker.close()
+	p.portSet.close()
 	overdue := false
 	p.loop.SetTimeout(finalHandOff, func() {
 		overdue = true
 		p.changed.Wake()
 	})
-	p.changed.Outlast(t, func() bool { return overdue || p.broker.idle() || len(p.broker.seats) == 0 })
+	p.changed.Outlast(t, func() bool { return overdue || p.portSet.balancer.Idle() || len(p.portSet.balancer.Targets) == 0 })
 	last := slices.DeleteFunc(slices.Clone(p.workers), func(m *workerProc) bool { return m.killScheduled || m.state == WorkerStarting })
 	for _, m := range slices.Clone(p.workers) {
 		m.stop()
 	}
 	p.changed.Outlast(t, func() bool { return len(p.workers) == 0 && !p.operating })
-	p.broker.dropQueue()
+	p.portSet.balancer.Stop()
 
 	errs := []error{p.current.file.Close()}
 	for _, m := range last {
@@ -185,11 +186,11 @@ func (p *primary) announceStop() {
 	p.post(func() { p.sendAll(workerlink.Message{Unready: true}) })
 }
 
-func (p *primary) closePorts() { p.post(p.closeAsAsked) }
+func (p *primary) closePorts() { p.post(p.applyListenerCloses) }
 
-func (p *primary) closeAsAsked() {
+func (p *primary) applyListenerCloses() {
 	for i, key := range portKeys(p.cluster.addresses()) {
-		for _, port := range p.broker.ports {
+		for _, port := range p.portSet.ports {
 			if port.key == key && p.cluster.listeners[i].closed.Load() {
 				port.close()
 			}

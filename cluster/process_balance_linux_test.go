@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/testing/rig"
 )
 
@@ -64,11 +65,11 @@ func allDown(t *testing.T, queueTimeout time.Duration) *service {
 func TestQueueIsBoundedWhileAllWorkersAreDownAndServedAfterwards(t *testing.T) {
 	s := allDown(t, time.Hour)
 	before := s.descriptors()
-	callers := s.calls(queueSize + 60)
+	callers := s.calls(balance.QueueSize + 60)
 	const slack = 4 // for control connections
-	s.r.Eventually("the queue is full", func() bool { return s.descriptors() >= before+queueSize-slack })
+	s.r.Eventually("the queue is full", func() bool { return s.descriptors() >= before+balance.QueueSize-slack })
 	s.workers() // a turn of its loop, in which it could take more
-	if held := s.descriptors() - before; held > queueSize+slack {
+	if held := s.descriptors() - before; held > balance.QueueSize+slack {
 		t.Errorf("the primary holds %d connections", held)
 	}
 	s.setFault("")
@@ -96,7 +97,7 @@ func TestWorkerInACPULoopIsSkippedAndThenUsedAgain(t *testing.T) {
 		for range 6 {
 			expectValue(r, "the worker", s.call().finish().ID, 1)
 		}
-		r.Eventually("its lag shows", func() bool { return s.workers()[0].Lag > stallThreshold })
+		r.Eventually("its lag shows", func() bool { return s.workers()[0].Lag > balance.StallThreshold })
 		s.write("enough", nil)
 		c.finish()
 		expectValue(r, "the process", s.identify(0).PID, stuck.PID)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/testing/rig"
 )
 
@@ -59,7 +60,7 @@ func TestSourceKeepsItsWorkerProcessThroughReloadsAndScaling(t *testing.T) {
 		expectPlaces := func(workers int) {
 			for i := range byte(12) {
 				source := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2+i)}
-				streak, want := 0, placeOf(addrPort(source).Addr(), workers)
+				streak, want := 0, placeOf(balance.AddrPort(source).Addr(), workers)
 				r.Eventually(fmt.Sprint(source, " stays with ", want), func() bool {
 					who, err := inquire(&net.Dialer{LocalAddr: source}, s.addr)
 					r.Must(err)

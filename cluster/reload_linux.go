@@ -83,7 +83,7 @@ func (p *primary) reloadNow(t *scheduler.Task) error {
 		p.install(launched)
 	}
 	g.file.Close()
-	p.broker.keepPorts(p.current.ports)
+	p.portSet.keepPorts(p.current.ports)
 	return err
 }
 

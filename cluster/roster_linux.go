@@ -57,7 +57,7 @@ func (p *primary) updateRoutes() {
 			byID[m.id], serving[m.id] = m.link.Forward, m.state == WorkerServing
 		}
 	}
-	p.serving.Store(int64(len(p.broker.seats)))
+	p.serving.Store(int64(len(p.portSet.balancer.Targets)))
 	p.router.mu.Lock()
 	defer p.router.mu.Unlock()
 	p.router.byID, p.router.all = byID, all

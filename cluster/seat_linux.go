@@ -1,107 +1,162 @@
 package cluster
 
 import (
+	"net/netip"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/fdpass"
 )
 
-// seat is the primary's end of the channel to one worker process. It is loop-only.
-type seat struct {
-	broker  *broker
-	id      int
-	channel *fdpass.Channel
-	far     int // the worker's end, for taking back what it has not read
+// queuedConn is a connection that the primary holds, as a [balance.Conn].
+type queuedConn struct {
+	fdpass.Socket
+	port *port
+}
 
-	// By the worker's own numbers for its listeners.
+func (c queuedConn) Port() *balance.Port { return &c.port.Port }
+func (c queuedConn) Source() netip.Addr  { return c.Remote.Addr() }
+func (c queuedConn) Close()              { unix.Close(c.FD) }
+
+// workerChannel is the primary's end of the channel that passes sockets to and from
+// one worker process. It is a [balance.Target] and an [fdpass.Handler], and loop-only.
+type workerChannel struct {
+	set       *portSet
+	id        int
+	channel   *fdpass.Channel
+	workerEnd int // kept open to take back what the worker has not read
+
+	// These are indexed by the worker's own numbers for its listeners.
 	ports   []*port
 	movable []bool
 	report  fdpass.Report
 
 	suspect  bool // it was stalled, and has not been heard from since
-	reserved int  // moves that Take has yet to see
+	reserved int  // migrating connections that Take has yet to see
 }
 
-// newSeat returns a seat that nothing is assigned to yet.
-func (b *broker) newSeat(id int) (*seat, error) {
+// newWorkerChannel returns a channel that gets no connections until it is enabled.
+func newWorkerChannel(set *portSet, id int) (*workerChannel, error) {
 	ends, err := fdpass.Pair()
 	if err != nil {
 		return nil, err
 	}
-	s := &seat{broker: b, id: id, far: ends[1]}
-	if s.channel, err = fdpass.New(b.loop, ends[0], s); err != nil {
-		unix.Close(s.far)
+	w := &workerChannel{set: set, id: id, workerEnd: ends[1]}
+	if w.channel, err = fdpass.New(set.loop, ends[0], w); err != nil {
+		unix.Close(w.workerEnd)
 		return nil, err
 	}
-	return s, nil
+	return w, nil
 }
 
-// vacate follows the worker's exit. Whatever it did not acknowledge is assigned again.
-func (s *seat) vacate() {
-	s.broker.unseat(s)
-	s.channel.Close()
-	unix.Close(s.far)
-	s.broker.advance()
+// enable makes the worker a target for connections.
+func (w *workerChannel) enable() {
+	w.channel.Receive() // its first report
+	b := w.set.balancer
+	b.Targets = append(b.Targets, w)
+	slices.SortStableFunc(b.Targets, func(x, y *workerChannel) int { return x.id - y.id })
+	w.set.reassignSoon()
 }
 
-func (s *seat) ID() int              { return s.id }
-func (s *seat) load() int            { return s.report.Connections + s.channel.Load() }
-func (s *seat) listener(p *port) int { return slices.Index(s.ports, p) }
-func (s *seat) stalled() bool        { return s.suspect || s.channel.OldestUnacked() > stallThreshold }
+// disable undoes enable, and takes back what the worker has not seen.
+func (w *workerChannel) disable() {
+	b := w.set.balancer
+	if i := slices.Index(b.Targets, w); i >= 0 {
+		b.Targets = slices.Delete(b.Targets, i, i+1)
+		w.channel.Recall(w.workerEnd)
+		w.set.reassignSoon()
+	}
+}
 
-// room returns how many more such connections the worker's limits allow.
-func (s *seat) room(p *port, kind fdpass.Kind) int {
-	if !s.takes(p, kind) || len(s.report.Room) < len(s.ports) {
+// close follows the worker's exit. Whatever it did not acknowledge goes to other workers.
+func (w *workerChannel) close() {
+	w.disable()
+	w.channel.Close()
+	unix.Close(w.workerEnd)
+	w.set.balancer.Advance()
+}
+
+// listener returns the worker's number for p, or -1.
+func (w *workerChannel) listener(p *port) int { return slices.Index(w.ports, p) }
+
+// allowance returns how many more such connections the worker's limits allow.
+func (w *workerChannel) allowance(p *port, kind fdpass.Kind) int {
+	if !w.takes(p, kind) || len(w.report.Room) < len(w.ports) {
 		return 0
 	}
-	return max(s.report.Room[s.listener(p)]-s.channel.Load(), 0)
+	return max(w.report.Room[w.listener(p)]-w.Pending(), 0)
 }
 
-func (s *seat) takes(p *port, kind fdpass.Kind) bool {
-	i := s.listener(p)
-	return i >= 0 && (kind != fdpass.Moved || s.movable[i])
+func (w *workerChannel) takes(p *port, kind fdpass.Kind) bool {
+	i := w.listener(p)
+	return i >= 0 && (kind != fdpass.Moved || w.movable[i])
 }
 
-func (s *seat) hasRoom(p *port, kind fdpass.Kind) bool {
-	return s.channel.HasRoom() && s.room(p, kind) > 0
+func (w *workerChannel) ID() int      { return w.id }
+func (w *workerChannel) Load() int    { return w.report.Connections + w.Pending() }
+func (w *workerChannel) Pending() int { return w.channel.Load() }
+func (w *workerChannel) Refresh()     { w.channel.Receive() }
+
+func (w *workerChannel) Stalled() bool {
+	return w.suspect || w.channel.OldestUnacked() > balance.StallThreshold
 }
 
-func (s *seat) Reserve(p fdpass.Socket) bool {
-	if p.Kind != fdpass.Moved || p.Listener >= len(s.ports) || s.broker.roomForMoves(s.ports[p.Listener]) <= s.reserved {
+func (w *workerChannel) Room(c queuedConn) balance.Room {
+	switch {
+	case w.allowance(c.port, c.Kind) == 0:
+		return balance.Full
+	case !w.channel.HasRoom():
+		return balance.Congested
+	default:
+		return balance.Free
+	}
+}
+
+func (w *workerChannel) Send(c queuedConn, waited time.Duration) {
+	c.Listener, c.Queued = w.listener(c.port), waited
+	w.channel.Send(c.Socket)
+}
+
+func (w *workerChannel) Recall() {
+	w.suspect = true
+	w.channel.Recall(w.workerEnd)
+}
+
+func (w *workerChannel) Reserve(s fdpass.Socket) bool {
+	if s.Kind != fdpass.Moved || s.Listener >= len(w.ports) || w.ports[s.Listener].roomForMigration() <= w.reserved {
 		return false
 	}
-	s.reserved++
+	w.reserved++
 	return true
 }
 
-func (s *seat) Take(p fdpass.Socket) {
-	s.reserved--
-	s.broker.place(ticket{Socket: p, port: s.ports[p.Listener]})
+func (w *workerChannel) Take(s fdpass.Socket) {
+	w.reserved--
+	w.set.balancer.Place(queuedConn{s, w.ports[s.Listener]})
 }
 
-func (*seat) Report() fdpass.Report { return fdpass.Report{} }
+func (*workerChannel) Report() fdpass.Report { return fdpass.Report{} }
+func (w *workerChannel) Resumed()            { w.set.balancer.Advance() }
 
-func (s *seat) Acknowledged(_ int, r fdpass.Report) {
-	s.report, s.suspect = r, false
-	s.broker.advance()
+func (w *workerChannel) Acknowledged(_ int, r fdpass.Report) {
+	w.report, w.suspect = r, false
+	w.set.balancer.Advance()
 }
 
-func (s *seat) Returned(p fdpass.Socket) {
-	port := s.ports[p.Listener]
-	if p.Kind != fdpass.Listening {
-		s.broker.hold(ticket{Socket: p, port: port})
+func (w *workerChannel) Returned(s fdpass.Socket) {
+	port := w.ports[s.Listener]
+	if s.Kind != fdpass.Listening {
+		w.set.balancer.Enqueue(queuedConn{s, port}, s.Queued)
 		return
 	}
-	unix.Close(p.FD)
+	unix.Close(s.FD)
 	for _, socket := range port.sockets {
-		if socket.lentTo == s {
+		if socket.lentTo == w {
 			socket.lentTo = nil
 		}
 	}
-	s.broker.misarranged = true
-	s.broker.reviewSoon()
+	w.set.reassignLater()
 }
-
-func (s *seat) Resumed() { s.broker.advance() }

@@ -115,7 +115,7 @@ func (p *primary) replace(m *workerProc) {
 }
 
 func (p *primary) noteExhaustion() {
-	recoverable := len(p.broker.seats) > 0 || len(p.slots) == 0 || slices.ContainsFunc(p.slots, func(s *workerSlot) bool { return !s.exhausted })
+	recoverable := len(p.portSet.balancer.Targets) > 0 || len(p.slots) == 0 || slices.ContainsFunc(p.slots, func(s *workerSlot) bool { return !s.exhausted })
 	p.allExhausted.Store(!recoverable)
 }
 

@@ -64,9 +64,9 @@ func (c *Cluster) makeLoops() error {
 func (c *Cluster) discardLoops() {
 	ended, end := context.WithCancel(context.Background())
 	end()
-	for _, d := range c.acceptLoops {
-		if d.closeUnused(); !d.forItself() {
-			_ = d.loop.Run(ended)
+	for _, a := range c.acceptLoops {
+		if a.closeUnused(); !a.onWorker() {
+			_ = a.loop.Run(ended)
 		}
 	}
 	for _, w := range c.workers {
@@ -90,36 +90,36 @@ func (c *Cluster) bind() error {
 			common.unused = append(common.unused, binding{ln, port})
 			continue
 		}
-		for i, d := range c.acceptLoops[1:] {
+		for i, a := range c.acceptLoops[1:] {
 			if i > 0 {
 				if port, err = network.Listen(driver.Sibling(port)); err != nil {
 					return err
 				}
 			}
-			d.unused = append(d.unused, binding{ln, port})
+			a.unused = append(a.unused, binding{ln, port})
 		}
 	}
 	return nil
 }
 
-func (d *acceptLoop) closeUnused() {
-	for _, b := range d.unused {
+func (a *acceptLoop) closeUnused() {
+	for _, b := range a.unused {
 		b.port.Close()
 	}
 }
 
 func (c *Cluster) runLoops(ctx context.Context, failed func(error)) error {
 	c.wired.Store(true)
-	if d := c.acceptLoops[0]; !d.forItself() {
-		d.abandon, d.ended = runLoop(d.loop)
+	if a := c.acceptLoops[0]; !a.onWorker() {
+		a.abandon, a.ended = runLoop(a.loop)
 	}
 	err := c.startWorkers(ctx, failed)
-	for _, d := range c.acceptLoops {
+	for _, a := range c.acceptLoops {
 		if err == nil {
-			err = d.takePorts(ctx)
+			err = a.takePorts(ctx)
 		}
-		if !d.started {
-			d.closeUnused()
+		if !a.started {
+			a.closeUnused()
 		}
 	}
 	return err
@@ -160,32 +160,32 @@ func (c *Cluster) startWorkers(ctx context.Context, failed func(error)) error {
 
 // takePorts starts the acceptLoop. A worker's loop may be stuck or dead
 // by now, so the ports go to whichever side claims them first.
-func (d *acceptLoop) takePorts(ctx context.Context) (err error) {
+func (a *acceptLoop) takePorts(ctx context.Context) (err error) {
 	var claimed atomic.Bool
 	result := make(chan error, 1)
-	d.post(func() {
+	a.post(func() {
 		if ctx.Err() == nil && !claimed.Swap(true) {
-			result <- d.start()
+			result <- a.start()
 		}
 	})
 	select {
 	case err = <-result:
-		d.started = true
+		a.started = true
 	case <-ctx.Done():
-		d.started, err = claimed.Swap(true), interrupted(ctx)
+		a.started, err = claimed.Swap(true), interrupted(ctx)
 	}
 	return err
 }
 
 // halt returns once nothing more will be assigned, or reports that the acceptLoop is stuck.
-func (d *acceptLoop) halt(giveUp context.Context) (stuck bool) {
+func (a *acceptLoop) halt(giveUp context.Context) (stuck bool) {
 	stopped := make(chan struct{})
-	queued := d.started && d.post(func() {
+	queued := a.started && a.post(func() {
 		defer close(stopped)
-		d.stop()
+		a.stop()
 	})
 	// Its own worker hears of the stop after this anyway, and may be blocked until Draining ends.
-	if !queued || d.forItself() {
+	if !queued || a.onWorker() {
 		return false
 	}
 	select {
@@ -216,18 +216,18 @@ func (c *Cluster) stopLoops() error {
 	go c.hurryAfterDeadlock(giveUp, cancel)
 
 	stuck := false
-	for _, d := range c.acceptLoops {
-		stuck = d.halt(giveUp) || stuck
+	for _, a := range c.acceptLoops {
+		stuck = a.halt(giveUp) || stuck
 	}
 	for _, w := range c.workers {
 		w.requestStop()
 	}
 	errs := c.joinWorkers(giveUp)
-	if d := c.acceptLoops[0]; !d.forItself() {
-		if d.abandon(); stuck {
+	if a := c.acceptLoops[0]; !a.onWorker() {
+		if a.abandon(); stuck {
 			return errors.Join(errs, fmt.Errorf("%w, and the acceptor has still not stopped", ErrDrainTimeout))
 		}
-		<-d.ended
+		<-a.ended
 	}
 	return errs
 }
@@ -237,7 +237,7 @@ func (c *Cluster) joinWorkers(giveUp context.Context) error {
 	for _, w := range c.workers {
 		errs = append(errs, w.join(giveUp))
 		for a, ok := w.inbox.take(); ok; a, ok = w.inbox.take() {
-			a.drop()
+			a.Close()
 		}
 	}
 	return errors.Join(errs...)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/procs"
 	"github.com/rota/rota/internal/base/seam"
 )
@@ -72,14 +73,14 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 
 // lag times a call to the loop. If that is not made soon, the stall so far says enough.
 func (w *Worker) lag() time.Duration {
-	if stall := w.busy(); stall > stallThreshold || w.gone() {
+	if stall := w.busy(); stall > balance.StallThreshold || w.gone() {
 		return stall
 	}
 	asked, answered := time.Now(), make(chan struct{})
 	w.post(func() { close(answered) })
 	select {
 	case <-answered:
-	case <-time.After(stallThreshold):
+	case <-time.After(balance.StallThreshold):
 	}
 	return max(time.Since(asked), w.busy())
 }

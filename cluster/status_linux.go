@@ -27,7 +27,7 @@ func (p *primary) describeWorkers() (workers []WorkerStatus) {
 	for _, m := range p.workers {
 		w := WorkerStatus{
 			ID: m.id, PID: m.pid(), State: m.state, Generation: m.generation.number,
-			Connections: m.seat.report.Connections, Lag: m.beat.Lag, Memory: m.beat.Memory,
+			Connections: m.channel.report.Connections, Lag: m.beat.Lag, Memory: m.beat.Memory,
 		}
 		if m.state == WorkerServing && m.silentChecks > 2 { // frozen, so its last word is stale
 			w.Lag = max(w.Lag, time.Duration(m.silentChecks-1)*p.beatEvery())

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/acceptor"
@@ -87,18 +88,10 @@ func isClosed(signal <-chan struct{}) bool {
 }
 
 // stalled includes a loop that has died, which looks idle.
-func (w *Worker) stalled() bool { return w.gone() || w.busy() > stallThreshold }
+func (w *Worker) stalled() bool { return w.gone() || w.busy() > balance.StallThreshold }
 
-func (w *Worker) hasRoom() bool   { return !w.gone() && w.inbox.len() < inboxSize }
-func (w *Worker) available() bool { return w.hasRoom() && !w.stalled() }
-func (w *Worker) load() int       { return int(w.assigned.Load()) }
-
-// receive is called on the acceptLoop's loop.
-func (w *Worker) receive(a accepted) {
-	if w.assigned.Add(1); w.inbox.put(a) {
-		w.post(w.admitBatch)
-	}
-}
+func (w *Worker) hasRoom() bool { return !w.gone() && w.inbox.len() < inboxSize }
+func (w *Worker) load() int     { return int(w.assigned.Load()) }
 
 func (w *Worker) post(fn func()) { seam.Open(w.loop.Loop).Deliver(seam.Func(fn)) }
 
@@ -114,16 +107,16 @@ func (w *Worker) admitSome(limit int) (more bool) {
 		if !ok {
 			return false
 		}
-		w.admit(a.door.listener, a.socket)
+		w.admit(a)
 	}
 	return true
 }
 
-// admit takes a connection that ln and assigned have counted.
-func (w *Worker) admit(ln *Listener, socket driver.Socket) {
+// admit opens a connection that is already counted in assigned.
+func (w *Worker) admit(a accepted) {
 	w.connections++
-	e := &w.admitters[ln.index]
-	e.admit(socket, e.open)
+	e := &w.admitters[a.port.listener.index]
+	e.admit(a.socket, e.open)
 }
 
 func (w *Worker) release(ln *Listener) {

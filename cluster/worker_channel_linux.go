@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/fdpass"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
@@ -162,7 +163,7 @@ func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte) bool {
 		if p.FD, p.Unread = d.FD, append(p.Unread, d.Unread...); len(d.Unread) == 0 {
 			p.ReadTimeout = d.ReadTimeout // bytes that no handler has seen may have ended that wait
 		}
-		p.Local, p.Remote = addrPort(d.Local), addrPort(d.Remote)
+		p.Local, p.Remote = balance.AddrPort(d.Local), balance.AddrPort(d.Remote)
 		w.connections++ // until the primary has it
 		pc.channel.Send(p)
 	})
