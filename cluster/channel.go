@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/rota/rota/cluster/internal/dispatch"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/ipc/bus"
@@ -172,7 +173,7 @@ func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered fun
 	if err != nil {
 		return ch.wrap(err)
 	}
-	ch.cluster.carry(msg, func(a bus.Reply) {
+	ch.cluster.route(msg, func(a bus.Reply) {
 		if permit.Release(); answered != nil {
 			answered(a)
 		} else if a.Absent {
@@ -250,4 +251,34 @@ func (ch *Channel[M, R]) handle(t *scheduler.Task, w *Worker, msg bus.Message) (
 		return nil, err
 	}
 	return encode(reply)
+}
+
+// messageHandler returns the body of the reply. w is nil in the primary.
+type messageHandler = func(t *scheduler.Task, w *Worker, msg bus.Message) ([]byte, error)
+
+// handlersFor returns the handlers of w, or of the primary if w is nil, by channel.
+func (c *Cluster) handlersFor(w *Worker) map[string]dispatch.Handler {
+	handlers := map[string]dispatch.Handler{}
+	for name, handle := range c.channels {
+		handlers[name] = func(t *scheduler.Task, msg bus.Message) ([]byte, error) { return handle(t, w, msg) }
+	}
+	return handlers
+}
+
+// route takes a message from this process's program to its recipient.
+func (c *Cluster) route(msg bus.Message, done func(bus.Reply)) {
+	switch {
+	case c.role != Standalone:
+		c.uplink(msg, done)
+	case msg.To == bus.Primary:
+		c.dispatcher.Deliver(msg, done)
+	case msg.To == bus.Everyone:
+		all := make([]bus.Handler, len(c.workers))
+		for i, w := range c.workers {
+			all[i] = w.dispatcher.Deliver
+		}
+		bus.Broadcast(all, msg, done)
+	default:
+		c.workers[msg.To].dispatcher.Deliver(msg, done)
+	}
 }

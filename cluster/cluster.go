@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/rota/rota/cluster/internal/dispatch"
+	"github.com/rota/rota/cluster/internal/primary"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
@@ -24,10 +26,10 @@ type Cluster struct {
 	lockStates  map[*Worker]*lockState
 	acceptLoops []*acceptLoop
 	supervisor  supervisor // nil but in a primary
-	channels    map[string]letterHandler
-	desk        *desk       // the primary's; nil without channels
-	uplink      bus.Handler // in process mode
-	onStopped   func()      // of a worker process, once it has stopped
+	channels    map[string]messageHandler
+	dispatcher  *dispatch.Dispatcher // the primary's; nil without channels
+	uplink      bus.Handler          // in process mode
+	onStopped   func()               // of a worker process, once it has stopped
 	generation  int
 	size        atomic.Int64
 	connections atomic.Int64
@@ -44,22 +46,20 @@ type Cluster struct {
 	err           error // readable once ended is closed
 }
 
-// supervisor is what runs in a primary. It is safe from any goroutine.
+// supervisor is a *primary.Primary, which exists only on Linux.
 type supervisor interface {
-	reload(ctx context.Context) error
-	scale(ctx context.Context, workers int) error
-	status(ctx context.Context) (Status, error)
-	ready() error
-	live() error
-	// announceStop tells the workers that a stop is coming.
-	announceStop()
-	// closePorts closes those of the listeners that were closed.
-	closePorts()
+	Reload(ctx context.Context) error
+	Scale(ctx context.Context, workers int) error
+	Workers(ctx context.Context) ([]primary.WorkerStatus, error)
+	Ready() error
+	Live() error
+	AnnounceStop()
+	ClosePorts()
 }
 
 // New returns a cluster with no listeners. Start reports what is wrong with cfg.
 func New(cfg Config) *Cluster {
-	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, onStopped: func() {}, channels: map[string]letterHandler{}, ended: make(chan struct{})}
+	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, onStopped: func() {}, channels: map[string]messageHandler{}, ended: make(chan struct{})}
 	c.draining, c.startDraining = context.WithCancelCause(context.Background())
 	c.lockStates = map[*Worker]*lockState{}
 	c.deadlocked, c.noteDeadlock = context.WithCancelCause(context.Background())
@@ -139,7 +139,7 @@ func (c *Cluster) Reload(ctx context.Context) error {
 	if err := c.mustSupervise("a reload"); err != nil {
 		return err
 	}
-	return c.supervisor.reload(ctx)
+	return c.supervisor.Reload(ctx)
 }
 
 // Scale is [Cluster.Reload] for a change in the number of workers. New ones run the same binary as the others.
@@ -150,7 +150,7 @@ func (c *Cluster) Scale(ctx context.Context, workers int) error {
 	if err := c.mustSupervise("scaling"); err != nil {
 		return err
 	}
-	return c.supervisor.scale(ctx, workers)
+	return c.supervisor.Scale(ctx, workers)
 }
 
 func (c *Cluster) mustSupervise(action string) error {

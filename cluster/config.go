@@ -85,7 +85,7 @@ func (cfg Config) withDefaults(role Role) (Config, error) {
 	if role == WorkerProcess {
 		cfg.Workers = 1
 	}
-	setting.Default(&problems, "MaxConnections", &cfg.MaxConnections, connectionRoom(descriptorLimit(), cfg.Workers))
+	setting.Default(&problems, "MaxConnections", &cfg.MaxConnections, connectionRoom(procs.DescriptorLimit(), cfg.Workers))
 	setting.Default(&problems, "DrainDelay", &cfg.DrainDelay, 0)
 	setting.Default(&problems, "DrainTimeout", &cfg.DrainTimeout, 30*time.Second)
 	setting.Default(&problems, "DrainSpread", &cfg.DrainSpread, 0)

@@ -16,15 +16,6 @@ import (
 	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
-const (
-	systemdReady    = daemon.SdNotifyReady
-	systemdStopping = daemon.SdNotifyStopping
-)
-
-func systemdReloading() string {
-	return daemon.SdNotifyReloading + "\n" + daemon.SdNotifyMonotonicUsec()
-}
-
 func (c *Cluster) isMain() bool { return process.Self.Main.Load() == &c.id }
 
 // startControl does what the rota command, systemd and a container expect of a service that has started.
@@ -43,7 +34,7 @@ func (c *Cluster) startControl() (stop func(), err error) {
 	var background sync.WaitGroup
 	background.Go(func() { reaper.Reap(ctx) })
 	background.Go(func() { c.feedWatchdog(ctx) })
-	c.notify(systemdReady)
+	c.notify(daemon.SdNotifyReady)
 	return func() {
 		cancel()
 		closeControl()
@@ -113,4 +104,12 @@ func (c *Cluster) feedWatchdog(ctx context.Context) {
 			}
 		}
 	}
+}
+
+func (c *Cluster) announceStop() {
+	c.notify(daemon.SdNotifyStopping)
+	if c.supervisor != nil {
+		c.supervisor.AnnounceStop()
+	}
+	sleep(c.deadlocked, c.cfg.DrainDelay)
 }

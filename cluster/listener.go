@@ -3,11 +3,13 @@ package cluster
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"net"
 	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/cluster/internal/proxyproto"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 )
@@ -87,6 +89,24 @@ func (ln *Listener) SetDrainTimeout(d time.Duration) {
 	ln.ownDrainTimeout.Store(int64(d))
 }
 
+// SetProxyProtocol makes the trusted peers begin each connection with a PROXY protocol
+// header, of version 1 or 2, whose addresses become the connection's. One that sends anything
+// else, or takes longer than [reactor.Config.HandshakeTimeout], is closed. Other peers are
+// served under their own addresses, and nothing that they send is taken for a header.
+//
+// An entry is an IP address, a network such as "10.0.0.0/8", "unix" for any peer of a Unix
+// socket, or a list of those with commas. A further call trusts further peers. Call it
+// before Start, which reports a bad or empty list, and from one goroutine at a time.
+func (ln *Listener) SetProxyProtocol(trusted ...string) {
+	ln.cluster.mustNotHaveStarted("SetProxyProtocol was called")
+	open, err := proxyproto.Wrap(trusted, ln.open, (*Worker).takeOver)
+	if err != nil {
+		ln.problem = errors.Join(ln.problem, fmt.Errorf("PROXY protocol: %w", err))
+	} else if ln.open != nil { // or else Start reports that
+		ln.open = open
+	}
+}
+
 func (ln *Listener) drainTimeout() time.Duration {
 	return cmp.Or(time.Duration(ln.ownDrainTimeout.Load()), ln.cluster.cfg.DrainTimeout)
 }
@@ -116,7 +136,7 @@ func (c *Cluster) listenersChanged() {
 		return
 	}
 	if c.supervisor != nil {
-		c.supervisor.closePorts()
+		c.supervisor.ClosePorts()
 	}
 	for _, a := range c.acceptLoops {
 		a.post(a.applyListenerCloses)
@@ -126,4 +146,11 @@ func (c *Cluster) listenersChanged() {
 		w := c.workers[0]
 		w.post(w.primary.reportSoon)
 	}
+}
+
+func (c *Cluster) addresses() (addresses []string) {
+	for _, ln := range c.listeners {
+		addresses = append(addresses, ln.address)
+	}
+	return addresses
 }

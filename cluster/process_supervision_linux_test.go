@@ -54,6 +54,7 @@ func TestEventsAreLoggedWithoutACallback(t *testing.T) {
 func TestWorkerThatCrashesAtEveryStartBacksOffUntilAReloadMendsIt(t *testing.T) {
 	t.Parallel()
 	s := startService(alone(t), scenario{Workers: 1, MaxRestarts: 4})
+	const shortestBackOff = 50 * time.Millisecond
 	victim, began := s.workers()[0].PID, time.Now()
 	s.setFault(crashAtOnce).kill(victim)
 	if why := s.awaitEvent(EventCrashLoop, victim); !strings.Contains(why, "replaced 4 times within 1h") {

@@ -7,6 +7,7 @@ import (
 )
 
 func TestRotatedTicketKeysReachADrainingWorkerToo(t *testing.T) {
+	const ticketKeysKept = 7
 	t.Parallel()
 	s := startService(alone(t), scenario{Workers: 1, TicketKeyPeriod: 20 * time.Millisecond})
 	holder, _ := s.reach(0) // its connection keeps the old worker draining

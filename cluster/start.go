@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"time"
 
+	"github.com/rota/rota/cluster/internal/dispatch"
+	"github.com/rota/rota/cluster/internal/primary"
 	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/reactor"
 )
 
 // stopper undoes as much as a start got done, even one that failed.
@@ -41,7 +45,7 @@ func (c *Cluster) start(ctx context.Context, failed func(error)) (_ stopper, err
 // startMain starts the one process that the outside world deals with.
 func (c *Cluster) startMain(ctx context.Context, failed func(error)) (stopper, error) {
 	c.size.Store(int64(c.cfg.Workers))
-	closeDesk, err := c.openDesk()
+	stopDispatcher, err := c.startDispatcher()
 	if err != nil {
 		return nothing, err
 	}
@@ -61,25 +65,46 @@ func (c *Cluster) startMain(ctx context.Context, failed func(error)) (stopper, e
 			c.announceStop()
 		}
 		c.startDraining(ErrDraining)
-		return errors.Join(stopServing(), closeDesk())
+		return errors.Join(stopServing(), stopDispatcher())
 	}, err
 }
 
-// workerStderr carries what a primary copies from its workers' standard error to its own.
-var workerStderr = logqueue.NewOutput(os.Stderr)
+// startDispatcher gives the primary's message handlers a loop of their own, where they cannot hold up accepting.
+func (c *Cluster) startDispatcher() (stopper, error) {
+	if len(c.channels) == 0 {
+		return nothing, nil
+	}
+	loop, err := reactor.New(c.cfg.Loop)
+	if err != nil {
+		return nil, err
+	}
+	abandon, ended := runLoop(loop)
+	endIfDone := func() {
+		if c.dispatcher.Closed() && c.dispatcher.Idle() {
+			abandon()
+		}
+	}
+	c.dispatcher = dispatch.New(loop.Loop, c.handlersFor(nil), endIfDone)
+	c.dispatcher.Start() // no message can have reached it, so this need not be on its loop
+	return func() error {
+		defer abandon()
+		seam.Open(loop.Loop).Deliver(seam.Func(func() {
+			c.dispatcher.Close()
+			endIfDone()
+		}))
+		select {
+		case <-ended:
+			return nil
+		case <-time.After(longestStopGrace):
+			return fmt.Errorf("%w, and the primary is still handling messages", ErrDrainTimeout)
+		}
+	}, nil
+}
 
 func (c *Cluster) flushLogs() {
 	if c.role == Primary {
-		logqueue.Flush(c.cfg.logger(), workerStderr.Logger)
+		logqueue.Flush(c.cfg.logger(), primary.Stderr.Logger)
 	} else {
 		logqueue.Flush(c.cfg.logger())
 	}
-}
-
-func (c *Cluster) announceStop() {
-	c.notify(systemdStopping)
-	if c.supervisor != nil {
-		c.supervisor.announceStop()
-	}
-	sleep(c.deadlocked, c.cfg.DrainDelay)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster/internal/balance"
+	"github.com/rota/rota/cluster/internal/primary"
 	"github.com/rota/rota/internal/base/procs"
 	"github.com/rota/rota/internal/base/seam"
 )
@@ -56,7 +57,7 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 		return Status{}, errNotStarted
 	}
 	if c.supervisor != nil {
-		return c.supervisor.status(ctx)
+		return c.primaryStatus(ctx)
 	}
 	status, memory := Status{PID: os.Getpid(), Mode: c.cfg.Mode}, procs.Resident()
 	for _, w := range c.workers {
@@ -66,6 +67,25 @@ func (c *Cluster) Status(ctx context.Context) (Status, error) {
 		}
 		status.Workers = append(status.Workers, WorkerStatus{
 			ID: w.id, PID: status.PID, State: state, Generation: c.generation, Connections: w.load(), Lag: w.lag(), Memory: memory,
+		})
+	}
+	return status, nil
+}
+
+var workerStates = [...]WorkerState{
+	primary.Starting: WorkerStarting, primary.Serving: WorkerServing, primary.Draining: WorkerDraining, primary.Down: WorkerDown,
+}
+
+func (c *Cluster) primaryStatus(ctx context.Context) (Status, error) {
+	workers, err := c.supervisor.Workers(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{PID: os.Getpid(), Mode: ProcessMode}
+	for _, w := range workers {
+		status.Workers = append(status.Workers, WorkerStatus{
+			ID: w.ID, PID: w.PID, State: workerStates[w.State], Generation: w.Generation,
+			Connections: w.Connections, Lag: w.Lag, Memory: w.Memory, Restarts: w.Restarts,
 		})
 	}
 	return status, nil
@@ -100,7 +120,7 @@ func (c *Cluster) ready() error {
 	case !c.running.Load():
 		return errors.New("the server is starting")
 	case c.supervisor != nil:
-		return c.supervisor.ready()
+		return c.supervisor.Ready()
 	default:
 		return nil
 	}
@@ -112,7 +132,7 @@ func (c *Cluster) live() error {
 		return nil
 	}
 	if c.supervisor != nil {
-		return c.supervisor.live()
+		return c.supervisor.Live()
 	}
 	for _, w := range c.workers {
 		if stall := w.busy(); stall > c.cfg.Supervision.HangTimeout {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rota/rota/cluster/internal/balance"
+	"github.com/rota/rota/cluster/internal/dispatch"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/acceptor"
@@ -34,7 +35,7 @@ type Worker struct {
 	connections    int          // accepted ones, with their handlers
 	primary        connTransfer // nil unless it is a process
 	migrations     []*migration // by listener, while it retires
-	desk           *desk
+	dispatcher     *dispatch.Dispatcher
 	next           *step
 	drainRequested bool // to drain
 	drainBegun     bool
@@ -53,7 +54,7 @@ func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
 	w := &Worker{cluster: c, id: id, loop: loop, ended: make(chan struct{})}
 	w.jobs = map[*scheduler.Future[struct{}]]context.CancelCauseFunc{}
 	*seam.Open(w) = workerPlumbing{w}
-	w.desk = newDesk(c, loop, w, w.advance)
+	w.dispatcher = dispatch.New(loop.Loop, c.handlersFor(w), w.advance)
 	w.draining, w.startDraining = context.WithCancelCause(context.Background())
 	for _, ln := range c.listeners {
 		w.admitters = append(w.admitters, admitter{

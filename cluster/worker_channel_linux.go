@@ -75,7 +75,7 @@ func (pc *primaryChannel) Report() fdpass.Report {
 
 func (pc *primaryChannel) Reserve(p fdpass.Socket) bool {
 	w, listeners := pc.worker, pc.worker.cluster.listeners
-	if p.Listener >= len(listeners) || w.desk.closed {
+	if p.Listener >= len(listeners) || w.dispatcher.Closed() {
 		return false
 	}
 	switch ln := listeners[p.Listener]; {

@@ -43,7 +43,7 @@ func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, di
 			w.abandon(ErrDraining)
 			return
 		}
-		w.desk.open()
+		w.dispatcher.Start()
 		w.when(func() bool { return w.drainRequested }, w.drain)
 	})
 	_ = w.loop.Run(loopCtx) // it always ends by being cancelled
@@ -133,8 +133,8 @@ func (w *Worker) finish() {
 		w.when(w.isEmpty, w.finish)
 		return
 	}
-	w.desk.closed = true
-	w.when(w.desk.isIdle, func() { w.endJobs(w.runOnStop) })
+	w.dispatcher.Close()
+	w.when(w.dispatcher.Idle, func() { w.endJobs(w.runOnStop) })
 }
 
 func (w *Worker) runOnStop() {

@@ -22,13 +22,6 @@ import (
 	"github.com/rota/rota/internal/metrics"
 )
 
-const (
-	// hurriedDrain is what is left to a worker whose drain is cut short.
-	hurriedDrain = 2 * time.Second
-	// exitTime is what a worker's program has to clean up in, beyond the longest that its stop can take.
-	exitTime = 5 * time.Second
-)
-
 var (
 	errSecondCluster = errors.New("only one server of a program can be in process mode: give the others Mode \"worker\", or one server all the listeners")
 	errPrimaryGone   = errors.New("the primary has ended")
@@ -92,7 +85,7 @@ func (p *workerProcess) start(ctx context.Context) (stopper, error) {
 
 // join makes the worker before it says hello, since letters may follow the welcome at once.
 func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err error) {
-	workerlink.SetOrphanGrace(p.stopTimeout() + exitTime)
+	workerlink.SetOrphanGrace(p.stopTimeout() + workerlink.ExitTime)
 	if err := p.makeLoops(); err != nil {
 		return nil, err
 	}
@@ -133,7 +126,7 @@ func (p *workerProcess) applyWelcome(welcome *workerlink.Welcome) {
 }
 
 func (p *workerProcess) listen(w *Worker) {
-	_ = p.link.Listen(p.onMessage, w.desk.takeOrPass) // whatever ended it, the primary is out of reach
+	_ = p.link.Listen(p.onMessage, w.dispatcher.DeliverRemote) // whatever ended it, the primary is out of reach
 	process.Self.Bus.SetUplink(nil)
 	p.beginStop(errPrimaryGone, func(w *Worker) {
 		w.loop.Logger().Warn("the primary has ended: draining", "worker", w.id)
@@ -165,18 +158,18 @@ func (p *workerProcess) onMessage(m workerlink.Message) {
 	case m.Hurry:
 		p.beginStop(ErrDraining, func(w *Worker) {
 			p.stopWorker(w)
-			w.post(func() { w.loop.SetTimeout(hurriedDrain, w.abortAll) })
+			w.post(func() { w.loop.SetTimeout(workerlink.HurriedDrain, w.abortAll) })
 		})
 	}
 }
 
 // useTicketKeys gives each listener keys of its own, as a session of one must not pass at another.
 func (p *workerProcess) useTicketKeys(keys [][]byte) {
-	for i, key := range portKeys(p.addresses()) {
+	for i, key := range workerlink.ListenerKeys(p.addresses()) {
 		if use := p.listeners[i].useKeys; use != nil {
 			own := make([][32]byte, len(keys))
 			for j := range keys {
-				own[j] = sha256.Sum256(fmt.Appendf(nil, "%x %s %s %d", keys[j], key.Network, key.Name, key.repeat))
+				own[j] = sha256.Sum256(fmt.Appendf(nil, "%x %s %s %d", keys[j], key.Network, key.Name, key.Repeat))
 			}
 			use(own)
 		}

@@ -19,6 +19,13 @@ const (
 	NewestVersion = 1
 )
 
+const (
+	// HurriedDrain is the time that a worker has for its connections after Hurry.
+	HurriedDrain = 2 * time.Second
+	// ExitTime is the time that a worker's program has to clean up, beyond the longest that its stop can take.
+	ExitTime = 5 * time.Second
+)
+
 // Message has one of its fields set.
 type Message struct {
 	// From a worker, in this order. Beats go on from Ready to Ended.

@@ -1,4 +1,4 @@
-package cluster
+package primary
 
 import (
 	"slices"
@@ -10,34 +10,11 @@ import (
 	"github.com/rota/rota/cluster/internal/fdpass"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
-
-// portKey identifies a listener in every release of a program, whatever their order.
-type portKey struct {
-	driver.Address
-	repeat int // several can ask for port 0
-}
-
-func portKeys(addresses []string) []portKey {
-	keys := make([]portKey, len(addresses))
-	for i, address := range addresses {
-		keys[i].Address, _ = driver.ParseAddress(address) // binding reports it
-		for slices.Contains(keys[:i], keys[i]) {
-			keys[i].repeat++
-		}
-	}
-	return keys
-}
-
-func (c *Cluster) addresses() (addresses []string) {
-	for _, ln := range c.listeners {
-		addresses = append(addresses, ln.address)
-	}
-	return addresses
-}
 
 // reassignDelay is the pause before a port is offered again, after a failure or a worker's refusal.
 const reassignDelay = 10 * time.Millisecond
@@ -69,7 +46,7 @@ func newPortSet(loop *reactor.Loop, cfg balance.Config, reusePort bool) *portSet
 type port struct {
 	balance.Port
 	set     *portSet
-	key     portKey
+	key     workerlink.ListenerKey
 	sockets []*portSocket // with the kernel policy, one for each ID there has been; nil once closed
 	bound   driver.Port   // the first of those
 }
@@ -83,7 +60,7 @@ type portSocket struct {
 
 // portsFor returns the port of each address, and binds those that the set does not hold yet.
 func (s *portSet) portsFor(addresses []string) (ports []*port, err error) {
-	for i, key := range portKeys(addresses) {
+	for i, key := range workerlink.ListenerKeys(addresses) {
 		at := slices.IndexFunc(s.ports, func(p *port) bool { return p.key == key })
 		if at < 0 {
 			master, err := driver.Listen(seam.Open(s.loop).Network(), addresses[i], s.sharing)

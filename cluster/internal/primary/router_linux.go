@@ -1,4 +1,4 @@
-package cluster
+package primary
 
 import (
 	"fmt"
@@ -11,17 +11,19 @@ import (
 
 // messageRouter routes messages between the processes, on the goroutines that read their links.
 type messageRouter struct {
-	desk *desk
+	toPrimary bus.Handler
 
 	mu   sync.Mutex // held while a broadcast is queued, so that all get them in one order
 	byID map[int]bus.Handler
 	all  []bus.Handler
 }
 
-func (r *messageRouter) route(msg bus.Message, done func(bus.Reply)) {
+// Route is the [bus.Handler] that forwards a message to its recipients.
+func (p *Primary) Route(msg bus.Message, done func(bus.Reply)) {
+	r := &p.router
 	switch msg.To {
 	case bus.Primary:
-		r.desk.takeOrPass(msg, done)
+		r.toPrimary(msg, done)
 	case bus.Everyone:
 		r.broadcast(msg, done)
 	default:
@@ -46,15 +48,15 @@ func (r *messageRouter) broadcast(msg bus.Message, done func(bus.Reply)) {
 }
 
 // updateRoutes gives an ID to the worker that serves, or else to the newest that has it.
-func (p *primary) updateRoutes() {
+func (p *Primary) updateRoutes() {
 	byID, serving := map[int]bus.Handler{}, map[int]bool{}
 	var all []bus.Handler
 	for _, m := range p.workers {
 		if m.stopTimeout == 0 { // nothing may precede its welcome
 			continue
 		}
-		if all = append(all, m.link.Forward); m.state == WorkerServing || !serving[m.id] && !m.killScheduled {
-			byID[m.id], serving[m.id] = m.link.Forward, m.state == WorkerServing
+		if all = append(all, m.link.Forward); m.state == Serving || !serving[m.id] && !m.killScheduled {
+			byID[m.id], serving[m.id] = m.link.Forward, m.state == Serving
 		}
 	}
 	p.serving.Store(int64(len(p.portSet.balancer.Targets)))

@@ -1,14 +1,14 @@
 //go:build unix
 
-package cluster
+package procs
 
 import (
 	"math"
 	"syscall"
 )
 
-// descriptorLimit reads the soft limit, which Go has already raised as far as it may.
-func descriptorLimit() int {
+// DescriptorLimit reads the soft limit, which Go has already raised as far as it may.
+func DescriptorLimit() int {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return 1024

@@ -1,10 +1,9 @@
-package cluster
+package primary
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -12,31 +11,32 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-func (p *primary) status(ctx context.Context) (Status, error) {
+// Workers describes every worker, in the order of their IDs.
+func (p *Primary) Workers(ctx context.Context) ([]WorkerStatus, error) {
 	workers := make(chan []WorkerStatus, 1)
 	if err := p.call(ctx, context.Background(), func(*scheduler.Task) error {
 		workers <- p.describeWorkers()
 		return nil
 	}); err != nil {
-		return Status{}, err
+		return nil, err
 	}
-	return Status{PID: os.Getpid(), Mode: ProcessMode, Workers: <-workers}, nil
+	return <-workers, nil
 }
 
-func (p *primary) describeWorkers() (workers []WorkerStatus) {
+func (p *Primary) describeWorkers() (workers []WorkerStatus) {
 	for _, m := range p.workers {
 		w := WorkerStatus{
 			ID: m.id, PID: m.pid(), State: m.state, Generation: m.generation.number,
 			Connections: m.channel.report.Connections, Lag: m.beat.Lag, Memory: m.beat.Memory,
 		}
-		if m.state == WorkerServing && m.silentChecks > 2 { // frozen, so its last word is stale
+		if m.state == Serving && m.silentChecks > 2 { // frozen, so its last heartbeat is stale
 			w.Lag = max(w.Lag, time.Duration(m.silentChecks-1)*p.beatEvery())
 		}
 		workers = append(workers, w)
 	}
 	for id := range p.slots {
-		if p.ctx.Err() == nil && !slices.ContainsFunc(workers, func(w WorkerStatus) bool { return w.ID == id && w.State != WorkerDraining }) {
-			workers = append(workers, WorkerStatus{ID: id, State: WorkerDown, Generation: p.current.number})
+		if p.ctx.Err() == nil && !slices.ContainsFunc(workers, func(w WorkerStatus) bool { return w.ID == id && w.State != Draining }) {
+			workers = append(workers, WorkerStatus{ID: id, State: Down, Generation: p.current.number})
 		}
 	}
 	for i, w := range workers {
@@ -48,14 +48,16 @@ func (p *primary) describeWorkers() (workers []WorkerStatus) {
 	return workers
 }
 
-func (p *primary) ready() error {
+// Ready reports why new clients should go elsewhere.
+func (p *Primary) Ready() error {
 	if p.serving.Load() == 0 {
 		return errors.New("no worker is serving")
 	}
 	return nil
 }
 
-func (p *primary) live() error {
+// Live reports a failure that only a restart of the primary would mend.
+func (p *Primary) Live() error {
 	if stall := seam.Open(p.loop.Loop).Busy(); stall > p.cfg.HangTimeout {
 		return fmt.Errorf("the primary has been stuck for %v", stall.Round(time.Millisecond))
 	}

@@ -1,4 +1,4 @@
-package cluster
+package primary
 
 // This file has the changes that an operator asks for: reloading and scaling.
 
@@ -9,13 +9,15 @@ import (
 	"os"
 	"slices"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/scheduler"
 )
 
-// operate runs one change to the set of workers at a time. It ends when those
-// that the change cut off have gone, so that changes cannot pile processes up.
-func (p *primary) operate(ctx context.Context, change func(*scheduler.Task) error) error {
+// operate runs one change to the set of workers at a time. It waits for the exit of the
+// workers whose drain the change cut short, so that repeated changes cannot pile processes up.
+func (p *Primary) operate(ctx context.Context, change func(*scheduler.Task) error) error {
 	return p.call(ctx, p.ctx, func(t *scheduler.Task) error {
 		if err := cmp.Or(p.changed.Until(t, func() bool { return !p.operating }), t.Err()); err != nil {
 			return err
@@ -31,45 +33,49 @@ func (p *primary) operate(ctx context.Context, change func(*scheduler.Task) erro
 	})
 }
 
-func (p *primary) reload(ctx context.Context) error {
+// Reload replaces every worker with one from the binary that is now on disk.
+func (p *Primary) Reload(ctx context.Context) error {
 	return p.operate(ctx, func(t *scheduler.Task) error {
-		p.cluster.notify(systemdReloading())
+		p.cfg.NotifySystemd(daemon.SdNotifyReloading + "\n" + daemon.SdNotifyMonotonicUsec())
 		err := p.reloadNow(t)
 		if t.Err() == nil {
-			p.cluster.notify(systemdReady)
+			p.cfg.NotifySystemd(daemon.SdNotifyReady)
 		}
-		return p.conclude(err, EventReloaded, EventReloadFailed)
+		return p.reportChange(err, EventReloaded, EventReloadFailed, "the reload failed")
 	})
 }
 
-func (p *primary) scale(ctx context.Context, workers int) error {
+// Scale changes the number of workers.
+func (p *Primary) Scale(ctx context.Context, workers int) error {
 	return p.operate(ctx, func(t *scheduler.Task) error {
-		return p.conclude(p.scaleNow(t, workers, true), EventScaled, EventScaleFailed)
+		return p.reportChange(p.scaleNow(t, workers, true), EventScaled, EventScaleFailed, "scaling failed")
 	})
 }
 
-func (p *primary) conclude(err error, success, failure EventKind) error {
+// reportChange emits the event for the result of a change.
+func (p *Primary) reportChange(err error, success, failure EventKind, failureText string) error {
 	if err != nil {
 		err = cmp.Or(context.Cause(p.ctx), err)
 		p.emit(Event{Kind: failure, Worker: -1, Err: err})
-		return fmt.Errorf("%s: %w", failure, err)
+		return fmt.Errorf("%s: %w", failureText, err)
 	}
 	p.emit(Event{Kind: success, Worker: -1})
 	return nil
 }
 
-func (p *primary) reloadOn(hangUps <-chan os.Signal) {
+// ReloadOn reloads at each signal, and returns when a stop is coming.
+func (p *Primary) ReloadOn(hangUps <-chan os.Signal) {
 	for {
 		select {
 		case <-hangUps:
-			_ = p.reload(p.ctx) // an event tells of it
+			_ = p.Reload(p.ctx) // an event tells of it
 		case <-p.ctx.Done():
 			return
 		}
 	}
 }
 
-func (p *primary) reloadNow(t *scheduler.Task) error {
+func (p *Primary) reloadNow(t *scheduler.Task) error {
 	g, err := newGeneration(p.current.number + 1)
 	if err != nil {
 		return err
@@ -87,7 +93,7 @@ func (p *primary) reloadNow(t *scheduler.Task) error {
 	return err
 }
 
-func (p *primary) scaleNow(t *scheduler.Task, size int, captureStderr bool) error {
+func (p *Primary) scaleNow(t *scheduler.Task, size int, captureStderr bool) error {
 	launched, err := p.launch(t, p.current, len(p.slots), size, captureStderr)
 	if err != nil {
 		return err
@@ -106,7 +112,7 @@ func (p *primary) scaleNow(t *scheduler.Task, size int, captureStderr bool) erro
 	}
 	p.slots = p.slots[:size]
 	p.noteExhaustion()
-	p.cluster.size.Store(int64(size))
+	p.cfg.OnScaled(size)
 	p.sendAll(workerlink.Message{Size: size})
 	return nil
 }

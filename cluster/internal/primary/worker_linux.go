@@ -1,4 +1,4 @@
-package cluster
+package primary
 
 import (
 	"cmp"
@@ -20,11 +20,11 @@ const dumpTime = time.Second
 // workerProc is a worker process, as its primary sees it. It is loop-only.
 type workerProc struct {
 	*osProcess
-	primary    *primary
+	primary    *Primary
 	id         int
 	generation *generation
 	channel    *workerChannel
-	state      WorkerState
+	state      State
 	servingAt  time.Duration
 
 	stopTimeout    time.Duration // 0 until it has said hello
@@ -38,7 +38,7 @@ type workerProc struct {
 	deadline       *scheduler.Timer
 }
 
-func (p *primary) spawnWorker(g *generation, id, size int, captureStderr bool) (*workerProc, error) {
+func (p *Primary) spawnWorker(g *generation, id, size int, captureStderr bool) (*workerProc, error) {
 	s, err := newWorkerChannel(p.portSet, id)
 	if err != nil {
 		return nil, err
@@ -48,13 +48,13 @@ func (p *primary) spawnWorker(g *generation, id, size int, captureStderr bool) (
 		s.close()
 		return nil, err
 	}
-	m := &workerProc{osProcess: proc, primary: p, id: id, generation: g, channel: s, state: WorkerStarting}
+	m := &workerProc{osProcess: proc, primary: p, id: id, generation: g, channel: s, state: Starting}
 	p.workers = append(p.workers, m)
 	m.setDeadline(p.cfg.StartTimeout, func() {
 		m.fail(fmt.Errorf("it was not ready within %v", p.cfg.StartTimeout))
 	})
 	// A worker that breaks the link goes silent, which the other checks see.
-	go proc.link.Listen(func(msg workerlink.Message) { p.post(func() { m.onMessage(msg, size) }) }, p.router.route) //nolint:errcheck // see above
+	go proc.link.Listen(func(msg workerlink.Message) { p.post(func() { m.onMessage(msg, size) }) }, p.Route) //nolint:errcheck // see above
 	go func() {
 		err := proc.wait()
 		p.post(func() { m.onExit(err) })
@@ -79,7 +79,7 @@ func (m *workerProc) clearDeadline() {
 
 func (m *workerProc) killAfter(d time.Duration) {
 	m.setDeadline(d, func() {
-		m.failure = cmp.Or(m.failure, fmt.Errorf("%w, and it had to be killed", ErrDrainTimeout))
+		m.failure = cmp.Or(m.failure, fmt.Errorf("%w, and it had to be killed", m.primary.cfg.ErrDrainTimeout))
 		m.signal(syscall.SIGKILL)
 	})
 }
@@ -88,11 +88,11 @@ func (m *workerProc) onMessage(msg workerlink.Message, size int) {
 	defer m.primary.changed.Wake()
 	switch {
 	case m.exited:
-	case msg.Hello != nil && m.state == WorkerStarting:
+	case msg.Hello != nil && m.state == Starting:
 		if err := m.welcome(msg.Hello, size); err != nil {
 			m.fail(err)
 		}
-	case msg.Ready != nil && m.state == WorkerStarting:
+	case msg.Ready != nil && m.state == Starting:
 		m.clearDeadline()
 		m.beat, m.ready = *msg.Ready, true
 	case msg.Beat != nil:
@@ -136,7 +136,7 @@ func (m *workerProc) noteBeat(beat workerlink.Beat) {
 	if m.beat = beat; !beat.Stuck {
 		m.silentChecks = 0
 	}
-	if limit := m.primary.cfg.MaxMemory; limit > 0 && beat.Memory > limit && m.state == WorkerServing && !m.needsReplacing {
+	if limit := m.primary.cfg.MaxMemory; limit > 0 && beat.Memory > limit && m.state == Serving && !m.needsReplacing {
 		m.needsReplacing = true
 		m.emit(EventOverMemory, fmt.Errorf("it has %d bytes, and the limit is %d", beat.Memory, limit))
 		m.primary.replace(m)
@@ -146,12 +146,12 @@ func (m *workerProc) noteBeat(beat workerlink.Beat) {
 // check counts silence in the primary's own ticks, so that a pause of the whole service blames nobody.
 func (m *workerProc) check() {
 	p := m.primary
-	watched := m.state == WorkerServing || m.state == WorkerDraining && !m.killScheduled && m.failure == nil && m.channel.report.Connections > 0
+	watched := m.state == Serving || m.state == Draining && !m.killScheduled && m.failure == nil && m.channel.report.Connections > 0
 	if m.silentChecks++; !watched || time.Duration(m.silentChecks-1)*p.beatEvery() < p.cfg.HangTimeout {
 		return
 	}
 	m.failure = fmt.Errorf("its loop did not turn for %v", p.cfg.HangTimeout)
-	if m.emit(EventHung, m.failure); m.state == WorkerServing {
+	if m.emit(EventHung, m.failure); m.state == Serving {
 		p.replace(m)
 	}
 	m.killScheduled = true
@@ -164,9 +164,9 @@ func (m *workerProc) check() {
 func (m *workerProc) leave() {
 	const moment = 100 * time.Millisecond
 	switch m.state {
-	case WorkerStarting:
+	case Starting:
 		m.fail(errors.New("it was asked to stop"))
-	case WorkerServing:
+	case Serving:
 		m.setDeadline(moment, func() {
 			m.primary.replace(m)
 			m.setDeadline(m.primary.cfg.StartTimeout, func() {
@@ -180,29 +180,33 @@ func (m *workerProc) leave() {
 
 func (m *workerProc) noteEnd(end *workerlink.Ended) {
 	if end.Problem != "" && m.failure == nil && (!m.killScheduled || m.servingAt > 0) {
-		m.failure = &workerError{end.Problem, end.TimedOut}
+		failure := &workerError{text: end.Problem}
+		if end.TimedOut {
+			failure.sentinel = m.primary.cfg.ErrDrainTimeout
+		}
+		m.failure = failure
 	}
 	switch m.state {
-	case WorkerStarting:
+	case Starting:
 		m.fail(errors.New("it stopped before it served"))
-	case WorkerServing: // its loop has died
+	case Serving: // its loop has died
 		m.primary.replace(m)
 		m.withdraw()
-		m.killAfter(exitTime)
+		m.killAfter(workerlink.ExitTime)
 	}
 }
 
 // workerError is an error of a worker process.
 type workerError struct {
 	text     string
-	timedOut bool
+	sentinel error // that it matches, if any
 }
 
 func (e *workerError) Error() string        { return e.text }
-func (e *workerError) Is(target error) bool { return e.timedOut && target == ErrDrainTimeout }
+func (e *workerError) Is(target error) bool { return target == e.sentinel }
 
 func (m *workerProc) serve() {
-	m.state, m.servingAt, m.silentChecks = WorkerServing, seam.Open(m.primary.loop.Loop).Clock(), 0
+	m.state, m.servingAt, m.silentChecks = Serving, seam.Open(m.primary.loop.Loop).Clock(), 0
 	m.channel.enable()
 	m.primary.updateRoutes()
 	m.emit(EventServing, nil)
@@ -210,7 +214,7 @@ func (m *workerProc) serve() {
 
 // withdraw deals to it no more.
 func (m *workerProc) withdraw() {
-	m.state = WorkerDraining
+	m.state = Draining
 	m.channel.disable()
 	m.primary.updateRoutes()
 	m.primary.noteExhaustion()
@@ -225,16 +229,16 @@ func (m *workerProc) retire() {
 		order.Movable = append(order.Movable, slices.ContainsFunc(p.portSet.balancer.Targets, func(s *workerChannel) bool { return s.takes(port, fdpass.Moved) }))
 	}
 	m.link.Send(workerlink.Message{Retire: order})
-	m.killAfter(m.stopTimeout + exitTime)
+	m.killAfter(m.stopTimeout + workerlink.ExitTime)
 
 	draining := slices.DeleteFunc(slices.Clone(p.workers), func(other *workerProc) bool {
-		return other.id != m.id || other.state != WorkerDraining || other.killScheduled
+		return other.id != m.id || other.state != Draining || other.killScheduled
 	})
 	for _, oldest := range draining[:max(len(draining)-p.cfg.MaxDraining, 0)] {
 		oldest.emit(EventCutShort, fmt.Errorf("%d generations are draining, and the limit is %d", len(draining), p.cfg.MaxDraining))
 		oldest.killScheduled = true
 		oldest.link.Send(workerlink.Message{Hurry: true})
-		oldest.killAfter(hurriedDrain + exitTime)
+		oldest.killAfter(workerlink.HurriedDrain + workerlink.ExitTime)
 	}
 }
 
@@ -247,7 +251,7 @@ func (m *workerProc) fail(reason error) {
 
 // abortStart stops a worker that has not begun to serve.
 func (m *workerProc) abortStart() {
-	if m.state != WorkerStarting || m.exited {
+	if m.state != Starting || m.exited {
 		return
 	}
 	m.killScheduled = true
@@ -255,7 +259,7 @@ func (m *workerProc) abortStart() {
 		m.signal(syscall.SIGTERM) // it may not be listening yet, or be no Rota program at all
 	}
 	m.link.Send(workerlink.Message{Stop: true})
-	m.killAfter(exitTime)
+	m.killAfter(workerlink.ExitTime)
 }
 
 // stop follows the closing of the ports. The worker keeps its channel, for what the primary still holds.
@@ -263,24 +267,24 @@ func (m *workerProc) stop() {
 	if m.abortStart(); m.killScheduled {
 		return
 	}
-	if m.link.Send(workerlink.Message{Stop: true}); m.state == WorkerServing {
-		m.state = WorkerDraining
-		m.killAfter(m.stopTimeout + exitTime)
+	if m.link.Send(workerlink.Message{Stop: true}); m.state == Serving {
+		m.state = Draining
+		m.killAfter(m.stopTimeout + workerlink.ExitTime)
 	}
 }
 
 func (m *workerProc) onExit(status error) {
 	p := m.primary
 	switch {
-	case m.state == WorkerStarting:
+	case m.state == Starting:
 		m.failure = fmt.Errorf("it exited before it was ready: %w", cmp.Or(status, errExitedCleanly))
-	case m.state == WorkerServing:
+	case m.state == Serving:
 		m.failure = cmp.Or(status, errExitedCleanly)
 		p.replace(m)
 	case m.servingAt > 0:
 		m.failure = cmp.Or(m.failure, status)
 	}
-	m.exited, m.state = true, WorkerDown
+	m.exited, m.state = true, Down
 	m.clearDeadline()
 	p.workers = slices.DeleteFunc(p.workers, func(other *workerProc) bool { return other == m })
 	m.channel.close()

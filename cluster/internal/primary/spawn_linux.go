@@ -1,4 +1,4 @@
-package cluster
+package primary
 
 import (
 	"bytes"
@@ -84,8 +84,8 @@ func workerEnvironment(size int) []string {
 func (p *osProcess) copyStderr(r *os.File) {
 	defer close(p.quiet)
 	defer r.Close()
-	_, _ = io.Copy(io.MultiWriter(&p.stderr, workerStderr), r) // neither writer fails
-	logqueue.FlushWithin(stderrGrace, workerStderr.Logger)     // so that they precede the report of its exit
+	_, _ = io.Copy(io.MultiWriter(&p.stderr, Stderr), r) // neither writer fails
+	logqueue.FlushWithin(stderrGrace, Stderr.Logger)     // so that they precede the report of its exit
 }
 
 func (p *osProcess) signal(s os.Signal) {

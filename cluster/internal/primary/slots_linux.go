@@ -1,4 +1,4 @@
-package cluster
+package primary
 
 // This file starts workers, and keeps each ID served.
 
@@ -29,7 +29,7 @@ func (s *workerSlot) cancelReplacement() {
 }
 
 // launch starts the workers with IDs from first up to end, and awaits the readiness of all. If it fails, they are on their way out.
-func (p *primary) launch(t *scheduler.Task, g *generation, first, end int, captureStderr bool) (launched []*workerProc, err error) {
+func (p *Primary) launch(t *scheduler.Task, g *generation, first, end int, captureStderr bool) (launched []*workerProc, err error) {
 	for id := first; id < end && err == nil; id++ {
 		var m *workerProc
 		if m, err = p.spawnWorker(g, id, max(end, len(p.slots)), captureStderr); err != nil {
@@ -39,7 +39,7 @@ func (p *primary) launch(t *scheduler.Task, g *generation, first, end int, captu
 		}
 		launched, err = append(launched, m), t.Yield() // a fork takes milliseconds, and clients are waiting
 	}
-	failed := func(m *workerProc) bool { return m.state != WorkerStarting }
+	failed := func(m *workerProc) bool { return m.state != Starting }
 	if err == nil {
 		err = p.changed.Until(t, func() bool {
 			return slices.ContainsFunc(launched, failed) || !slices.ContainsFunc(launched, func(m *workerProc) bool { return !m.ready })
@@ -58,7 +58,7 @@ func (p *primary) launch(t *scheduler.Task, g *generation, first, end int, captu
 	return nil, p.awaitReason(t, launched[firstFailed])
 }
 
-func (p *primary) awaitReason(t *scheduler.Task, m *workerProc) error {
+func (p *Primary) awaitReason(t *scheduler.Task, m *workerProc) error {
 	if err := p.changed.Until(t, func() bool { return m.exited }); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (p *primary) awaitReason(t *scheduler.Task, m *workerProc) error {
 }
 
 // install puts ready workers in the places of those that have their IDs.
-func (p *primary) install(launched []*workerProc) {
+func (p *Primary) install(launched []*workerProc) {
 	var old []*workerProc
 	for _, m := range launched {
 		old = append(old, p.servingAs(m.id)...)
@@ -82,12 +82,12 @@ func (p *primary) install(launched []*workerProc) {
 	p.noteExhaustion()
 }
 
-func (p *primary) servingAs(id int) []*workerProc {
-	return slices.DeleteFunc(slices.Clone(p.workers), func(m *workerProc) bool { return m.id != id || m.state != WorkerServing })
+func (p *Primary) servingAs(id int) []*workerProc {
+	return slices.DeleteFunc(slices.Clone(p.workers), func(m *workerProc) bool { return m.id != id || m.state != Serving })
 }
 
 // replace starts workers in place of m until one is ready.
-func (p *primary) replace(m *workerProc) {
+func (p *Primary) replace(m *workerProc) {
 	s, clock := p.slots[m.id], seam.Open(p.loop.Loop).Clock
 	if s.stopReplacing != nil || p.ctx.Err() != nil {
 		return
@@ -114,11 +114,11 @@ func (p *primary) replace(m *workerProc) {
 	})
 }
 
-func (p *primary) noteExhaustion() {
+func (p *Primary) noteExhaustion() {
 	recoverable := len(p.portSet.balancer.Targets) > 0 || len(p.slots) == 0 || slices.ContainsFunc(p.slots, func(s *workerSlot) bool { return !s.exhausted })
 	p.allExhausted.Store(!recoverable)
 }
 
-func (p *primary) freshBudget() restartBudget {
+func (p *Primary) freshBudget() restartBudget {
 	return restartBudget{limit: p.cfg.MaxRestarts, window: p.cfg.RestartWindow}
 }

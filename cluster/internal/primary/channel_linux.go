@@ -1,4 +1,4 @@
-package cluster
+package primary
 
 import (
 	"net/netip"
