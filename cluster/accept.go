@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
 
@@ -52,7 +53,7 @@ func (c *Cluster) addAcceptLoop(loop *reactor.Loop, workers ...*Worker) {
 	c.acceptLoops = append(c.acceptLoops, a)
 }
 
-func (a *acceptLoop) post(fn func()) bool { return seam.Open(a.loop.Loop).Deliver(seam.Func(fn)) }
+func (a *acceptLoop) post(fn func()) bool { return tasks.Core(a.loop.Loop).Deliver(seam.Func(fn)) }
 
 // onWorker reports whether its loop is that of its only worker.
 func (a *acceptLoop) onWorker() bool { return a.balancer.Targets[0].loop == a.loop }

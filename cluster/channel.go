@@ -14,6 +14,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 )
@@ -110,7 +111,7 @@ func (ch *Channel[M, R]) Request(t *scheduler.Task, to int, message M) (reply R,
 	loop := t.Loop()
 	answered, settle := scheduler.NewFuture[bus.Reply](loop)
 	err = ch.post(ch.awaiting(t), &to, message, func(a bus.Reply) {
-		seam.Open(loop).Deliver(seam.Func(func() { settle(a, nil) }))
+		tasks.Core(loop).Deliver(seam.Func(func() { settle(a, nil) }))
 	})
 	if err != nil {
 		return reply, err
@@ -187,7 +188,7 @@ func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered fun
 
 func (ch *Channel[M, R]) check(to *int) error {
 	switch toPrimary := to != nil && *to == ToPrimary; {
-	case !ch.cluster.wired.Load():
+	case !ch.cluster.loopsMade.Load():
 		return errNotStarted
 	case isClosed(ch.cluster.ended):
 		return fmt.Errorf("%w: the server has stopped", ErrNoRecipient)

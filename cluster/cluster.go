@@ -16,7 +16,7 @@ import (
 // Cluster is a set of listeners and the workers that serve them. It runs once.
 // Listen and NewChannel precede Start; the other methods are safe from any goroutine.
 type Cluster struct {
-	clusterDoor //nolint:unused // reached through seam.Open
+	clusterHidden //nolint:unused // reached through package seam
 
 	id          process.ClusterID
 	cfg         Config
@@ -35,7 +35,7 @@ type Cluster struct {
 	connections atomic.Int64
 
 	started       atomic.Bool
-	wired         atomic.Bool // the fields above are set
+	loopsMade     atomic.Bool // the fields above are set
 	running       atomic.Bool // the start has succeeded
 	unready       atomic.Bool // a stop is coming
 	draining      context.Context
@@ -63,7 +63,7 @@ func New(cfg Config) *Cluster {
 	c.draining, c.startDraining = context.WithCancelCause(context.Background())
 	c.lockStates = map[*Worker]*lockState{}
 	c.deadlocked, c.noteDeadlock = context.WithCancelCause(context.Background())
-	*seam.Open(c) = clusterPlumbing{c}
+	*seam.Open(c) = clusterInternals{c}
 	if c.role == Primary {
 		process.Self.Main.CompareAndSwap(nil, &c.id) // ahead of a second server, which may start first
 	}

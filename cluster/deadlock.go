@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/stall"
 )
 
@@ -42,7 +41,7 @@ func (w *Worker) watchForDeadlock(stop func(error)) {
 	if c.role == WorkerProcess {
 		timeout -= timeout / 3 // the report must be out before the primary kills the process
 	}
-	seam.Open(w.loop).OnDeadlock(timeout, func(found *stall.Deadlock) {
+	w.sockets.OnDeadlock(timeout, func(found *stall.Deadlock) {
 		// Hooks may well take turns at slow work, as in a sync.Once that loads a model.
 		if !c.running.Load() || w.locks().inOnStop.Load() || w.locks().deadlocked.Err() != nil {
 			return

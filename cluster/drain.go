@@ -3,7 +3,6 @@ package cluster
 import (
 	"errors"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 )
@@ -37,21 +36,21 @@ func (w *Worker) drainIfLate(c *reactor.Conn) {
 }
 
 func (w *Worker) notifyAll() {
-	for _, c := range seam.Open(w.loop).Conns() {
+	for _, c := range w.sockets.Conns() {
 		w.notifySoon(c)
 	}
 }
 
-// notifySoon makes a callback of each warning, so that a panic spares the others.
+// notifySoon makes a callback of each notice, so that a panic spares the others.
 func (w *Worker) notifySoon(c *reactor.Conn) { w.pend(func() { w.notifyDrain(c) }) }
 
 func (w *Worker) drainNotified(c *reactor.Conn) bool {
-	return w.stopping.Load() || seam.Open(w.loop).Marked(c)
+	return w.stopping.Load() || w.sockets.Marked(c)
 }
 
 func (w *Worker) notifyDrain(c *reactor.Conn) {
-	conns := seam.Open(w.loop)
-	// One that could move made nothing of its first warning.
+	conns := w.sockets
+	// A handler that could move ignored its first notice, so it gets another.
 	if _, movable := c.Handler().(drain.Migratable); conns.Closing(c) || conns.Marked(c) && !movable {
 		return
 	}
@@ -75,13 +74,13 @@ func (w *Worker) notifyDrain(c *reactor.Conn) {
 	returned = true
 }
 
-// takeOver gives c a new handler, and repeats a warning that the last one had. open may set the handler itself.
+// takeOver gives c a new handler, and repeats the notice of a drain that the last one had. open may set the handler itself.
 func (w *Worker) takeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler {
 	if h := open(c); h != nil {
 		c.SetHandler(h)
 	}
 	h := c.Handler()
-	conns := seam.Open(w.loop)
+	conns := w.sockets
 	switch _, movable := h.(drain.Migratable); {
 	case !conns.Marked(c):
 	case movable:

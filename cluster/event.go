@@ -12,7 +12,7 @@ type EventKind string
 const (
 	// EventServing follows a worker's start.
 	EventServing EventKind = "a worker is serving"
-	// EventExited has an error unless the worker was drainRequested to stop, and did so cleanly. One that could not be run has no PID.
+	// EventExited has an error unless the worker was told to stop, and did so cleanly. One that could not be run has no PID.
 	EventExited EventKind = "a worker exited"
 	// EventHung precedes the killing of a worker.
 	EventHung EventKind = "a worker hung"

@@ -15,7 +15,7 @@ import (
 // to return. One that should end sooner can watch [Worker.Draining]. If one is enough for
 // the whole service, start it in OnStart where the ID is 0; at a reload, the old and the new then overlap.
 func (w *Worker) Go(job func(*scheduler.Task) error) {
-	if phases := seam.Open(w.loop.Loop); !phases.OnLoop() {
+	if phases := w.core; !phases.OnLoop() {
 		phases.Deliver(seam.Func(func() { w.Go(job) }))
 		return
 	}

@@ -18,7 +18,7 @@ type opener = func(*Worker, *reactor.Conn) reactor.Handler
 
 // Listener is an address that a cluster serves. Its methods are safe from any goroutine.
 type Listener struct {
-	listenerDoor //nolint:unused // reached through seam.Open
+	listenerHidden //nolint:unused // reached through package seam
 
 	cluster *Cluster
 	index   int
@@ -40,7 +40,7 @@ type Listener struct {
 func (c *Cluster) Listen(address string, open func(*Worker, *reactor.Conn) reactor.Handler) *Listener {
 	c.mustNotHaveStarted("a listener was added")
 	ln := &Listener{cluster: c, index: len(c.listeners), address: address, open: open}
-	*seam.Open(ln) = listenerPlumbing{ln}
+	*seam.Open(ln) = listenerInternals{ln}
 	c.listeners = append(c.listeners, ln)
 	return ln
 }
@@ -130,9 +130,9 @@ func (ln *Listener) count(delta int64) {
 	}
 }
 
-// listenersChanged follows a new limit or a close. Until the cluster is wired, its start will see those.
+// listenersChanged follows a new limit or a close. Until the loops exist, the start will see those.
 func (c *Cluster) listenersChanged() {
-	if !c.wired.Load() {
+	if !c.loopsMade.Load() {
 		return
 	}
 	if c.supervisor != nil {

@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"errors"
-
-	"github.com/rota/rota/internal/base/seam"
 )
 
 var errLocalOffLoop = errors.New("cluster: a worker's Local was used from another goroutine: get it in the handler, or use Loop.Post")
@@ -17,7 +15,7 @@ func NewLocal[T any](create func(*Worker) T) *Local[T] { return &Local[T]{create
 
 // Get returns w's copy. Call it, and use the result, only on w's loop. A call from another goroutine is logged.
 func (l *Local[T]) Get(w *Worker) *T {
-	if phases := seam.Open(w.loop.Loop); !phases.OnLoop() {
+	if phases := w.core; !phases.OnLoop() {
 		_ = phases.LogMistake(errLocalOffLoop)
 	}
 	state, ok := w.locals.Load(l)

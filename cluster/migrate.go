@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -17,7 +16,7 @@ const (
 	migrationStep = 10 * time.Millisecond
 )
 
-// berth is where a worker process's connections come from and go to. It is loop-only.
+// connTransfer is where a worker process's connections come from and go to. It is loop-only.
 type connTransfer interface {
 	reportSoon()
 	// admitWaiting takes in every connection that the primary has sent.
@@ -29,7 +28,7 @@ type connTransfer interface {
 }
 
 // migration empties one listener of a retiring worker. Connections are served
-// until the moment when they move, and the others are warned one after another.
+// until the moment when they move, and the others are told of the drain one after another.
 type migration struct {
 	worker   *Worker
 	movable  bool
@@ -48,7 +47,7 @@ func (w *Worker) retire(movable []bool) {
 		if spread == 0 {
 			spread = timeout / 3
 		}
-		m.spreadEnd = seam.Open(w.loop.Loop).After(spread)
+		m.spreadEnd = w.core.After(spread)
 		m.timer = w.loop.SetTimeout(0, m.step)
 		w.loop.SetTimeout(timeout/3*2, m.giveUpMoving)
 		w.migrations = append(w.migrations, m)
@@ -60,7 +59,7 @@ func (w *Worker) migrationOf(c *reactor.Conn) *migration {
 	if w.migrations == nil {
 		return nil
 	}
-	if i := seam.Open(w.loop).Listener(c); i >= 0 {
+	if i := w.sockets.Listener(c); i >= 0 {
 		return w.migrations[i]
 	}
 	return nil
@@ -96,7 +95,7 @@ func (m *migration) move(c *reactor.Conn, unparsed []byte) bool {
 	return false
 }
 
-// moveSome is called whenever the berth may have room.
+// moveSome is called whenever the channel to the primary may have room.
 func (m *migration) moveSome() {
 	for c := range m.toMove {
 		if m.worker.primary.congested() {
@@ -111,11 +110,11 @@ func (m *migration) moveSome() {
 
 func (m *migration) step() {
 	m.moveSome()
-	now := seam.Open(m.worker.loop.Loop).Clock()
+	now := m.worker.core.Clock()
 	m.nextNotice = max(m.nextNotice, now-migrationStep)
 	for m.toNotify.Len() > 0 && (m.nextNotice <= now || m.spreadEnd <= now) {
 		c := m.toNotify.Pop()
-		if conns := seam.Open(m.worker.loop); conns.Closing(c) || conns.Marked(c) {
+		if conns := m.worker.sockets; conns.Closing(c) || conns.Marked(c) {
 			continue
 		}
 		m.worker.notifySoon(c)
@@ -133,11 +132,11 @@ func (m *migration) step() {
 	}
 }
 
-// giveUpMoving leaves those that no other worker would take the time to end gracefully.
+// giveUpMoving leaves the connections that no new worker has taken enough of the drain timeout to close gracefully.
 func (m *migration) giveUpMoving() {
 	m.movable = false
 	clear(m.toMove)
-	for _, c := range seam.Open(m.worker.loop).Conns() {
+	for _, c := range m.worker.sockets.Conns() {
 		if m.worker.migrationOf(c) == m {
 			m.worker.notifySoon(c)
 		}

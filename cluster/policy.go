@@ -21,7 +21,7 @@ const (
 	// When workers come or go, only their own clients change places.
 	SourceHash Policy = "source-hash"
 	// Kernel gives each worker a socket of its own, and has Linux spread connections over them.
-	// A stalled worker's share waits for it. Unix sockets and systemd's are assigned in turn.
+	// A stalled worker's share waits for it. Unix sockets and systemd's are dealt in turn.
 	Kernel Policy = "kernel"
 )
 

@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/cluster/internal/primary"
 	"github.com/rota/rota/internal/base/logqueue"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 )
 
@@ -88,7 +89,7 @@ func (c *Cluster) startDispatcher() (stopper, error) {
 	c.dispatcher.Start() // no message can have reached it, so this need not be on its loop
 	return func() error {
 		defer abandon()
-		seam.Open(loop.Loop).Deliver(seam.Func(func() {
+		tasks.Core(loop.Loop).Deliver(seam.Func(func() {
 			c.dispatcher.Close()
 			endIfDone()
 		}))

@@ -109,7 +109,7 @@ func (a *acceptLoop) closeUnused() {
 }
 
 func (c *Cluster) runLoops(ctx context.Context, failed func(error)) error {
-	c.wired.Store(true)
+	c.loopsMade.Store(true)
 	if a := c.acceptLoops[0]; !a.onWorker() {
 		a.abandon, a.ended = runLoop(a.loop)
 	}

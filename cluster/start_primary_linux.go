@@ -24,7 +24,7 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 		return nothing, err
 	}
 	c.supervisor, c.uplink = p, p.Route
-	c.wired.Store(true)
+	c.loopsMade.Store(true)
 	process.Self.Bus.SetUplink(c.uplink)
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)

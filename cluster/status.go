@@ -10,7 +10,6 @@ import (
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/primary"
 	"github.com/rota/rota/internal/base/procs"
-	"github.com/rota/rota/internal/base/seam"
 )
 
 // Status is the state of a cluster.
@@ -109,7 +108,7 @@ func (w *Worker) busy() time.Duration {
 	if w.gone() {
 		return 0
 	}
-	return seam.Open(w.loop.Loop).Busy()
+	return w.core.Busy()
 }
 
 // ready reports why new clients should go elsewhere.

@@ -2,25 +2,33 @@ package cluster
 
 import (
 	"context"
+	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/dispatch"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loop/stall"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/tasks"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
 
 // Worker is one loop of a cluster. Its methods are safe from any goroutine, except Go.
 type Worker struct {
-	workerDoor //nolint:unused // reached through seam.Open
+	workerHidden //nolint:unused // reached through package seam
 
 	cluster       *Cluster
 	id            int
 	loop          *reactor.Loop
+	core          *core.Loop
+	sockets       sockets
 	inbox         inbox
 	assigned      atomic.Int64 // its connections, with those in the inbox
 	stopping      atomic.Bool  // it is not just retiring
@@ -45,20 +53,42 @@ type Worker struct {
 	jobsCancelled bool
 }
 
+// sockets is what a worker needs of its loop beyond the public API. Package reactor documents each method.
+type sockets interface {
+	Network() driver.Network
+	SetWorker(id int)
+	Metrics() metrics.Worker
+	OnDeadlock(timeout time.Duration, report func(*stall.Deadlock))
+	Admitter(listener int, released func()) (admit func(driver.Socket, func(*reactor.Conn) reactor.Handler))
+
+	Conns() []*reactor.Conn
+	OnEmpty(fn func())
+	Listener(c *reactor.Conn) int
+	Marked(c *reactor.Conn) bool
+	SetMark(c *reactor.Conn, on bool)
+	Closing(c *reactor.Conn) bool
+	Closed(c *reactor.Conn) bool
+	Dismiss(c *reactor.Conn)
+
+	Detach(c *reactor.Conn, then func(seam.Detached)) bool
+	Relay(c *reactor.Conn, local, remote net.Addr)
+	Replay(c *reactor.Conn, p []byte)
+}
+
 type admitter struct {
 	admit func(driver.Socket, func(*reactor.Conn) reactor.Handler)
 	open  func(*reactor.Conn) reactor.Handler
 }
 
 func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
-	w := &Worker{cluster: c, id: id, loop: loop, ended: make(chan struct{})}
+	w := &Worker{cluster: c, id: id, loop: loop, core: tasks.Core(loop.Loop), sockets: seam.Open(loop), ended: make(chan struct{})}
 	w.jobs = map[*scheduler.Future[struct{}]]context.CancelCauseFunc{}
-	*seam.Open(w) = workerPlumbing{w}
+	*seam.Open(w) = workerInternals{w}
 	w.dispatcher = dispatch.New(loop.Loop, c.handlersFor(w), w.advance)
 	w.draining, w.startDraining = context.WithCancelCause(context.Background())
 	for _, ln := range c.listeners {
 		w.admitters = append(w.admitters, admitter{
-			admit: seam.Open(loop).Entrance(ln.index, func() { w.release(ln) }),
+			admit: w.sockets.Admitter(ln.index, func() { w.release(ln) }),
 			open: func(conn *reactor.Conn) reactor.Handler {
 				w.drainIfLate(conn)
 				return ln.open(w, conn)
@@ -94,7 +124,7 @@ func (w *Worker) stalled() bool { return w.gone() || w.busy() > balance.StallThr
 func (w *Worker) hasRoom() bool { return !w.gone() && w.inbox.len() < inboxSize }
 func (w *Worker) load() int     { return int(w.assigned.Load()) }
 
-func (w *Worker) post(fn func()) { seam.Open(w.loop.Loop).Deliver(seam.Func(fn)) }
+func (w *Worker) post(fn func()) { w.core.Deliver(seam.Func(fn)) }
 
 func (w *Worker) admitBatch() {
 	if more := w.admitSome(acceptor.Batch); more {

@@ -116,12 +116,12 @@ func (pc *primaryChannel) Take(p fdpass.Socket) {
 	}
 	entry.admit(socket, func(c *reactor.Conn) reactor.Handler {
 		if p.Local.IsValid() {
-			seam.Open(w.loop).Relay(c, net.TCPAddrFromAddrPort(p.Local), net.TCPAddrFromAddrPort(p.Remote))
+			w.sockets.Relay(c, net.TCPAddrFromAddrPort(p.Local), net.TCPAddrFromAddrPort(p.Remote))
 		}
 		w.drainIfLate(c)
 		c.SetHandler(ln.reopen(w, c))
 		// The timeout comes last, as the handler takes these bytes for the start of a message.
-		if seam.Open(w.loop).Replay(c, p.Unread); p.ReadTimeout > 0 {
+		if w.sockets.Replay(c, p.Unread); p.ReadTimeout > 0 {
 			c.SetReadTimeout(p.ReadTimeout)
 		}
 		return nil
@@ -145,7 +145,7 @@ func (pc *primaryChannel) congested() bool {
 			break
 		}
 		// One whose client is slow to read keeps nobody else waiting, and one that failed is never sent.
-		if c.Buffered() > 0 || seam.Open(pc.worker.loop).Closed(c) {
+		if c.Buffered() > 0 || pc.worker.sockets.Closed(c) {
 			delete(pc.flushing, c)
 		}
 	}
@@ -153,7 +153,7 @@ func (pc *primaryChannel) congested() bool {
 }
 
 func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte) bool {
-	w, conns := pc.worker, seam.Open(pc.worker.loop)
+	w, conns := pc.worker, pc.worker.sockets
 	if len(unparsed) > fdpass.MaxUnread || pc.congested() {
 		return false
 	}
@@ -182,7 +182,7 @@ func (pc *primaryChannel) Acknowledged(taken int, _ fdpass.Report) {
 
 // Returned serves on a connection that the primary has no place for.
 func (pc *primaryChannel) Returned(p fdpass.Socket) {
-	if seam.Open(pc.worker.loop.Loop).Stopped() != nil {
+	if pc.worker.core.Stopped() != nil {
 		unix.Close(p.FD)
 		return
 	}

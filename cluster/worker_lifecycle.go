@@ -35,7 +35,7 @@ func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, di
 		}
 		close(w.ended)
 	}()
-	seam.Open(w.loop).SetWorker(w.id)
+	w.sockets.SetWorker(w.id)
 	w.watchForDeadlock(died)
 	w.loop.Hold()
 	w.runHook(startCtx, "OnStart", w.cluster.cfg.OnStart, func(err error) {
@@ -84,7 +84,7 @@ func (w *Worker) advance() {
 	}
 }
 
-func (w *Worker) pend(fn func()) { seam.Open(w.loop.Loop).Pend(seam.Func(fn)) }
+func (w *Worker) pend(fn func()) { w.core.Pend(seam.Func(fn)) }
 
 // requestStop is safe from any goroutine, and may follow requestRetire.
 func (w *Worker) requestStop() {
@@ -112,7 +112,7 @@ func (w *Worker) drain() {
 	c := w.cluster
 	for _, ln := range c.listeners {
 		w.loop.SetTimeout(ln.drainTimeout(), func() {
-			w.abort(func(conn *reactor.Conn) bool { return seam.Open(w.loop).Listener(conn) == ln.index })
+			w.abort(func(conn *reactor.Conn) bool { return w.sockets.Listener(conn) == ln.index })
 		})
 	}
 	w.loop.SetTimeout(c.longestDrain(), w.abortAll)
@@ -120,7 +120,7 @@ func (w *Worker) drain() {
 		w.primary.admitWaiting()
 	}
 	w.drainBegun = true
-	for _, conn := range seam.Open(w.loop).Conns() {
+	for _, conn := range w.sockets.Conns() {
 		w.drainConn(conn)
 	}
 	w.when(w.isEmpty, w.finish)
@@ -149,8 +149,8 @@ func (w *Worker) abortAll() { w.abort(func(*reactor.Conn) bool { return true }) 
 
 func (w *Worker) abort(overdue func(*reactor.Conn) bool) {
 	aborted := 0
-	for _, c := range seam.Open(w.loop).Conns() {
-		if overdue(c) && !seam.Open(w.loop).Closed(c) {
+	for _, c := range w.sockets.Conns() {
+		if overdue(c) && !w.sockets.Closed(c) {
 			c.Abort(ErrDrainTimeout)
 			aborted++
 		}
@@ -164,7 +164,7 @@ func (w *Worker) abort(overdue func(*reactor.Conn) bool) {
 // redials when it is closed would keep the loop from ever being empty.
 func (w *Worker) closeDialled() {
 	const lookEvery = 10 * time.Millisecond
-	conns := seam.Open(w.loop)
+	conns := w.sockets
 	dismissed := map[*reactor.Conn]bool{}
 	for _, c := range conns.Conns() {
 		dismissed[c] = true

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/procs"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
@@ -83,14 +82,14 @@ func (p *workerProcess) start(ctx context.Context) (stopper, error) {
 	return p.stop, nil
 }
 
-// join makes the worker before it says hello, since letters may follow the welcome at once.
+// join makes the worker before it says hello, since messages may follow the welcome at once.
 func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err error) {
 	workerlink.SetOrphanGrace(p.stopTimeout() + workerlink.ExitTime)
 	if err := p.makeLoops(); err != nil {
 		return nil, err
 	}
 	w := p.workers[0]
-	importer, ok := seam.Open(w.loop).Network().(driver.Importer)
+	importer, ok := w.sockets.Network().(driver.Importer)
 	if !ok {
 		return nil, fmt.Errorf("the driver %q cannot take connections from another process", p.cfg.Loop.Driver)
 	}
@@ -193,7 +192,7 @@ func (p *workerProcess) stopWorker(w *Worker) {
 }
 
 // stop waits for the primary's word. A signal to the whole group ends the program's context
-// here as well, and draining at once would turn away what the primary is still wired.
+// here as well, and draining at once would turn away what the primary is still sending.
 func (p *workerProcess) stop() error {
 	w := p.workers[0]
 	if p.draining.Err() == nil && !w.gone() {
@@ -232,7 +231,7 @@ func (p *workerProcess) beat(every time.Duration) {
 	if err := workerlink.RestoreStderr(); err != nil {
 		w.loop.Logger().Warn("standard error goes through the primary", "error", err)
 	}
-	meter := seam.Open(w.loop.Loop).Meter()
+	meter := w.core.Meter()
 	var calls uint32 // the loop's, when its lag was last timed
 	state := func() *workerlink.Beat {
 		beat := &workerlink.Beat{Stuck: w.busy() > 2*every, Memory: procs.Resident()}

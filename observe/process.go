@@ -28,9 +28,9 @@ type clusterInternals interface {
 	MustNotHaveStarted(what string)
 	Started() bool
 	Ready() error
-	Vitals() []metrics.Worker
+	Metrics() []metrics.Worker
 	WorkerProcessRuns() <-chan struct{}
-	OnLastWords(func())
+	OnStopped(func())
 }
 
 func clusterOf(srv *server.Server) clusterInternals { return seam.Open(seam.Open(srv).Cluster()) }
@@ -40,7 +40,7 @@ func readProcess(srv *server.Server) metrics.Process {
 	p := metrics.Process{
 		Name: mainProcess, PID: os.Getpid(), Draining: srv.Draining().Err() != nil, Runtime: readRuntime(), Uptime: metrics.Uptime(),
 		Buffered: budget.Used(), Budget: budget.Limit(), Evictions: budget.Evictions(),
-		Semaphores: metrics.Semaphores(), Pools: metrics.Pools(), Workers: clusterOf(srv).Vitals(),
+		Semaphores: metrics.Semaphores(), Pools: metrics.Pools(), Workers: clusterOf(srv).Metrics(),
 	}
 	switch srv.Role() {
 	case cluster.WorkerProcess:

@@ -72,7 +72,7 @@ func (a *Admin) joinProcesses() (leave func()) {
 			reporter.sendPromptly(false)
 			return bus.Reply{}
 		})
-		clusterOf(a.srv).OnLastWords(func() {
+		clusterOf(a.srv).OnStopped(func() {
 			stopReporting()
 			reporter.sendPromptly(true)
 		})

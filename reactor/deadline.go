@@ -104,7 +104,7 @@ func (c *Conn) checkRead(now time.Duration) {
 
 // retryWithGrace is for a deadline that has passed. It returns how much longer the peer has.
 func (c *Conn) retryWithGrace(retried bool) time.Duration {
-	grace := c.core().Reprieve(retried)
+	grace := c.core().StallGrace(retried)
 	if grace > 0 {
 		c.stream.Retry()
 	}

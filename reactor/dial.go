@@ -157,7 +157,7 @@ type dialTimer dial
 // Run allows a grace period, as the connection may have been made while the loop was stalled.
 func (t *dialTimer) Run() {
 	d := (*dial)(t)
-	if grace := d.loop.core.Reprieve(d.hadGrace); grace > 0 {
+	if grace := d.loop.core.StallGrace(d.hadGrace); grace > 0 {
 		d.hadGrace = true
 		d.loop.core.ArmBy(&d.timer, d.loop.core.After(grace), t)
 		return

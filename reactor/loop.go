@@ -23,13 +23,13 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
+type hidden = seam.Hidden[internals] //nolint:unused // reached through package seam
 
 // Loop is a [scheduler.Loop] that can listen and dial. Its connections and
 // listeners keep it running.
 type Loop struct {
 	*scheduler.Loop
-	door //nolint:unused // reached through seam.Open
+	hidden //nolint:unused // reached through package seam
 
 	core    *core.Loop
 	cfg     Config
@@ -85,7 +85,7 @@ func New(cfg Config) (*Loop, error) {
 	}
 	l.accepted, l.dialled = connGroup{loop: l, core: l.core, throttles: true}, connGroup{loop: l, core: l.core}
 	l.dialling, l.cancelDials = context.WithCancelCause(context.Background())
-	*seam.Open(l) = plumbing{loop: l}
+	*seam.Open(l) = internals{loop: l}
 	var phase seam.Poller = ioPhase{l.poller, l}
 	if checker, ok := network.(driver.Checker); ok {
 		l.checker, phase = checker, checkedPhase{ioPhase{l.poller, l}}
@@ -107,7 +107,7 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 }
 
 // OnDeadlock has report called, off the loop, for each timeout that it spends waiting on one lock. It must precede Run.
-func (p *plumbing) OnDeadlock(timeout time.Duration, report func(*stall.Deadlock)) {
+func (p *internals) OnDeadlock(timeout time.Duration, report func(*stall.Deadlock)) {
 	p.loop.watchdog.OnDeadlock(timeout, report)
 }
 

@@ -10,19 +10,19 @@ import (
 type connCounts struct{ paused, backlogged atomic.Int64 }
 
 // SetWorker names the loop in stall reports and profiles, before it runs.
-func (p *plumbing) SetWorker(id int) { p.loop.watchdog.SetWorker(id) }
+func (p *internals) SetWorker(id int) { p.loop.watchdog.SetWorker(id) }
 
 // Requests returns the meter for the loop's requests.
-func (p *plumbing) Requests() *metrics.RequestMeter { return &p.loop.requests }
+func (p *internals) Requests() *metrics.RequestMeter { return &p.loop.requests }
 
-// RecentStalls returns that part of Vitals, for much less work. It is safe from any goroutine.
-func (p *plumbing) RecentStalls() []metrics.Stall {
+// RecentStalls returns that part of Metrics, for much less work. It is safe from any goroutine.
+func (p *internals) RecentStalls() []metrics.Stall {
 	_, recent := p.loop.watchdog.Read()
 	return recent
 }
 
-// Vitals returns all that the loop knows of itself. It is safe from any goroutine.
-func (p *plumbing) Vitals() metrics.Worker {
+// Metrics returns all that the loop knows of itself. It is safe from any goroutine.
+func (p *internals) Metrics() metrics.Worker {
 	l, meter := p.loop, p.loop.core.Meter()
 	w := metrics.Worker{
 		Loop: meter.Read(), Paused: l.counts.paused.Load(), Backlogged: l.counts.backlogged.Load(), Routes: l.requests.Read(meter.Clock()),

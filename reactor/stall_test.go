@@ -41,11 +41,11 @@ func watch(r *rig.Rig, threshold time.Duration) watched {
 	return watched{r, l}
 }
 
-func (w watched) vitals() metrics.Worker { return seam.Open(w.Loop).Vitals() }
+func (w watched) metrics() metrics.Worker { return seam.Open(w.Loop).Metrics() }
 
 // blamed returns the stalls that name a callback. A busy machine adds others at any time.
 func (w watched) blamed() (all []metrics.Stall) {
-	for _, s := range w.vitals().RecentStalls {
+	for _, s := range w.metrics().RecentStalls {
 		if s.Cause != metrics.Starved {
 			all = append(all, s)
 		}
@@ -208,7 +208,7 @@ func TestOnlyOneCallbackPastTheThresholdIsAStall(t *testing.T) {
 			w.Errorf("a long turn of shorter callbacks was reported")
 		}
 		w.holdFor(1, 103*time.Millisecond)
-		stalls := w.vitals().RecentStalls
+		stalls := w.metrics().RecentStalls
 		if len(stalls) != 1 || stalls[0].Ongoing || (stalls[0].Duration-103*time.Millisecond).Abs() > 2*time.Millisecond {
 			w.Errorf("want one stall of 103 ms, got %+v", stalls)
 		}
@@ -232,7 +232,7 @@ func TestLongStallIsLoggedBeforeItEndsAndOnceMoreAfter(t *testing.T) {
 func TestStallReportsAreRationedButAllAreCounted(t *testing.T) {
 	simulated(t, 0, func(w watched) {
 		w.holdFor(60, 200*time.Millisecond)
-		log, state := w.Logged(), w.vitals()
+		log, state := w.Logged(), w.metrics()
 		if lines := strings.Count(log, stalledMessage); lines != 4 || !strings.Contains(log, "suppressed=") {
 			w.Errorf("12 s of stalls gave %d lines, want 3 at once and 1 after 10 s", lines)
 		}
@@ -283,7 +283,7 @@ func TestLoopThatOnlyLacksAProcessorBlamesNoCallback(t *testing.T) {
 		for range 12 {
 			hogs.Go(func() { spin(release) })
 		}
-		r.Eventually("it has starved three times", func() bool { return w.vitals().Stalls[metrics.Starved] >= 3 })
+		r.Eventually("it has starved three times", func() bool { return w.metrics().Stalls[metrics.Starved] >= 3 })
 		r.AwaitLog("a loop was starved of a processor")
 		if blamed := w.blamed(); len(blamed) > 0 {
 			r.Errorf("a callback was blamed: %+v", blamed)

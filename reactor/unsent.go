@@ -1,7 +1,7 @@
 package reactor
 
 // Unsent returns how much of c's output is below its queue, and has not been acknowledged by the peer.
-func (*plumbing) Unsent(c *Conn) int {
+func (*internals) Unsent(c *Conn) int {
 	if c.closed() {
 		return 0
 	}

@@ -25,14 +25,14 @@ func TestOverloadIsSustainedLag(t *testing.T) {
 		"a quick turn in between":  {slices.Concat(turns(50, 150*ms), turns(1, 10*ms), turns(1, 150*ms)), true},
 	} {
 		onLoop(t, func(r *rig) {
-			r.inside.WatchLag(100 * ms)
+			r.core.WatchLag(100 * ms)
 			left, got, release := c.turns, false, r.Hold()
 			poller := r.hookPoller()
 			poller.wait = func(time.Duration) {}
 			poller.dispatch = func() {
 				time.Sleep(left[0])
 				r.core.Clock()
-				got = r.inside.Overloaded()
+				got = r.core.Overloaded()
 				if left = left[1:]; len(left) == 0 {
 					release()
 				}

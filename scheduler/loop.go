@@ -33,11 +33,11 @@ type Config struct {
 	Debug bool
 }
 
-type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
+type hidden = seam.Hidden[internals] //nolint:unused // reached through package seam
 
 // Loop is a phased event loop. All its callbacks and tasks run one at a time.
 type Loop struct {
-	door //nolint:unused // reached through seam.Open
+	hidden //nolint:unused // reached through package seam
 
 	core core.Loop
 
@@ -73,7 +73,7 @@ func New(cfg Config) (*Loop, error) {
 	l.core.Init(core.Config{Logger: cfg.Logger, MaxPosted: cfg.MaxPosted, Debug: cfg.Debug || debug, Crashed: l.reportPanic})
 	l.slices.budget = min(cfg.SliceBudget, core.LongestDelay)
 	l.failures.reports.First, l.failures.reports.Interval = lossBurst, lossInterval
-	*seam.Open(l) = plumbing{Loop: &l.core, loop: l}
+	*seam.Open(l) = internals{l}
 	return l, nil
 }
 

@@ -12,14 +12,14 @@ import (
 func TestATurnRunsItsPhasesInOrder(t *testing.T) {
 	onLoop(t, func(r *rig) {
 		// Registered backwards, so that arrival order cannot pass for phase order.
-		r.inside.Closing(seam.Func(r.noting("close")))
+		r.core.Closing(seam.Func(r.noting("close")))
 		r.OnCheck(r.noting("check")).Unref()
 		r.SetImmediate(r.noting("immediate"))
 		r.post(r.noting("posted"))
 		r.hookPoller().dispatch = r.noting("io")
 		r.OnPrepare(r.noting("prepare")).Unref()
 		r.OnIdle(r.noting("idle")).Unref()
-		r.inside.Pend(seam.Func(r.noting("pending")))
+		r.core.Pend(seam.Func(r.noting("pending")))
 		r.SetTimeout(ms, r.noting("timer"))
 		r.QueueMicrotask(r.noting("micro"))
 		r.NextTick(r.noting("tick"))
@@ -30,7 +30,7 @@ func TestATurnRunsItsPhasesInOrder(t *testing.T) {
 
 func TestPendingFromPendingWaitsATurn(t *testing.T) {
 	onLoop(t, func(r *rig) {
-		r.inside.Pend(seam.Func(func() { r.inside.Pend(seam.Func(r.noting("second"))) }))
+		r.core.Pend(seam.Func(func() { r.core.Pend(seam.Func(r.noting("second"))) }))
 		r.SetImmediate(r.noting("immediate"))
 		r.expect("immediate second")
 	})
@@ -59,12 +59,12 @@ func TestCancelledRunAbortsIOAndWaitsForTasksAndDeliveries(t *testing.T) {
 		p := r.hookPoller()
 		p.abort = func(cause error) {
 			r.stamp(cause)
-			r.inside.Closing(seam.Func(r.noting("closed")))
+			r.core.Closing(seam.Func(r.noting("closed")))
 		}
 		p.close = r.stamping("released")
 		r.Hold()
 		r.SetTimeout(time.Hour, r.noting("timer"))
-		deliver := r.inside.Reserve()
+		deliver := r.core.Reserve()
 		time.AfterFunc(9*ms, func() { deliver(r.stamping("delivered")) })
 		r.spawn(context.Background(), func(task *Task) {
 			r.expectErr(task.Sleep(time.Hour), context.Canceled, errBoom)

@@ -28,7 +28,7 @@ var errBoom = errors.New("boom")
 type rig struct {
 	*Loop
 	t      *testing.T
-	inside *plumbing
+	inside *internals
 	epoch  time.Time
 	trace  []string
 	logs   logBook
@@ -182,7 +182,7 @@ func (r *rig) hookPoller() *hookedPoller {
 	nothing := func() {}
 	p := &hookedPoller{Alarm: seam.NewAlarm(), prepare: nothing, dispatch: nothing, close: nothing, abort: func(error) {}}
 	p.wait, p.wake = p.Alarm.Wait, p.Alarm.Wake
-	r.inside.SetPoller(p)
+	r.core.SetPoller(p)
 	return p
 }
 

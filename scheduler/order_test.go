@@ -114,9 +114,9 @@ func (p orderPlayer) register(op orderOp) {
 		})
 		p.stops[op.ID] = timer.Stop
 	case "work":
-		p.inside.Reserve()(fire)
+		p.core.Reserve()(fire)
 	case "close":
-		p.inside.Closing(seam.Func(fire))
+		p.core.Closing(seam.Func(fire))
 	case "cancel":
 		p.stops[op.Target]()
 	default:

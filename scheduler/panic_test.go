@@ -18,10 +18,10 @@ var schedulers = map[string]func(*rig, func()){
 	"tick":      (*rig).NextTick,
 	"microtask": (*rig).QueueMicrotask,
 	"timeout":   func(r *rig, fn func()) { r.SetTimeout(ms, fn) },
-	"pending":   func(r *rig, fn func()) { r.inside.Pend(seam.Func(fn)) },
-	"delivery":  func(r *rig, fn func()) { r.inside.Reserve()(fn) },
+	"pending":   func(r *rig, fn func()) { r.core.Pend(seam.Func(fn)) },
+	"delivery":  func(r *rig, fn func()) { r.core.Reserve()(fn) },
 	"immediate": func(r *rig, fn func()) { r.SetImmediate(fn) },
-	"close":     func(r *rig, fn func()) { r.inside.Closing(seam.Func(fn)) },
+	"close":     func(r *rig, fn func()) { r.core.Closing(seam.Func(fn)) },
 	"reaction":  func(r *rig, fn func()) { after(r, ms, 0, nil).Finally(fn) },
 	"watcher": func(r *rig, fn func()) {
 		var w *Watcher

@@ -9,10 +9,10 @@ import (
 
 func TestWorkQueuedJustBeforeThePollIsNotSleptOn(t *testing.T) {
 	for name, queue := range map[string]func(*rig, func()){
-		"pending":   func(r *rig, fn func()) { r.inside.Pend(seam.Func(fn)) },
+		"pending":   func(r *rig, fn func()) { r.core.Pend(seam.Func(fn)) },
 		"post":      (*rig).post,
 		"immediate": func(r *rig, fn func()) { r.SetImmediate(fn) },
-		"close":     func(r *rig, fn func()) { r.inside.Closing(seam.Func(fn)) },
+		"close":     func(r *rig, fn func()) { r.core.Closing(seam.Func(fn)) },
 		"tick":      (*rig).NextTick,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -44,7 +44,7 @@ func TestMicrotaskQueuedByThePollerItselfRunsBeforeTheLoopEnds(t *testing.T) {
 
 func TestBusyCountsOnlyTimeSpentInCallbacks(t *testing.T) {
 	onLoop(t, func(r *rig) {
-		busy := func() { r.note(r.inside.Busy()) }
+		busy := func() { r.note(r.core.Busy()) }
 		time.Sleep(time.Second)
 		busy()
 		r.NextTick(busy)

@@ -42,16 +42,16 @@ func newBlockingPool(size int) *Pool {
 	return newPool(PoolConfig{Name: "blocking", Size: size, Queue: defaultPoolQueue})
 }
 
-func (p *plumbing) FilePool() *Pool { return p.loop.pools.files }
+func (p *internals) FilePool() *Pool { return p.loop.pools.files }
 
-func (p *plumbing) NewBlockingPool(size int) *Pool {
+func (p *internals) NewBlockingPool(size int) *Pool {
 	if p.loop.pools.sized {
 		return p.loop.pools.blocking
 	}
 	return newBlockingPool(size)
 }
 
-func (p *plumbing) SetBlockingPool(pool *Pool) { p.loop.pools.blocking = pool }
+func (p *internals) SetBlockingPool(pool *Pool) { p.loop.pools.blocking = pool }
 
 var errNoThread = fmt.Errorf("%w: %d calls are blocked in the system or in C, each on a thread", ErrQueueFull, mostThreads)
 

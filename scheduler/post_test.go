@@ -72,7 +72,7 @@ func TestFullInboxRefusesPostsButNotDeliveries(t *testing.T) {
 		r.post(r.noting("a"))
 		r.post(func() { r.post(r.noting("room-again")) })
 		r.expectErr(r.Post(r.noting("refused")), ErrQueueFull)
-		r.inside.Reserve()(r.noting("delivered"))
+		r.core.Reserve()(r.noting("delivered"))
 		r.expect("a delivered room-again")
 	})
 }
@@ -81,7 +81,7 @@ func TestPostAfterTheEndIsRefused(t *testing.T) {
 	onLoop(t, func(r *rig) {
 		r.run()
 		r.expectErr(r.Post(func() {}), ErrClosed)
-		if r.inside.Deliver(nil) {
+		if r.core.Deliver(nil) {
 			r.t.Error("an ended loop accepted a delivery")
 		}
 	})

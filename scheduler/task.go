@@ -122,7 +122,7 @@ func (t *Task) park(awaited metrics.Activity) {
 		return
 	}
 	l, next := t.loop, metrics.Running
-	t.timeline.Wait(l.core.Meter().Route(), awaited, l.core.Clock())
+	t.timeline.Wait(l.core.Meter().Label(), awaited, l.core.Clock())
 	t.coro.Yield()
 	if l.slices.until != 0 {
 		next = metrics.Compute

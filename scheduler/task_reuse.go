@@ -5,21 +5,21 @@ import "context"
 // A server runs many requests on one Task, to spare each an allocation. Once a handler has been
 // given that Task it may keep it, so the next request gets a new one.
 
-func (*plumbing) Expose(t *Task) *Task {
+func (*internals) Expose(t *Task) *Task {
 	if !t.exposed.Load() {
 		t.exposed.Store(true)
 	}
 	return t
 }
 
-func (*plumbing) Reusable(t *Task) *Task {
+func (*internals) Reusable(t *Task) *Task {
 	if t.exposed.Load() {
 		return new(Task)
 	}
 	return t
 }
 
-func (*plumbing) Renew(t *Task) *Task {
+func (*internals) Renew(t *Task) *Task {
 	l := t.loop
 	if t.exposed.Load() {
 		t = l.replaceCurrent()
@@ -44,6 +44,6 @@ func (l *Loop) replaceCurrent() *Task {
 	return t
 }
 
-func (p *plumbing) EndedTask() *Task {
+func (p *internals) EndedTask() *Task {
 	return &Task{loop: p.loop, ended: true, err: matching(context.Canceled, errTaskEnded)}
 }

@@ -33,14 +33,14 @@ func (t *Task) resume() {
 	outer := l.core.Values
 	l.current, l.core.Values = t, t.values
 	if t.label != nil {
-		l.core.Meter().SetRoute(t.label)
+		l.core.Meter().SetLabel(t.label)
 	}
 	resumer := l.core.SwapGoroutine(t.coro.Goroutine())
 	ended := l.coros.Resume(t.coro)
 	l.core.SwapGoroutine(resumer)
 	t = l.current // Renew may have replaced it
 	if t.label != nil {
-		l.core.Meter().SetRoute(nil)
+		l.core.Meter().SetLabel(nil)
 	}
 	l.current, l.core.Values = nil, outer
 	if !ended {

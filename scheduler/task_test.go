@@ -112,7 +112,7 @@ func TestReusedTaskAllocatesNothing(t *testing.T) {
 	var task Task
 	body := &taskFunc{func() {}, func() {}}
 	l.SetImmediate(func() {
-		if allocs := testing.AllocsPerRun(100, func() { (&plumbing{loop: l}).Start(&task, body) }); allocs != 0 {
+		if allocs := testing.AllocsPerRun(100, func() { (&internals{loop: l}).Start(&task, body) }); allocs != 0 {
 			t.Errorf("%v allocations", allocs)
 		}
 	})

@@ -126,7 +126,7 @@ func TestIntervalResetFromItsOwnCallbackTakesTheNewPeriod(t *testing.T) {
 
 func TestTimerSetFromACloseCallbackFiresWithNoOtherEvent(t *testing.T) {
 	onLoop(t, func(r *rig) {
-		r.inside.Closing(seam.Func(func() { r.SetTimeout(5*ms, r.stamping("timer")) }))
+		r.core.Closing(seam.Func(func() { r.SetTimeout(5*ms, r.stamping("timer")) }))
 		r.expect("timer@5ms")
 	})
 }
@@ -155,11 +155,11 @@ func TestArmByOnlyBringsADeadlineForward(t *testing.T) {
 	onLoop(t, func(r *rig) {
 		var deadline, disarmed, distant timerwheel.Timer
 		for _, d := range []time.Duration{5 * ms, 3 * ms, 7 * ms} {
-			r.inside.ArmBy(&deadline, r.inside.After(d), seam.Func(r.stamping("deadline")))
+			r.core.ArmBy(&deadline, r.core.After(d), seam.Func(r.stamping("deadline")))
 		}
-		r.inside.ArmBy(&disarmed, ms, seam.Func(r.noting("disarmed")))
-		r.inside.Disarm(&disarmed)
-		r.inside.ArmBy(&distant, time.Hour, seam.Func(r.noting("held-the-loop")))
+		r.core.ArmBy(&disarmed, ms, seam.Func(r.noting("disarmed")))
+		r.core.Disarm(&disarmed)
+		r.core.ArmBy(&distant, time.Hour, seam.Func(r.noting("held-the-loop")))
 		r.SetTimeout(9*ms, func() {})
 		r.expect("deadline@3ms")
 	})

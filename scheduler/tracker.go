@@ -65,7 +65,7 @@ type Hooks struct {
 
 // Tracker knows a loop's asynchronous resources.
 type Tracker struct {
-	trackerDoor //nolint:unused // reached through seam.Open
+	trackerHidden //nolint:unused // reached through package seam
 
 	resources *tracking.Tracker
 }
@@ -84,7 +84,7 @@ func (l *Loop) Track(hooks Hooks) *Tracker {
 		l.startTracking()
 	}
 	t := &Tracker{resources: l.core.Resources()}
-	*seam.Open(t) = trackerPlumbing{l}
+	*seam.Open(t) = trackerInternals{l}
 	return t
 }
 

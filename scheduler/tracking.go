@@ -8,10 +8,10 @@ import (
 	"github.com/rota/rota/internal/loop/tracking"
 )
 
-type trackerDoor = seam.Door[trackerPlumbing] //nolint:unused // reached through seam.Open
+type trackerHidden = seam.Hidden[trackerInternals] //nolint:unused // reached through package seam
 
-// trackerPlumbing leads package looptest from any kind of loop to the one inside it.
-type trackerPlumbing struct{ Loop *Loop }
+// trackerInternals leads package looptest from any kind of loop to the one inside it.
+type trackerInternals struct{ Loop *Loop }
 
 func (l *Loop) startTracking() {
 	if l.started.Load() {

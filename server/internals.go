@@ -7,16 +7,16 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 )
 
-type door = seam.Door[plumbing] //nolint:unused // reached through seam.Open
+type hidden = seam.Hidden[internals] //nolint:unused // reached through package seam
 
-// plumbing is what package observe needs, and users do not.
-type plumbing struct{ server *Server }
+// internals is what package observe needs, and users do not.
+type internals struct{ server *Server }
 
 // Cluster returns the server's.
-func (p *plumbing) Cluster() *cluster.Cluster { return p.server.cluster }
+func (p *internals) Cluster() *cluster.Cluster { return p.server.cluster }
 
 // Logger returns the server's.
-func (p *plumbing) Logger() *slog.Logger { return p.server.cfg.Logger }
+func (p *internals) Logger() *slog.Logger { return p.server.cfg.Logger }
 
 // MeasureRequests must precede the start.
-func (p *plumbing) MeasureRequests() { p.server.measured = true }
+func (p *internals) MeasureRequests() { p.server.measured = true }

@@ -22,7 +22,7 @@ import (
 
 // Server is a set of listeners and their handlers. It runs once.
 type Server struct {
-	door //nolint:unused // reached through seam.Open
+	hidden //nolint:unused // reached through package seam
 
 	cfg          Config
 	cluster      *cluster.Cluster
@@ -40,7 +40,7 @@ func New(cfg Config) *Server {
 	s := new(Server)
 	cfg.OnStart = s.boundingOffload(cfg.OnStart)
 	s.cluster = cluster.New(cfg.cluster())
-	*seam.Open(s) = plumbing{s}
+	*seam.Open(s) = internals{s}
 	var err error
 	s.cfg, err = cfg.withDefaults()
 	s.problems.Add(err)

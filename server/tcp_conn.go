@@ -17,10 +17,10 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-type connDoor = seam.Door[connPlumbing] //nolint:unused // reached through seam.Open
+type connHidden = seam.Hidden[connInternals] //nolint:unused // reached through package seam
 
-// connPlumbing is what this package's subpackages need, and users do not.
-type connPlumbing struct{ Raw *reactor.Conn } //nolint:unused // reached through seam.Open
+// connInternals is what this package's subpackages need, and users do not.
+type connInternals struct{ Raw *reactor.Conn } //nolint:unused // reached through package seam
 
 // Conn is a connection served by a [TCPHandler]. Any goroutine may write to it or close it, and never
 // waits for the loop, which acts on that in order. State belongs to the loop. A Conn is never
@@ -29,7 +29,7 @@ type Conn[S any] struct {
 	// State is the handler's own, and starts as S's zero value.
 	State S
 
-	connDoor      //nolint:unused // reached through seam.Open
+	connHidden    //nolint:unused // reached through package seam
 	raw           *reactor.Conn
 	service       *tcpService[S]
 	session       *tcpSession[S]                 // nil while idle

@@ -162,7 +162,7 @@ func (c *Conn[S]) followsClose(err error) bool {
 
 // windingDown reports whether a stop is waiting for this connection to fall quiet.
 func (c *Conn[S]) windingDown() bool {
-	return seam.Open(c.service.worker).Warned(c.raw) && c.service.Draining == nil &&
+	return seam.Open(c.service.worker).DrainNotified(c.raw) && c.service.Draining == nil &&
 		(c.session == nil || c.session.Input.Len() == 0)
 }
 

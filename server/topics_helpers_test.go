@@ -48,7 +48,7 @@ func topicStart(r *rig.Rig, workers int, cfg server.TopicsConfig) *topicSite {
 	r.Cleanup(func() {
 		stop()
 		if r.Must(s.srv.Wait()); topics.Footprint() > 0 {
-			r.Error("a topic or a courier was left behind")
+			r.Error("a topic or its fan-out was left behind")
 		}
 	})
 	s.tcp, s.http = tcp.Addr(), web.Addr()

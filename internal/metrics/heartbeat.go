@@ -39,7 +39,7 @@ type Watcher interface {
 // Heart shows other goroutines what a loop is doing, for one atomic swap in each callback and no look at the clock.
 type Heart struct {
 	pulse atomic.Uint64
-	route atomic.Pointer[string]
+	label atomic.Pointer[string]
 
 	// The rest is the loop's own.
 	watcher Watcher
@@ -66,12 +66,12 @@ func (h *Heart) beat(now time.Duration) {
 	}
 }
 
-// SetRoute names the request that is being served, or none. It is loop-only.
-func (h *Heart) SetRoute(pattern *string) { h.route.Store(pattern) }
+// SetLabel names the work that is running, such as a request's route, or none. It is loop-only.
+func (h *Heart) SetLabel(pattern *string) { h.label.Store(pattern) }
 
-// Route returns what SetRoute named.
-func (h *Heart) Route() string {
-	if pattern := h.route.Load(); pattern != nil {
+// Label returns what SetLabel named.
+func (h *Heart) Label() string {
+	if pattern := h.label.Load(); pattern != nil {
 		return *pattern
 	}
 	return ""

@@ -6,9 +6,9 @@ import (
 
 	"github.com/panjf2000/gnet/v2"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // conn is the [gnet.Conn] that a handler sees. Its atomic fields, and those that
@@ -53,7 +53,7 @@ func (c *conn) EventLoop() gnet.EventLoop { return c.loop }
 func (c *conn) over() bool { return c.finishing || c.closing() }
 
 // closing reports whether the socket was closed or aborted.
-func (c *conn) closing() bool { return seam.Open(c.loop.rota).Closing(c.raw) }
+func (c *conn) closing() bool { return session.Sockets.Closing(c.raw) }
 
 // full reports whether the output has no room, or takes no more at all.
-func (c *conn) full() bool { return seam.Open(c.loop.rota).Full(c.raw) }
+func (c *conn) full() bool { return session.Sockets.Full(c.raw) }

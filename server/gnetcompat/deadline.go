@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // pausedRecheck is how often a passed read deadline looks whether reading has resumed.
@@ -25,7 +25,7 @@ type deadline struct {
 	at          atomic.Pointer[time.Time] // nil for none
 	checkQueued atomic.Bool
 	timer       *scheduler.Timer
-	retried     *time.Time // the value of at that has had its reprieve
+	retried     *time.Time // the value of at that has had its grace
 }
 
 func (c *conn) SetDeadline(t time.Time) error {
@@ -68,7 +68,7 @@ func (c *conn) checkRead() {
 	case d.expired(c.loop, c.checkRead):
 		c.start(func() {
 			c.close(reactor.ErrReadTimeout)
-			seam.Open(c.loop.rota).Dismiss(c.raw)
+			session.Sockets.Dismiss(c.raw)
 		})
 	}
 }
@@ -85,7 +85,7 @@ func (d *deadline) passed() bool {
 	return at != nil && !time.Now().Before(*at)
 }
 
-// expired reports whether d and its reprieve have passed. If they are yet to, it has check called then.
+// expired reports whether d and its grace have passed. If they are yet to, it has check called then.
 func (d *deadline) expired(l *eventLoop, check func()) bool {
 	d.stop()
 	now, at := time.Now(), d.at.Load() // the clock first: see setDeadline
@@ -94,7 +94,7 @@ func (d *deadline) expired(l *eventLoop, check func()) bool {
 	}
 	left := at.Sub(now)
 	if left <= 0 {
-		left, d.retried = tasks.Core(l.rota.Loop).Reprieve(d.retried == at), at
+		left, d.retried = tasks.Core(l.rota.Loop).StallGrace(d.retried == at), at
 	}
 	if left > 0 {
 		d.wakeAfter(l, left, check)

@@ -9,6 +9,7 @@ import (
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loopio/tasks"
+	"github.com/rota/rota/server/internal/session"
 )
 
 var errReadOffLoop = errors.New("gnetcompat: only a connection's own loop can read its input: copy the bytes in OnTraffic, or call Wake")
@@ -166,6 +167,6 @@ func (h *inputHolder) Evict() { h.socket.Abort(budget.ErrExhausted) }
 
 // AwaitsPeer takes the handler to have left this input until more comes, which is not read while output is full.
 func (h *inputHolder) AwaitsPeer() bool {
-	sockets, raw := seam.Open(h.loop.rota), seam.Open(h.socket).Raw
+	sockets, raw := session.Sockets, seam.Open(h.socket).Raw
 	return !sockets.Full(raw) || sockets.Blocked(raw)
 }

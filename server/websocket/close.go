@@ -15,6 +15,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/session"
 )
 
 const (
@@ -129,13 +130,13 @@ func (c *Conn[S]) handlerFailed(err error) {
 
 // isAftermath reports whether err only says that this connection, and not some other, had ended.
 func (c *Conn[S]) isAftermath(err error) bool {
-	over := c.closeSent || c.closeQueued.Load() || seam.Open(c.raw().Loop()).Closing(c.raw())
+	over := c.closeSent || c.closeQueued.Load() || session.Sockets.Closing(c.raw())
 	return over && (errors.Is(err, reactor.ErrClosed) || errors.Is(err, context.Canceled))
 }
 
 // dismiss does not wait long for the FIN of a client that has not answered.
 func (c *Conn[S]) dismiss() {
-	seam.Open(c.raw().Loop()).Dismiss(c.raw())
+	session.Sockets.Dismiss(c.raw())
 	c.tcp.Close()
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // handlerGrace is how long a stop waits for one call of a handler, unless messages wait behind it.
@@ -45,14 +46,14 @@ type backlog struct{ unsent, unhandled int }
 
 func (c *Conn[S]) backlog() backlog {
 	return backlog{
-		unsent:    c.raw().Buffered() + seam.Open(c.raw().Loop()).Unsent(c.raw()),
+		unsent:    c.raw().Buffered() + session.Sockets.Unsent(c.raw()),
 		unhandled: len(skipControlFrames(seam.Open(c.tcp).Unhandled())),
 	}
 }
 
 // awaitAnswer gives up after d, unless something has moved since before or the delay is on this
 // side. The drain timeout bounds it all.
-func (c *Conn[S]) awaitAnswer(d time.Duration, before backlog, reprieved bool) {
+func (c *Conn[S]) awaitAnswer(d time.Duration, before backlog, hadGrace bool) {
 	c.after(d, func() {
 		if c.discarding { // it has answered
 			c.dismiss()
@@ -64,8 +65,8 @@ func (c *Conn[S]) awaitAnswer(d time.Duration, before backlog, reprieved bool) {
 			c.awaitAnswer(answerTime, now, false)
 			return
 		}
-		if reprieve := tasks.Core(c.raw().Loop().Loop).Reprieve(reprieved); reprieve > 0 {
-			c.awaitAnswer(reprieve, now, true)
+		if grace := tasks.Core(c.raw().Loop().Loop).StallGrace(hadGrace); grace > 0 {
+			c.awaitAnswer(grace, now, true)
 			return
 		}
 		if now.unhandled > 0 || c.partial != nil && !c.handling {

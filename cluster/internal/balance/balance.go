@@ -13,7 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -136,7 +136,7 @@ func (b *Balancer[C, T]) Enqueue(c C, waited time.Duration) {
 		c.Close()
 		return
 	}
-	b.queue.Push(queued[C]{c, seam.Open(b.loop).Clock() - waited})
+	b.queue.Push(queued[C]{c, tasks.Core(b.loop).Clock() - waited})
 	b.reviewSoon()
 }
 
@@ -163,7 +163,7 @@ func (b *Balancer[C, T]) send(c C, waited time.Duration) bool {
 
 // Advance retries the queue and resumes paused ports. Call it after whatever may have made room.
 func (b *Balancer[C, T]) Advance() {
-	now := seam.Open(b.loop).Now()
+	now := tasks.Core(b.loop).Now()
 	for range b.queue.Len() {
 		q := b.queue.Pop()
 		waited := now - q.since

@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -54,7 +55,7 @@ func (d *Dispatcher) Deliver(m bus.Message, done func(bus.Reply)) {
 		done(bus.NoRecipient("it has no such channel"))
 		return
 	}
-	if queued := seam.Open(d.loop).Deliver(seam.Func(func() { d.enqueue(delivery{m, done}) })); !queued {
+	if queued := tasks.Core(d.loop).Deliver(seam.Func(func() { d.enqueue(delivery{m, done}) })); !queued {
 		done(stoppedReply)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -101,7 +102,7 @@ func (c *Channel) OldestUnacked() time.Duration {
 	if len(c.unacked) == 0 {
 		return 0
 	}
-	return seam.Open(c.loop.Loop).Now() - c.unacked[0].sentAt
+	return tasks.Core(c.loop.Loop).Now() - c.unacked[0].sentAt
 }
 
 // Send queues s, for a batch that leaves at the end of this turn.
@@ -117,7 +118,7 @@ func (c *Channel) Send(s Socket) {
 func (c *Channel) flushLater() {
 	if !c.flushDue && (c.waiting.Len() > 0 || c.probing) {
 		c.flushDue = true
-		seam.Open(c.loop.Loop).Closing((*flusher)(c))
+		tasks.Core(c.loop.Loop).Closing((*flusher)(c))
 	}
 }
 
@@ -134,7 +135,7 @@ func (r *flusher) Run() {
 func (c *Channel) sendBatch() {
 	const largestRecord = MaxUnread + driver.ReadSize + 256
 	c.serial++
-	b := batch{serial: c.serial, sentAt: seam.Open(c.loop.Loop).Clock()}
+	b := batch{serial: c.serial, sentAt: tasks.Core(c.loop.Loop).Clock()}
 	packet := appendNumbers(append(c.output[:0], batchType), b.serial)
 	var fds [batchSize]int
 	for c.waiting.Len() > 0 && len(b.sockets) < batchSize && len(packet) < maxPacket-largestRecord {

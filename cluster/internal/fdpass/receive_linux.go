@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loopio/tasks"
 )
 
 // packetsPerTurn keeps a burst of connections from slowing the loop.
@@ -30,7 +31,7 @@ func (c *Channel) receiveSome() {
 			return
 		}
 	}
-	seam.Open(c.loop.Loop).Pend(seam.Func(c.receiveSome))
+	tasks.Core(c.loop.Loop).Pend(seam.Func(c.receiveSome))
 }
 
 // Report sends the handler's report without waiting for a batch to acknowledge.

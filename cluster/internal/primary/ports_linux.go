@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -92,7 +93,7 @@ func (s *portSet) keepPorts(wanted []*port) {
 // reassignSoon waits for the end of this turn, in which a whole generation of workers may change.
 func (s *portSet) reassignSoon() {
 	s.stale = true
-	seam.Open(s.loop.Loop).Pend(seam.Func(s.reassign))
+	tasks.Core(s.loop.Loop).Pend(seam.Func(s.reassign))
 }
 
 func (s *portSet) reassignLater() {

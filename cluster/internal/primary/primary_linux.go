@@ -13,6 +13,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/cond"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -152,7 +153,7 @@ func (p *Primary) stopWorkers(t *scheduler.Task) error {
 	return errors.Join(errs...)
 }
 
-func (p *Primary) post(fn func()) bool { return seam.Open(p.loop.Loop).Deliver(seam.Func(fn)) }
+func (p *Primary) post(fn func()) bool { return tasks.Core(p.loop.Loop).Deliver(seam.Func(fn)) }
 
 // call runs fn as a task that taskCtx cancels, and waits for it until ctx ends.
 func (p *Primary) call(ctx, taskCtx context.Context, fn func(*scheduler.Task) error) error {

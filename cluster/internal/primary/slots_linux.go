@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -88,7 +88,7 @@ func (p *Primary) servingAs(id int) []*workerProc {
 
 // replace starts workers in place of m until one is ready.
 func (p *Primary) replace(m *workerProc) {
-	s, clock := p.slots[m.id], seam.Open(p.loop.Loop).Clock
+	s, clock := p.slots[m.id], tasks.Core(p.loop.Loop).Clock
 	if s.stopReplacing != nil || p.ctx.Err() != nil {
 		return
 	}

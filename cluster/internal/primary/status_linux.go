@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -58,7 +58,7 @@ func (p *Primary) Ready() error {
 
 // Live reports a failure that only a restart of the primary would mend.
 func (p *Primary) Live() error {
-	if stall := seam.Open(p.loop.Loop).Busy(); stall > p.cfg.HangTimeout {
+	if stall := tasks.Core(p.loop.Loop).Busy(); stall > p.cfg.HangTimeout {
 		return fmt.Errorf("the primary has been stuck for %v", stall.Round(time.Millisecond))
 	}
 	if p.allExhausted.Load() {

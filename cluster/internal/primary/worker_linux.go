@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster/internal/fdpass"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/workerlink"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -206,7 +206,7 @@ func (e *workerError) Error() string        { return e.text }
 func (e *workerError) Is(target error) bool { return target == e.sentinel }
 
 func (m *workerProc) serve() {
-	m.state, m.servingAt, m.silentChecks = Serving, seam.Open(m.primary.loop.Loop).Clock(), 0
+	m.state, m.servingAt, m.silentChecks = Serving, tasks.Core(m.primary.loop.Loop).Clock(), 0
 	m.channel.enable()
 	m.primary.updateRoutes()
 	m.emit(EventServing, nil)

@@ -36,7 +36,7 @@ func parseHeader(p []byte) (header, error) {
 	return header{size: size}, nil
 }
 
-// headerSize returns 0 until it can requestDrain. The library cannot be asked, as it blocks until the rest arrives.
+// headerSize returns 0 until it can tell. The library cannot be asked, as it blocks until the rest arrives.
 func headerSize(p []byte) (int, error) {
 	mayBegin := func(signature []byte) bool { return bytes.HasPrefix(signature, p[:min(len(p), len(signature))]) }
 	switch {

@@ -1,8 +1,8 @@
-// Package seam lets Rota's packages reach each other's plumbing while keeping
-// it out of the public API.
+// Package seam lets Rota's packages reach each other's internals while keeping
+// them out of the public API.
 //
-// A public type embeds a [Door]. Its only method is unexported, so the sole way
-// through is [Open], which code outside this module cannot import.
+// A public type embeds a [Hidden]. Its only method is unexported, so the sole way
+// in is [Open], which code outside this module cannot import.
 package seam
 
 import (
@@ -11,12 +11,12 @@ import (
 	"time"
 )
 
-// Door holds the plumbing T of the public type that embeds it.
-type Door[T any] struct{ inner T }
+// Hidden holds the internals T of the public type that embeds it.
+type Hidden[T any] struct{ inner T }
 
-func (d *Door[T]) open() *T { return &d.inner }
+func (h *Hidden[T]) open() *T { return &h.inner }
 
-// Open returns the plumbing behind a public value.
+// Open returns the internals of a public value.
 func Open[T any](owner interface{ open() *T }) *T { return owner.open() }
 
 // Runner is a callback that can be queued without allocating a closure.

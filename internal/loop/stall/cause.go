@@ -111,7 +111,7 @@ func (w *Watchdog) follow(s *watchedCall, since interval) {
 }
 
 func (w *Watchdog) gatherEvidence(s *watchedCall) {
-	if route := w.meter.Route(); w.meter.Pulse() == s.pulse {
+	if route := w.meter.Label(); w.meter.Pulse() == s.pulse {
 		s.route = route
 		began := w.meter.Clock()
 		found := capture(w.label).running().describe()

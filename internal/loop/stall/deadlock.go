@@ -113,7 +113,7 @@ func (w *Watchdog) checkForDeadlock() {
 	if l.unsampled < l.period() {
 		return
 	}
-	all, route := capture(w.label), w.meter.Route()
+	all, route := capture(w.label), w.meter.Label()
 	running := all.running()
 	if running == nil || w.meter.Pulse() != pulse {
 		return

@@ -64,13 +64,13 @@ func Cancel(t *scheduler.Task, cause error) { anyLoop.Cancel(t, cause) }
 func Cancelled(t *scheduler.Task) error { return anyLoop.Cancelled(t) }
 
 // SetUnwanted notes, until t ends, whether its result may be wanted by nobody. Such a task gives up its place in a queue.
-func SetUnwanted(t *scheduler.Task, unwanted bool) { anyLoop.SetDeserted(t, unwanted) }
+func SetUnwanted(t *scheduler.Task, unwanted bool) { anyLoop.SetUnwanted(t, unwanted) }
 
 // Unwanted returns what SetUnwanted noted, except during clean-up, which must go on.
-func Unwanted(t *scheduler.Task) bool { return anyLoop.Deserted(t) }
+func Unwanted(t *scheduler.Task) bool { return anyLoop.Unwanted(t) }
 
 // SetLabel names the work of t, which is running, in stall reports from now on.
-func SetLabel(t *scheduler.Task, label *string) { anyLoop.SetRoute(t, label) }
+func SetLabel(t *scheduler.Task, label *string) { anyLoop.SetLabel(t, label) }
 
 // SetTimeline has t's waits noted in timeline, whenever that is open.
 func SetTimeline(t *scheduler.Task, timeline *metrics.Timeline) { anyLoop.SetTimeline(t, timeline) }

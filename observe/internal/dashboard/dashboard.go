@@ -1,6 +1,6 @@
 // Package dashboard is the admin endpoint's page. It is embedded in the binary and loads nothing from elsewhere.
 //
-// The page polls debug/vitals, beside itself, for a vitals.Snapshot, and does all of its own arithmetic.
+// The page polls debug/vitals, beside itself, for a metrics.Snapshot, and does all of its own arithmetic.
 // Its scripts are plain modules with no build step: assets/main.js is the place to start reading.
 package dashboard
 

@@ -40,8 +40,8 @@ type Config struct {
 
 // Drain is what a worker tells the engines of its graceful stop.
 type Drain interface {
-	// Warned reports whether c has been told to end, or is about to be.
-	Warned(c *reactor.Conn) bool
+	// DrainNotified reports whether c has been told to end, or is about to be.
+	DrainNotified(c *reactor.Conn) bool
 	// Grace returns how long a drain waits for c if it is quiet.
 	Grace(c *reactor.Conn) time.Duration
 	// TakeOver gives c the handler that open returns, and tells that of a drain which has begun.

@@ -13,7 +13,7 @@ func (s *connSession) LocalAddr() net.Addr { return s.Conn.LocalAddr() }
 
 func (s *connSession) RemoteAddr() net.Addr { return s.Conn.RemoteAddr() }
 
-func (s *connSession) IsDraining() bool { return s.service.Drain.Warned(s.Conn) }
+func (s *connSession) IsDraining() bool { return s.service.Drain.DrainNotified(s.Conn) }
 
 func (s *connSession) PeerFinished() bool { return s.ended }
 

@@ -27,7 +27,7 @@ type Service struct {
 	dateUntil time.Duration // on the loop's clock
 }
 
-// NewService gives Open, unless that is nil, the connections without TLS that begin with HTTP/2's preface.
+// NewService gives openHTTP2, unless that is nil, the connections without TLS that begin with HTTP/2's preface.
 func NewService(s *exchange.Service, runners *stdhttp.Runner, openHTTP2 func(*reactor.Conn) reactor.Handler) *Service {
 	return &Service{Service: s, runner: runners, openHTTP2: openHTTP2}
 }
@@ -86,7 +86,7 @@ func (*Service) Unparsed() (input []byte, idle bool) { return nil, true }
 // closesAfterReply reports whether c is to close once it has been answered.
 func (s *Service) closesAfterReply(c *reactor.Conn) bool {
 	worker := seam.Open(s.Worker)
-	return worker.Warned(c) && !worker.Moving(c)
+	return worker.DrainNotified(c) && !worker.Moving(c)
 }
 
 // date returns the Date field, which it formats once a second.

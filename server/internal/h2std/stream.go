@@ -215,5 +215,5 @@ func (x *stream) FillRequest(r *http.Request, target *url.URL) (net.Addr, error)
 }
 
 func (x *stream) IsDraining() bool {
-	return x.owner.service.Drain.Warned(x.owner.raw)
+	return x.owner.service.Drain.DrainNotified(x.owner.raw)
 }

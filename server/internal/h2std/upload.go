@@ -94,7 +94,7 @@ func (x *stream) SetReadTimeout(d time.Duration) {
 	extended := false
 	u.due = x.Core.After(d)
 	u.timer = x.Loop.SetTimeout(d, func() {
-		if grace := x.Core.Reprieve(extended); grace > 0 {
+		if grace := x.Core.StallGrace(extended); grace > 0 {
 			extended, u.due = true, x.Core.After(grace)
 			u.timer.Reset(grace)
 		} else {

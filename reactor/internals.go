@@ -11,34 +11,34 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// plumbing is what the packages above need from a loop, and users do not. They
+// internals is what the packages above need from a loop, and users do not. They
 // reach it through seam.Open. Methods are loop-only unless they say otherwise.
-type plumbing struct{ loop *Loop }
+type internals struct{ loop *Loop }
 
 // Network returns the loop's network. It is safe from any goroutine.
-func (p *plumbing) Network() driver.Network { return p.loop.network }
+func (p *internals) Network() driver.Network { return p.loop.network }
 
 // Notify calls ready whenever something has arrived on fd, on a loop whose network is a [driver.Importer].
-func (p *plumbing) Notify(fd int, ready func()) (stop func(), err error) {
+func (p *internals) Notify(fd int, ready func()) (stop func(), err error) {
 	return p.loop.poller.(driver.Notifier).Notify(fd, func() { p.loop.core.Call(seam.Func(ready)) })
 }
 
 // Accept hands port's connections to taker. It takes over port, even if it fails.
-func (p *plumbing) Accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acceptor, error) {
+func (p *internals) Accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acceptor, error) {
 	return p.loop.accept(port, taker)
 }
 
-// Entrance returns a function that makes a listener's socket, accepted elsewhere, a
+// Admitter returns a function that makes a listener's socket, accepted elsewhere, a
 // connection of this loop. released is called once for each, when it has gone.
-func (p *plumbing) Entrance(listener int, released func()) (admit func(driver.Socket, func(*Conn) Handler)) {
+func (p *internals) Admitter(listener int, released func()) (admit func(driver.Socket, func(*Conn) Handler)) {
 	return (&connGroup{loop: p.loop, core: p.loop.core, throttles: true, released: released, tag: listener + 1}).admit
 }
 
-// Listener returns the number that c's entrance was given, or -1.
-func (*plumbing) Listener(c *Conn) int { return c.group.tag - 1 }
+// Listener returns the number that c's admitter was given, or -1.
+func (*internals) Listener(c *Conn) int { return c.group.tag - 1 }
 
 // SetMark sets a bit on c that the reactor keeps for the loop's owner, and never reads.
-func (*plumbing) SetMark(c *Conn, on bool) {
+func (*internals) SetMark(c *Conn, on bool) {
 	c.flags &^= marked
 	if on {
 		c.flags |= marked
@@ -46,86 +46,86 @@ func (*plumbing) SetMark(c *Conn, on bool) {
 }
 
 // Marked returns that bit.
-func (*plumbing) Marked(c *Conn) bool { return c.is(marked) }
+func (*internals) Marked(c *Conn) bool { return c.is(marked) }
 
 // Relay gives c the addresses of the connection that a proxy accepted.
-func (*plumbing) Relay(c *Conn, local, remote net.Addr) {
+func (*internals) Relay(c *Conn, local, remote net.Addr) {
 	c.setStream(&relayed{c.socket(), local, remote})
 }
 
 // Replay gives c's new handler, or its handshake, bytes that were read before its time.
 // A handler that has paused gets them once it resumes.
-func (*plumbing) Replay(c *Conn, p []byte) { c.replay(p) }
+func (*internals) Replay(c *Conn, p []byte) { c.replay(p) }
 
 // Detach is Close that leaves the socket open: once the output has left, then gets it, just
 // before OnClose. If c fails first, then is not called. It reports false if c cannot be detached.
-func (*plumbing) Detach(c *Conn, then func(seam.Detached)) bool { return c.detach(then) }
+func (*internals) Detach(c *Conn, then func(seam.Detached)) bool { return c.detach(then) }
 
 // SkipKeepAlive spares the loop's dials the system calls that set keep-alive, where the driver can. It is for brief connections.
-func (p *plumbing) SkipKeepAlive() { p.loop.noKeepAlive = true }
+func (p *internals) SkipKeepAlive() { p.loop.noKeepAlive = true }
 
 // Conns returns the connections that have not been released.
-func (p *plumbing) Conns() []*Conn { return p.loop.conns.Values() }
+func (p *internals) Conns() []*Conn { return p.loop.conns.Values() }
 
 // Empty reports whether every connection has been released.
-func (p *plumbing) Empty() bool { return p.loop.conns.Front() == nil }
+func (p *internals) Empty() bool { return p.loop.conns.Front() == nil }
 
 // OnEmpty sets a function to call whenever the last connection has been released.
-func (p *plumbing) OnEmpty(fn func()) { p.loop.emptied = fn }
+func (p *internals) OnEmpty(fn func()) { p.loop.emptied = fn }
 
 // Retain, called from OnClose, keeps c counted until Release, for a handler that is still running.
-func (*plumbing) Retain(c *Conn) {
+func (*internals) Retain(c *Conn) {
 	if c.life != lifeRetained {
 		c.move(&c.life, lifeRetained)
 	}
 }
 
 // Release undoes Retain, if that was called, in a later callback.
-func (*plumbing) Release(c *Conn) {
+func (*internals) Release(c *Conn) {
 	if c.life == lifeRetained {
 		c.release()
 	}
 }
 
 // Dismiss is Close for a peer that is idle, and may not notice for a long time.
-func (*plumbing) Dismiss(c *Conn) {
+func (*internals) Dismiss(c *Conn) {
 	c.noteAbandoned() // a worker's stop does this to the connections that the user left open
 	c.closeIdle()
 }
 
 // Streamed keeps c reading while its output is full, for a reader that pauses it by itself.
-func (*plumbing) Streamed(c *Conn, on bool) { c.setStreamed(on) }
+func (*internals) Streamed(c *Conn, on bool) { c.setStreamed(on) }
 
 // FlushSoon sends c's output with the loop's next batch, and so ahead of what other connections have queued.
-func (*plumbing) FlushSoon(c *Conn) { c.flushSoon() }
+func (*internals) FlushSoon(c *Conn) { c.flushSoon() }
 
 // FlushBatch sends that batch now.
-func (p *plumbing) FlushBatch() { p.loop.flushBatch() }
+func (p *internals) FlushBatch() { p.loop.flushBatch() }
 
 // Queue is [Conn.Write] without the hard limit, for a caller that bounds its own output.
-func (*plumbing) Queue(c *Conn, p []byte) (more bool, err error) { return c.queue(p) }
+func (*internals) Queue(c *Conn, p []byte) (more bool, err error) { return c.queue(p) }
 
 // QueueShared is Queue without the copy.
-func (*plumbing) QueueShared(c *Conn, s *buffer.Shared) (more bool, err error) {
+func (*internals) QueueShared(c *Conn, s *buffer.Shared) (more bool, err error) {
 	return c.queueShared(s)
 }
 
 // Blocked reports whether c's peer has stopped reading, for one who holds memory until it
 // reads on. It is false while the output has an account of its own, which settles that.
-func (*plumbing) Blocked(c *Conn) bool { return c.blocked() }
+func (*internals) Blocked(c *Conn) bool { return c.blocked() }
 
 // Send is [Stream.Send].
-func (*plumbing) Send(t *scheduler.Task, c *Conn, p []byte) error { return c.writePaced(t, p) }
+func (*internals) Send(t *scheduler.Task, c *Conn, p []byte) error { return c.writePaced(t, p) }
 
 // MayAwaitConn fails unless the caller is t's own code, on c's loop. It is safe from any goroutine.
-func (*plumbing) MayAwaitConn(t *scheduler.Task, c *Conn) error { return c.mayAwait(t) }
+func (*internals) MayAwaitConn(t *scheduler.Task, c *Conn) error { return c.mayAwait(t) }
 
 // AwaitFIN follows CloseWrite, and reports whether all output reached the kernel.
-func (*plumbing) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(t) }
+func (*internals) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN(t) }
 
 // Duplicate returns a second handle on c's socket, for a goroutine to write to while c
 // does not. It is nil if output is queued, or the driver or TLS stands in the way.
-func (*plumbing) Duplicate(c *Conn) net.Conn {
+func (*internals) Duplicate(c *Conn) net.Conn {
 	stream, ok := c.socket().(driver.Duplicator)
 	if c.Flush(); !ok || c.Buffered() > 0 || !c.writable() {
 		return nil
@@ -135,22 +135,22 @@ func (*plumbing) Duplicate(c *Conn) net.Conn {
 }
 
 // Config returns the loop's settings, with their defaults. It is safe from any goroutine.
-func (p *plumbing) Config() *Config { return &p.loop.cfg }
+func (p *internals) Config() *Config { return &p.loop.cfg }
 
 // Closing reports whether c was closed or aborted.
-func (*plumbing) Closing(c *Conn) bool { return c.closing() }
+func (*internals) Closing(c *Conn) bool { return c.closing() }
 
 // Closed reports whether c only waits to be released.
-func (*plumbing) Closed(c *Conn) bool { return c.closed() }
+func (*internals) Closed(c *Conn) bool { return c.closed() }
 
 // Full reports whether WaitDrain would wait or fail.
-func (*plumbing) Full(c *Conn) bool { return !c.hasRoom() }
+func (*internals) Full(c *Conn) bool { return !c.hasRoom() }
 
 // SetReadTimeoutFrom is [Conn.SetReadTimeout], counted from now on the loop's clock.
-func (*plumbing) SetReadTimeoutFrom(c *Conn, now, d time.Duration) { c.setReadTimeoutFrom(now, d) }
+func (*internals) SetReadTimeoutFrom(c *Conn, now, d time.Duration) { c.setReadTimeoutFrom(now, d) }
 
 // ReadTimeLeft returns what remains of c's read timeout.
-func (p *plumbing) ReadTimeLeft(c *Conn) time.Duration {
+func (p *internals) ReadTimeLeft(c *Conn) time.Duration {
 	if c.readDue == 0 || c.in != inputReading {
 		return c.readDue
 	}

@@ -1,0 +1,98 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/process"
+	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/reactor"
+)
+
+//nolint:unused // reached through package seam
+type (
+	clusterHidden  = seam.Hidden[clusterInternals]
+	listenerHidden = seam.Hidden[listenerInternals]
+	workerHidden   = seam.Hidden[workerInternals]
+)
+
+// These are what the packages above need, and users do not. A worker's is loop-only.
+type (
+	clusterInternals  struct{ cluster *Cluster }
+	listenerInternals struct{ listener *Listener }
+	workerInternals   struct{ worker *Worker }
+)
+
+// MaxConnections returns that setting with its default, once the workers run.
+func (p *clusterInternals) MaxConnections() int { return p.cluster.cfg.MaxConnections }
+
+// MustNotHaveStarted panics, saying what happened, if the cluster was started.
+func (p *clusterInternals) MustNotHaveStarted(what string) { p.cluster.mustNotHaveStarted(what) }
+
+// OnStopped has fn called in a worker process that has stopped, while its messages still reach the primary.
+func (p *clusterInternals) OnStopped(fn func()) { p.cluster.onStopped = fn }
+
+// WorkerProcessRuns returns a channel that is closed once this process has started as a worker.
+func (*clusterInternals) WorkerProcessRuns() <-chan struct{} { return process.Self.WorkerStarted }
+
+// Started reports whether the start has succeeded.
+func (p *clusterInternals) Started() bool { return p.cluster.running.Load() }
+
+// Metrics returns the metrics of this process's workers. Before the start there are none.
+func (p *clusterInternals) Metrics() (all []metrics.Worker) {
+	if !p.cluster.loopsMade.Load() {
+		return nil
+	}
+	for _, w := range p.cluster.workers {
+		state := w.sockets.Metrics()
+		state.ID, state.Connections = w.id, int64(w.load())
+		all = append(all, state)
+	}
+	return all
+}
+
+// Ready reports why new clients should go elsewhere.
+func (p *clusterInternals) Ready() error { return p.cluster.ready() }
+
+// Live reports what only a restart would mend.
+func (p *clusterInternals) Live() error { return p.cluster.live() }
+
+// Close soon closes the listener's port, ahead of the cluster's stop. Its connections stay open.
+func (p *listenerInternals) Close() {
+	p.listener.closed.Store(true)
+	p.listener.cluster.listenersChanged()
+}
+
+// AllowMoves lets the listener's connections move between worker processes, while their handler is a
+// [drain.Migratable] one or calls Move. reopen is called for one that arrives, and then gets its unparsed bytes.
+// A read timeout that was running goes on, in place of any that those set.
+func (p *listenerInternals) AllowMoves(reopen func(*Worker, *reactor.Conn) reactor.Handler) {
+	p.listener.reopen = reopen
+}
+
+// OnTicketKeys has use called in a worker process with the keys that all of them
+// have for this listener, the newest first: before the start, and whenever they change.
+func (p *listenerInternals) OnTicketKeys(use func([][32]byte)) { p.listener.useKeys = use }
+
+// DrainNotified reports whether c has been told to end, or is about to be.
+func (p *workerInternals) DrainNotified(c *reactor.Conn) bool { return p.worker.drainNotified(c) }
+
+// TakeOver gives c the handler that open returns, which may have missed the notice of a drain.
+func (p *workerInternals) TakeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler {
+	return p.worker.takeOver(c, open)
+}
+
+// Grace returns how long a drain waits for c if it is quiet, since its next message may be on its way.
+func (p *workerInternals) Grace(c *reactor.Conn) time.Duration {
+	w := p.worker
+	return min(time.Second, w.cluster.listeners[w.sockets.Listener(c)].drainTimeout()/4)
+}
+
+// Moving reports whether c is to move to another worker, and so need not end.
+func (p *workerInternals) Moving(c *reactor.Conn) bool { return p.worker.migrationOf(c).moving() }
+
+// Move is called between two messages. If it reports true, c is closing as far as its handler can tell.
+func (p *workerInternals) Move(c *reactor.Conn, unparsed []byte) bool {
+	m := p.worker.migrationOf(c)
+	return m.moving() && m.move(c, unparsed)
+}
