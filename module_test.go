@@ -42,7 +42,7 @@ var layers = [][]string{
 	{"scheduler"},
 	{"internal/driver"},
 	{"internal/loopio"},
-	{"semaphore", "backpressure"},
+	{"semaphore", "backpressure", "scheduler/looptest"},
 	{"reactor"},
 	{"internal/ipc", "internal/blocking"},
 	{"cluster"},

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -142,4 +143,43 @@ func (c accepted) Source() netip.Addr  { return balance.AddrPort(c.socket.Remote
 func (c accepted) Close() {
 	c.socket.Close()
 	c.port.listener.count(-1)
+}
+
+// loopTarget is a worker of this process as a [balance.Target].
+type loopTarget struct {
+	*Worker
+	from *acceptLoop
+}
+
+func (t loopTarget) Load() int     { return t.load() }
+func (t loopTarget) Pending() int  { return t.inbox.Len() }
+func (t loopTarget) Stalled() bool { return t.stalled() }
+func (loopTarget) Refresh()        {}
+
+func (t loopTarget) Room(accepted) balance.Room {
+	if t.hasRoom() {
+		return balance.Free
+	}
+	return balance.Full
+}
+
+func (t loopTarget) Send(c accepted, _ time.Duration) {
+	t.assigned.Add(1)
+	if t.loop == t.from.loop {
+		t.admit(c)
+	} else if mustWake := t.inbox.Put(c); mustWake {
+		t.post(t.admitBatch)
+	}
+}
+
+// Recall takes one connection at a time, as the worker may recover, or the others fill up.
+func (t loopTarget) Recall() {
+	balancer := t.from.balancer
+	isAvailable := func(other loopTarget) bool { return other.hasRoom() && !other.stalled() }
+	for n := t.inbox.Len(); n > 0 && t.stalled() && slices.ContainsFunc(balancer.Targets, isAvailable); n-- {
+		if c, ok := t.inbox.Take(); ok {
+			t.assigned.Add(-1)
+			balancer.Place(c)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/internal/testing/rig"
 )
@@ -70,12 +71,12 @@ func TestAcceptingGoesOnWhileAllWorkersAreStalled(t *testing.T) {
 
 func TestFullInboxesPauseAcceptingUntilAWorkerRecovers(t *testing.T) {
 	simulated(t, func(r *rig.Rig) {
-		f, ln := serve(r, Config{Workers: 2, MaxConnections: 3 * inboxSize}, identify)
+		f, ln := serve(r, Config{Workers: 2, MaxConnections: 3 * balance.InboxSize}, identify)
 		f.stall(0)
 		release := f.stall(1)
-		clients := crowd(r, ln, 2*inboxSize+5)
+		clients := crowd(r, ln, 2*balance.InboxSize+5)
 		settle(r)
-		expectEqual(r, []int{ln.Connections()}, 2*inboxSize)
+		expectEqual(r, []int{ln.Connections()}, 2*balance.InboxSize)
 		release()
 		for _, client := range clients {
 			answer(r, client)

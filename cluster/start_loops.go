@@ -236,7 +236,7 @@ func (c *Cluster) joinWorkers(giveUp context.Context) error {
 	var errs []error
 	for _, w := range c.workers {
 		errs = append(errs, w.join(giveUp))
-		for a, ok := w.inbox.take(); ok; a, ok = w.inbox.take() {
+		for a, ok := w.inbox.Take(); ok; a, ok = w.inbox.Take() {
 			a.Close()
 		}
 	}

@@ -29,7 +29,7 @@ type Worker struct {
 	loop          *reactor.Loop
 	core          *core.Loop
 	sockets       sockets
-	inbox         inbox
+	inbox         balance.Inbox[accepted]
 	assigned      atomic.Int64 // its connections, with those in the inbox
 	stopping      atomic.Bool  // it is not just retiring
 	draining      context.Context
@@ -121,7 +121,7 @@ func isClosed(signal <-chan struct{}) bool {
 // stalled includes a loop that has died, which looks idle.
 func (w *Worker) stalled() bool { return w.gone() || w.busy() > balance.StallThreshold }
 
-func (w *Worker) hasRoom() bool { return !w.gone() && w.inbox.len() < inboxSize }
+func (w *Worker) hasRoom() bool { return !w.gone() && w.inbox.Len() < balance.InboxSize }
 func (w *Worker) load() int     { return int(w.assigned.Load()) }
 
 func (w *Worker) post(fn func()) { w.core.Deliver(seam.Func(fn)) }
@@ -134,7 +134,7 @@ func (w *Worker) admitBatch() {
 
 func (w *Worker) admitSome(limit int) (more bool) {
 	for range limit {
-		a, ok := w.inbox.take()
+		a, ok := w.inbox.Take()
 		if !ok {
 			return false
 		}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -116,7 +117,7 @@ func (w *Worker) drain() {
 		})
 	}
 	w.loop.SetTimeout(c.longestDrain(), w.abortAll)
-	if w.admitSome(inboxSize); w.primary != nil {
+	if w.admitSome(balance.InboxSize); w.primary != nil {
 		w.primary.admitWaiting()
 	}
 	w.drainBegun = true

@@ -98,7 +98,7 @@ func (w *Response) Inform(status int, fields *Fields) error {
 	return w.NoteSend(w.Request.Transport.Inform(status, fields))
 }
 
-// AwaitRoom fails if the caller is another task, and the handler has returned meanwhile.
+// awaitRoom fails if the caller is another task, and the handler has returned meanwhile.
 func (w *Response) awaitRoom() error {
 	r := w.Request
 	if !r.mayAwait() {

@@ -69,7 +69,7 @@ func (s *connSession) maxReadAhead() int {
 	}
 }
 
-// BodyUnwanted reports whether the handler has shown no interest in the body, or has finished with it.
+// bodyUnwanted reports whether the handler has shown no interest in the body, or has finished with it.
 func (s *connSession) bodyUnwanted() bool {
 	u, x := &s.upload, s.request.Adapter
 	if x == nil {

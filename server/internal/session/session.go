@@ -72,13 +72,13 @@ func (s *Session) Receive(p []byte, body seam.TaskBody) {
 	}
 }
 
-// Pause stops the flow's input until resume or WantInput.
+// Pause stops the flow's input until Resume or WantInput.
 func (s *Session) Pause() {
 	s.Paused = true
 	s.flow.PauseInput()
 }
 
-// Resume undoes pause.
+// Resume undoes Pause.
 func (s *Session) Resume() {
 	s.Paused = false
 	s.flow.ResumeInput()

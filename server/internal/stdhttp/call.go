@@ -25,7 +25,7 @@ import (
 	"github.com/rota/rota/server/internal/exchange"
 )
 
-// gaveUpAtTimeout is overrides for an http.Handler that has returned. With 500 or 502 it only
+// gaveUpAtTimeout reports whether a Timeout answers in place of an http.Handler that has returned. With 500 or 502 it only
 // reports that a call was cancelled, as httputil.ReverseProxy does.
 func (x *Call) gaveUpAtTimeout() bool {
 	if !x.timeout.Passed() {

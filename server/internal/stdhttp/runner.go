@@ -60,7 +60,7 @@ func (rs *Runner) start(x *Call) {
 	rs.waiting = rs.pool.run((*callJob)(x))
 }
 
-// releasePermit spares a short handler the waking of the loop, and a finished reply
+// endTurn spares a short handler the waking of the loop, and a finished reply
 // a wait in line behind the output of open streams.
 func (rs *Runner) endTurn() {
 	if rs.waiting > 0 {
