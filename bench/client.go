@@ -142,7 +142,8 @@ func (c *client) proceed(now time.Duration) {
 
 func (c *client) OnEnd(conn *reactor.Conn) {
 	if now, running := c.clock(); running {
-		if c.handle(c.replies.End(), now); c.conn == conn {
+		c.handle(c.replies.End(), now)
+		if c.conn == conn {
 			c.fail(errServerClosed)
 		}
 		c.proceed(now)

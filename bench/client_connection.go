@@ -44,7 +44,8 @@ func (c *client) dialled(conn *reactor.Conn, err error) {
 	var upgrade []byte
 	c.conn = conn
 	conn.SetHandler(c)
-	if c.replies, upgrade = c.plan.open(); upgrade == nil {
+	c.replies, upgrade = c.plan.open()
+	if upgrade == nil {
 		c.becomeReady(now)
 		return
 	}
@@ -119,7 +120,8 @@ func (c *client) closeGracefully(announced bool) {
 }
 
 func (c *client) detach() (conn *reactor.Conn) {
-	if conn = c.conn; conn != nil {
+	conn = c.conn
+	if conn != nil {
 		conn.SetHandler(reactor.Funcs{})
 	}
 	c.phase, c.conn, c.timeoutSet, c.outbox = disconnected, nil, false, outbox{}

@@ -37,7 +37,8 @@ func (c *client) write() {
 
 func (c *client) put(p []byte) {
 	more, err := c.conn.Write(p)
-	if c.full = !more; err == nil { // OnClose reports an error
+	c.full = !more
+	if err == nil { // OnClose reports an error
 		c.counters.bytesSent += int64(len(p))
 	}
 }

@@ -34,7 +34,8 @@ func (o *opener) settled(conn *reactor.Conn, err error) {
 	if o.report == nil {
 		return
 	}
-	if o.underWay--; err != nil {
+	o.underWay--
+	if err != nil {
 		o.waiting, o.outcome.err = nil, err
 	} else if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
 		o.outcome.address = remote.AddrPort()

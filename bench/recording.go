@@ -51,7 +51,8 @@ func (r *recording) follow(ctx context.Context) {
 			}
 		case at := <-r.finished:
 			lastFinish = max(lastFinish, at)
-			if working--; working == 0 {
+			working--
+			if working == 0 {
 				scheduled := r.scheduledLength()
 				r.endAt(func() time.Duration { return max(lastFinish, r.stage.from+r.elapsed) })
 				r.elapsed = max(r.elapsed, scheduled)

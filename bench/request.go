@@ -25,7 +25,8 @@ func checkHeader(given http.Header) (http.Header, error) {
 			return nil, fmt.Errorf("%q is not a header's name", key)
 		}
 		for _, value := range given[key] {
-			if value = strings.TrimSpace(value); http1.CleanValue(value) != value {
+			value = strings.TrimSpace(value)
+			if http1.CleanValue(value) != value {
 				return nil, fmt.Errorf("the %s header has a line break or a control character", name)
 			}
 			header.Add(name, value)

@@ -58,8 +58,10 @@ func newScript(t target, cfg Config) (s script, err error) {
 }
 
 func (s *script) writeHTTP(t target, method string) error {
-	if s.method = method; method == "" {
-		if s.method = http.MethodGet; len(s.body) > 0 {
+	s.method = method
+	if method == "" {
+		s.method = http.MethodGet
+		if len(s.body) > 0 {
 			s.method = http.MethodPost
 		}
 	}

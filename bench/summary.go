@@ -21,7 +21,8 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 		lag.Merge(w.counters.lag.Histogram)
 		signs.unsolicited += w.counters.unsolicited
 		result.Unsent += w.unfinished(func(wait time.Duration, requests int64) {
-			if result.Unfinished += requests; w.plan.Rate > 0 && wait > median {
+			result.Unfinished += requests
+			if w.plan.Rate > 0 && wait > median {
 				latency.add(wait, requests)
 			}
 			signs.addUnfinished(wait, longest, requests)
@@ -37,7 +38,8 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 func (w *worker) unfinished(yield func(wait time.Duration, requests int64)) (unsent int64) {
 	for _, c := range w.clients {
 		for i := c.uncounted; i < c.pending.Len(); i++ {
-			if yield(w.until-c.pending.At(i).start, 1); c.phase != ready {
+			yield(w.until-c.pending.At(i).start, 1)
+			if c.phase != ready {
 				unsent++
 			}
 		}

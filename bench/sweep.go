@@ -46,11 +46,13 @@ func Sweep(ctx context.Context, cfg Config, sweep SweepConfig) (Result, error) {
 		if isFirst || err == nil && !step.Result.Interrupted && (step.Held || s.held == 0) {
 			best = step.Result
 		}
-		if best.Interrupted = step.Result.Interrupted; best.Interrupted {
+		best.Interrupted = step.Result.Interrupted
+		if best.Interrupted {
 			break
 		}
 		s.note(step.Rate, step.Held)
-		if course.Steps = append(course.Steps, step); sweep.OnStep != nil {
+		course.Steps = append(course.Steps, step)
+		if sweep.OnStep != nil {
 			sweep.OnStep(step)
 		}
 		if err != nil {

@@ -114,7 +114,8 @@ func (w *worker) dispatch(now time.Duration) {
 	}
 	for w.issued < w.dueCount && w.free.Len() > 0 {
 		c, start := w.free.Pop(), now
-		if c.isFree = false; !c.hasRoom() {
+		c.isFree = false
+		if !c.hasRoom() {
 			continue
 		}
 		if paced {
@@ -144,7 +145,8 @@ func (w *worker) sendDue() {
 	if !running {
 		return
 	}
-	if w.dispatch(now); w.alarmAt <= now && w.dueCount < w.schedule.quota {
+	w.dispatch(now)
+	if w.alarmAt <= now && w.dueCount < w.schedule.quota {
 		w.alarmAt = max(w.schedule.due(w.dueCount), now+shortestSleep)
 		w.alarm.Set(w.alarmAt - time.Since(w.epoch))
 	}
@@ -152,7 +154,8 @@ func (w *worker) sendDue() {
 
 // stop ends the run at a time, unless it has ended. It leaves the worker's state as it was then.
 func (w *worker) stop(at time.Duration) {
-	if w.until = min(w.until, at); w.schedule.rate > 0 {
+	w.until = min(w.until, at)
+	if w.schedule.rate > 0 {
 		w.updateDue(w.until)
 	}
 }

@@ -30,7 +30,8 @@ func startWorkers(p *plan) (*workerGroup, error) {
 			err = w.setAlarm()
 		}
 		g.workers, g.spares = append(g.workers, w), append(g.spares, newTally())
-		if g.running.Go(w.run); err != nil {
+		g.running.Go(w.run)
+		if err != nil {
 			return g, err
 		}
 	}
@@ -75,7 +76,8 @@ func (g *workerGroup) connect(ctx context.Context) error {
 		return fmt.Errorf("cannot connect to %s: %w", g.plan.target, first.err)
 	}
 	g.each(func(_ int, w *worker) {
-		if w.address = first.address; !g.plan.single {
+		w.address = first.address
+		if !g.plan.single {
 			w.opener.open(w.clients, reports)
 			return
 		}

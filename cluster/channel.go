@@ -175,7 +175,8 @@ func (ch *Channel[M, R]) post(acquire acquirer, to *int, message M, answered fun
 		return ch.wrap(err)
 	}
 	ch.cluster.route(msg, func(a bus.Reply) {
-		if permit.Release(); answered != nil {
+		permit.Release()
+		if answered != nil {
 			answered(a)
 		} else if a.Absent {
 			ch.losses.Do(func() {

@@ -27,7 +27,8 @@ func (w *Worker) Go(job func(*scheduler.Task) error) {
 		}
 		return struct{}{}, nil
 	})
-	if w.jobs[done] = cancel; w.jobsCancelled {
+	w.jobs[done] = cancel
+	if w.jobsCancelled {
 		cancel(ErrDraining)
 	}
 	done.OnSettled(func(struct{}, error) { // the loop has logged a panic

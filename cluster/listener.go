@@ -83,7 +83,8 @@ func (ln *Listener) SetMaxConnections(n int) {
 // SetDrainTimeout gives this listener's connections a longer or shorter
 // time than [Config.DrainTimeout], which zero stands for. Call it before Start.
 func (ln *Listener) SetDrainTimeout(d time.Duration) {
-	if ln.cluster.mustNotHaveStarted("SetDrainTimeout was called"); d < 0 {
+	ln.cluster.mustNotHaveStarted("SetDrainTimeout was called")
+	if d < 0 {
 		panic("cluster: SetDrainTimeout was given a negative time")
 	}
 	ln.ownDrainTimeout.Store(int64(d))
@@ -123,7 +124,8 @@ func (ln *Listener) logLimit(on *reactor.Loop) {
 
 func (ln *Listener) count(delta int64) {
 	ln.connections.Add(delta)
-	if ln.cluster.connections.Add(delta); delta < 0 {
+	ln.cluster.connections.Add(delta)
+	if delta < 0 {
 		for _, a := range ln.cluster.acceptLoops {
 			a.roomMade()
 		}

@@ -62,7 +62,8 @@ func (c *Cluster) startMain(ctx context.Context, failed func(error)) (stopper, e
 	}
 	return func() error {
 		defer stopControl()
-		if c.unready.Store(true); err == nil {
+		c.unready.Store(true)
+		if err == nil {
 			c.announceStop()
 		}
 		c.startDraining(ErrDraining)

@@ -52,7 +52,8 @@ func (c *Cluster) makeLoops() error {
 	if err != nil {
 		return err
 	}
-	if c.addAcceptLoop(loop, c.workers...); c.cfg.Policy == Kernel {
+	c.addAcceptLoop(loop, c.workers...)
+	if c.cfg.Policy == Kernel {
 		for _, w := range c.workers {
 			c.addAcceptLoop(w.loop, w)
 		}
@@ -65,7 +66,8 @@ func (c *Cluster) discardLoops() {
 	ended, end := context.WithCancel(context.Background())
 	end()
 	for _, a := range c.acceptLoops {
-		if a.closeUnused(); !a.onWorker() {
+		a.closeUnused()
+		if !a.onWorker() {
 			_ = a.loop.Run(ended)
 		}
 	}
@@ -86,7 +88,8 @@ func (c *Cluster) bind() error {
 		if err != nil {
 			return err
 		}
-		if ln.bound.Store(new(port.Addr())); !driver.Shared(port) {
+		ln.bound.Store(new(port.Addr()))
+		if !driver.Shared(port) {
 			common.unused = append(common.unused, binding{ln, port})
 			continue
 		}
@@ -224,7 +227,8 @@ func (c *Cluster) stopLoops() error {
 	}
 	errs := c.joinWorkers(giveUp)
 	if a := c.acceptLoops[0]; !a.onWorker() {
-		if a.abandon(); stuck {
+		a.abandon()
+		if stuck {
 			return errors.Join(errs, fmt.Errorf("%w, and the acceptor has still not stopped", ErrDrainTimeout))
 		}
 		<-a.ended

@@ -152,14 +152,16 @@ func (w *Worker) admit(a accepted) {
 
 func (w *Worker) release(ln *Listener) {
 	w.assigned.Add(-1)
-	if ln.count(-1); w.primary != nil {
+	ln.count(-1)
+	if w.primary != nil {
 		w.primary.reportSoon()
 	}
 	w.countDown(1)
 }
 
 func (w *Worker) countDown(gone int) {
-	if w.connections -= gone; w.connections == 0 && w.drainRequested {
+	w.connections -= gone
+	if w.connections == 0 && w.drainRequested {
 		w.advance()
 	}
 }

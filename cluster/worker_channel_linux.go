@@ -53,7 +53,8 @@ func (pc *primaryChannel) reportSoon() {
 	if pc.reportDue {
 		return
 	}
-	if pc.reportDue = true; slices.Contains(pc.room, 0) {
+	pc.reportDue = true
+	if slices.Contains(pc.room, 0) {
 		pc.report.Reset(0) // clients may be waiting for this
 	} else {
 		pc.report.Reset(reportDelay)
@@ -64,7 +65,8 @@ func (pc *primaryChannel) Report() fdpass.Report {
 	pc.report.Stop()
 	pc.reportDue = false
 	for i, ln := range pc.worker.cluster.listeners {
-		if pc.room[i] = ln.room(); ln.closed.Load() {
+		pc.room[i] = ln.room()
+		if ln.closed.Load() {
 			pc.room[i] = 0
 		} else if pc.room[i] == 0 {
 			pc.limitLog.Do(func() { ln.logLimit(pc.worker.loop) })
@@ -121,7 +123,8 @@ func (pc *primaryChannel) Take(p fdpass.Socket) {
 		w.drainIfLate(c)
 		c.SetHandler(ln.reopen(w, c))
 		// The timeout comes last, as the handler takes these bytes for the start of a message.
-		if w.sockets.Replay(c, p.Unread); p.ReadTimeout > 0 {
+		w.sockets.Replay(c, p.Unread)
+		if p.ReadTimeout > 0 {
 			c.SetReadTimeout(p.ReadTimeout)
 		}
 		return nil
@@ -160,7 +163,8 @@ func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte) bool {
 	p := fdpass.Socket{Kind: fdpass.Moved, Listener: conns.Listener(c), Unread: slices.Clone(unparsed)}
 	detaching := conns.Detach(c, func(d seam.Detached) {
 		delete(pc.flushing, c)
-		if p.FD, p.Unread = d.FD, append(p.Unread, d.Unread...); len(d.Unread) == 0 {
+		p.FD, p.Unread = d.FD, append(p.Unread, d.Unread...)
+		if len(d.Unread) == 0 {
 			p.ReadTimeout = d.ReadTimeout // bytes that no handler has seen may have ended that wait
 		}
 		p.Local, p.Remote = balance.AddrPort(d.Local), balance.AddrPort(d.Remote)

@@ -40,7 +40,8 @@ func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, di
 	w.watchForDeadlock(died)
 	w.loop.Hold()
 	w.runHook(startCtx, "OnStart", w.cluster.cfg.OnStart, func(err error) {
-		if started <- err; err != nil {
+		started <- err
+		if err != nil {
 			w.abandon(ErrDraining)
 			return
 		}
@@ -117,7 +118,8 @@ func (w *Worker) drain() {
 		})
 	}
 	w.loop.SetTimeout(c.longestDrain(), w.abortAll)
-	if w.admitSome(balance.InboxSize); w.primary != nil {
+	w.admitSome(balance.InboxSize)
+	if w.primary != nil {
 		w.primary.admitWaiting()
 	}
 	w.drainBegun = true

@@ -101,7 +101,8 @@ func (a *Admin) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.routes.Ser
 // Listen binds address and serves there until Close. A bare port is on loopback, and the default is 127.0.0.1:8081.
 // For other machines, write a host, or ":port" for every interface. In a worker process it does nothing and returns nil.
 func (a *Admin) Listen(address string) (net.Addr, error) {
-	if address = cmp.Or(strings.TrimSpace(address), defaultAddress); strings.Trim(address, "0123456789") == "" {
+	address = cmp.Or(strings.TrimSpace(address), defaultAddress)
+	if strings.Trim(address, "0123456789") == "" {
 		address = "127.0.0.1:" + address
 	}
 	at, err := driver.ParseAddress(address)

@@ -88,7 +88,8 @@ func readRuntime() metrics.Runtime {
 			*fields[s.Name] = int64(s.Value.Float64() * float64(time.Second))
 		}
 	}
-	if r.GCCPU, r.GoMemory = time.Duration(gcTotal-gcIdle), r.GoMemory-released; r.MemoryLimit == math.MaxInt64 {
+	r.GCCPU, r.GoMemory = time.Duration(gcTotal-gcIdle), r.GoMemory-released
+	if r.MemoryLimit == math.MaxInt64 {
 		r.MemoryLimit = 0
 	}
 	r.Resident, r.RunDelay, r.CPU = procs.Resident(), procs.ReadDelays().Total(), procs.CPU()

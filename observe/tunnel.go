@@ -105,7 +105,8 @@ func answerRequest(h http.Handler, message bus.Message) bus.Reply {
 	}
 	r.Header.Set("Accept", asked.Accept)
 	response := &tunnelResponse{Status: http.StatusOK, Fields: http.Header{}, abort: abort}
-	if h.ServeHTTP(response, r); ctx.Err() != nil {
+	h.ServeHTTP(response, r)
+	if ctx.Err() != nil {
 		return bus.Reply{Problem: context.Cause(ctx).Error()}
 	}
 	head, _ := json.Marshal(response) // a status and a header always encode

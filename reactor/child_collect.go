@@ -57,7 +57,8 @@ func (c *collector) collect(from *childOutput, into *[]byte) {
 			return
 		}
 		room := c.limit - len(c.stdout) - len(c.stderr)
-		if *into = append(*into, p[:min(len(p), room)]...); len(p) > room {
+		*into = append(*into, p[:min(len(p), room)]...)
+		if len(p) > room {
 			c.fail(fmt.Errorf("%w: the limit is %d bytes", ErrOutputTooLarge, c.limit))
 		}
 		c.account.Set(tasks.Core(c.child.loop).Ledger(), c, cap(c.stdout)+cap(c.stderr))

@@ -40,7 +40,8 @@ func (in *childInput) Send(t *scheduler.Task, p []byte) error {
 		_, err := in.pipe.Write(p)
 		return err
 	}, func(err error) {
-		if in.busy, written = false, true; err != nil {
+		in.busy, written = false, true
+		if err != nil {
 			in.broken = cmp.Or(in.child.killedFor, errChildNotReading)
 		}
 	})
@@ -62,7 +63,8 @@ func (in *childInput) End(t *scheduler.Task, cause error) (err error) {
 	if cause == nil {
 		err = cmp.Or(in.awaitTurn(t), in.broken)
 	}
-	if cause = cmp.Or(cause, err); cause != nil && in.broken == nil {
+	cause = cmp.Or(cause, err)
+	if cause != nil && in.broken == nil {
 		in.child.kill(cause)
 	}
 	in.ended = true

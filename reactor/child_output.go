@@ -111,7 +111,8 @@ func (o *childOutput) read() {
 	if o.reading || o.end != nil {
 		return
 	}
-	if o.reading = true; o.buffer == nil {
+	o.reading = true
+	if o.buffer == nil {
 		o.buffer = make([]byte, childReadSize)
 	}
 	var n int

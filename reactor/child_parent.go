@@ -46,7 +46,8 @@ func (p *ParentChannel[In, Out]) Next() (none In, err error) {
 	if p.end == nil && p.lines.Scan() && p.lines.Err() == nil {
 		return decodeMessage[In](p.lines.Bytes())
 	}
-	if p.end = cmp.Or(p.lines.Err(), io.EOF); errors.Is(p.end, bufio.ErrTooLong) {
+	p.end = cmp.Or(p.lines.Err(), io.EOF)
+	if errors.Is(p.end, bufio.ErrTooLong) {
 		p.end = ErrMessageTooLarge
 	}
 	return none, p.end

@@ -127,7 +127,8 @@ func (*internals) AwaitFIN(t *scheduler.Task, c *Conn) error { return c.awaitFIN
 // does not. It is nil if output is queued, or the driver or TLS stands in the way.
 func (*internals) Duplicate(c *Conn) net.Conn {
 	stream, ok := c.socket().(driver.Duplicator)
-	if c.Flush(); !ok || c.Buffered() > 0 || !c.writable() {
+	c.Flush()
+	if !ok || c.Buffered() > 0 || !c.writable() {
 		return nil
 	}
 	second, _ := stream.Duplicate() // without a descriptor to spare, the caller copies

@@ -159,7 +159,8 @@ func (s *Stream) charge() {
 type streamEvents Stream
 
 func (e *streamEvents) OnData(c *Conn, p []byte) {
-	if e.conn = c; e.stopped {
+	e.conn = c
+	if e.stopped {
 		return
 	}
 	e.input.Add(p)

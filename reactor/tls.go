@@ -55,7 +55,8 @@ func (c *Conn) logRefusal(err error) {
 // DialTLS is [Loop.Dial] with a TLS handshake, which is over when the future settles.
 // cfg may be nil. Without a ServerName, the certificate must name the host in address.
 func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h Handler) *scheduler.Future[*Conn] {
-	if cfg = cmp.Or(cfg, &tls.Config{}); cfg.ServerName == "" {
+	cfg = cmp.Or(cfg, &tls.Config{})
+	if cfg.ServerName == "" {
 		cfg = cfg.Clone()
 		to, _ := driver.ParseAddress(address) // Dial reports it
 		cfg.ServerName, _, _ = net.SplitHostPort(to.Name)
@@ -72,7 +73,8 @@ func (l *Loop) DialTLS(ctx context.Context, address string, cfg *tls.Config, h H
 		})
 		c.startHandshake(tlsstream.Role{Config: cfg, Client: true}, func(err error) {
 			over = true
-			if unwatch(); err != nil {
+			unwatch()
+			if err != nil {
 				tasks.SettleFor(ctx, l.Loop, func() { settle(nil, fmt.Errorf("TLS handshake with %s: %w", address, err)) })
 				return
 			}
@@ -132,7 +134,8 @@ func (h *handshaker) finish(err error) {
 	if then == nil {
 		return
 	}
-	if h.then, c.handler = nil, (Funcs{}); err == nil && c.closing() {
+	h.then, c.handler = nil, (Funcs{})
+	if err == nil && c.closing() {
 		err = c.closedErr()
 	}
 	c.SetReadTimeout(0)

@@ -99,7 +99,8 @@ func (p *watchedPair) current() *tls.Certificate {
 
 func (p *watchedPair) reread() {
 	cert, err := p.load()
-	if p.readAt = time.Now(); err != nil {
+	p.readAt = time.Now()
+	if err != nil {
 		if p.problem != err.Error() {
 			p.problem = err.Error()
 			p.log.Error("keeping the old certificate", "error", err)

@@ -118,7 +118,8 @@ func (p LengthPrefixed) Split(data []byte, _ int) (frame []byte, size int, err e
 	}
 	var word [8]byte
 	field := word[len(word)-p.width():]
-	if copy(field, data[p.Offset:]); p.LittleEndian {
+	copy(field, data[p.Offset:])
+	if p.LittleEndian {
 		slices.Reverse(field)
 	}
 	length := binary.BigEndian.Uint64(word[:])
@@ -155,7 +156,8 @@ func (p LengthPrefixed) Append(dst, frame []byte) ([]byte, error) {
 	var word [8]byte
 	binary.BigEndian.PutUint64(word[:], uint64(length))
 	field := out[len(dst)+p.Offset:][:p.width()]
-	if copy(field, word[len(word)-len(field):]); p.LittleEndian {
+	copy(field, word[len(word)-len(field):])
+	if p.LittleEndian {
 		slices.Reverse(field)
 	}
 	return out, nil

@@ -103,7 +103,8 @@ func (s *EventStream) send(w *exchange.Response, e Event) error {
 	if s.response == nil { // another task was sending when the handler returned
 		return err
 	}
-	if s.sending = false; cap(s.text) > exchange.WritePiece {
+	s.sending = false
+	if cap(s.text) > exchange.WritePiece {
 		s.text = nil
 	}
 	s.heartbeat.Reset(heartbeatPeriod)
@@ -148,7 +149,8 @@ func (s *EventStream) sendDeferred() error {
 	}
 	w.Request.Transport.Hold(-len(text))
 	s.heartbeat.Reset(heartbeatPeriod)
-	if s.deferred = nil; w.SendErr != nil {
+	s.deferred = nil
+	if w.SendErr != nil {
 		return w.SendErr
 	}
 	return s.sendNow(text)

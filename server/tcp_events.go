@@ -55,7 +55,8 @@ func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 		c.awaitInput() // it is still being answered, and the write timeout watches that
 		return
 	}
-	if c.idle = c.service.Idle != nil && !c.windingDown(); c.idle {
+	c.idle = c.service.Idle != nil && !c.windingDown()
+	if c.idle {
 		c.work()
 		return
 	}
@@ -101,7 +102,8 @@ func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
 		return
 	}
 	c.stopped = true
-	if s.CancelTask(c.cause); !s.Running {
+	s.CancelTask(c.cause)
+	if !s.Running {
 		// Not at once: the reactor must first see that the connection is retained.
 		s.Running = true
 		s.Core.Pend(seam.Func(func() { s.Start(s) }))
@@ -118,7 +120,8 @@ func joinCauses(first, then error) error {
 
 func (c *Conn[S]) attach() *tcpSession[S] {
 	if c.session == nil {
-		if c.session = c.service.spares.Get(); c.session == nil {
+		c.session = c.service.spares.Get()
+		if c.session == nil {
 			c.session = new(tcpSession[S])
 			c.session.Init(c.raw.Loop(), &c.session.Connection)
 		}
@@ -180,7 +183,8 @@ func (c *Conn[S]) timeOutAfter(timeout time.Duration) {
 		return
 	}
 	// Reading is over, so the reactor's read timeout would stand still for ever.
-	if c.stopQuietTimer(); timeout > 0 && !c.closed && !c.over() {
+	c.stopQuietTimer()
+	if timeout > 0 && !c.closed && !c.over() {
 		c.quiet = c.raw.Loop().SetTimeout(timeout, c.onQuiet)
 	}
 }

@@ -33,13 +33,15 @@ func (s *tcpSession[S]) Run() {
 	c := s.owner
 	c.task.Store(s.Task)
 	if c.closed {
-		if c.closeHandled, c.stopped = true, true; c.service.Close != nil {
+		c.closeHandled, c.stopped = true, true
+		if c.service.Close != nil {
 			c.service.Close(c, c.cause)
 		}
 		return
 	}
 	if err := s.handleEvents(); err != nil && !c.followsClose(err) {
-		if c.fail(err); c.service.Close == nil {
+		c.fail(err)
+		if c.service.Close == nil {
 			session.LogFailure(context.Background(), s.Loop.Logger(), c.RemoteAddr(), err)
 		}
 	}
@@ -48,7 +50,8 @@ func (s *tcpSession[S]) Run() {
 func (s *tcpSession[S]) handleEvents() error {
 	c, h := s.owner, s.owner.service
 	if !c.opened {
-		if c.opened = true; h.Open != nil {
+		c.opened = true
+		if h.Open != nil {
 			if err := s.open(); err != nil {
 				return err
 			}
@@ -211,7 +214,8 @@ func (s *tcpSession[S]) split(data []byte) (frame []byte, size int, err error) {
 func (s *tcpSession[S]) Ended(crash error) {
 	c := s.owner
 	c.task.Store(nil)
-	if s.Running = false; crash != nil {
+	s.Running = false
+	if crash != nil {
 		session.LogFailure(context.Background(), s.Loop.Logger(), c.RemoteAddr(), crash)
 		c.fail(crash)
 	}

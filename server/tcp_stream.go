@@ -75,7 +75,8 @@ func (st *connStream[S]) mayIdle() bool { return st.finished || st.arrivals.Awai
 func (st *connStream[S]) restartIdle() { st.conn.timeOutAfter(st.conn.service.IdleTimeout) }
 
 func (s *tcpSession[S]) endOpening() {
-	if s.opening = false; s.stream == nil {
+	s.opening = false
+	if s.stream == nil {
 		return
 	}
 	s.wakeStream()
@@ -101,7 +102,8 @@ func (st *connStream[S]) Next(t *scheduler.Task) ([]byte, error) {
 			return nil, cmp.Or(t.Err(), c.cause, reactor.ErrClosed)
 		case s.Input.Len() > s.seen:
 			frame, whole, err := s.takeFrame(t)
-			if st.lent = whole; whole || err != nil {
+			st.lent = whole
+			if whole || err != nil {
 				return frame, err
 			}
 		case c.ended && s.Input.Len() > 0:
@@ -148,7 +150,8 @@ func (st *connStream[S]) Stop(t *scheduler.Task, cause error) {
 		st.conn.forward(func() { st.Stop(t, cause) })
 		return
 	}
-	if st.endLoan(); cause != nil {
+	st.endLoan()
+	if cause != nil {
 		st.conn.Abort(cause)
 	}
 }

@@ -47,7 +47,8 @@ var errNoCertificate = errors.New("it has no certificate")
 
 // offeringHTTP returns a copy of cfg with the protocols to offer, as has each config that it picks for a client.
 func offeringHTTP(cfg *tls.Config) *tls.Config {
-	if cfg = cfg.Clone(); cfg == nil {
+	cfg = cfg.Clone()
+	if cfg == nil {
 		return nil
 	}
 	if cfg.NextProtos == nil && h2std.Available() {

@@ -142,13 +142,16 @@ func (s *subscription) leave() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	a.members.Remove(&s.node)
-	if a.size--; a.size > 0 {
+	a.size--
+	if a.size > 0 {
 		return
 	}
-	if t.localTopics[a.topic] = slices.DeleteFunc(t.localTopics[a.topic], func(other *localTopic) bool { return other == a }); len(t.localTopics[a.topic]) == 0 {
+	t.localTopics[a.topic] = slices.DeleteFunc(t.localTopics[a.topic], func(other *localTopic) bool { return other == a })
+	if len(t.localTopics[a.topic]) == 0 {
 		delete(t.localTopics, a.topic)
 	}
-	if c.topicCount--; c.topicCount == 0 {
+	c.topicCount--
+	if c.topicCount == 0 {
 		delete(t.fanouts, c.loop)
 		c.dropQueue()
 		t.register()

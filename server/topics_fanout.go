@@ -63,7 +63,8 @@ func newWorkerFanout(topics *Topics, loop *scheduler.Loop) *workerFanout {
 
 func (c *workerFanout) enqueue(p queuedMessage) {
 	c.queue.Push(p)
-	if c.queued += len(p.message.data) + messageCost; !c.due {
+	c.queued += len(p.message.data) + messageCost
+	if !c.due {
 		c.due = c.core.Deliver(c)
 	}
 }
@@ -88,7 +89,8 @@ func (c *workerFanout) Run() {
 			writes += min(len(c.current.message.data), budget.LargestPiece) / buffer.ChunkSize
 			continue
 		}
-		if bytes += len(c.current.message.data); c.behind {
+		bytes += len(c.current.message.data)
+		if c.behind {
 			c.behind, c.pressed = false, c.pressed+len(c.current.message.data)
 		}
 		if c.pressed >= share {
@@ -106,7 +108,8 @@ func (c *workerFanout) Run() {
 func (c *workerFanout) nextMessage() bool {
 	c.topics.mu.Lock()
 	c.current, c.round = queuedMessage{}, nil
-	if c.due = c.queue.Len() > 0; c.due {
+	c.due = c.queue.Len() > 0
+	if c.due {
 		c.current = c.queue.Pop()
 		c.queued -= len(c.current.message.data) + messageCost
 	}

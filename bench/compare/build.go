@@ -28,7 +28,8 @@ func buildAll(ctx context.Context, servers []server, dir string) ([]server, erro
 func (s *server) build(ctx context.Context, dir string) error {
 	if s.needs != "" {
 		path, err := exec.LookPath(s.needs)
-		if s.absent = err != nil; s.pkg == "" {
+		s.absent = err != nil
+		if s.pkg == "" {
 			s.binary = path
 		}
 	}

@@ -23,7 +23,8 @@ type fixtures struct {
 func prepareFixtures(ctx context.Context, rows []row, dir string) (e fixtures, err error) {
 	var extras []server
 	for _, r := range rows {
-		if extras = append(extras, r.standIns...); r.relays {
+		extras = append(extras, r.standIns...)
+		if r.relays {
 			extras = append(extras, originServer)
 		}
 	}

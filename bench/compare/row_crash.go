@@ -76,7 +76,8 @@ func measureCrash(ctx context.Context, t turn) (sample, error) {
 	var unexpected []load.Failure
 	for _, f := range tally.Failures {
 		kind := k.classify(f)
-		if measured[kind]++; kind == othersFailed || kind == refusedConnects {
+		measured[kind]++
+		if kind == othersFailed || kind == refusedConnects {
 			unexpected = append(unexpected, f)
 		}
 	}

@@ -34,7 +34,8 @@ func (r row) contestants(servers []server) []server {
 		if !r.admits(s) {
 			continue
 		}
-		if s.workers = r.workers; s.workers == everyCore {
+		s.workers = r.workers
+		if s.workers == everyCore {
 			s.workers = runtime.NumCPU()
 		}
 		if s.workers > 0 && s.takesWorkers {

@@ -57,7 +57,8 @@ func (s suite) measure(ctx context.Context, r row, servers []server) (results []
 				failures = errors.Join(failures, fmt.Errorf("%s, round %d, %s: %w", r, round+1, joinNames(group), err))
 			}
 			for i, member := range group {
-				if failed[member.name] = err != nil; err == nil {
+				failed[member.name] = err != nil
+				if err == nil {
 					taken[member.name] = append(taken[member.name], samples[i])
 				}
 			}

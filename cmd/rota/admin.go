@@ -14,7 +14,8 @@ const defaultAdmin = "127.0.0.1:8081"
 type adminAddress string
 
 func (a *adminAddress) Set(text string) (err error) {
-	if *a = adminAddress(text); !a.off() {
+	*a = adminAddress(text)
+	if !a.off() {
 		_, err = driver.ParseAddress(text)
 	}
 	return err

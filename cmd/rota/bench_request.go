@@ -43,7 +43,8 @@ func (r *requestFlags) register(flags *pflag.FlagSet) {
 
 func (r *requestFlags) addHeader(line string) error {
 	name, value, found := strings.Cut(line, ":")
-	if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); !found || name == "" {
+	name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+	if !found || name == "" {
 		return errors.New("write a header as 'Name: value', in quotes")
 	}
 	switch name {
@@ -74,7 +75,8 @@ func (r *requestFlags) setBody(text string) error {
 }
 
 func (r *requestFlags) setBodyFile(path string) (err error) {
-	if r.bodyFile = path; path != "-" {
+	r.bodyFile = path
+	if path != "-" {
 		_, err = fileName[string](path)
 	}
 	return err

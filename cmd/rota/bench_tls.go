@@ -43,7 +43,8 @@ func (f tlsFlags) config() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--cacert: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("--cacert: %s has no PEM certificate", f.authorities)
 		}
 	}

@@ -85,7 +85,8 @@ func controlling(cmd *cobra.Command, parse func(args []string) (controlsock.Requ
 }
 
 func ask(ctx context.Context, path string, pid int, request controlsock.Request) (_ cluster.Status, err error) {
-	if path = strings.TrimSpace(cmp.Or(path, os.Getenv(controlsock.Variable))); path == "" || pid != 0 {
+	path = strings.TrimSpace(cmp.Or(path, os.Getenv(controlsock.Variable)))
+	if path == "" || pid != 0 {
 		if path, err = controlsock.Find(pid); err != nil {
 			return cluster.Status{}, err
 		}

@@ -38,20 +38,23 @@ func batches() backpressure.Stage[string, []record] {
 	number := 0
 	flush := func(_ *scheduler.Task, emit func([]record) error) error {
 		full := batch
-		if batch = nil; len(full) == 0 {
+		batch = nil
+		if len(full) == 0 {
 			return nil
 		}
 		return emit(full)
 	}
 	each := func(t *scheduler.Task, line string, emit func([]record) error) error {
-		if number++; strings.TrimSpace(line) == "" {
+		number++
+		if strings.TrimSpace(line) == "" {
 			return nil
 		}
 		var r record
 		if json.Unmarshal([]byte(line), &r) != nil {
 			return server.Error(http.StatusBadRequest, fmt.Sprintf("line %d is not a record", number))
 		}
-		if batch = append(batch, r); len(batch) < batchSize {
+		batch = append(batch, r)
+		if len(batch) < batchSize {
 			return nil
 		}
 		return flush(t, emit)

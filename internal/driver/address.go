@@ -39,13 +39,15 @@ func Listen(network Network, address string, sharing Sharing) (Port, error) {
 func parseAddress(text string) (Address, error) {
 	scheme, path, hasColon := strings.Cut(text, ":")
 	if hasColon && strings.EqualFold(scheme, "unix") {
-		if path = strings.TrimPrefix(strings.TrimSpace(path), "//"); path == "" {
+		path = strings.TrimPrefix(strings.TrimSpace(path), "//")
+		if path == "" {
 			return Address{}, errors.New("the socket's path is missing")
 		}
 		return Address{Network: "unix", Name: path}, nil
 	}
 	if hasColon && strings.EqualFold(strings.TrimSpace(scheme), Systemd) {
-		if path = strings.TrimSpace(path); path == "" {
+		path = strings.TrimSpace(path)
+		if path == "" {
 			return Address{}, errors.New("the socket's FileDescriptorName is missing")
 		}
 		return Address{Network: Systemd, Name: path}, nil

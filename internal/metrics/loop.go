@@ -81,7 +81,8 @@ func (m *LoopMeter) Wake(now time.Duration) {
 		m.hold(due, now, &phaseTimes{})
 	}
 	// A sleep that was over at once says that something had come during the turn before it.
-	if m.heldFrom = min(due, now); m.heldFrom-m.enteredAt < time.Millisecond {
+	m.heldFrom = min(due, now)
+	if m.heldFrom-m.enteredAt < time.Millisecond {
 		m.heldFrom = m.wokeAt
 	} else if !late {
 		m.heldFrom = now

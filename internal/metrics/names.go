@@ -58,7 +58,8 @@ func readAll[T, R any](s *sharedMeters[T], read func(*T) R) map[string]R {
 
 // NameOrCaller returns name or else, as "api/main.go:12", where the caller's own caller is.
 func NameOrCaller(name string) string {
-	if name = strings.TrimSpace(name); name != "" {
+	name = strings.TrimSpace(name)
+	if name != "" {
 		return name
 	}
 	_, file, line, _ := runtime.Caller(2)

@@ -64,10 +64,12 @@ func (p *Passage) move(next *Occupancy) {
 	p.pool.mu.Lock()
 	defer p.pool.mu.Unlock()
 	now := Uptime()
-	if p.state.leave(now); p.state == &p.call.Queued {
+	p.state.leave(now)
+	if p.state == &p.call.Queued {
 		p.queued.Store(int64(max(now-p.since, 1)))
 	}
-	if p.state = next; next != nil {
+	p.state = next
+	if next != nil {
 		next.enter(now)
 	}
 }

@@ -106,7 +106,8 @@ func (r *routeMeter) read(waits *[activities]Waiting) Route {
 		route.Latency[s.status] = s.latency
 	}
 	for activity := range activities {
-		if route.Spent[activity.String()] = r.spent[activity] / float64(time.Second); waits[activity].Count > 0 {
+		route.Spent[activity.String()] = r.spent[activity] / float64(time.Second)
+		if waits[activity].Count > 0 {
 			route.Waiting[activity.String()] = waits[activity]
 		}
 	}

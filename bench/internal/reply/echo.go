@@ -19,7 +19,8 @@ func (e *Echo) Next(p []byte) (int, Event, error) {
 	if !bytes.HasPrefix(e.Message[e.matched:], p[:n]) {
 		return 0, Event{}, errNotEcho
 	}
-	if e.matched += n; e.matched < len(e.Message) {
+	e.matched += n
+	if e.matched < len(e.Message) {
 		return n, Event{}, nil
 	}
 	e.matched = 0

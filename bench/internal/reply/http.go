@@ -57,7 +57,8 @@ func (h *HTTP) Next(p []byte) (n int, event Event, err error) {
 		if err != nil {
 			return 0, Event{}, err
 		}
-		if n += took; h.part == complete {
+		n += took
+		if h.part == complete {
 			h.part = statusLine
 			return n, Event{Kind: Whole, Status: h.head.status, Last: h.head.last()}, nil
 		}
@@ -79,12 +80,14 @@ func (h *HTTP) readLine(p []byte) (n int, err error) {
 		return 0, errLongLine
 	}
 	if !whole {
-		if h.partial = append(h.partial, line...); h.part == statusLine && !mayStartResponse(h.partial) {
+		h.partial = append(h.partial, line...)
+		if h.part == statusLine && !mayStartResponse(h.partial) {
 			return 0, errNotHTTP
 		}
 		return len(p), nil
 	}
-	if n = len(line) + 1; len(h.partial) > 0 {
+	n = len(line) + 1
+	if len(h.partial) > 0 {
 		h.partial = append(h.partial, line...)
 		line, h.partial = h.partial, h.partial[:0]
 	}
@@ -104,7 +107,8 @@ func (h *HTTP) readLine(p []byte) (n int, err error) {
 
 func (h *HTTP) skipSized(p []byte) int {
 	n := min(int64(len(p)), h.head.length)
-	if h.head.length -= n; h.head.length == 0 {
+	h.head.length -= n
+	if h.head.length == 0 {
 		h.part = complete
 	}
 	return int(n)

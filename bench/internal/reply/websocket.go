@@ -59,7 +59,8 @@ func (w *WebSocket) Next(p []byte) (n int, event Event, err error) {
 		} else {
 			w.header[w.headerRead] = p[n]
 			n++
-			if w.headerRead++; w.headerRead < w.headerSize() {
+			w.headerRead++
+			if w.headerRead < w.headerSize() {
 				continue
 			}
 			err = w.beginFrame()
@@ -114,7 +115,8 @@ func (w *WebSocket) beginFrame() error {
 	case masked || w.header[0]&reservedBits != 0 || op.IsReserved():
 		return errFrame
 	case op.IsControl():
-		if w.control = w.control[:0]; !w.final() || w.left > ws.MaxControlFramePayloadSize {
+		w.control = w.control[:0]
+		if !w.final() || w.left > ws.MaxControlFramePayloadSize {
 			return errFrame
 		}
 	case w.fragmented != (op == ws.OpContinuation):
@@ -144,7 +146,8 @@ func (w *WebSocket) endFrame() (Event, error) {
 	case ws.OpPong:
 		return Event{}, nil
 	}
-	if w.fragmented = !w.final(); w.fragmented {
+	w.fragmented = !w.final()
+	if w.fragmented {
 		return Event{}, nil
 	}
 	if w.matched < len(w.message) {

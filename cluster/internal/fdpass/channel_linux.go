@@ -144,7 +144,8 @@ func (c *Channel) sendBatch() {
 		c.record = s.append(c.record[:0])
 		packet = appendString(packet, c.record)
 	}
-	if c.output = packet; c.transmit(packet, fds[:len(b.sockets)]) != nil {
+	c.output = packet
+	if c.transmit(packet, fds[:len(b.sockets)]) != nil {
 		c.backOff()
 		c.returnAll(b.sockets)
 		return
@@ -229,7 +230,8 @@ func (c *Channel) Close() {
 	}
 	c.unwatch()
 	unix.Close(c.fd)
-	if c.fd = -1; c.pendingAck != nil {
+	c.fd = -1
+	if c.pendingAck != nil {
 		c.take()
 	}
 	for len(c.unacked) > 0 {

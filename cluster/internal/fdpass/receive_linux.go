@@ -86,7 +86,8 @@ func (c *Channel) receiveBatch(packet *fields, fds []int) (unused []int) {
 	r := &ack{serial: packet.number()}
 	for ; len(fds) > 0; fds = fds[1:] {
 		s, err := parseSocket(packet.string())
-		if s.FD = fds[0]; err != nil || !c.handler.Reserve(s) {
+		s.FD = fds[0]
+		if err != nil || !c.handler.Reserve(s) {
 			break
 		}
 		r.sockets = append(r.sockets, s)
@@ -124,7 +125,8 @@ func (c *Channel) receiveAck(packet *fields) {
 		return // its batch stays overdue, so the other side gets no more
 	}
 	sockets := c.removeBatch(serial)
-	if taken = min(taken, len(sockets)); taken > 0 {
+	taken = min(taken, len(sockets))
+	if taken > 0 {
 		c.delay = 0
 	}
 	for _, s := range sockets[:taken] {

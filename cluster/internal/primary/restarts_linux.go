@@ -22,14 +22,16 @@ type restartBudget struct {
 
 // spend returns how long to wait before replacing a worker that served for life, and whether that is for want of budget.
 func (b *restartBudget) spend(now, life time.Duration) (wait time.Duration, exhausted bool) {
-	if b.early++; life >= steadyLife {
+	b.early++
+	if life >= steadyLife {
 		b.early = 0
 	}
 	if b.early > 1 {
 		wait = min(shortestBackOff<<min(b.early-2, 10), longestBackOff)
 	}
 	b.starts = slices.DeleteFunc(b.starts, func(start time.Duration) bool { return now+wait-start >= b.window })
-	if exhausted = len(b.starts) >= b.limit; exhausted {
+	exhausted = len(b.starts) >= b.limit
+	if exhausted {
 		wait = b.starts[len(b.starts)-b.limit] + b.window - now
 	}
 	b.starts = append(b.starts, now+wait)

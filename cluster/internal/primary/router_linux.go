@@ -29,7 +29,8 @@ func (p *Primary) Route(msg bus.Message, done func(bus.Reply)) {
 	default:
 		r.mu.Lock()
 		route := r.byID[msg.To]
-		if r.mu.Unlock(); route != nil { // a loss is logged, and the program's logger may publish
+		r.mu.Unlock()
+		if route != nil { // a loss is logged, and the program's logger may publish
 			route(msg, done)
 		} else {
 			done(bus.NoRecipient(fmt.Sprintf("worker %d is down", msg.To)))
@@ -55,7 +56,8 @@ func (p *Primary) updateRoutes() {
 		if m.stopTimeout == 0 { // nothing may precede its welcome
 			continue
 		}
-		if all = append(all, m.link.Forward); m.state == Serving || !serving[m.id] && !m.killScheduled {
+		all = append(all, m.link.Forward)
+		if m.state == Serving || !serving[m.id] && !m.killScheduled {
 			byID[m.id], serving[m.id] = m.link.Forward, m.state == Serving
 		}
 	}

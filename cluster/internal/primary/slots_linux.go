@@ -98,11 +98,13 @@ func (p *Primary) replace(m *workerProc) {
 	scheduler.Go(ctx, p.loop.Loop, func(t *scheduler.Task) (none struct{}, _ error) {
 		for ; t.Err() == nil; life = 0 {
 			wait, exhausted := s.budget.spend(clock(), life)
-			if s.exhausted = exhausted; exhausted {
+			s.exhausted = exhausted
+			if exhausted {
 				m.emit(EventCrashLoop, fmt.Errorf("it was replaced %d times within %v; the next try is in %v",
 					s.budget.limit, s.budget.window, wait.Round(time.Millisecond)))
 			}
-			if p.noteExhaustion(); t.Sleep(wait) != nil {
+			p.noteExhaustion()
+			if t.Sleep(wait) != nil {
 				break
 			}
 			s.restarts++

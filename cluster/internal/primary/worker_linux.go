@@ -133,7 +133,8 @@ func (m *workerProc) welcome(hello *workerlink.Hello, size int) (err error) {
 }
 
 func (m *workerProc) noteBeat(beat workerlink.Beat) {
-	if m.beat = beat; !beat.Stuck {
+	m.beat = beat
+	if !beat.Stuck {
 		m.silentChecks = 0
 	}
 	if limit := m.primary.cfg.MaxMemory; limit > 0 && beat.Memory > limit && m.state == Serving && !m.needsReplacing {
@@ -147,11 +148,13 @@ func (m *workerProc) noteBeat(beat workerlink.Beat) {
 func (m *workerProc) check() {
 	p := m.primary
 	watched := m.state == Serving || m.state == Draining && !m.killScheduled && m.failure == nil && m.channel.report.Connections > 0
-	if m.silentChecks++; !watched || time.Duration(m.silentChecks-1)*p.beatEvery() < p.cfg.HangTimeout {
+	m.silentChecks++
+	if !watched || time.Duration(m.silentChecks-1)*p.beatEvery() < p.cfg.HangTimeout {
 		return
 	}
 	m.failure = fmt.Errorf("its loop did not turn for %v", p.cfg.HangTimeout)
-	if m.emit(EventHung, m.failure); m.state == Serving {
+	m.emit(EventHung, m.failure)
+	if m.state == Serving {
 		p.replace(m)
 	}
 	m.killScheduled = true
@@ -255,7 +258,8 @@ func (m *workerProc) abortStart() {
 		return
 	}
 	m.killScheduled = true
-	if m.withdraw(); m.stopTimeout == 0 {
+	m.withdraw()
+	if m.stopTimeout == 0 {
 		m.signal(syscall.SIGTERM) // it may not be listening yet, or be no Rota program at all
 	}
 	m.link.Send(workerlink.Message{Stop: true})
@@ -264,10 +268,12 @@ func (m *workerProc) abortStart() {
 
 // stop follows the closing of the ports. The worker keeps its channel, for what the primary still holds.
 func (m *workerProc) stop() {
-	if m.abortStart(); m.killScheduled {
+	m.abortStart()
+	if m.killScheduled {
 		return
 	}
-	if m.link.Send(workerlink.Message{Stop: true}); m.state == Serving {
+	m.link.Send(workerlink.Message{Stop: true})
+	if m.state == Serving {
 		m.state = Draining
 		m.killAfter(m.stopTimeout + workerlink.ExitTime)
 	}

@@ -57,7 +57,8 @@ func (in *Inbox) Read(p []byte) (n int, err error) {
 		}
 		if in.data != nil {
 			n = copy(p, in.data.B[in.read:])
-			if in.read += n; in.read < in.data.Len() {
+			in.read += n
+			if in.read < in.data.Len() {
 				return n, nil
 			}
 			in.data.Put()

@@ -65,10 +65,12 @@ func (out *Outbox) Write(p []byte) (n int, err error) {
 			continue
 		}
 		piece := p[n:min(len(p), n+room)]
-		if out.data = buffer.Append(out.data, piece); out.data.Len() > out.Quiet {
+		out.data = buffer.Append(out.data, piece)
+		if out.data.Len() > out.Quiet {
 			out.announce()
 		}
-		if n += len(piece); n == len(p) {
+		n += len(piece)
+		if n == len(p) {
 			break
 		}
 	}

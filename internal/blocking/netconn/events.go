@@ -56,7 +56,8 @@ func (e *Events) OnClose(_ *reactor.Conn, err error) {
 	cause := cmp.Or(err, net.ErrClosed)
 	e.conn.in.End(cause)
 	e.conn.out.Fail(cause)
-	if e.account.Release(); e.Closed != nil {
+	e.account.Release()
+	if e.Closed != nil {
 		e.Closed(cause)
 	}
 }

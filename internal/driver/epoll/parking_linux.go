@@ -118,7 +118,8 @@ func (p *parking) poll(uintptr) (done bool) {
 // stepAside parks once on an event that is already there, which makes the
 // runtime poll the network and run whoever else is ready.
 func (p *parking) stepAside(fd uintptr) (done bool) {
-	if done, p.parked = p.parked, true; !done {
+	done, p.parked = p.parked, true
+	if !done {
 		signal(int(fd))
 	}
 	return done

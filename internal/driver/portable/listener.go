@@ -42,7 +42,8 @@ func (ln *listener) accept(notice *driver.Notice) {
 	for {
 		conn, err := ln.socket.Accept()
 		ln.arrivals <- arrival{conn, err}
-		if notice.Post(); err != nil {
+		notice.Post()
+		if err != nil {
 			select {
 			case <-ln.retry:
 			case <-ln.closed:

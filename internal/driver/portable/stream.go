@@ -82,7 +82,8 @@ func (s *stream) reportRead(done outcome) {
 	defer done.buf.Put()
 	switch {
 	case done.n > 0:
-		if s.readSize = idleReadSize; done.n >= idleReadSize {
+		s.readSize = idleReadSize
+		if done.n >= idleReadSize {
 			s.readSize = budget.Piece(driver.ReadSize)
 		}
 		s.events.Received(done.buf.B[:done.n:done.n])

@@ -81,7 +81,8 @@ func (s *stream) poll() (n int, writable bool, err error) {
 func (s *stream) SetEvents(events driver.Events) { s.events = events }
 
 func (s *stream) SetReading(on bool) {
-	if s.reading = on; on {
+	s.reading = on
+	if on {
 		s.notice.Post()
 	}
 }
@@ -93,7 +94,8 @@ func (s *stream) Send(bufs [][]byte) (int, error) {
 	}
 	all := bytes.Join(bufs, nil)
 	n, err := s.write(all)
-	if s.blocked = n < len(all); s.blocked {
+	s.blocked = n < len(all)
+	if s.blocked {
 		s.signal()
 	}
 	return n, err

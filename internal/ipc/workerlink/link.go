@@ -71,7 +71,8 @@ func (l *Link) Offer(m Message) {
 	const mostQueued = 1 << 16
 	l.mu.Lock()
 	behind := len(l.queued) > mostQueued
-	if l.mu.Unlock(); !behind {
+	l.mu.Unlock()
+	if !behind {
 		l.Send(m)
 	}
 }
@@ -128,7 +129,8 @@ func (l *Link) nextBatch(written error) (batch []frame) {
 	for l.changed.Broadcast(); !l.broken && len(l.queued) == 0; {
 		l.changed.Wait()
 	}
-	if batch, l.queued = l.queued, nil; l.broken {
+	batch, l.queued = l.queued, nil
+	if l.broken {
 		return nil
 	}
 	l.writing = true
@@ -139,7 +141,8 @@ func (l *Link) answered(serial uint64, a bus.Reply) {
 	l.mu.Lock()
 	done := l.awaiting[serial]
 	delete(l.awaiting, serial)
-	if l.mu.Unlock(); done != nil {
+	l.mu.Unlock()
+	if done != nil {
 		done(a)
 	}
 }

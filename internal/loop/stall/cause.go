@@ -76,7 +76,8 @@ func blameIf(responsible bool, cause metrics.Cause) metrics.Cause {
 }
 
 func (w *Watchdog) follow(s *watchedCall, since interval) {
-	if s.note(since); s.delays == nil && w.meter.Pulse() == s.pulse {
+	s.note(since)
+	if s.delays == nil && w.meter.Pulse() == s.pulse {
 		s.delays = procs.ReadDelays()
 	}
 	// Early, since a stall that is just over the threshold is worth a stack too.

@@ -77,7 +77,8 @@ func (r *Record) open(cause metrics.Cause, began time.Duration) *entry {
 	r.total++
 	r.counts[cause]++
 	e := &entry{Stall: metrics.Stall{Number: r.total, Began: time.Now().Add(-lasted), Duration: lasted, Cause: cause}}
-	if r.recent = append(r.recent, e); len(r.recent) > keptStalls {
+	r.recent = append(r.recent, e)
+	if len(r.recent) > keptStalls {
 		r.forgetOne()
 	}
 	return e
@@ -133,7 +134,8 @@ func (r *Record) recordStarved(s span) {
 
 func (r *Record) report(e *entry, message string) {
 	logLimit := r.logLimits[e.Cause]
-	if e.logged = logLimit.limiter.Allow(); !e.logged {
+	e.logged = logLimit.limiter.Allow()
+	if !e.logged {
 		logLimit.suppressed++
 		return
 	}
@@ -161,7 +163,8 @@ func (r *Record) describe(e *entry) (attrs []slog.Attr) {
 			attrs = append(attrs, slog.String(known[0], known[1]))
 		}
 	}
-	if attrs = append(attrs, slog.Duration("duration", e.Duration.Round(time.Millisecond))); e.Ongoing {
+	attrs = append(attrs, slog.Duration("duration", e.Duration.Round(time.Millisecond)))
+	if e.Ongoing {
 		attrs = append(attrs, slog.Bool("ongoing", true))
 	}
 	return attrs

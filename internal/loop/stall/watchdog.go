@@ -83,7 +83,8 @@ type watcher Watchdog
 
 func (v *watcher) Passed(p metrics.Pulse) {
 	w := (*Watchdog)(v)
-	if w.passedAt.Store(int64(w.meter.Clock())); p.Phase() == metrics.Asleep {
+	w.passedAt.Store(int64(w.meter.Clock()))
+	if p.Phase() == metrics.Asleep {
 		w.lastCPU.Store(int64(procs.CPU()))
 		w.scheduleCheck(w.meter.Clock())
 	}

@@ -78,7 +78,8 @@ func (b *Browser) call(r *rig.Rig, session, method, params string) result {
 			Result            result
 			Params, Error     json.RawMessage
 		}
-		if r.Must(json.Unmarshal(message[:len(message)-1], &reply)); reply.ID != b.calls {
+		r.Must(json.Unmarshal(message[:len(message)-1], &reply))
+		if reply.ID != b.calls {
 			if w := b.windows[reply.SessionID]; w != nil {
 				w.note(reply.Method, reply.Params)
 			}

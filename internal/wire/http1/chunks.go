@@ -66,7 +66,8 @@ func (c *Chunks) Next(in []byte, limit int, lim *Limits) (data []byte, consumed 
 		return nil, start, nil
 	}
 	end := start + int(min(c.size, int64(limit), int64(len(in)-start)))
-	if c.size -= int64(end - start); c.size == 0 {
+	c.size -= int64(end - start)
+	if c.size == 0 {
 		c.state = wantDataCR
 	}
 	// A bad byte after the data stays unconsumed, so the caller comes back for the error.
@@ -79,7 +80,8 @@ func (c *Chunks) skipFraming(in []byte, lim *Limits) int {
 		if c.err != nil || c.state == wantData || c.state == wantNothing {
 			return i
 		}
-		if c.err = c.step(b, lim); c.err != nil {
+		c.err = c.step(b, lim)
+		if c.err != nil {
 			return i
 		}
 	}
@@ -95,7 +97,8 @@ func (c *Chunks) step(b byte, lim *Limits) error {
 	case wantTrailer, wantTrailerLF:
 		return c.stepTrailer(b, lim)
 	}
-	if c.used++; c.used > maxChunkLine || c.debt+c.used > maxChunkDebt {
+	c.used++
+	if c.used > maxChunkLine || c.debt+c.used > maxChunkDebt {
 		return errChunkOverhead
 	}
 	switch c.state {
@@ -152,16 +155,19 @@ func (c *Chunks) stepExtension(b byte) error {
 // validExtensions checks text without control bytes against RFC 9112, section 7.1.1.
 func validExtensions(b []byte) bool {
 	for i := 0; i < len(b); {
-		if i = skipSpace(b, i); i == len(b) || b[i] != ';' {
+		i = skipSpace(b, i)
+		if i == len(b) || b[i] != ';' {
 			return false
 		}
 		name := skipSpace(b, i+1)
-		if i = skipToken(b, name); i == name {
+		i = skipToken(b, name)
+		if i == name {
 			return false
 		}
 		if sign := skipSpace(b, i); sign < len(b) && b[sign] == '=' {
 			value := skipSpace(b, sign+1)
-			if i = max(skipToken(b, value), skipQuoted(b, value)); i == value {
+			i = max(skipToken(b, value), skipQuoted(b, value))
+			if i == value {
 				return false
 			}
 		}
@@ -186,7 +192,8 @@ func skipQuoted(b []byte, start int) int {
 }
 
 func (c *Chunks) stepTrailer(b byte, lim *Limits) error {
-	if c.used++; c.used > lim.HeaderBytes {
+	c.used++
+	if c.used > lim.HeaderBytes {
 		return errFieldsTooLarge
 	}
 	switch {
@@ -211,7 +218,8 @@ func (c *Chunks) addTrailer(lim *Limits) error {
 	if colon == 0 || colon == len(line) || line[colon] != ':' {
 		return errFieldName
 	}
-	if c.fields++; c.fields > lim.HeaderCount {
+	c.fields++
+	if c.fields > lim.HeaderCount {
 		return errTooManyFields
 	}
 	name := line[:colon]

@@ -33,7 +33,8 @@ func (p *Parser) parseFields(buf []byte, lim *Limits) error {
 func (p *Parser) parseField(buf []byte, full bool) error {
 	i := p.pos
 	if p.state == inName {
-		if i = skipToken(buf, i); i >= len(buf) {
+		i = skipToken(buf, i)
+		if i >= len(buf) {
 			return p.suspend(inName, i, full, errFieldsTooLarge)
 		}
 		if buf[i] != ':' {
@@ -42,7 +43,8 @@ func (p *Parser) parseField(buf []byte, full bool) error {
 		p.colon = i
 	}
 	for ; ; i++ {
-		if i = skipText(buf, i); i >= len(buf) || buf[i] != '\t' {
+		i = skipText(buf, i)
+		if i >= len(buf) || buf[i] != '\t' {
 			break
 		}
 	}

@@ -18,7 +18,8 @@ func (p *Parser) parseRequestLine(buf []byte, lim *Limits) error {
 	i := p.pos
 	switch p.state {
 	case inMethod:
-		if i = skipToken(buf, i); i >= len(buf) {
+		i = skipToken(buf, i)
+		if i >= len(buf) {
 			return p.suspend(inMethod, i, full, errLineTooLong)
 		}
 		if buf[i] != ' ' {
@@ -30,7 +31,8 @@ func (p *Parser) parseRequestLine(buf []byte, lim *Limits) error {
 		fallthrough
 	case inTarget:
 		for ; ; i++ {
-			if i = skipTarget(buf, i); i >= len(buf) {
+			i = skipTarget(buf, i)
+			if i >= len(buf) {
 				return p.suspend(inTarget, i, full, errLineTooLong)
 			}
 			if buf[i] == ' ' {

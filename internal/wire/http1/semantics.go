@@ -73,7 +73,8 @@ func (p *Parser) setHost(buf []byte, value Span) error {
 func (p *Parser) setExpect(list []byte) {
 	for len(list) > 0 {
 		var item []byte
-		if item, list = nextItem(list); EqualFold(item, "100-continue") {
+		item, list = nextItem(list)
+		if EqualFold(item, "100-continue") {
 			p.ExpectContinue = p.Minor > 0
 		} else if len(item) > 0 {
 			p.seen |= sawOtherExpectation
@@ -88,7 +89,8 @@ func (p *Parser) setConnection(list []byte) {
 	}
 	for len(list) > 0 {
 		var item []byte
-		if item, list = nextItem(list); EqualFold(item, "close") {
+		item, list = nextItem(list)
+		if EqualFold(item, "close") {
 			p.Close = true
 		} else if EqualFold(item, "keep-alive") {
 			p.seen |= sawKeepAlive

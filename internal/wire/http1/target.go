@@ -99,7 +99,8 @@ func validHost(b []byte) (name int, ok bool) {
 		}
 	}
 	if b[0] == '[' {
-		if name = addressLiteral(b); name == len(b) {
+		name = addressLiteral(b)
+		if name == len(b) {
 			return name, true
 		}
 	}

@@ -35,7 +35,8 @@ func AppendField(dst []byte, name, value string) []byte {
 	start := len(dst)
 	dst = append(dst, value...)
 	for i := start; ; i++ {
-		if i = skipText(dst, i); i >= len(dst) {
+		i = skipText(dst, i)
+		if i >= len(dst) {
 			return append(dst, "\r\n"...)
 		}
 		if dst[i] != '\t' {

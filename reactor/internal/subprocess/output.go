@@ -35,7 +35,8 @@ func (o *Output) Read(p []byte) (int, error) {
 	if !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, os.ErrClosed) {
 		return n, err
 	}
-	if <-o.closed; o.leftover.Len() == 0 {
+	<-o.closed
+	if o.leftover.Len() == 0 {
 		return 0, cmp.Or(o.failure, io.EOF)
 	}
 	return o.leftover.Read(p)
@@ -54,7 +55,8 @@ func (o *Output) seal() {
 		rest := stopWaiting(o.file)
 		o.reading.Lock()
 		defer o.reading.Unlock()
-		if _, o.failure = o.leftover.ReadFrom(io.LimitReader(rest, maxLeftover+1)); o.leftover.Len() > maxLeftover {
+		_, o.failure = o.leftover.ReadFrom(io.LimitReader(rest, maxLeftover+1))
+		if o.leftover.Len() > maxLeftover {
 			o.failure = errLeftover
 		}
 		o.close()

@@ -149,7 +149,8 @@ func (h *handshake) fail(err error) {
 func (s *Stream) giveUpHandshake() {
 	if s.hs != nil {
 		s.hs.end()
-		if s.tls = nil; s.events != nil {
+		s.tls = nil
+		if s.events != nil {
 			s.updateReading()
 		}
 	}

@@ -43,7 +43,8 @@ func NewHost(loop *scheduler.Loop, limit int) *Host {
 }
 
 func (h *Host) enqueue(hs *handshake) {
-	if hs.stage = queued; hs.resume == nil {
+	hs.stage = queued
+	if hs.resume == nil {
 		hs.moveTo(&h.fresh)
 	} else {
 		hs.moveTo(&h.resumed)
@@ -59,7 +60,8 @@ func (h *Host) park(hs *handshake) {
 }
 
 func (h *Host) remove(hs *handshake) {
-	if hs.moveTo(nil); hs.resume != nil {
+	hs.moveTo(nil)
+	if hs.resume != nil {
 		h.begun--
 		h.stopComputing(hs)
 		h.core.Pend(seam.Func(h.advance))
@@ -118,7 +120,8 @@ func (h *handshake) moveTo(queue *list.List[*handshake]) {
 	if h.queue != nil {
 		h.queue.Remove(&h.node)
 	}
-	if h.queue = queue; queue != nil {
+	h.queue = queue
+	if queue != nil {
 		queue.PushBack(&h.node)
 	}
 }

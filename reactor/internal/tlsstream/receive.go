@@ -16,7 +16,8 @@ var errUnread = errors.New("tls: the peer sends requests and reads none of the a
 
 // SetReading implements [driver.Stream].
 func (s *Stream) SetReading(on bool) {
-	if s.reading = on; on && s.backlog {
+	s.reading = on
+	if on && s.backlog {
 		s.later(s.catchUp)
 	}
 	s.updateReading()

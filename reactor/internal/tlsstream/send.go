@@ -33,7 +33,8 @@ func (h *Host) gather(bufs [][]byte, size int) (piece []byte, rest [][]byte) {
 	piece = h.joined[:0]
 	for len(bufs) > 0 && len(piece) < size {
 		next := bufs[0][:min(len(bufs[0]), size-len(piece))]
-		if bufs[0] = bufs[0][len(next):]; len(bufs[0]) == 0 {
+		bufs[0] = bufs[0][len(next):]
+		if len(bufs[0]) == 0 {
 			bufs = bufs[1:]
 		}
 		if len(piece) == 0 && (len(bufs) == 0 || len(next) == size) {
@@ -55,7 +56,8 @@ func (s *Stream) flush() error {
 	for s.out.Len() > 0 && !s.sending {
 		bufs, size := s.out.Peek(s.host.vectors[:0])
 		n, err := s.Stream.Send(bufs)
-		if clear(bufs); err != nil {
+		clear(bufs)
+		if err != nil {
 			return err
 		}
 		s.out.Skip(n)
@@ -78,7 +80,8 @@ func (e *recordEvents) Sent(n int) {
 	s := (*Stream)(e)
 	s.sending = false
 	s.out.Skip(n)
-	if s.sendOwnRecords(); s.blocked && s.out.Len() == 0 && s.events != nil {
+	s.sendOwnRecords()
+	if s.blocked && s.out.Len() == 0 && s.events != nil {
 		n, s.owed, s.blocked = s.owed, 0, false
 		s.events.Sent(n)
 	}
@@ -89,7 +92,8 @@ func (s *Stream) Refuse(p []byte) { s.out.Add(p) }
 
 // CloseWrite implements [driver.Stream]. It sends close_notify first.
 func (s *Stream) CloseWrite() error {
-	if s.giveUpHandshake(); s.tls != nil && !s.shutting {
+	s.giveUpHandshake()
+	if s.tls != nil && !s.shutting {
 		_ = s.tls.CloseWrite() // the wire takes everything
 	}
 	s.shutting = true

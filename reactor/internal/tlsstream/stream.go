@@ -38,7 +38,8 @@ func (h *Host) Wrap(inner driver.Stream, events driver.Events, role Role, done f
 	s.wire.local, s.wire.remote = inner.LocalAddr(), inner.RemoteAddr()
 	s.tls = role.conn(&s.wire)
 	inner.SetEvents((*recordEvents)(s))
-	if s.hs = newHandshake(s, done); role.Client {
+	s.hs = newHandshake(s, done)
+	if role.Client {
 		h.enqueue(s.hs)
 	}
 	s.updateReading()
@@ -96,7 +97,8 @@ func (e *recordEvents) Failed(err error) {
 	s := (*Stream)(e)
 	if s.shutting && s.blocked { // only close_notify was lost; see CloseWrite
 		s.out.Skip(s.out.Len())
-		if e.Sent(0); s.peerEnded {
+		e.Sent(0)
+		if s.peerEnded {
 			return
 		}
 	}

@@ -72,7 +72,8 @@ func (r *Request) classify(err error) (answer *ErrorReply, unexpected bool) {
 
 // Report is classify, and logs what is unexpected.
 func (r *Request) Report(err error) (answer *ErrorReply, unexpected bool) {
-	if answer, unexpected = r.classify(err); unexpected {
+	answer, unexpected = r.classify(err)
+	if unexpected {
 		session.LogFailure(r.LogContext(), r.Loop.Logger(), r.RemoteAddr(), err, slog.String("method", r.MethodName()), slog.String("path", r.UnescapedPath()))
 	}
 	return answer, unexpected

@@ -37,7 +37,8 @@ func (h *Fields) Set(name, value string) {
 
 // Add adds a field, beside any others of that name.
 func (h *Fields) Add(name, value string) {
-	if name = strings.Trim(name, " "); !http1.ValidName(name) {
+	name = strings.Trim(name, " ")
+	if !http1.ValidName(name) {
 		h.err = fmt.Errorf("server: %q is not a valid header name", name)
 		return
 	}

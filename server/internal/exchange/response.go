@@ -62,7 +62,8 @@ func (w *Response) Write(p []byte) (int, error) {
 		return w.sendBody(p)
 	}
 	w.Request.SetCancelOnHalfClose() // with nothing sent, no write would ever fail
-	if w.Written += int64(len(p)); w.Written > WritePiece {
+	w.Written += int64(len(p))
+	if w.Written > WritePiece {
 		return 0, http.ErrBodyNotAllowed
 	}
 	return len(p), nil

@@ -60,7 +60,8 @@ func (s *connSession) endExchange(result error) (keepAlive bool) {
 	if !s.closed && s.Running {
 		s.Task = tasks.Renew(s.Task)
 	}
-	if keepAlive = whole && !s.framing.closeAfter && s.discardBody(); !keepAlive {
+	keepAlive = whole && !s.framing.closeAfter && s.discardBody()
+	if !keepAlive {
 		s.Conn.Close()
 	}
 	return keepAlive

@@ -86,7 +86,8 @@ func (s *connSession) OnEnd(*reactor.Conn) {
 
 // OnEnding precedes OnEnd while reading is paused.
 func (s *connSession) OnEnding() {
-	if s.SetClientGone(s.Running); s.request.Adapter != nil {
+	s.SetClientGone(s.Running)
+	if s.request.Adapter != nil {
 		s.request.Adapter.ClientFinished()
 	}
 }
@@ -106,7 +107,8 @@ func (s *connSession) OnTimeout(c *reactor.Conn) {
 }
 
 func (s *connSession) OnDraining(c *reactor.Conn) {
-	if s.request.Draining(); !s.Running && !s.headTimed {
+	s.request.Draining()
+	if !s.Running && !s.headTimed {
 		s.service.awaitRequest(c)
 	}
 }

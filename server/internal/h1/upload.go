@@ -135,7 +135,8 @@ func (s *connSession) discardBody() (skipped bool) {
 func (s *connSession) skipChunks() {
 	for left := maxDiscarded; left > 0 && s.upload.chunked && !s.upload.continueOwed && !s.framing.closeAfter; {
 		data, err := s.NextBodyBytes(s.Task, left)
-		if left -= len(data); err != nil {
+		left -= len(data)
+		if err != nil {
 			return
 		}
 	}

@@ -109,14 +109,16 @@ func (c *conn) onClosed(cause error) {
 // admit reports whether there is room for x, as there always is for a connection's only stream.
 func (c *conn) admit(x *stream) bool {
 	alone, limits := c.exchanges.Front() == nil, c.service.Shared()
-	if c.exchanges.PushBack(&x.node); !c.draining {
+	c.exchanges.PushBack(&x.node)
+	if !c.draining {
 		c.goAway.Stop()
 	}
 	return alone || limits.ExtraStreams.Add(1) <= limits.MaxExtraStreams
 }
 
 func (c *conn) forget(x *stream) {
-	if c.exchanges.Remove(&x.node); c.exchanges.Front() != nil {
+	c.exchanges.Remove(&x.node)
+	if c.exchanges.Front() != nil {
 		c.service.Shared().ExtraStreams.Add(-1)
 		return
 	}
@@ -133,7 +135,8 @@ type loneListener struct {
 }
 
 func (l *loneListener) Accept() (conn net.Conn, err error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
+	conn, l.conn = l.conn, nil
+	if conn == nil {
 		return nil, net.ErrClosed
 	}
 	return conn, nil

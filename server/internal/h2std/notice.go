@@ -44,7 +44,8 @@ func (c *noticeConn) Write(p []byte) (int, error) {
 	c.lock <- struct{}{}
 	defer func() { <-c.lock }()
 	n, err := c.Conn.Write(p)
-	if c.follow(p[:n]); err == nil {
+	c.follow(p[:n])
+	if err == nil {
 		c.sendIfDue()
 	}
 	return n, err
@@ -54,13 +55,15 @@ func (c *noticeConn) follow(p []byte) {
 	for len(p) > 0 {
 		c.between = false
 		if missing := min(http2FrameHeader-len(c.header), len(p)); missing > 0 {
-			if c.header, p = append(c.header, p[:missing]...), p[missing:]; len(c.header) < http2FrameHeader {
+			c.header, p = append(c.header, p[:missing]...), p[missing:]
+			if len(c.header) < http2FrameHeader {
 				return
 			}
 			c.left = int(c.header[0])<<16 | int(c.header[1])<<8 | int(c.header[2])
 		}
 		passed := min(c.left, len(p))
-		if c.left, p = c.left-passed, p[passed:]; c.left > 0 {
+		c.left, p = c.left-passed, p[passed:]
+		if c.left > 0 {
 			return
 		}
 		kind, flags := c.header[3], c.header[4]

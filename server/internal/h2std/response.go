@@ -36,14 +36,16 @@ func (x *stream) SendHead(w *exchange.Response, contentType string, _ bool) erro
 	header := (&exchange.Fields{List: sendable(w.Header.List)}).HTTPHeader()
 	// A key without values keeps net/http from adding that field.
 	if header["Content-Type"] == nil {
-		if header["Content-Type"] = nil; contentType != "" && exchange.StatusAllowsBody(w.Status) {
+		header["Content-Type"] = nil
+		if contentType != "" && exchange.StatusAllowsBody(w.Status) {
 			header.Set("Content-Type", http1.CleanValue(contentType))
 		}
 	}
 	if w.Undated && header["Date"] == nil {
 		header["Date"] = nil
 	}
-	if header["Content-Length"] = nil; w.Length != exchange.UnknownLength && exchange.StatusAllowsBody(w.Status) {
+	header["Content-Length"] = nil
+	if w.Length != exchange.UnknownLength && exchange.StatusAllowsBody(w.Status) {
 		header.Set("Content-Length", strconv.FormatInt(w.Length, 10))
 	}
 	if header["Trailer"] == nil {
@@ -180,7 +182,8 @@ func (x *stream) written(batch outputBatch, err error) {
 		x.leave()
 		return
 	}
-	if x.inFlight = false; err != nil {
+	x.inFlight = false
+	if err != nil {
 		x.fail(err)
 		x.dropQueue()
 	}

@@ -125,7 +125,8 @@ func (x *stream) finish(result error) {
 
 // Ended follows Run, outside the task.
 func (x *stream) Ended(crash error) {
-	if x.Running = false; crash != nil {
+	x.Running = false
+	if crash != nil {
 		x.finish(crash)
 	}
 	if x.response.FinishedEarly {
@@ -153,7 +154,8 @@ func (x *stream) endStream() {
 	x.upload.end(http.ErrBodyReadAfterClose)
 	x.changed.Wake()
 	x.request.WakeBodyReader()
-	if x.next.last, x.next.cut = true, !x.whole; x.whole {
+	x.next.last, x.next.cut = true, !x.whole
+	if x.whole {
 		x.next.trailer = sendable(x.response.Trailer.List)
 	}
 	x.Flush()

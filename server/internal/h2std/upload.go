@@ -115,7 +115,8 @@ func (x *stream) read(size int) {
 	buf := buffer.Get(size)
 	n, err := x.source.Body.Read(buf.B[:size])
 	// A reader that knows the length asks for no more, and would miss the trailers.
-	if x.upload.received += int64(n); err == nil && x.upload.received == x.source.ContentLength && len(x.upload.announced) > 0 {
+	x.upload.received += int64(n)
+	if err == nil && x.upload.received == x.source.ContentLength && len(x.upload.announced) > 0 {
 		_, err = x.source.Body.Read(make([]byte, 1))
 	}
 	var trailer http.Header

@@ -31,7 +31,8 @@ func (x *index[H]) add(key string, n *node[H]) *node[H] {
 	if present := x.get([]byte(key)); present != nil {
 		return present
 	}
-	if x.count++; 2*x.count > len(x.slots) {
+	x.count++
+	if 2*x.count > len(x.slots) {
 		old := x.slots
 		x.slots = make([]slot[H], max(4, 2*len(old)))
 		for _, s := range old {

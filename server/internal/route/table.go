@@ -111,7 +111,8 @@ func (t *Table[H]) resolve(m *Match[H], root *node[H], method, path []byte) Outc
 		m.Location = location(string(path))
 		return Redirect
 	}
-	if m.Allow = t.allowed(root, q, path); m.Allow != "" {
+	m.Allow = t.allowed(root, q, path)
+	if m.Allow != "" {
 		return MethodNotAllowed
 	}
 	return NotFound

@@ -31,7 +31,8 @@ func (s *Connection) Full() bool { return Sockets.Full(s.Conn) }
 
 // Pace awaits the right to handle one more message: room for its reply, and a fair share of the turn.
 func (s *Connection) Pace() error {
-	if s.served++; s.served > messagesPerTurn {
+	s.served++
+	if s.served > messagesPerTurn {
 		s.served = 0
 		if err := tasks.NextTurn(s.Task); err != nil {
 			return err

@@ -65,7 +65,8 @@ func (s *Session) Receive(p []byte, body seam.TaskBody) {
 	s.Input.Add(p)
 	s.Progress(len(p))
 	s.AwaitsInput = false
-	if s.updateAccount(); !s.Running {
+	s.updateAccount()
+	if !s.Running {
 		s.Start(body)
 	} else if s.Input.Len() >= budget.Piece(ReadAhead) {
 		s.Pause()
@@ -88,7 +89,8 @@ func (s *Session) Resume() {
 func (s *Session) WantInput() {
 	s.Input.Recycle()
 	s.AwaitsInput = true
-	if s.updateAccount(); s.Paused {
+	s.updateAccount()
+	if s.Paused {
 		s.Resume()
 	}
 }

@@ -88,7 +88,8 @@ func (f *bodyFetch) Run() {
 }
 
 func (f *bodyFetch) Ended(crash error) {
-	if f.fetching = false; crash != nil {
+	f.fetching = false
+	if crash != nil {
 		(*requestBody)(f).put(nil, crash)
 	}
 	if f.over {
@@ -111,7 +112,8 @@ func (b *requestBody) put(data []byte, err error) {
 		err = os.ErrDeadlineExceeded // bare, as os.IsTimeout and assertions to net.Error do not unwrap
 	}
 	// The context ends first, as a handler whose read fails looks there for the reason.
-	if b.over, b.underWay = true, false; x.r.Transport.PeerFinished() {
+	b.over, b.underWay = true, false
+	if x.r.Transport.PeerFinished() {
 		x.ClientFinished()
 	}
 	if cause := x.r.Task.Err(); cause != nil {
@@ -129,7 +131,8 @@ func (b *requestBody) hold(size int) {
 func (b *requestBody) stop() {
 	x := b.call
 	b.Close()
-	if b.over = true; b.fetching {
+	b.over = true
+	if b.fetching {
 		tasks.Cancel(b.fetcher, http.ErrBodyReadAfterClose)
 	}
 	for b.fetching {

@@ -126,11 +126,13 @@ func (x *Call) step() {
 // interrupt ends the handler's waits. Like a loop handler, it can still send what needs
 // no wait, such as its answer to a deadline that middleware set.
 func (x *Call) interrupt(cause error) {
-	if x.interrupted = true; x.socket != nil || !x.r.Transport.HasRoom() {
+	x.interrupted = true
+	if x.socket != nil || !x.r.Transport.HasRoom() {
 		x.Abandon(cause)
 		return
 	}
-	if x.cancelContext(cause); x.body != nil {
+	x.cancelContext(cause)
+	if x.body != nil {
 		x.body.in.End(cause)
 	}
 }
@@ -144,7 +146,8 @@ func (x *Call) cancelContext(cause error) {
 
 // Abandon tells the handler that nothing more can be sent.
 func (x *Call) Abandon(cause error) {
-	if x.failure = cause; x.r.Response.Committed {
+	x.failure = cause
+	if x.r.Response.Committed {
 		x.r.Response.SendErr = cause
 	}
 	x.out.Fail(cause)

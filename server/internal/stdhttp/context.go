@@ -50,7 +50,8 @@ func (v *callContext) Value(key any) any {
 func (x *Call) prepare() (err error) {
 	r := x.r
 	// The task's own context is worth making only if middleware put something in it.
-	if x.parent = x.runner.loop.Context(); x.parent != context.Background() {
+	x.parent = x.runner.loop.Context()
+	if x.parent != context.Background() {
 		x.parent = r.Task.Context()
 	}
 	x.local, err = r.Transport.FillRequest(&x.request, &x.url)
@@ -65,7 +66,8 @@ func (x *Call) prepare() (err error) {
 	}
 	x.ctx, x.cancel = context.WithCancelCause((*callContext)(x))
 	x.request = *x.request.WithContext(x.ctx)
-	if x.request.Body = http.NoBody; r.ContentLength != 0 {
+	x.request.Body = http.NoBody
+	if r.ContentLength != 0 {
 		x.body = newRequestBody(x)
 		x.request.Body = x.body
 	}

@@ -103,7 +103,8 @@ func (h *responseHead) trailers(header http.Header) []exchange.Field {
 	for _, f := range h.fields {
 		if f.Name == "Trailer" {
 			for name := range exchange.Tokens(f.Value) {
-				if name = http.CanonicalHeaderKey(name); mayTrail(name) {
+				name = http.CanonicalHeaderKey(name)
+				if mayTrail(name) {
 					add(name, header[name])
 				}
 			}

@@ -55,7 +55,8 @@ func (x *Call) commit(whole bool) error {
 		// A body without a length that is answered before its end is a conversation, which may pause.
 		r.NoMinBodyRate = r.NoMinBodyRate || r.ContentLength < 0
 		// Only a GET is asked for again. A stream that answers a POST is left to finish.
-		if x.events = r.MethodName() == http.MethodGet && head.streamsEvents(); r.Transport.IsDraining() {
+		x.events = r.MethodName() == http.MethodGet && head.streamsEvents()
+		if r.Transport.IsDraining() {
 			x.Draining()
 		}
 	}

@@ -74,7 +74,8 @@ func (rs *Runner) BatchWaits() bool { return rs.waiting >= batchSize }
 
 // CatchUp lets a batch of handlers run in the middle of a turn. It must not be called in a task.
 func (rs *Runner) CatchUp() {
-	if rs.waiting = 0; rs.core.Now() < rs.noYieldUntil {
+	rs.waiting = 0
+	if rs.core.Now() < rs.noYieldUntil {
 		return
 	}
 	began := rs.core.Clock()
@@ -89,7 +90,8 @@ func (rs *Runner) CatchUp() {
 func (rs *Runner) end(x *Call) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if rs.ended.Push(x); !rs.due {
+	rs.ended.Push(x)
+	if !rs.due {
 		rs.due = rs.core.Deliver(rs)
 	}
 }

@@ -84,7 +84,8 @@ func (w *responseWriter) sendFile(source io.Reader) (sent int64, err error) {
 	socket.Close()
 	w.written += sent
 	x.inTask(func() {
-		if x.socket, x.r.Response.Written = nil, x.r.Response.Written+sent; err != nil {
+		x.socket, x.r.Response.Written = nil, x.r.Response.Written+sent
+		if err != nil {
 			x.Abandon(errors.Join(http.ErrAbortHandler, err))
 		}
 	})
@@ -98,7 +99,8 @@ func (w *responseWriter) copyTo(socket net.Conn, part *io.LimitedReader) (sent i
 	for movedAt := time.Now(); err == nil; err = x.out.Err() {
 		_ = socket.SetWriteDeadline(time.Now().Add(min(timeout, time.Second/4))) // the write reports a closed socket
 		n, err := copyResumably(socket, part)
-		if sent += n; n > 0 {
+		sent += n
+		if n > 0 {
 			movedAt = time.Now()
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(movedAt) >= timeout && x.out.Deadline().IsZero() {

@@ -114,7 +114,8 @@ func (w *responseWriter) Write(p []byte) (int, error) {
 		return 0, http.ErrBodyNotAllowed
 	}
 	// A refused write counts too, or a later one could complete a body with a hole in it.
-	if w.written += int64(len(p)); w.head.length != exchange.UnknownLength && w.written > w.head.length {
+	w.written += int64(len(p))
+	if w.head.length != exchange.UnknownLength && w.written > w.head.length {
 		return 0, http.ErrContentLength
 	}
 	if !w.sealed && w.written > heldBack {
@@ -193,7 +194,8 @@ func (w *responseWriter) finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	out := &w.call.out
-	if w.silent = w.head.status == 0; w.result == nil && w.begin() == nil {
+	w.silent = w.head.status == 0
+	if w.result == nil && w.begin() == nil {
 		if !w.sealed {
 			w.seal(out.Peek(), true)
 		}

@@ -94,7 +94,8 @@ func (s *cannedServer) answer(conn gnet.Conn, requests int) gnet.Action {
 		kept := conn.Context().(*[]byte)
 		batch := (*kept)[:0]
 		for range requests {
-			if batch = append(batch, output...); s.encodes {
+			batch = append(batch, output...)
+			if s.encodes {
 				peer.EncodeGreeting(func(body []byte) {
 					batch = append(append(strconv.AppendInt(batch, int64(len(body)), 10), requestEnd...), body...)
 				})

@@ -31,7 +31,8 @@ func newPacedHash(query url.Values, sleep func(time.Duration) error) (h *pacedHa
 }
 
 func (h *pacedHash) Write(data []byte) (int, error) {
-	if h.hash.Write(data); h.rate == 0 {
+	h.hash.Write(data)
+	if h.rate == 0 {
 		return len(data), nil
 	}
 	// Against a schedule, so that timers' rounding does not add up.

@@ -53,7 +53,8 @@ func Routes(permits *semaphore.Semaphore) (*server.Mux, error) {
 	mux, std := server.NewMux(), http.NewServeMux()
 	onLoop, onGoroutine := index(routes)
 	for _, r := range append(routes, route{Pattern: "GET /{$}", handler: onLoop, Std: onGoroutine}) {
-		if mux.Handle(r.Pattern, r.handler); r.Std != nil {
+		mux.Handle(r.Pattern, r.handler)
+		if r.Std != nil {
 			std.Handle(strings.Replace(r.Pattern, "/", "/std/", 1), r.Std)
 		}
 	}

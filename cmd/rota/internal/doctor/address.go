@@ -36,7 +36,8 @@ func parseAddress(text string) (address, error) {
 		scheme, rest = "http", text
 	}
 	host, path, _ := strings.Cut(rest, "/")
-	if host = strings.Join(strings.Fields(host), ""); strings.Trim(host, "0123456789") == "" {
+	host = strings.Join(strings.Fields(host), "")
+	if strings.Trim(host, "0123456789") == "" {
 		host = ":" + host
 	}
 	u, err := url.Parse(strings.TrimSpace(scheme) + "://" + host + "/" + path)

@@ -40,7 +40,8 @@ func (e *diagnosis) findBlockedLoop() {
 		main := culprits[0].longest
 		f.Summary = fmt.Sprintf("%s held worker %d for %s, and all of its connections waited.", main.place(), culprits[0].worker, brief(main.Duration))
 		f.Evidence, f.Stack = listed(culprits, culprit.describe), main.stackLines()
-		if f.Remedy = []string{remedyComputing}; main.Cause == metrics.Blocked {
+		f.Remedy = []string{remedyComputing}
+		if main.Cause == metrics.Blocked {
 			f.Remedy = []string{remedyBlocking}
 		}
 	case len(heavy) > 0:

@@ -39,7 +39,8 @@ func processesOf(snapshots []metrics.Snapshot, elapsed time.Duration) (all []*pr
 				p = &process{name: reading.Name, pid: reading.PID, joined: i > 0, startedInWatch: i > 0 && reading.Uptime < elapsed}
 				byPID[p.pid], all = p, append(all, p)
 			}
-			if p.exited = false; reading.Silent {
+			p.exited = false
+			if reading.Silent {
 				p.silences++
 			} else {
 				p.readings = append(p.readings, reading)

@@ -64,7 +64,8 @@ func (e *diagnosis) findStarvation() {
 		f.Summary, f.Remedy = "The service's own goroutines take the loops' processors.", []string{remedyHogs, "A CPU profile, from --profile DIR, names them."}
 	default:
 		f.Summary = fmt.Sprintf("Worker %d waited up to %s for a processor.", loops[0].id, brief(loops[0].worstLag))
-		if f.Remedy = []string{remedyMachine}; loops[0].process.runDelay < loops[0].late/2 {
+		f.Remedy = []string{remedyMachine}
+		if loops[0].process.runDelay < loops[0].late/2 {
 			f.Remedy = []string{remedyFrozen, remedyMachine}
 		}
 		f.mild = loops[0].lateShare() < mostlyOnTime

@@ -69,7 +69,8 @@ func (e *endpoint) watch(ctx context.Context, first metrics.Snapshot, duration t
 			}
 		}
 	}
-	if w.interrupted = ctx.Err() != nil; w.interrupted {
+	w.interrupted = ctx.Err() != nil
+	if w.interrupted {
 		w.record(e.snapshot(context.WithoutCancel(ctx), finalFetchTimeout))
 	}
 	w.elapsed = time.Since(began)
@@ -77,7 +78,8 @@ func (e *endpoint) watch(ctx context.Context, first metrics.Snapshot, duration t
 }
 
 func (w *watch) record(snapshot metrics.Snapshot, err error) {
-	if w.lost = err; err != nil {
+	w.lost = err
+	if err != nil {
 		w.missed++
 		return
 	}
