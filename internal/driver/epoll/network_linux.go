@@ -19,6 +19,7 @@ import (
 // Network implements [driver.Network].
 type Network struct{}
 
+// Listen implements [driver.Network].
 func (Network) Listen(at driver.Address) (driver.Port, error) {
 	bound, err := listen.Bind(at)
 	if err != nil {
@@ -27,6 +28,7 @@ func (Network) Listen(at driver.Address) (driver.Port, error) {
 	return newPort(bound)
 }
 
+// ImportPort implements [driver.Importer].
 func (Network) ImportPort(fd int) (driver.Port, error) {
 	bound, err := listen.Inherit(fd)
 	if err != nil {
@@ -62,6 +64,7 @@ func setDefaults(fd int, keepAlive bool) error {
 	return setKeepAlive(fd, int(sockets.KeepAlivePeriod/time.Second))
 }
 
+// Dial implements [driver.Network].
 func (Network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
 	conn, err := sockets.Dial(ctx, to)
 	if err != nil {
@@ -75,6 +78,7 @@ func (Network) Dial(ctx context.Context, to driver.Address) (driver.Socket, erro
 	return &stream{fd: int32(fd), remote: socket.NetAddrToSockaddr(conn.RemoteAddr()), isUnix: to.Network == "unix"}, nil
 }
 
+// ImportSocket implements [driver.Importer].
 func (Network) ImportSocket(fd int, remote netip.AddrPort) (driver.Socket, error) {
 	s := &stream{fd: int32(fd), isUnix: !remote.IsValid()}
 	if s.isUnix {

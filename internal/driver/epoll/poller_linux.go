@@ -42,6 +42,7 @@ type poller struct {
 	input      [driver.ReadSize]byte
 }
 
+// NewPoller implements [driver.Network].
 func (Network) NewPoller() (driver.Poller, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {

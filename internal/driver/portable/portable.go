@@ -17,6 +17,7 @@ import (
 // Network implements [driver.Network].
 type Network struct{}
 
+// Listen implements [driver.Network].
 func (Network) Listen(at driver.Address) (driver.Port, error) {
 	bound, err := listen.Bind(at)
 	if err != nil {
@@ -25,10 +26,12 @@ func (Network) Listen(at driver.Address) (driver.Port, error) {
 	return bound, nil
 }
 
+// Dial implements [driver.Network].
 func (Network) Dial(ctx context.Context, to driver.Address) (driver.Socket, error) {
 	return sockets.Dial(ctx, to)
 }
 
+// NewPoller implements [driver.Network].
 func (Network) NewPoller() (driver.Poller, error) { return &poller{Mailbox: driver.NewMailbox()}, nil }
 
 type poller struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/rota/rota/internal/driver/listen"
 )
 
+// ImportPort implements [driver.Importer].
 func (Network) ImportPort(fd int) (driver.Port, error) {
 	bound, err := listen.Inherit(fd)
 	if err != nil {
@@ -21,6 +22,7 @@ func (Network) ImportPort(fd int) (driver.Port, error) {
 	return bound, nil
 }
 
+// ImportSocket implements [driver.Importer].
 func (Network) ImportSocket(fd int, _ netip.AddrPort) (driver.Socket, error) {
 	file := os.NewFile(uintptr(fd), "socket")
 	defer file.Close()

@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	// PlainText is the default type of a body.
 	PlainText = "text/plain; charset=utf-8"
 	// WritePiece is the most of a large write that is queued at once.
 	WritePiece = budget.LargestPiece

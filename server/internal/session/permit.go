@@ -25,7 +25,9 @@ const (
 	// permitTimeout is how long a message waits for its permit.
 	permitTimeout = 30 * time.Second
 	// Memory is freed on every loop and in small steps, so a waiter polls, less and less often.
-	firstPoll, LongestPoll = 5 * time.Millisecond, 200 * time.Millisecond
+	firstPoll = 5 * time.Millisecond
+	// LongestPoll is the longest pause between two of those polls.
+	LongestPoll = 200 * time.Millisecond
 )
 
 // largeMessages is the process's state of these permits.
