@@ -97,7 +97,7 @@ func (a *acceptLoop) closePorts() {
 	}
 }
 
-// stop is the last that sends a connection to a worker, as the workers are about to count what they have.
+// stop sends no connection afterwards, so that the workers' counts are final.
 func (a *acceptLoop) stop() {
 	for _, p := range a.ports {
 		p.acceptor.Sweep()

@@ -132,7 +132,7 @@ func (m *migration) step() {
 	}
 }
 
-// giveUpMoving leaves the connections that no new worker has taken enough of the drain timeout to close gracefully.
+// giveUpMoving stops the migration, while the remaining connections still have time to close gracefully.
 func (m *migration) giveUpMoving() {
 	m.movable = false
 	clear(m.toMove)

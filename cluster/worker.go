@@ -31,7 +31,7 @@ type Worker struct {
 	sockets       sockets
 	inbox         balance.Inbox[accepted]
 	assigned      atomic.Int64 // its connections, with those in the inbox
-	stopping      atomic.Bool  // it is not just retiring
+	stopping      atomic.Bool  // true for a full stop, false for a reload
 	draining      context.Context
 	startDraining context.CancelCauseFunc
 	abandon       context.CancelCauseFunc // cancels the loop
@@ -45,7 +45,7 @@ type Worker struct {
 	migrations     []*migration // by listener, while it retires
 	dispatcher     *dispatch.Dispatcher
 	next           *step
-	drainRequested bool // to drain
+	drainRequested bool
 	drainBegun     bool
 	locals         sync.Map // a *T under each *Local[T]
 

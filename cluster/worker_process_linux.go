@@ -216,7 +216,7 @@ func (p *workerProcess) sendEnded(result error) {
 	p.link.Flush()
 }
 
-// beat first says that the worker is ready, once the primary has its room to deal by.
+// beat reports the worker's room for connections, then that it is ready, and then sends heartbeats.
 func (p *workerProcess) beat(every time.Duration) {
 	w, reported := p.workers[0], make(chan struct{})
 	w.post(func() {

@@ -9,8 +9,8 @@ import (
 	"github.com/rota/rota/internal/driver"
 )
 
-// batchTime is how long after one batch the next stops waiting to fill. So the output of a
-// slow callback, and the first after a rest, leaves at once.
+// batchTime bounds the wait for a batch to fill: if the last flush was longer ago, output leaves at once.
+// That is so for a slow callback, and for the first after a rest.
 const batchTime = 250 * time.Microsecond
 
 type batch struct {

@@ -11,8 +11,18 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// complete acts on the handler's result, without awaiting. It reports whether
-// the client gets a whole response; if not, the transport must let it tell.
+// Finish completes the response with the handler's result, and records it. If it is not whole, the transport must make that visible to the client.
+func (w *Response) Finish(result error) (whole bool) {
+	if !w.Request.Timeline.Open() {
+		return w.complete(result)
+	}
+	status := w.StatusFor(result)
+	whole = w.complete(result)
+	w.Request.EndMeasuring(status)
+	return whole
+}
+
+// complete acts on the handler's result, without awaiting. It reports whether the client gets a whole response.
 func (w *Response) complete(err error) (whole bool) {
 	if w.FinishedEarly {
 		if _, crashed := errors.AsType[*scheduler.PanicError](err); crashed {

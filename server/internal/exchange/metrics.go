@@ -18,14 +18,3 @@ func (r *Request) EndMeasuring(status int) {
 		r.Timeline.End(r.Pattern(), status, r.Core.Clock())
 	}
 }
-
-// Finish completes the response with the handler's result, and records it. If it is not whole, the transport must show that.
-func (w *Response) Finish(result error) (whole bool) {
-	if !w.Request.Timeline.Open() {
-		return w.complete(result)
-	}
-	status := w.StatusFor(result)
-	whole = w.complete(result)
-	w.Request.EndMeasuring(status)
-	return whole
-}

@@ -39,7 +39,7 @@ type responseState struct {
 	FinishedEarly   bool                                // by a Timeout, while the handler runs on
 	sending         bool                                // some task is between BeginSend and EndSend
 	headLost        bool                                // the client had gone by then
-	Undated         bool                                // it gets no Date unasked
+	Undated         bool                                // add no automatic Date field
 	UpgradeTo       func(*reactor.Conn) reactor.Handler // of HTTP, on this connection
 	SendErr         error
 	PipeErr         error  // what its sink was ended with
