@@ -38,6 +38,11 @@ var (
 	waited   = define(counter, "semaphore_wait_seconds_total", "Time in the queue, with that of those who still wait.", "process", "semaphore")
 	refusals = define(counter, "semaphore_refusals_total", "Times that no permit was granted.", "process", "semaphore", "reason")
 
+	rateLimit     = define(peak, "rate_limit", "The weight that is allowed each second; for a keyed limiter, to each key.", "process", "rate")
+	rateAllowed   = define(counter, "rate_allowed_total", "Calls that were within the rate.", "process", "rate")
+	rateRefusals  = define(counter, "rate_refusals_total", "Calls that were over the rate.", "process", "rate")
+	rateEvictions = define(counter, "rate_evictions_total", "Keys whose use was forgotten early, to make room for others.", "process", "rate")
+
 	poolSize    = define(gauge, "pool_size", "Calls that may run at once.", "process", "pool")
 	poolQueue   = define(gauge, "pool_queue_length", "Calls that wait for a place.", "process", "pool")
 	poolRunning = define(gauge, "pool_running", "Calls that are running.", "process", "pool")
@@ -70,6 +75,9 @@ func (t table) addProcess(p metrics.Process, l *labels) {
 	t.add(evictions, float64(p.Evictions), p.Name)
 	for name, s := range p.Semaphores {
 		t.addSemaphore(s, p.Name, l.name(scope{label: "semaphore"}, name))
+	}
+	for name, r := range p.Rates {
+		t.addRate(r, p.Name, l.name(scope{label: "rate"}, name))
 	}
 	for name, pool := range p.Pools {
 		t.addPool(pool, p.Name, l.name(scope{label: "pool"}, name), l)
@@ -132,6 +140,13 @@ func (t table) addSemaphore(s metrics.Semaphore, process, name string) {
 	for reason, n := range s.Refused {
 		t.add(refusals, float64(n), process, name, reason)
 	}
+}
+
+func (t table) addRate(r metrics.Rate, process, name string) {
+	t.add(rateLimit, r.Limit, process, name)
+	t.add(rateAllowed, float64(r.Allowed), process, name)
+	t.add(rateRefusals, float64(r.Refused), process, name)
+	t.add(rateEvictions, float64(r.Evicted), process, name)
 }
 
 func (t table) addPool(p metrics.Pool, process, pool string, l *labels) {

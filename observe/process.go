@@ -40,7 +40,7 @@ func readProcess(srv *server.Server) metrics.Process {
 	p := metrics.Process{
 		Name: mainProcess, PID: os.Getpid(), Draining: srv.Draining().Err() != nil, Runtime: readRuntime(), Uptime: metrics.Uptime(),
 		Buffered: budget.Used(), Budget: budget.Limit(), Evictions: budget.Evictions(),
-		Semaphores: metrics.Semaphores(), Pools: metrics.Pools(), Workers: clusterOf(srv).Metrics(),
+		Semaphores: metrics.Semaphores(), Rates: metrics.Rates(), Pools: metrics.Pools(), Workers: clusterOf(srv).Metrics(),
 	}
 	switch srv.Role() {
 	case cluster.WorkerProcess:
@@ -48,8 +48,9 @@ func readProcess(srv *server.Server) metrics.Process {
 			p.Name = workerProcess(w.ID)
 		}
 	case cluster.Primary:
-		// It runs the whole program, and so makes semaphores and pools that only its workers use.
+		// It runs the whole program, and so makes semaphores, rates and pools that only its workers use.
 		maps.DeleteFunc(p.Semaphores, func(_ string, s metrics.Semaphore) bool { return s.Granted == 0 })
+		maps.DeleteFunc(p.Rates, func(_ string, r metrics.Rate) bool { return r.Allowed+r.Refused == 0 })
 		maps.DeleteFunc(p.Pools, func(_ string, pool metrics.Pool) bool { return len(pool.Calls) == 0 })
 	}
 	return p

@@ -13,6 +13,7 @@ type Refusal string
 const (
 	QueueFull   Refusal = "queue_full"
 	Timeout     Refusal = "timeout"
+	Overloaded  Refusal = "overloaded" // the wait was cut short
 	Abandoned   Refusal = "abandoned"
 	TooManyKeys Refusal = "too_many_keys"
 )
@@ -26,6 +27,7 @@ const (
 // SemaphoreMeter is shared by the semaphores of one name. It is safe from any goroutine.
 type SemaphoreMeter struct {
 	Limit, InUse, Granted atomic.Int64
+	Shared, Adaptive      atomic.Bool
 
 	mu      sync.Mutex
 	waiting Occupancy
@@ -65,10 +67,13 @@ func (m *SemaphoreMeter) Refuse(reason Refusal) {
 func Semaphores() map[string]Semaphore {
 	return readAll(&semaphores, func(m *SemaphoreMeter) Semaphore {
 		// With every reason there from the start, a rate sees the first refusal too.
-		refused := map[string]int64{string(QueueFull): 0, string(Timeout): 0, string(Abandoned): 0, string(TooManyKeys): 0}
+		refused := map[string]int64{string(QueueFull): 0, string(Timeout): 0, string(Overloaded): 0, string(Abandoned): 0, string(TooManyKeys): 0}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		maps.Copy(refused, m.refused)
-		return Semaphore{Limit: m.Limit.Load(), InUse: m.InUse.Load(), Granted: m.Granted.Load(), Waiting: m.waiting.read(Uptime()), Refused: refused}
+		return Semaphore{
+			Limit: m.Limit.Load(), InUse: m.InUse.Load(), Granted: m.Granted.Load(), Waiting: m.waiting.read(Uptime()), Refused: refused,
+			Shared: m.Shared.Load(), Adaptive: m.Adaptive.Load(),
+		}
 	})
 }

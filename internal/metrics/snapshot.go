@@ -47,6 +47,7 @@ type Process struct {
 	Budget     int64                `json:"budget"`
 	Evictions  int64                `json:"evictions"`
 	Semaphores map[string]Semaphore `json:"semaphores"`
+	Rates      map[string]Rate      `json:"rates,omitempty"`
 	Pools      map[string]Pool      `json:"pools"`
 	Workers    []Worker             `json:"workers"`
 }
@@ -82,8 +83,24 @@ type Semaphore struct {
 	InUse   int64     `json:"in_use"`
 	Granted int64     `json:"granted"`
 	Waiting Occupancy `json:"waiting"`
-	// Refused is by reason: "queue_full", "timeout", "abandoned" or "too_many_keys".
+	// Refused is by reason: "queue_full", "timeout", "overloaded", "abandoned" or "too_many_keys".
 	Refused map[string]int64 `json:"refused"`
+	// Shared says that Limit is for all processes together. The other figures are still this process's.
+	Shared bool `json:"shared,omitempty"`
+	// Adaptive says that it finds its own Limit.
+	Adaptive bool `json:"adaptive,omitempty"`
+}
+
+// Rate is the state of all the rate limiters that have one name.
+type Rate struct {
+	// Limit is a gauge of the weight allowed each second. For a keyed limiter, it is that of each key.
+	Limit float64 `json:"limit"`
+	// Shared says that Limit is for all processes together. The counts are still this process's.
+	Shared  bool  `json:"shared,omitempty"`
+	Allowed int64 `json:"allowed"`
+	Refused int64 `json:"refused"`
+	// Evicted counts the keys whose use was forgotten early, to make room for others.
+	Evicted int64 `json:"evicted"`
 }
 
 // Pool is the state of all the pools that have one name, such as "blocking" or "cpu".
