@@ -56,7 +56,7 @@ func newGeneration(number int) (g *generation, err error) {
 	return g, nil
 }
 
-// path prefers the usual one, from which a process gets its name.
+// path is the one on disk if that file is unchanged, so that ps shows the right name.
 func (g *generation) path() string {
 	if isFile(programPath, g.info) {
 		return programPath

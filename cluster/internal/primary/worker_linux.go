@@ -32,7 +32,7 @@ type workerProc struct {
 	ready          bool
 	silentChecks   int
 	needsReplacing bool // it serves until it has been replaced
-	killScheduled  bool // it has seconds left
+	killScheduled  bool // SIGKILL is due within seconds
 	exited         bool
 	failure        error
 	deadline       *scheduler.Timer
