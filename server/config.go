@@ -85,6 +85,8 @@ type Config struct {
 	MaxGoroutines int
 	// CleartextHTTP2 lets a client that knows of it speak HTTP/2 without TLS.
 	CleartextHTTP2 bool
+	// HTTP2 bounds each HTTP/2 connection.
+	HTTP2 HTTP2Config
 	// TrustedProxies lists the peers whose X-Forwarded-For gives a request its remote address,
 	// written as for [cluster.Listener.SetProxyProtocol]. By default there are none.
 	TrustedProxies []string
@@ -126,6 +128,7 @@ func (cfg Config) withDefaults() (Config, error) {
 	setting.Default(&problems, "BodyTimeout", &cfg.BodyTimeout, time.Minute)
 	setting.Default(&problems, "MinBodyRate", &cfg.MinBodyRate, 256)
 	setting.Default(&problems, "IdleTimeout", &cfg.IdleTimeout, 620*time.Second)
+	cfg.HTTP2 = cfg.HTTP2.withDefaults(&problems, cfg.MaxHeaderBytes+cfg.MaxRequestLine)
 	var err error
 	if cfg.proxies, err = trustedproxy.Parse(cfg.TrustedProxies); err != nil {
 		problems.Add(fmt.Errorf("TrustedProxies: %w", err))

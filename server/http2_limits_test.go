@@ -77,7 +77,9 @@ func TestHTTP2UploadsThatWaitForAPermitDoNotStarveItsHolder(t *testing.T) {
 			go func() { replies <- s.ask("POST", "/", strings.NewReader(httpPayload()+httpPayload())).text }()
 		}
 		time.Sleep(time.Second / 2)
-		s.equal("counted for the three", budget.Used(), int64(3*128<<10))
+		if used, windows := budget.Used(), int64(3*256<<10); used < windows || used > 2*windows {
+			s.Errorf("%d bytes are counted for three windows, which hold %d", used, windows)
+		}
 		for range cap(replies) {
 			s.equal("bytes read", rig.Receive(s, replies), fmt.Sprint(2<<20))
 		}

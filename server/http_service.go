@@ -7,14 +7,14 @@ import (
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/h1"
-	"github.com/rota/rota/server/internal/h2std"
+	"github.com/rota/rota/server/internal/h2"
 	"github.com/rota/rota/server/internal/stdhttp"
 )
 
 // httpService is one HTTP listener on one worker, with an engine for each version.
 type httpService struct {
-	shared *exchange.Service
-	http1  *h1.Service
+	http1 *h1.Service
+	http2 *h2.Service
 }
 
 // rootHandler is any Handler but a Mux, as a listener's own.
@@ -41,16 +41,17 @@ func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
 	if s.measured {
 		shared.Requests = sockets.Requests()
 	}
+	http2 := h2.NewService(shared, runner, s.cfg.HTTP2.engine())
 	var cleartext func(*reactor.Conn) reactor.Handler
-	if s.cfg.CleartextHTTP2 && h2std.Available() {
-		cleartext = func(c *reactor.Conn) reactor.Handler { return h2std.Open(shared, c) }
+	if s.cfg.CleartextHTTP2 && http2Enabled() {
+		cleartext = http2.Open
 	}
-	return httpService{shared, h1.NewService(shared, runner, cleartext)}
+	return httpService{h1.NewService(shared, runner, cleartext), http2}
 }
 
 func (s *httpService) open(c *reactor.Conn) reactor.Handler {
 	if state := c.TLS(); state != nil && state.NegotiatedProtocol == "h2" {
-		return h2std.Open(s.shared, c)
+		return s.http2.Open(c)
 	}
 	return s.http1.Open(c)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
-	"github.com/rota/rota/server/internal/h2std"
 )
 
 // HTTPS is [Server.HTTP] over TLS; [TLSFromFiles] makes a cfg that follows renewals.
@@ -51,7 +50,7 @@ func offeringHTTP(cfg *tls.Config) *tls.Config {
 	if cfg == nil {
 		return nil
 	}
-	if cfg.NextProtos == nil && h2std.Available() {
+	if cfg.NextProtos == nil && http2Enabled() {
 		cfg.NextProtos = []string{"h2"}
 	}
 	if !slices.Contains(cfg.NextProtos, "http/1.1") {

@@ -3,8 +3,8 @@ package budget
 import "github.com/rota/rota/internal/base/list"
 
 const (
-	// stride is the least that counts as progress, so that a trickle keeps nobody fresh.
-	stride = 16 << 10
+	// Stride is the least that counts as progress, so that a trickle keeps nobody fresh.
+	Stride = 16 << 10
 	// mostPaced is more than a holder keeps that heeds backpressure.
 	mostPaced = 4 * LargestPiece
 )
@@ -82,7 +82,7 @@ func (a *Account) count(capacity int) {
 // Moved records that n bytes arrived or left.
 func (a *Account) Moved(n int) {
 	if a.bytes > 0 {
-		a.moved = min(a.moved+n, stride)
+		a.moved = min(a.moved+n, Stride)
 	}
 }
 
@@ -99,7 +99,7 @@ func (a *Account) Release() {
 // check counts one more period without progress, or starts afresh.
 func (a *Account) check() {
 	staller, ok := a.holder.(Staller)
-	if ok && staller.AwaitsPeer() && a.moved < stride {
+	if ok && staller.AwaitsPeer() && a.moved < Stride {
 		a.stalls++
 	} else {
 		a.moved, a.stalls = 0, 0

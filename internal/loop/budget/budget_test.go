@@ -65,8 +65,8 @@ func expectEvicted(t *testing.T, holders []*holder, want ...bool) {
 func TestLongestStalledIsEvictedAndATrickleIsNoProgress(t *testing.T) {
 	l := newLoop(t)
 	moving, stalled, trickling := l.hold(2), l.hold(2), l.hold(2)
-	l.pass(1, func() { stalled.Moved(stride) })
-	l.pass(2*stalledChecks, func() { moving.Moved(stride); trickling.Moved(1) })
+	l.pass(1, func() { stalled.Moved(Stride) })
+	l.pass(2*stalledChecks, func() { moving.Moved(Stride); trickling.Moved(1) })
 	expectEvicted(t, []*holder{moving, trickling, stalled}, false, false, false) // nobody needs the memory yet
 	newcomer := l.hold(2)
 	l.pass(1, func() {})
@@ -80,9 +80,9 @@ func TestOnlyAPeersOwnStallCounts(t *testing.T) {
 	l := newLoop(t)
 	moving, handled := l.hold(5), l.hold(5)
 	handled.handling = true
-	l.pass(10*stalledChecks, func() { moving.Moved(stride) })
+	l.pass(10*stalledChecks, func() { moving.Moved(Stride) })
 	handled.handling = false
-	l.pass(stalledChecks-1, func() { moving.Moved(stride) })
+	l.pass(stalledChecks-1, func() { moving.Moved(Stride) })
 	expectEvicted(t, []*holder{moving, handled}, false, false)
 	l.pass(1, func() {})
 	expectEvicted(t, []*holder{moving, handled}, false, true)

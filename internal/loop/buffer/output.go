@@ -108,16 +108,14 @@ func (out *Output) Peek(bufs [][]byte) (_ [][]byte, size int) {
 	return bufs, size
 }
 
-// Take removes the oldest n bytes, or all if there are fewer, and returns them in one piece.
-func (out *Output) Take(n int) *Bytes {
-	n = min(n, out.size)
-	taken := Get(n)
-	for c := out.head; len(taken.B) < n; c = c.next {
+// MoveTo removes the oldest n bytes, which it must have, and appends them to dst.
+func (out *Output) MoveTo(dst []byte, n int) []byte {
+	for c, end := out.head, len(dst)+n; len(dst) < end; c = c.next {
 		piece := c.bytes[c.start:]
-		taken.B = append(taken.B, piece[:min(len(piece), n-len(taken.B))]...)
+		dst = append(dst, piece[:min(len(piece), end-len(dst))]...)
 	}
 	out.Skip(n)
-	return taken
+	return dst
 }
 
 // Skip drops the oldest n bytes.

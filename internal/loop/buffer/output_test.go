@@ -28,8 +28,8 @@ func TestOutputIsAQueueOfBytes(t *testing.T) {
 			},
 			"take": func(t *rapid.T) {
 				n := rapid.IntRange(0, len(model)).Draw(t, "taken")
-				if !bytes.Equal(out.Take(n).B, model[:n]) {
-					t.Fatalf("Take gave the wrong %d bytes", n)
+				if !bytes.Equal(out.MoveTo(nil, n), model[:n]) {
+					t.Fatalf("MoveTo gave the wrong %d bytes", n)
 				}
 				model = model[n:]
 			},

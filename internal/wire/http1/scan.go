@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	digits  = "0123456789"
-	letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	digits     = "0123456789"
+	letters    = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	tokenMarks = "!#$%&'*+-.^_`|~"
 
 	// Multiplying a byte by lanes repeats it across a word.
 	lanes = 0x0101010101010101
@@ -16,7 +17,7 @@ const (
 )
 
 var (
-	tokenByte = byteSet(letters + digits + "!#$%&'*+-.^_`|~")
+	tokenByte = byteSet(letters + digits + tokenMarks)
 	hostByte  = byteSet(letters + digits + "-._~!$&'()*+,;=")
 	hexByte   = byteSet(digits + "abcdefABCDEF")
 )

@@ -47,10 +47,10 @@ func AppendField(dst []byte, name, value string) []byte {
 
 // CleanValue returns value as [AppendField] would send it, less the whitespace around it.
 func CleanValue(value string) string {
-	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }) {
-		value = string(AppendField(nil, "", value)[len(": "):][:len(value)])
+	if trimmed, clean := TrimValue(value); clean {
+		return trimmed
 	}
-	return strings.Trim(value, " \t")
+	return strings.Trim(string(AppendField(nil, "", value)[len(": "):][:len(value)]), " \t")
 }
 
 // AppendChunkSize appends the line that starts a chunk of n bytes.

@@ -68,3 +68,6 @@ func (r *Request) CreditBodyBytes(n int) {
 	earned := time.Duration(n) * time.Second / time.Duration(cfg.MinBodyRate)
 	b.credit += min(earned, cfg.BodyTimeout-b.credit)
 }
+
+// RestoreBodyCredit is CreditBodyBytes for a body that has no minimum rate, only a longest silence.
+func (r *Request) RestoreBodyCredit() { r.bodyTimer.credit = r.Service.Cfg.BodyTimeout }

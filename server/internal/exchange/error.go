@@ -9,6 +9,7 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server/internal/session"
@@ -42,6 +43,14 @@ var (
 	ReplyOverloaded = &ErrorReply{Status: http.StatusServiceUnavailable, Message: "the server is overloaded: try again shortly"}
 	replyBodyCut    = &ErrorReply{Status: http.StatusBadRequest, Message: "the request's body ended early"}
 )
+
+// ReplyFor returns the reply to a request that breaks HTTP's rules.
+func ReplyFor(err error) *ErrorReply {
+	if refusal, ok := errors.AsType[*http1.Error](err); ok {
+		return &ErrorReply{Status: refusal.Status, Message: refusal.Reason}
+	}
+	return ReplyInternal
+}
 
 // classify returns what the client is told about a handler's error, and whether
 // the operator should hear of it.

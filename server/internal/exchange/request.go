@@ -20,11 +20,10 @@ import (
 	"github.com/rota/rota/server/internal/route"
 )
 
-// Request is the state behind a server.Request. An HTTP/1 session reuses it for each of its requests.
+// Request is the state behind a server.Request. Its transport reuses it for later requests.
 type Request struct {
 	Transport Transport
 	Owner     ConnOwner // nil unless the transport is one
-	Stream    Stream    // likewise
 	Response  *Response
 	Service   *Service
 	Loop      *scheduler.Loop

@@ -26,6 +26,9 @@ type Service struct {
 	Shedder  *Shedder
 	Requests *metrics.RequestMeter // nil without metrics
 	Shared   func() *SharedLimits
+
+	date      string
+	dateUntil time.Duration // on the loop's clock
 }
 
 // Config is the part of server.Config that bounds requests, with its defaults.
@@ -65,6 +68,20 @@ func (s *Service) Serve(r *Request) error {
 		return AsError(ReplyOverloaded)
 	}
 	return s.Handler.ServeRequest(r)
+}
+
+// Date returns the value of the Date field, which it formats once a second.
+func (s *Service) Date() string {
+	if s.Core.Now() >= s.dateUntil {
+		s.formatDate()
+	}
+	return s.date
+}
+
+func (s *Service) formatDate() {
+	now := time.Now()
+	s.date = now.UTC().Format(http.TimeFormat)
+	s.dateUntil = s.Core.After(time.Second - time.Duration(now.Nanosecond()))
 }
 
 // SharedLimits bounds the requests of all listeners and workers together.

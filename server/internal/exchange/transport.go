@@ -69,6 +69,8 @@ type responseOutput interface {
 	Backlog() int
 	// Failure returns why nothing more can reach the client, or nil.
 	Failure() error
+	// KeepWriteDeadline applies a handler's write deadline to the output that it leaves queued.
+	KeepWriteDeadline(deadline time.Time)
 }
 
 // memoryAccount is implemented by embedding a session.Session.
@@ -85,8 +87,6 @@ type ConnOwner interface {
 	WasHandedOver() bool
 	// LendSocket returns a second handle on the socket for a goroutine to write to, or nil.
 	LendSocket() net.Conn
-	// KeepWriteDeadline applies a handler's write deadline to the output that it leaves queued.
-	KeepWriteDeadline(deadline time.Time)
 	// LeaveBody says that the handler reads no more of the body. It may await.
 	LeaveBody(rest UnreadBody)
 }
@@ -101,12 +101,6 @@ const (
 	SkipChunksNow
 	SkipChunksAfterResponse
 )
-
-// Stream is the further ability of a transport that shares its connection, as in HTTP/2.
-type Stream interface {
-	// SetWriteDeadline keeps the write timeout from resetting the stream sooner. It is safe from any goroutine.
-	SetWriteDeadline(deadline time.Time)
-}
 
 // Adapter is an http.Handler that is running, as its request and transport see it.
 type Adapter interface {

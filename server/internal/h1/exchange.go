@@ -8,7 +8,6 @@ import (
 	"net/http"
 
 	"github.com/rota/rota/internal/loopio/tasks"
-	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/server/internal/exchange"
 )
 
@@ -104,11 +103,4 @@ func (s *connSession) reject(answer *exchange.ErrorReply) {
 	s.request.EndMeasuring(answer.Status)
 	s.Conn.Close()
 	s.resetExchange()
-}
-
-func replyFor(err error) *exchange.ErrorReply {
-	if refusal, ok := errors.AsType[*http1.Error](err); ok {
-		return &exchange.ErrorReply{Status: refusal.Status, Message: refusal.Reason}
-	}
-	return exchange.ReplyInternal
 }

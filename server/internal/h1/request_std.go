@@ -4,16 +4,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
 )
 
-var (
-	replyBadTarget  = &exchange.ErrorReply{Status: http.StatusBadRequest, Message: "malformed request target"}
-	replyBadTrailer = &exchange.ErrorReply{Status: http.StatusBadRequest, Message: "a field that frames the body cannot be a trailer"}
-)
+var replyBadTrailer = &exchange.ErrorReply{Status: http.StatusBadRequest, Message: "a field that frames the body cannot be a trailer"}
 
 // cachedAddrs is the idle handler of a connection that has served an http.Handler.
 // Each of those is given both addresses, which are costly to look up.
@@ -69,53 +65,16 @@ func (s *connSession) FillRequest(r *http.Request, target *url.URL) (net.Addr, e
 		r.Header["Cache-Control"] = []string{"no-cache"}
 	}
 	if p.ContentLength < 0 {
-		r.TransferEncoding, r.Trailer = []string{"chunked"}, announcedTrailers(r.Header)
-		for _, name := range [...]string{"Content-Length", "Trailer", "Transfer-Encoding"} {
+		r.TransferEncoding, r.Trailer = []string{"chunked"}, exchange.AnnouncedTrailers(r.Header)
+		for _, name := range exchange.FramingFields {
 			if _, announced := r.Trailer[name]; announced {
 				return nil, exchange.AsError(replyBadTrailer)
 			}
 		}
 	}
-	if path := p.Path.In(head); p.Path.Start == p.Target.Start && isPlainPath(path) {
-		target.Path, target.RawQuery = path, p.Query.In(head)
-		target.ForceQuery = len(r.RequestURI) == len(path)+len("?")
-		r.URL = target
-		return addrs.local, nil
+	path := p.Path.In(head)
+	if p.Path.Start != p.Target.Start {
+		path = ""
 	}
-	return addrs.local, parseTarget(r)
-}
-
-// isPlainPath reports whether path is the same escaped and unescaped.
-func isPlainPath(path string) bool {
-	for i := range len(path) {
-		if c := path[i]; (c|0x20)-'a' >= 26 && (c < '+' || c > ';') && c != '_' {
-			return false
-		}
-	}
-	return path != ""
-}
-
-func parseTarget(r *http.Request) (err error) {
-	target, isAuthority := r.RequestURI, r.Method == http.MethodConnect && !strings.HasPrefix(r.RequestURI, "/")
-	if isAuthority {
-		target = "http://" + target
-	}
-	if r.URL, err = url.ParseRequestURI(target); err != nil {
-		return exchange.AsError(replyBadTarget)
-	}
-	if isAuthority {
-		r.URL.Scheme = ""
-	}
-	return nil
-}
-
-func announcedTrailers(header http.Header) (trailer http.Header) {
-	for name := range exchange.Tokens(strings.Join(header["Trailer"], ",")) {
-		if trailer == nil {
-			trailer = http.Header{}
-		}
-		trailer[http.CanonicalHeaderKey(name)] = nil
-	}
-	delete(header, "Trailer")
-	return trailer
+	return addrs.local, exchange.SetURL(r, target, path, p.Query.In(head))
 }

@@ -85,7 +85,7 @@ func (s *connSession) formatHead(w *exchange.Response, contentType string, whole
 		}
 	}
 	if !hasDate {
-		out = append(out, s.service.date()...)
+		out = append(append(append(out, "Date: "...), s.service.Date()...), "\r\n"...)
 	}
 	if offersUpgrade {
 		out = append(out, "Connection: Upgrade\r\n"...)
@@ -152,7 +152,7 @@ func (s *connSession) appendFraming(out []byte, w *exchange.Response) []byte {
 		return out
 	}
 	s.framing.chunked = true
-	if w.Header.Get("Trailer") == "" {
+	if s.request.Adapter == nil && w.Header.Get("Trailer") == "" { // an http.Handler announces its own
 		for _, f := range w.Trailer.List {
 			if !f.IsFraming() {
 				out = http1.AppendField(out, "Trailer", f.Name)

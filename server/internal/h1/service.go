@@ -4,11 +4,8 @@ package h1
 
 import (
 	"net"
-	"net/http"
-	"time"
 
 	"github.com/rota/rota/internal/base/seam"
-	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/session"
@@ -23,8 +20,6 @@ type Service struct {
 	openHTTP2 func(*reactor.Conn) reactor.Handler
 	spares    session.Pool[connSession]
 	lastLocal net.Addr
-	dateField []byte
-	dateUntil time.Duration // on the loop's clock
 }
 
 // NewService gives openHTTP2, unless that is nil, the connections without TLS that begin with HTTP/2's preface.
@@ -87,14 +82,4 @@ func (*Service) Unparsed() (input []byte, idle bool) { return nil, true }
 func (s *Service) closesAfterReply(c *reactor.Conn) bool {
 	worker := seam.Open(s.Worker)
 	return worker.DrainNotified(c) && !worker.Moving(c)
-}
-
-// date returns the Date field, which it formats once a second.
-func (s *Service) date() []byte {
-	if s.Core.Now() >= s.dateUntil {
-		now := time.Now()
-		s.dateField = http1.AppendField(s.dateField[:0], "Date", now.UTC().Format(http.TimeFormat))
-		s.dateUntil = s.Core.After(time.Second - time.Duration(now.Nanosecond()))
-	}
-	return s.dateField
 }

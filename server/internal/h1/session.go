@@ -137,7 +137,7 @@ func (s *connSession) Run() {
 		input := s.Input.Bytes()
 		n, err := s.parser.Parse(input, &s.service.Cfg.Limits)
 		if err != nil && !s.beginsHTTP2(input) {
-			s.reject(replyFor(err))
+			s.reject(exchange.ReplyFor(err))
 		}
 		if n == 0 {
 			return

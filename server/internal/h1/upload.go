@@ -85,7 +85,7 @@ func (s *connSession) takeBodyBytes(limit int) (data []byte) {
 	if u.chunked {
 		var err error
 		if data, consumed, err = u.chunks.Next(input, limit, &s.service.Cfg.Limits); err != nil {
-			u.err = exchange.AsError(replyFor(err))
+			u.err = exchange.AsError(exchange.ReplyFor(err))
 		}
 	} else {
 		consumed = int(min(int64(min(len(input), limit)), u.left))

@@ -53,11 +53,8 @@ func (s *Connection) CancelTask(cause error) {
 
 // Detach empties the session, so that another connection can borrow it.
 func (s *Connection) Detach() {
-	s.Input.Skip(s.Input.Len())
-	s.WantInput()
-	s.ReleaseMemory()
+	s.Reset()
 	s.Conn = nil
-	s.uses++
 }
 
 // Evict implements [budget.Holder].

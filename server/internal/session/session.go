@@ -95,5 +95,13 @@ func (s *Session) WantInput() {
 	}
 }
 
+// Reset empties the session for its next use.
+func (s *Session) Reset() {
+	s.Input.Skip(s.Input.Len())
+	s.WantInput()
+	s.ReleaseMemory()
+	s.uses++
+}
+
 // SetClientGone says whether the task, if it waits for a permit, is to give up its place.
 func (s *Session) SetClientGone(gone bool) { tasks.SetUnwanted(s.Task, gone) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"net/http"
 	"os"
 	"sync/atomic"
@@ -42,7 +43,7 @@ func newRequestBody(x *Call) *requestBody {
 	case len(r.WholeBody) > 0: // middleware gave up part of the way
 		b.put(r.WholeBody, nil)
 	case r.Transport.BodyArrived():
-		b.put(r.NextBodyBytes(r.Task, int(r.ContentLength)))
+		b.put(r.NextBodyBytes(r.Task, math.MaxInt))
 		b.put(nil, io.EOF)
 	default:
 		b.in.Put(nil, 0)

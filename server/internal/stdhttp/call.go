@@ -49,7 +49,7 @@ func (rs *Runner) ServeStd(r *exchange.Request, h http.Handler) error {
 		return cmp.Or(r.Task.Err(), exchange.AsError(exchange.ReplyOverloaded))
 	}
 	defer permit.Release()
-	return (&Call{handler: h, service: r.Service, runner: rs, stream: r.Stream, timeout: r.Timeout, r: r}).serve()
+	return (&Call{handler: h, service: r.Service, runner: rs, timeout: r.Timeout, r: r}).serve()
 }
 
 // Call is one call of an http.Handler. The handler may keep any of it, so it is never reused.
@@ -65,7 +65,6 @@ type Call struct {
 	pattern     atomic.Pointer[string]
 	Queueing    metrics.Queueing // in GuardHTTP
 	body        *requestBody     // nil if there is none
-	stream      exchange.Stream  // nil on HTTP/1
 	out         handoff.Outbox
 	timeout     *exchange.Timeout // the innermost, or nil
 	ahead       exchange.RunAhead // what out holds beyond its size
@@ -189,8 +188,8 @@ func (x *Call) WriteDeadline() time.Time { return x.out.Deadline() }
 func (x *Call) finish() error {
 	r, w, result := x.r, x.r.Response, x.writer.result
 	r.SetPattern(*cmp.Or(x.pattern.Load(), &x.request.Pattern))
-	if deadline := x.out.Deadline(); !deadline.IsZero() && r.Owner != nil {
-		r.Owner.KeepWriteDeadline(deadline)
+	if deadline := x.out.Deadline(); !deadline.IsZero() {
+		r.Transport.KeepWriteDeadline(deadline)
 	}
 	if x.body != nil {
 		x.body.finish(result == nil && !x.writer.hijacked)
@@ -205,8 +204,8 @@ func (x *Call) finish() error {
 	if x.gaveUpAtTimeout() {
 		return exchange.ErrTimedOut
 	}
-	x.sendOutput(true)
 	w.Trailer.List = append(w.Trailer.List, x.writer.trailer...)
+	x.sendOutput(true)
 	return x.failure
 }
 

@@ -214,10 +214,6 @@ func (w *responseWriter) SetWriteDeadline(deadline time.Time) error {
 	if deadline.IsZero() {
 		deadline = time.Now().Add(noDeadline)
 	}
-	x := w.call
-	x.out.SetDeadline(deadline)
-	if x.stream != nil {
-		x.stream.SetWriteDeadline(deadline)
-	}
+	w.call.out.SetDeadline(deadline)
 	return nil
 }

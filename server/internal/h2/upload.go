@@ -1,0 +1,242 @@
+package h2
+
+// This file is a request's body. The stream's window is its backpressure: it opens only as the handler reads.
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/wire/http1"
+	"github.com/rota/rota/internal/wire/http2"
+	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/exchange"
+)
+
+// upload is the progress of a request's body.
+type upload struct {
+	length, received int64 // length may be unknown
+	ended            bool
+	err              error // once it is set, what arrives is dropped
+	trailer          []http2.Field
+	awaitsTrailer    bool
+	continueOwed     bool
+
+	window    int // the most that may be unread or on its way
+	credit    int // what the client may still send
+	grantedAt time.Duration
+
+	wait readWait
+}
+
+func (x *stream) beginUpload(ended bool) {
+	u := &x.upload
+	u.length, u.ended = x.head.ContentLength, ended
+	if ended {
+		u.length = 0
+		return
+	}
+	u.window, u.credit, u.grantedAt = x.conn.firstReceiveWindow, x.conn.firstReceiveWindow, x.openedAt
+}
+
+func (u *upload) fail(err error) { u.err = cmp.Or(u.err, err) }
+
+// isWhole reports whether the body may end here.
+func (u *upload) isWhole() bool { return u.length < 0 || u.received == u.length }
+
+// receiveData returns the stream error that f amounts to, if any. It may release x.
+func (x *stream) receiveData(f *http2.Frame) http2.Code {
+	u := &x.upload
+	if f.Length > u.credit {
+		return http2.FlowControlError
+	}
+	u.credit -= f.Padding + len(f.Payload)
+	u.received += int64(len(f.Payload))
+	if u.length >= 0 && u.received > u.length || f.EndStream && !u.isWhole() {
+		return http2.ProtocolError
+	}
+	if u.err == nil && len(f.Payload) > 0 {
+		x.keep(f.Payload)
+	}
+	switch {
+	case f.EndStream:
+		x.endUpload()
+	case x.sentEnd && u.credit == 0:
+		x.stopUpload()
+	case f.Padding > 0:
+		x.openWindow()
+	}
+	return http2.NoError
+}
+
+func (x *stream) keep(data []byte) {
+	// Windows cannot be taken back, and those of many streams whose handlers do not read could be far more than the budget.
+	if x.Input.Len() > budget.Allowance && !x.request.AwaitsBody() && budget.Used() > budget.Limit()/2*3 {
+		x.dropInput(budget.ErrExhausted)
+		return
+	}
+	x.Input.Add(data)
+	x.Progress(len(data))
+	x.AwaitsInput = false
+	x.updateHeld()
+	x.request.WakeBodyReader()
+}
+
+// dropInput makes reads fail from now on.
+func (x *stream) dropInput(cause error) {
+	x.upload.fail(cause)
+	x.AwaitsInput = false
+	if x.upload.received == 0 {
+		return
+	}
+	x.Input.Skip(x.Input.Len())
+	if x.Running || x.noReuse {
+		x.Input.Abandon()
+	} else {
+		x.Input.Recycle()
+	}
+	x.updateHeld()
+}
+
+// receiveTrailer may release x.
+func (x *stream) receiveTrailer(trailer *http2.Head) {
+	switch err := http1.CheckFields(trailer.Size, trailer.Count, &x.conn.service.Cfg.Limits); {
+	case err != nil:
+		x.upload.fail(exchange.AsError(exchange.ReplyFor(err)))
+	case trailer.Size > budget.Allowance && budget.Crowded():
+		x.upload.fail(budget.ErrExhausted)
+	case x.upload.err == nil:
+		x.upload.trailer = slices.DeleteFunc(trailer.Fields, func(f http2.Field) bool {
+			return f.Name == "content-length" || f.Name == "host" || f.Name == "trailer" // as on HTTP/1
+		})
+		x.headCost += trailer.Size
+	}
+	x.endUpload()
+}
+
+func (x *stream) endUpload() {
+	x.upload.ended, x.upload.continueOwed = true, false
+	x.updateHeld()
+	x.request.WakeBodyReader()
+	if x.sentEnd {
+		x.close(nil)
+	}
+}
+
+// readable keeps the last byte until an announced trailer has come, as a reader that knows the length asks for no more.
+func (x *stream) readable() int {
+	if u := &x.upload; u.awaitsTrailer && !u.ended && u.received == u.length {
+		return max(x.Input.Len()-1, 0)
+	}
+	return x.Input.Len()
+}
+
+func (x *stream) arrivedBody() []byte {
+	if u := &x.upload; u.length > 0 && u.err == nil && !u.continueOwed {
+		return x.Input.Bytes()[:x.readable()]
+	}
+	return nil
+}
+
+func (x *stream) BodyArrived() bool { return x.upload.ended && x.upload.err == nil }
+
+func (x *stream) NextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
+	u := &x.upload
+	if u.continueOwed && !x.response.Committed {
+		_ = x.Inform(http.StatusContinue, &exchange.Fields{}) // a failure shows below
+	}
+	x.Input.Recycle()
+	for x.readable() == 0 {
+		switch {
+		case u.err != nil:
+			return nil, u.err
+		case u.ended:
+			x.updateHeld()
+			return nil, io.EOF
+		case x.err != nil || !x.isOpen:
+			u.err = io.ErrUnexpectedEOF
+		case x.request.BodyTimedOut():
+			u.err = exchange.AsError(exchange.ReplyBodyTimeout)
+		default:
+			x.WantInput()
+			err := x.request.AwaitBodyBytes(t, x)
+			x.AwaitsInput = false
+			if err != nil && x.err == nil {
+				return nil, err
+			}
+		}
+	}
+	data := x.Input.Bytes()[:min(x.readable(), limit)]
+	x.Input.Skip(len(data))
+	if u.length < 0 {
+		x.request.RestoreBodyCredit() // its messages may be few and far between
+	} else {
+		x.request.CreditBodyBytes(len(data))
+	}
+	x.openWindow()
+	return data, nil
+}
+
+// openWindow gives the client back the room that the handler has made, once that is worth a frame.
+func (x *stream) openWindow() {
+	u, c := &x.upload, x.conn
+	hasEnough := u.length >= 0 && int64(u.credit) >= u.length-u.received+http2.MaxPayload // which leaves room for padding
+	if u.ended || u.err != nil || !x.isOpen || hasEnough || u.window-u.credit-x.Input.Len() < u.window/4 {
+		return
+	}
+	x.resizeWindow()
+	if room := u.window - u.credit - x.Input.Len(); room > 0 {
+		u.credit += room
+		c.out = http2.AppendWindowUpdate(c.buffer(), x.id, room)
+		c.commitSoon()
+	}
+}
+
+// resizeWindow doubles a window that would otherwise hold up a handler which keeps pace with the link, and halves one when memory is short.
+func (x *stream) resizeWindow() {
+	u, c, now := &x.upload, x.conn, x.Core.Clock()
+	keepsPace := now-u.grantedAt < c.roundTrip*3/2 && x.Input.Len() <= u.window/2
+	u.grantedAt = now
+	switch {
+	case budget.Tight():
+		u.window = max(u.window/2, c.firstReceiveWindow)
+	case keepsPace && budget.Used()+int64(u.window) <= budget.Limit()/8:
+		u.window += min(u.window, c.service.cfg.MaxStreamWindow-u.window)
+	}
+	x.updateHeld()
+}
+
+// promised returns the memory that a window which has grown may yet take, beyond what is buffered.
+func (u *upload) promised(firstWindow, buffered int) int {
+	if u.window <= firstWindow || u.ended || u.err != nil {
+		return 0
+	}
+	return max(u.window-buffered, 0)
+}
+
+// uploadGrace is how long a client may take to finish a request that has been answered.
+const uploadGrace = time.Second
+
+// leaveUpload follows the end of a response whose request has not ended. A client that is
+// about to finish is spared the reset, which some take for a failure. It may release x.
+func (x *stream) leaveUpload() {
+	if u := &x.upload; u.continueOwed || u.credit == 0 || u.length-u.received > int64(u.credit) {
+		x.stopUpload()
+		return
+	}
+	x.Core.Arm(&x.writeTimer, x.Core.After(uploadGrace), (*uploadEnd)(x))
+}
+
+// stopUpload asks the client to send no more, and to keep the response (RFC 9113, section 8.1).
+func (x *stream) stopUpload() { x.reset(http2.NoError, nil) }
+
+type uploadEnd stream
+
+func (e *uploadEnd) Run() {
+	c := e.conn
+	(*stream)(e).stopUpload()
+	c.settle()
+}
