@@ -43,16 +43,16 @@ type conn struct {
 
 // input is what reading frames needs.
 type input struct {
-	preface                     string // what is still to come of it
-	sawSettings, sawSettingsAck bool
-	reader                      http2.Reader
-	decoder                     http2.Decoder
-	account                     budget.Account // for the reader
+	preface     string // what is still to come of it
+	sawSettings bool
+	reader      http2.Reader
+	decoder     http2.Decoder
+	account     budget.Account // for the reader
 
-	firstReceiveWindow  int   // of each stream
-	received, returned  int64 // DATA bytes, and how many of those the connection's window has back
-	openedAt, roundTrip time.Duration
-	lastBeforeRead      uint32 // lastStream, before the input at hand
+	firstReceiveWindow int   // of each stream
+	received, returned int64 // DATA bytes, and how many of those the connection's window has back
+	roundTrip          roundTrip
+	lastBeforeRead     uint32 // lastStream, before the input at hand
 
 	resets, controlFrames allowance
 }

@@ -5,7 +5,6 @@ package h2
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/rota/rota/internal/wire/http2"
 )
@@ -195,14 +194,9 @@ func (c *conn) onWindowUpdate(f *http2.Frame) *http2.Error {
 	return nil
 }
 
-// assumedRoundTrip stands in until the client has acknowledged the settings.
-const assumedRoundTrip, longestRoundTrip = 100 * time.Millisecond, time.Second
-
 func (c *conn) onSettings(f *http2.Frame) *http2.Error {
 	if f.Ack {
-		if !c.sawSettingsAck {
-			c.roundTrip, c.sawSettingsAck = min(c.service.Core.Clock()-c.openedAt, longestRoundTrip), true
-		}
+		c.roundTrip.answered(c.service.Core.Clock())
 		return c.spendControlFrame()
 	}
 	c.sawSettings = true
@@ -227,6 +221,8 @@ func (c *conn) onPing(f *http2.Frame) *http2.Error {
 	switch data := [8]byte(f.Payload); {
 	case !f.Ack:
 		c.out = http2.AppendPing(c.buffer(), data, true)
+	case data == roundTripPing:
+		c.roundTrip.answered(c.service.Core.Clock())
 	case data == shutdownPing:
 		c.answered = true
 		c.sendFinalGoAway()

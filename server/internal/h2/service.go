@@ -45,9 +45,10 @@ func NewService(s *exchange.Service, runner *stdhttp.Runner, cfg Config) *Servic
 func (s *Service) Open(raw *reactor.Conn) reactor.Handler {
 	c := &conn{
 		service: s, raw: raw, tls: raw.TLS(),
-		input:  input{preface: http2.Preface, firstReceiveWindow: s.streamWindow(), openedAt: s.Core.Clock(), roundTrip: assumedRoundTrip},
+		input:  input{preface: http2.Preface, firstReceiveWindow: s.streamWindow()},
 		output: output{sendWindow: http2.InitialWindow, firstSendWindow: http2.InitialWindow},
 	}
+	c.roundTrip = roundTrip{length: assumedRoundTrip, askedAt: s.Core.Clock(), pending: true}
 	c.resets.fill(s.cfg.MaxResets)
 	c.controlFrames.fill(s.cfg.MaxControlFrames)
 	// A connection that stopped reading while its output is full would miss the frames that open its windows.

@@ -191,14 +191,15 @@ func (x *stream) openWindow() {
 	if room := u.window - u.credit - x.Input.Len(); room > 0 {
 		u.credit += room
 		c.out = http2.AppendWindowUpdate(c.buffer(), x.id, room)
-		c.commitSoon()
 	}
+	c.refreshRoundTrip(x.Core.Now())
+	c.commitSoon()
 }
 
 // resizeWindow doubles a window that would otherwise hold up a handler which keeps pace with the link, and halves one when memory is short.
 func (x *stream) resizeWindow() {
 	u, c, now := &x.upload, x.conn, x.Core.Clock()
-	keepsPace := now-u.grantedAt < c.roundTrip*3/2 && x.Input.Len() <= u.window/2
+	keepsPace := now-u.grantedAt < c.roundTrip.length*3/2 && x.Input.Len() <= u.window/2
 	u.grantedAt = now
 	switch {
 	case budget.Tight():
