@@ -114,7 +114,7 @@ func TestSettingsPageNamesEverySetting(t *testing.T) {
 	for path, names := range map[string][]string{
 		"server": {"Config", "TopicsConfig", "TCPHandler"}, "server/websocket": {"Handler"}, "server/gnetcompat": {"Config"},
 		"cluster": {"Supervision", "ChannelConfig"}, "reactor": {"Config"}, "scheduler": {"Config", "PoolConfig"},
-		"semaphore": {"Config", "KeyedConfig"}, "backpressure": {"Watermarks"}, "observe": {"Config"},
+		"semaphore": {"Config", "KeyedConfig"}, "ratelimit": {"Config", "KeyedConfig"}, "backpressure": {"Watermarks"}, "observe": {"Config"},
 	} {
 		pkg, err := c.importer.Import(module + "/" + path)
 		if err != nil {

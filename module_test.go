@@ -42,7 +42,7 @@ var layers = [][]string{
 	{"scheduler"},
 	{"internal/driver"},
 	{"internal/loopio"},
-	{"semaphore", "backpressure", "scheduler/looptest"},
+	{"semaphore", "ratelimit", "backpressure", "scheduler/looptest"},
 	{"reactor"},
 	{"internal/ipc", "internal/blocking"},
 	{"cluster"},

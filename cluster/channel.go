@@ -87,7 +87,7 @@ func NewChannel[M, R any](c *Cluster, cfg ChannelConfig[M, R]) (*Channel[M, R], 
 	if err := problems.Err(); err != nil {
 		return nil, fmt.Errorf("the channel %q: %w", cfg.Name, err)
 	}
-	ch.room, _ = semaphore.New(semaphore.Config{Name: "rota/" + ch.address(), Limit: cfg.MaxQueued, Timeout: cfg.Timeout}) // both are positive
+	ch.room, _ = semaphore.New(semaphore.Config{Name: "rota/" + ch.address(), Limit: cfg.MaxQueued, Timeout: cfg.Timeout, FullWaits: true}) // both are positive
 	c.channels[ch.address()] = ch.handle
 	return ch, nil
 }

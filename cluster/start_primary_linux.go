@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster/internal/primary"
+	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/ipc/process"
 )
 
@@ -23,6 +24,7 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 		process.Self.InProcessMode.Store(false)
 		return nothing, err
 	}
+	shm.WarnIfMissing(c.cfg.logger())
 	c.supervisor, c.uplink = p, p.Route
 	c.loopsMade.Store(true)
 	process.Self.Bus.SetUplink(c.uplink)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
@@ -96,6 +97,7 @@ func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err er
 	if p.toPrimary, err = newPrimaryChannel(w, importer, workerlink.ChannelFD); err != nil {
 		return nil, err
 	}
+	shm.WarnIfMissing(w.loop.Logger())
 	w.primary, p.uplink = p.toPrimary, p.link.Forward
 	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.stopTimeout()}
 	for _, ln := range p.listeners {

@@ -22,6 +22,7 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/observe"
+	"github.com/rota/rota/ratelimit"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
@@ -90,9 +91,13 @@ func programRoutes(srv *server.Server, folder string) (*server.Mux, error) {
 	if err != nil {
 		return nil, err
 	}
+	rate, err := ratelimit.New(ratelimit.Config{Name: "hellos", Rate: 1_000_000})
+	if err != nil {
+		return nil, err
+	}
 	hellos := promauto.NewCounter(prometheus.CounterOpts{Name: "app_hellos_total", Help: "Greetings.", ConstLabels: prometheus.Labels{"process": "own"}})
 	mux := server.NewMux()
-	mux.With(server.Guard(sem)).Handle("/hello", func(w *server.Response, r *server.Request) error {
+	mux.With(server.RateLimit(rate), server.Guard(sem)).Handle("/hello", func(w *server.Response, r *server.Request) error {
 		hellos.Inc()
 		return w.Text(http.StatusOK, fmt.Sprint(r.Worker().ID(), os.Getpid()))
 	})

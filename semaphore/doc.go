@@ -8,8 +8,11 @@
 //	}
 //	defer permit.Release()
 //
-// Waiters are served strictly in order, so a heavy one is not starved by light
-// ones. One semaphore serves tasks and callbacks on any loop, and plain
+// Waiters are served strictly in order, so a heavy one is not starved by light ones. Once
+// waiters keep giving up or overflowing, waits become short, so that permits go to
+// callers that can still use them. With no Limit, a semaphore finds one.
+//
+// One semaphore serves tasks and callbacks on any loop, and plain
 // goroutines. [Keyed] gives each client or tenant a limit of its own.
 //
 // Package server has guards that do this for routes and frames.

@@ -6,74 +6,23 @@ package semaphore
 
 import (
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/metrics"
 )
-
-// Stats is a semaphore's state at one moment. For a [Keyed], Limit is that of
-// each key, and the rest are totals.
-type Stats struct {
-	// Limit is the weight that may be held.
-	Limit int
-	// InUse is the weight that is held. It can pass a limit that was lowered.
-	InUse int
-	// Waiting is the number of waiters.
-	Waiting int
-}
-
-// keeper holds the lock and the rules of one gate, or of one for each key.
-type keeper struct {
-	mu             sync.Mutex
-	cfg            Config
-	closed         bool
-	inUse, waiting int
-	review         func() // calls review on each of its gates
-	meter          *metrics.SemaphoreMeter
-	name           string
-	tracked        map[*Permit]*tracking.Record // those held for tracked loops
-}
-
-func (k *keeper) measureAs(name string) {
-	k.name, k.meter = name, metrics.SemaphoreNamed(name)
-	k.meter.Limit.Store(int64(k.cfg.Limit))
-}
-
-func (k *keeper) setLimit(limit int) error {
-	if err := checkLimit(limit); err != nil {
-		return err
-	}
-	k.change(func() {
-		k.cfg.Limit = limit
-		k.meter.Limit.Store(int64(limit))
-	})
-	return nil
-}
-
-func (k *keeper) close() { k.change(func() { k.closed = true }) }
-
-func (k *keeper) change(rules func()) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	rules()
-	k.review()
-}
-
-func (k *keeper) stats() Stats {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return Stats{Limit: k.cfg.Limit, InUse: k.inUse, Waiting: k.waiting}
-}
 
 // gate is one limit and its queue. Its methods need the keeper's lock.
 type gate struct {
 	keeper         *keeper
 	inUse, waiting int
 	queue          list.List[*Permit]
+	overload       overload
 	idle           func() // called when nothing is held or awaited; may be nil
+
+	key   uint64    // its hash, if the keeper is shared
+	share shm.Share // joined while something is held or awaited, if the keeper is shared
 }
 
 // A claim moves from waiting to held or over, and from held to over.
@@ -90,11 +39,13 @@ type Permit struct {
 	gate   *gate
 	weight int
 	stage  stage
-	wait   *wait // nil if it was granted at once
+	wait   *wait   // nil if it was granted at once
+	timing *timing // nil unless a limit is being found from it
 }
 
 type wait struct {
 	node    list.Node[*Permit]
+	since   time.Time
 	timer   *time.Timer
 	refusal error
 	notify  func() // runs under the lock, so it is never a user's code; may be nil
@@ -107,16 +58,20 @@ func (p *Permit) Release() {
 		return
 	}
 	g := p.gate
-	g.keeper.mu.Lock()
-	defer g.keeper.mu.Unlock()
+	g.keeper.lock()
+	defer g.keeper.unlock()
 	switch p.stage {
 	case waiting:
-		g.keeper.meter.Refuse(metrics.Abandoned)
+		g.lose(metrics.Abandoned)
 		g.decide(p, ErrAbandoned)
 	case held:
 		p.stage = over
 		g.use(-p.weight)
+		if g.share.Joined() {
+			g.share.Hold(g.inUse)
+		}
 		g.keeper.untrack(p)
+		g.keeper.endTiming(p.timing)
 	case over:
 		return
 	}
@@ -125,50 +80,93 @@ func (p *Permit) Release() {
 
 // claim returns a permit that is held, or else one that is queued, if mayWait.
 func (g *gate) claim(weight int, mayWait bool) (*Permit, error) {
-	cfg := &g.keeper.cfg
+	k := g.keeper
 	switch {
 	case weight < 1:
 		return nil, fmt.Errorf("semaphore: the weight is %d: it must be at least 1", weight)
-	case g.keeper.closed:
+	case k.closed:
 		return nil, ErrClosed
-	case weight > cfg.Limit:
+	case weight > k.heaviest():
 		return nil, ErrTooHeavy
-	case g.waiting == 0 && weight <= cfg.Limit-g.inUse:
-		g.use(weight)
-		return &Permit{gate: g, weight: weight, stage: held}, nil
-	case !mayWait || g.waiting >= cfg.Queue:
-		g.keeper.meter.Refuse(metrics.QueueFull)
+	case k.counts != nil && !g.share.Joined() && !g.share.Join(k.counts, g.key):
+		k.meter.Refuse(metrics.TooManyKeys)
+		return nil, ErrTooManyKeys
+	}
+	if g.waiting == 0 {
+		if total, ok := g.take(weight); ok {
+			g.overload.spare(total-weight <= k.limit/2)
+			return &Permit{gate: g, weight: weight, stage: held, timing: k.startTiming(total)}, nil
+		}
+	}
+	if !mayWait {
+		k.meter.Refuse(metrics.QueueFull)
+		g.settle()
 		return nil, ErrQueueFull
 	}
-	p := &Permit{gate: g, weight: weight, wait: new(wait)}
-	p.wait.node.Value, p.wait.timer = p, time.AfterFunc(cfg.Timeout, p.expire)
+	return g.enqueue(weight)
+}
+
+func (g *gate) enqueue(weight int) (*Permit, error) {
+	k := g.keeper
+	defer g.advance()
+	g.overload.arrivals++
+	if g.waiting >= k.cfg.Queue {
+		g.lose(metrics.QueueFull)
+		return nil, ErrQueueFull
+	}
+	p := &Permit{gate: g, weight: weight, wait: &wait{since: time.Now()}}
+	p.wait.node.Value, p.wait.timer = p, time.AfterFunc(k.cfg.Timeout, p.expire)
 	g.queue.PushBack(&p.wait.node)
 	g.waiting++
-	g.keeper.waiting++
-	g.keeper.meter.Wait()
+	k.waiting++
+	k.meter.Wait()
 	return p, nil
 }
 
 func (p *Permit) expire() {
-	p.gate.keeper.mu.Lock()
-	defer p.gate.keeper.mu.Unlock()
+	g := p.gate
+	g.keeper.lock()
+	defer g.keeper.unlock()
 	if p.stage == waiting {
-		p.gate.keeper.meter.Refuse(metrics.Timeout)
-		p.gate.decide(p, ErrTimeout)
-		p.gate.advance()
+		g.lose(metrics.Timeout)
+		g.decide(p, ErrTimeout)
+		g.advance()
 	}
+}
+
+// take uses weight if there is room, and returns what is then in use, in all processes.
+func (g *gate) take(weight int) (total int, ok bool) {
+	limit := max(g.keeper.limit, weight) // a weight above a limit that was found goes alone
+	if g.share.Joined() {
+		total, ok = g.share.Take(weight, limit)
+	} else {
+		total, ok = g.inUse+weight, weight <= limit-g.inUse
+	}
+	if ok {
+		g.use(weight)
+		g.keeper.meter.Granted.Add(1)
+	}
+	return total, ok
 }
 
 func (g *gate) use(weight int) {
 	g.inUse += weight
 	g.keeper.inUse += weight
 	g.keeper.meter.InUse.Add(int64(weight))
-	if weight > 0 {
-		g.keeper.meter.Granted.Add(1)
+}
+
+// lose counts a caller that wanted to wait, and gets no permit.
+func (g *gate) lose(why metrics.Refusal) {
+	g.keeper.meter.Refuse(why)
+	if g.waiting > 0 && !g.keeper.cfg.FullWaits {
+		now := time.Now()
+		g.overload.lose(now, now.Sub(g.first().wait.since))
 	}
 }
 
-// decide ends p's wait, with a grant if refusal is nil.
+func (g *gate) first() *Permit { return g.queue.Front().Value }
+
+// decide ends p's wait. refusal is nil if its weight has been taken.
 func (g *gate) decide(p *Permit, refusal error) {
 	g.queue.Remove(&p.wait.node)
 	g.waiting--
@@ -178,19 +176,73 @@ func (g *gate) decide(p *Permit, refusal error) {
 	p.stage, p.wait.refusal = over, refusal
 	if refusal == nil {
 		p.stage = held
-		g.use(p.weight)
 	}
 	if p.wait.notify != nil {
 		p.wait.notify()
 	}
 }
 
+// advance grants what fits.
 func (g *gate) advance() {
-	for g.waiting > 0 && g.queue.Front().Value.weight <= g.keeper.cfg.Limit-g.inUse {
-		g.decide(g.queue.Front().Value, nil)
+	if g.overload.shortWait > 0 {
+		g.cutWaitsShort()
 	}
-	if g.inUse == 0 && g.idle != nil {
+	for g.waiting > 0 {
+		p := g.first()
+		if g.share.Joined() {
+			g.share.Wait(p.weight, p.wait.since, g.retry) // before the try, or a release in between would wake nobody
+		}
+		total, ok := g.take(p.weight)
+		if !ok {
+			break
+		}
+		p.timing = g.keeper.startTiming(total)
+		g.overload.grants++
+		g.decide(p, nil)
+	}
+	g.settle()
+}
+
+// cutWaitsShort refuses those who have waited too long. It leaves the newest, enough for half
+// of the limit, so that permits which are held for long do not then lie idle.
+func (g *gate) cutWaitsShort() {
+	now := time.Now()
+	if !g.overload.active(now) {
+		return
+	}
+	for g.waiting > 1 {
+		p := g.first()
+		if now.Sub(p.wait.since) <= g.overload.shortWait || g.waiting-1 < g.keeper.limit/2/p.weight {
+			return
+		}
+		g.lose(metrics.Overloaded)
+		g.decide(p, errOverloaded)
+	}
+}
+
+// settle tells other processes what has changed, and lets go of a gate that is idle.
+func (g *gate) settle() {
+	idle := g.inUse == 0 && g.waiting == 0
+	if g.share.Joined() {
+		if g.waiting == 0 {
+			g.share.StopWaiting()
+		}
+		g.share.WakeNext(g.keeper.limit)
+		if idle {
+			g.share.Leave()
+		}
+	}
+	if idle && g.idle != nil {
 		g.idle()
+	}
+}
+
+// retry is called when another process may have made room.
+func (g *gate) retry() {
+	g.keeper.lock()
+	defer g.keeper.unlock()
+	if g.waiting > 0 {
+		g.advance()
 	}
 }
 
@@ -199,7 +251,7 @@ func (g *gate) review() {
 	for _, p := range g.queue.Values() {
 		if g.keeper.closed {
 			g.decide(p, ErrClosed)
-		} else if p.weight > g.keeper.cfg.Limit {
+		} else if p.weight > g.keeper.heaviest() {
 			g.decide(p, ErrTooHeavy)
 		}
 	}

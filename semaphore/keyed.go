@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rota/rota/internal/base/keyhash"
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
@@ -15,7 +17,7 @@ var errUnequalKey = errors.New("semaphore: the key does not equal itself")
 type KeyedConfig struct {
 	// PerKey describes the semaphore that each key has.
 	PerKey Config
-	// MaxKeys bounds the keys in use at once; others get [ErrTooManyKeys]. The default is 65,536.
+	// MaxKeys bounds the keys in use at once in a process; others get [ErrTooManyKeys]. The default is 65,536.
 	MaxKeys int
 }
 
@@ -25,25 +27,38 @@ type Keyed[K comparable] struct {
 	keeper  keeper
 	gates   map[K]*gate
 	maxKeys int
+	hasher  keyhash.Hasher[K] // if it is shared
 }
 
-// NewKeyed returns a keyed semaphore, or what is wrong with cfg.
+// NewKeyed returns a keyed semaphore, or what is wrong with cfg. If it is shared, K is a string,
+// an integer, a boolean, one of netip's addresses or prefixes, or an array or struct of those.
 func NewKeyed[K comparable](cfg KeyedConfig) (*Keyed[K], error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxKeys", &cfg.MaxKeys, 1<<16)
 	k := &Keyed[K]{gates: map[K]*gate{}, maxKeys: cfg.MaxKeys}
-	k.keeper.cfg, k.keeper.review = cfg.PerKey.withDefaults(&problems), k.review
+	perKey := cfg.PerKey.withDefaults(&problems)
+	if perKey.Limit == 0 {
+		problems.Add(errors.New("a keyed semaphore's Limit is 0: it must be at least 1"))
+	}
+	if perKey.Shared {
+		var err error
+		k.hasher, err = keyhash.For[K]()
+		problems.Add(err)
+	}
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	k.keeper.measureAs(metrics.NameOrCaller(cfg.PerKey.Name))
+	perKey.Name = metrics.NameOrCaller(perKey.Name)
+	if err := k.keeper.init(perKey, shm.KeyedBuckets, k.eachGate); err != nil {
+		return nil, err
+	}
 	return k, nil
 }
 
 func (k *Keyed[K]) at(key K) claimer {
 	return func(weight int, mayWait bool) (*Permit, error) {
-		k.keeper.mu.Lock()
-		defer k.keeper.mu.Unlock()
+		k.keeper.lock()
+		defer k.keeper.unlock()
 		if g := k.gates[key]; g != nil {
 			return g.claim(weight, mayWait)
 		}
@@ -55,6 +70,9 @@ func (k *Keyed[K]) at(key K) claimer {
 			return nil, ErrTooManyKeys
 		}
 		g := &gate{keeper: &k.keeper, idle: func() { delete(k.gates, key) }}
+		if k.keeper.region != nil {
+			g.key = k.hasher.Sum(k.keeper.region.Secret(), key)
+		}
 		p, err := g.claim(weight, mayWait)
 		if err == nil {
 			k.gates[key] = g
@@ -87,9 +105,9 @@ func (k *Keyed[K]) SetLimit(limit int) error { return k.keeper.setLimit(limit) }
 // Close is [Semaphore.Close] for every key.
 func (k *Keyed[K]) Close() { k.keeper.close() }
 
-func (k *Keyed[K]) review() {
+func (k *Keyed[K]) eachGate(visit func(*gate)) {
 	for _, g := range k.gates {
-		g.review()
+		visit(g)
 	}
 }
 

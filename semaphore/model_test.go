@@ -103,7 +103,7 @@ func TestAgainstAModel(t *testing.T) {
 func checkAgainstModel(t *rapid.T) {
 	const timeout = 10 * time.Second
 	m := &model{cfg: KeyedConfig{MaxKeys: 2, PerKey: Config{
-		Limit: rapid.IntRange(1, 4).Draw(t, "limit"), Timeout: timeout,
+		Limit: rapid.IntRange(1, 4).Draw(t, "limit"), Timeout: timeout, FullWaits: true,
 		Queue: rapid.SampledFrom([]int{NoQueue, 1, 3, 8}).Draw(t, "queue"),
 	}}}
 	sem, err := NewKeyed[int](m.cfg)

@@ -17,19 +17,22 @@ type Semaphore struct {
 // New returns a semaphore, or what is wrong with cfg.
 func New(cfg Config) (*Semaphore, error) {
 	var problems setting.Problems
-	s := new(Semaphore)
-	s.keeper.cfg, s.gate.keeper = cfg.withDefaults(&problems), &s.keeper
-	s.keeper.review = s.gate.review
+	cfg = cfg.withDefaults(&problems)
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	s.keeper.measureAs(metrics.NameOrCaller(cfg.Name))
+	cfg.Name = metrics.NameOrCaller(cfg.Name)
+	s := new(Semaphore)
+	s.gate.keeper = &s.keeper
+	if err := s.keeper.init(cfg, 1, func(visit func(*gate)) { visit(&s.gate) }); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
 func (s *Semaphore) claim(weight int, mayWait bool) (*Permit, error) {
-	s.keeper.mu.Lock()
-	defer s.keeper.mu.Unlock()
+	s.keeper.lock()
+	defer s.keeper.unlock()
 	return s.gate.claim(weight, mayWait)
 }
 
@@ -54,10 +57,12 @@ func (s *Semaphore) AcquireBlocking(ctx context.Context, weight int) (*Permit, e
 func (s *Semaphore) TryAcquire(weight int) (*Permit, error) { return claimer(s.claim).atOnce(weight) }
 
 // SetLimit changes the limit. Permits that are held stay valid. Waiters who are
-// heavier than the new limit fail with [ErrTooHeavy].
+// heavier than the new limit fail with [ErrTooHeavy]. If it is shared, the change holds in
+// every process, until the next reload. It fails for a semaphore that finds its own limit.
 func (s *Semaphore) SetLimit(limit int) error { return s.keeper.setLimit(limit) }
 
 // Close fails all waiters, and all later calls, with [ErrClosed]. Permits that are held stay valid.
+// Other processes are not affected.
 func (s *Semaphore) Close() { s.keeper.close() }
 
 // Stats returns the semaphore's state.

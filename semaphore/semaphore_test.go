@@ -122,9 +122,12 @@ func TestStoppedLoopGivesUpItsPlaces(t *testing.T) {
 
 func TestBadInputIsNamed(t *testing.T) {
 	errOf := func(_ *Permit, err error) error { return err }
-	_, noLimit := New(Config{})
+	_, noLimit := NewKeyed[int](KeyedConfig{})
 	_, badQueue := New(Config{Limit: 1, Queue: -2})
 	_, badKeys := NewKeyed[int](KeyedConfig{PerKey: Config{Limit: 1}, MaxKeys: -1})
+	_, unnamed := New(Config{Limit: 1, Shared: true})
+	_, twoLimits := New(Config{Limit: 1, MaxLimit: 2})
+	_, pointers := NewKeyed[*int](KeyedConfig{PerKey: Config{Name: "a", Limit: 1, Shared: true}})
 	floats, err := NewKeyed[float64](KeyedConfig{PerKey: Config{Limit: 1}})
 	must(t, err)
 	s := mustNew(t, Config{Limit: math.MaxInt})
@@ -132,6 +135,7 @@ func TestBadInputIsNamed(t *testing.T) {
 	for want, err := range map[string]error{
 		"Limit is 0": noLimit, "Queue is -2": badQueue, "MaxKeys is -1": badKeys, "Limit is -1": s.SetLimit(-1),
 		"weight is 0": errOf(s.TryAcquire(0)), "queue is full": errOf(s.TryAcquire(math.MaxInt)),
+		"needs a Name": unnamed, "MaxLimit is for": twoLimits, "across processes": pointers,
 		"equal itself": errOf(floats.TryAcquire(math.NaN(), 1)),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

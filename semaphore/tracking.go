@@ -8,7 +8,7 @@ func (p *Permit) track(resources *tracking.Tracker) {
 		return
 	}
 	k := p.gate.keeper
-	record := resources.Begin(tracking.Permit, k.name) // outside the lock, as it runs hooks
+	record := resources.Begin(tracking.Permit, k.cfg.Name) // outside the lock, as it runs hooks
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.tracked == nil {

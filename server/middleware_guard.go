@@ -74,14 +74,22 @@ func guardFrames[S any](
 	return func(c *Conn[S], frame []byte) error {
 		permit, err := acquire(c.Task(), c)
 		defer permit.Release()
-		switch {
-		case err == nil:
-			return handle(c, frame)
-		case refused == nil || c.Task().Err() != nil:
-			return err
-		default:
-			return refused(c, frame, err)
-		}
+		return handleOrRefuse(c, frame, err, handle, refused)
+	}
+}
+
+func handleOrRefuse[S any](
+	c *Conn[S], frame []byte, refusal error,
+	handle func(*Conn[S], []byte) error,
+	refused func(*Conn[S], []byte, error) error,
+) error {
+	switch {
+	case refusal == nil:
+		return handle(c, frame)
+	case refused == nil || c.Task().Err() != nil:
+		return refusal
+	default:
+		return refused(c, frame, refusal)
 	}
 }
 

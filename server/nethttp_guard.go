@@ -64,10 +64,10 @@ func refuseHTTP(w http.ResponseWriter, r *http.Request, cause error) {
 	if r.ProtoMajor == 1 && r.ContentLength < 0 {
 		w.Header().Set("Connection", "close") // or the refusal would wait for the rest of the body
 	}
-	w.Header().Set("Retry-After", "1")
+	w.Header().Set("Retry-After", exchange.RetryAfter(cause))
 	if exchange.WantsEvents(r.Method, r.Header.Get("Accept")) {
 		w.Header().Set("Content-Type", exchange.EventStreamType)
-		_, _ = w.Write(exchange.RetryLater(w.Header(), r.Header.Get("Origin"))) // a client that has left needs no refusal
+		_, _ = w.Write(exchange.RetryLater(w.Header(), r.Header.Get("Origin"), cause)) // a client that has left needs no refusal
 		return
 	}
 	http.Error(w, answer.Message, answer.Status)

@@ -26,6 +26,7 @@ import (
 	"github.com/rota/rota/bench"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/observe"
+	"github.com/rota/rota/ratelimit"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/scheduler/looptest"

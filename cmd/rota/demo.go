@@ -13,6 +13,7 @@ import (
 	"github.com/rota/rota/cmd/rota/internal/demo"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/observe"
+	"github.com/rota/rota/ratelimit"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
@@ -21,6 +22,7 @@ import (
 type demoOptions struct {
 	server          server.Config
 	permits         semaphore.Config
+	rate            int
 	http, echo      string
 	admin           adminAddress
 	https           string
@@ -29,7 +31,7 @@ type demoOptions struct {
 }
 
 func demoCommand() *cobra.Command {
-	o := demoOptions{permits: semaphore.Config{Name: "limited", Limit: 8, Queue: 64, Timeout: 200 * time.Millisecond}}
+	o := demoOptions{rate: 100, permits: semaphore.Config{Name: "limited", Limit: 8, Queue: 64, Timeout: 200 * time.Millisecond, Shared: true}}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run the reference service",
@@ -63,9 +65,10 @@ In process mode, SIGHUP reloads it.`,
 	flags.StringVar((*string)(&o.server.Policy), "policy", "", "round-robin, least-connections, source-hash or kernel (default round-robin)")
 	flags.StringVar(&o.server.Supervision.ControlSocket, "control", "", "the `path` of the socket for status, reload and scale, or off")
 	flags.StringVar((*string)(&o.server.Driver), "driver", "", "epoll or portable (default the best for this system)")
-	flags.Var((*count)(&o.permits.Limit), "limit", "requests that /limited serves at once")
+	flags.Var((*count)(&o.permits.Limit), "limit", "requests that /limited serves at once, in all processes together")
 	flags.Var((*count)(&o.permits.Queue), "queue", "requests that may wait for /limited")
 	flags.Var((*duration)(&o.permits.Timeout), "queue-timeout", "time that they may wait")
+	flags.Var((*count)(&o.rate), "rate", "requests that /rated serves each second, in all processes together, in bursts of a tenth of that")
 	flags.Var((*duration)(&o.server.HeaderTimeout), "header-timeout", "time for a request's header (default 10s)")
 	flags.Var((*duration)(&o.server.IdleTimeout), "idle-timeout", "time between a connection's requests (default 620s)")
 	flags.Var((*duration)(&o.server.DrainTimeout), "drain-timeout", "time that a stop waits for connections (default 30s)")
@@ -80,15 +83,28 @@ type listener struct {
 	*cluster.Listener
 }
 
-func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
+func (o *demoOptions) limits() (limits demo.Limits, err error) {
+	if o.permits.Limit == 0 {
+		return limits, errors.New("--limit is 0: it must be at least 1")
+	}
 	if o.permits.Queue == 0 || o.permits.Timeout == 0 {
 		o.permits.Queue = semaphore.NoQueue
 	}
-	permits, err := semaphore.New(o.permits)
-	if err != nil {
-		return nil, fmt.Errorf("--limit: %w", err)
+	if limits.Permits, err = semaphore.New(o.permits); err != nil {
+		return limits, fmt.Errorf("--limit: %w", err)
 	}
-	routes, err := demo.Routes(permits)
+	if limits.Rate, err = ratelimit.New(ratelimit.Config{Name: "rated", Rate: o.rate, Burst: max(o.rate/10, 1)}); err != nil {
+		return limits, fmt.Errorf("--rate: %w", err)
+	}
+	return limits, nil
+}
+
+func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
+	limits, err := o.limits()
+	if err != nil {
+		return nil, err
+	}
+	routes, err := demo.Routes(limits)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,14 +36,17 @@ func isFile(path string, file os.FileInfo) bool {
 // generation is the binary that was on disk at one moment. It is held open, so that
 // a worker that crashes is not replaced by a release that nobody has reloaded to.
 type generation struct {
-	number int
-	file   *os.File
-	info   os.FileInfo
-	ports  []*port // that its workers listen on
+	number  int
+	release int64 // like number, but it grows for the life of the process, as the shared memory needs
+	file    *os.File
+	info    os.FileInfo
+	ports   []*port // that its workers listen on
 }
 
+var releases atomic.Int64
+
 func newGeneration(number int) (g *generation, err error) {
-	g = &generation{number: number}
+	g = &generation{number: number, release: releases.Add(1)}
 	if err = errProgramPath; err == nil {
 		g.file, err = os.OpenFile(programPath, unix.O_PATH, 0)
 	}

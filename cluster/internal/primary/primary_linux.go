@@ -11,6 +11,7 @@ import (
 
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/cond"
 	"github.com/rota/rota/internal/loopio/tasks"
@@ -66,6 +67,7 @@ func New(cfg Config) (_ *Primary, err error) {
 	if p.loop, err = reactor.New(reactor.Config{Driver: reactor.Epoll, Logger: cfg.Logger}); err != nil {
 		return nil, errors.Join(err, p.current.file.Close())
 	}
+	shm.Offer()
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.portSet = newPortSet(p.loop, balance.Config{Policy: cfg.Policy, QueueTimeout: cfg.QueueTimeout, OnProgress: p.changed.Wake}, cfg.ReusePort)
 	p.rotateTicketKeys()

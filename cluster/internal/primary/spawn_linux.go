@@ -2,6 +2,7 @@ package primary
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -26,6 +27,7 @@ const stderrGrace = 100 * time.Millisecond
 type osProcess struct {
 	cmd    *exec.Cmd
 	link   *workerlink.Link
+	member membership
 	stderr tail
 	quiet  chan struct{} // closed when nothing more will be added to that
 }
@@ -65,8 +67,11 @@ func spawn(g *generation, channelFD, size int, captureStderr bool) (_ *osProcess
 	} else {
 		close(p.quiet)
 	}
-	if err := p.cmd.Start(); err != nil {
+	if p.member, err = join(p.cmd); err != nil {
 		return nil, err
+	}
+	if err := p.cmd.Start(); err != nil {
+		return nil, errors.Join(err, p.member.leave())
 	}
 	p.link = workerlink.Over(ends[0])
 	return p, nil
@@ -95,6 +100,9 @@ func (p *osProcess) signal(s os.Signal) {
 // wait returns when the process has exited, and its last words have been heard.
 func (p *osProcess) wait() error {
 	err := p.cmd.Wait()
+	if left := p.member.leave(); left != nil {
+		err = errors.Join(err, left)
+	}
 	p.link.Finish()
 	select {
 	case <-p.quiet:

@@ -210,6 +210,7 @@ func (e *workerError) Is(target error) bool { return target == e.sentinel }
 
 func (m *workerProc) serve() {
 	m.state, m.servingAt, m.silentChecks = Serving, tasks.Core(m.primary.loop.Loop).Clock(), 0
+	m.member.activate(m.generation)
 	m.channel.enable()
 	m.primary.updateRoutes()
 	m.emit(EventServing, nil)

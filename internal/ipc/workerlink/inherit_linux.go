@@ -10,13 +10,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/driver"
 )
 
 // Mark is the environment variable that tells a process that it is a worker.
-const Mark = "ROTA_WORKER"
+const Mark = shm.WorkerMark
 
-// A worker inherits these.
+// A worker inherits these, and then [shm.InheritedFD].
 const (
 	LinkFD = 3 + iota
 	ChannelFD

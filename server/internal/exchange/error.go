@@ -67,7 +67,7 @@ func (r *Request) classify(err error) (answer *ErrorReply, unexpected bool) {
 	switch {
 	case errors.Is(err, cluster.ErrDraining):
 		return replyDraining, false
-	case errors.Is(err, semaphore.ErrRefused):
+	case errors.Is(err, semaphore.ErrRefused), retryTime(err) > 0:
 		return ReplyBusy, false
 	case errors.Is(err, semaphore.ErrClosed), errors.Is(err, scheduler.ErrQueueFull), errors.Is(err, backpressure.ErrMemoryBudget):
 		return ReplyOverloaded, false

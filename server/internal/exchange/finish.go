@@ -98,7 +98,7 @@ func (w *Response) SendError(answer *ErrorReply, cause error) error {
 	w.Header.keepForError()
 	w.Header.Set("X-Content-Type-Options", "nosniff")
 	if (answer == ReplyBusy || answer == ReplyOverloaded) && w.Header.Get("Retry-After") == "" {
-		w.Header.Set("Retry-After", "1")
+		w.Header.Set("Retry-After", RetryAfter(cause))
 	}
 	status, contentType, body := w.errorResponse(answer, cause)
 	w.UpgradeTo = nil
@@ -114,7 +114,7 @@ func (w *Response) errorResponse(answer *ErrorReply, cause error) (status int, c
 	r := w.Request
 	temporary := answer == ReplyBusy || answer == ReplyOverloaded || answer == replyDraining
 	if temporary && WantsEvents(r.MethodName(), r.Transport.Header("Accept")) {
-		return http.StatusOK, EventStreamType, RetryLater(&w.Header, r.Transport.Header("Origin"))
+		return http.StatusOK, EventStreamType, RetryLater(&w.Header, r.Transport.Header("Origin"), cause)
 	}
 	contentType, body = w.errorBody(answer, cause)
 	return answer.Status, contentType, body

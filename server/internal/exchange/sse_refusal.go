@@ -24,12 +24,12 @@ type settableFields interface {
 }
 
 // RetryLater returns the body of such a refusal, and sets its fields. Times differ, so that clients do not all return together.
-func RetryLater(header settableFields, origin string) []byte {
+func RetryLater(header settableFields, origin string, cause error) []byte {
 	header.Set("Cache-Control", "no-store")
 	// A request that is shed has met no middleware for CORS, and a page could not read the refusal. It holds no secret.
 	if origin != "" && header.Get("Access-Control-Allow-Origin") == "" {
 		header.Set("Access-Control-Allow-Origin", origin)
 		header.Set("Access-Control-Allow-Credentials", "true")
 	}
-	return fmt.Appendf(nil, "retry: %d\n\n", 1000+rand.N(2000))
+	return fmt.Appendf(nil, "retry: %d\n\n", 1000*retrySeconds(cause)+rand.N[int64](2000))
 }

@@ -39,7 +39,7 @@ type permitPool struct {
 }
 
 func newPermitPool() *permitPool {
-	queue, _ := semaphore.New(semaphore.Config{Name: metrics.LargeMessages, Limit: 1, Queue: math.MaxInt, Timeout: permitTimeout}) // it is valid
+	queue, _ := semaphore.New(semaphore.Config{Name: metrics.LargeMessages, Limit: 1, Queue: math.MaxInt, Timeout: permitTimeout, FullWaits: true}) // it is valid
 	return &permitPool{queue: queue}
 }
 

@@ -29,9 +29,13 @@ type route struct {
 	Std                     http.HandlerFunc // serves it again under /std/; may be nil
 }
 
-// Routes returns the HTTP service. permits guards /limited.
-func Routes(permits *semaphore.Semaphore) (*server.Mux, error) {
+// Routes returns the HTTP service.
+func Routes(limits Limits) (*server.Mux, error) {
 	sockets, err := echoMessages()
+	if err != nil {
+		return nil, err
+	}
+	findsItsLimit, err := adaptive()
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +47,9 @@ func Routes(permits *semaphore.Semaphore) (*server.Mux, error) {
 		{"POST /sha256", "", "The digest of a body of any size, read at rate bytes a second if that is given", digest, answering(stdDigest)},
 		{"GET /bytes", "/bytes?n=1024", "n bytes, streamed at the client's pace", streamBytes, answering(stdBytes)},
 		{"GET /sleep", "/sleep?ms=500", "ok after ms milliseconds, while the loop serves others", sleep, answering(stdSleep)},
-		{"GET /limited", "/limited?ms=500", "The same while holding a permit, or 429 if too many are waiting", limited(permits), stdLimited(permits)},
+		{"GET /limited", "/limited?ms=500", "The same while holding a permit, or 429 if too many are waiting", limited(limits.Permits), stdLimited(limits.Permits)},
+		findsItsLimit,
+		rated(limits.Rate),
 		{"GET /cpu", "/cpu?rounds=1000000", "SHA-256 applied rounds times; how is slice, pool or block", cpu, answering(stdCPU)},
 		{"GET /events", "/events", "A server-sent event every 100 ms", events, stdEvents},
 		{"GET /whoami", "/whoami", "The process and worker that took this connection", whoami, stdWhoami},
