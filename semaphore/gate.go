@@ -46,6 +46,8 @@ type Permit struct {
 type wait struct {
 	node    list.Node[*Permit]
 	since   time.Time
+	granted time.Time
+	gaveUp  func() bool // reports whether the caller no longer wants its result; may be nil
 	timer   *time.Timer
 	refusal error
 	notify  func() // runs under the lock, so it is never a user's code; may be nil
@@ -57,7 +59,7 @@ func (p *Permit) Release() {
 	if p == nil {
 		return
 	}
-	g := p.gate
+	g, gaveUp := p.gate, p.wait != nil && p.wait.gaveUp != nil && p.wait.gaveUp() // outside the lock, as a context can be a user's code
 	g.keeper.lock()
 	defer g.keeper.unlock()
 	switch p.stage {
@@ -69,6 +71,9 @@ func (p *Permit) Release() {
 		g.use(-p.weight)
 		if g.share.Joined() {
 			g.share.Hold(g.inUse)
+		}
+		if gaveUp {
+			g.loseHolder(p.wait)
 		}
 		g.keeper.untrack(p)
 		g.keeper.endTiming(p.timing)
@@ -158,6 +163,19 @@ func (g *gate) use(weight int) {
 // lose counts a caller that wanted to wait, and gets no permit.
 func (g *gate) lose(why metrics.Refusal) {
 	g.keeper.meter.Refuse(why)
+	g.noteLoss()
+}
+
+// loseHolder counts a permit that came too late to be of use. If holders stop as soon as their clients
+// leave, the queue moves so fast that nobody gives up in it, and these are the only losses.
+func (g *gate) loseHolder(w *wait) {
+	if w.granted.Sub(w.since) >= time.Since(w.granted) {
+		g.overload.grants--
+		g.noteLoss()
+	}
+}
+
+func (g *gate) noteLoss() {
 	if g.waiting > 0 && !g.keeper.cfg.FullWaits {
 		now := time.Now()
 		g.overload.lose(now, now.Sub(g.first().wait.since))
@@ -175,7 +193,7 @@ func (g *gate) decide(p *Permit, refusal error) {
 	p.wait.timer.Stop()
 	p.stage, p.wait.refusal = over, refusal
 	if refusal == nil {
-		p.stage = held
+		p.stage, p.wait.granted = held, time.Now()
 	}
 	if p.wait.notify != nil {
 		p.wait.notify()

@@ -54,6 +54,7 @@ type openLoad struct {
 	*dependency
 	guards   []*Semaphore // that they are spread over
 	patience time.Duration
+	work     func(context.Context) // in place of a call to the dependency; may be nil
 	arrivals *rand.Rand
 	clients  sync.WaitGroup
 }
@@ -85,7 +86,11 @@ func (l *openLoad) offer(multiple float64, lasting time.Duration) *tally {
 			if err != nil {
 				return
 			}
-			l.call()
+			if l.work != nil {
+				l.work(ctx)
+			} else {
+				l.call()
+			}
 			permit.Release()
 			count.mu.Lock()
 			defer count.mu.Unlock()

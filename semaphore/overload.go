@@ -15,7 +15,7 @@ const (
 	minShortWait, maxShortWait = 5 * time.Millisecond, 100 * time.Millisecond
 )
 
-// overload watches one queue. A loss is a waiter that gave up, timed out or found no room.
+// overload watches one queue. A loss is a waiter that gave up, timed out, found no room, or got its permit too late.
 type overload struct {
 	began                    time.Time // the window; zero until there is a loss
 	arrivals, grants, losses int       // in it

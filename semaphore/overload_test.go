@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rota/rota/scheduler"
 )
 
 func TestOverloadCostsRefusalsAndNotGoodput(t *testing.T) {
@@ -21,6 +23,39 @@ func TestOverloadCostsRefusalsAndNotGoodput(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestHoldersThatStopWhenTheirClientsLeaveCountAsLosses(t *testing.T) {
+	inLoad(t, newDependency(20, 100*time.Millisecond), Config{Limit: 20}, func(t *testing.T, l *openLoad) {
+		l.work = func(ctx context.Context) {
+			select {
+			case <-ctx.Done():
+			case <-time.After(l.latency):
+			}
+		}
+		l.want(t, "at three times", l.offer(3, 15*time.Second), 0.95)
+	})
+}
+
+func TestTasksThatAreCancelledWhileTheyHoldCountAsLosses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, loops, served := mustNew(t, Config{Limit: 20}), startLoops(t, 1), 0
+		for range 6000 { // three times the capacity, for 10 s
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			spawn(t, ctx, loops.all[0], func(task *scheduler.Task) {
+				defer cancel()
+				permit, err := s.Acquire(task, 1)
+				defer permit.Release()
+				if err == nil && task.Sleep(100*time.Millisecond) == nil {
+					served++
+				}
+			})
+			time.Sleep(time.Second / 600)
+		}
+		if loops.stop(); served < 1850 {
+			t.Errorf("%d of a possible 2,000 were served", served)
+		}
+	})
 }
 
 func TestShortWaitsFitImpatientClientsAndLongCalls(t *testing.T) {
@@ -91,7 +126,9 @@ func TestBatchThatDrainsInTimeIsServedWholeAndInOrder(t *testing.T) {
 							ctx, cancel = context.WithTimeout(ctx, time.Duration(i-699)*30*time.Millisecond)
 							defer cancel()
 						}
+						ctx, endWait := context.WithTimeout(ctx, time.Minute)
 						permit, err := l.guards[0].AcquireBlocking(ctx, 1)
+						endWait() // which is no sign of a client that left
 						if err == nil {
 							grantedAt[i] = time.Now()
 							l.call()

@@ -44,13 +44,15 @@ func (p *Permit) await(t *scheduler.Task) (granted *Permit, err error) {
 			p.Release()
 		}
 	}()
+	loop := t.Loop()
 	wake := seam.Func(func() { tasks.Wake(t) })
-	notify := func() { tasks.Core(t.Loop()).Deliver(wake) }
+	notify := func() { tasks.Core(loop).Deliver(wake) }
 	for err = t.Err(); err == nil; err = tasks.SuspendInQueue(t) {
 		switch decided, refusal := p.outcome(notify); {
 		case refusal != nil:
 			return nil, refusal
 		case decided:
+			p.wait.gaveUp = func() bool { return tasks.Core(loop).OnLoop() && (t.Err() != nil || tasks.Unwanted(t)) }
 			return p, nil
 		case tasks.Unwanted(t):
 			return nil, ErrAbandoned
@@ -70,9 +72,12 @@ func (claim claimer) inCallback(ctx context.Context, l *scheduler.Loop, weight i
 			return nil, t.Err()
 		case p.wait == nil:
 			return p, nil
-		default:
-			return p.await(t)
 		}
+		granted, err := p.await(t)
+		if err == nil {
+			granted.wait.gaveUp = func() bool { return gaveUp(ctx) } // this task ends now
+		}
+		return granted, err
 	}).OnSettled(func(p *Permit, err error) {
 		returned := false
 		defer func() {
@@ -100,6 +105,7 @@ func (claim claimer) blocking(ctx context.Context, weight int) (*Permit, error) 
 		case refusal != nil:
 			return nil, refusal
 		case decided:
+			p.wait.gaveUp = func() bool { return gaveUp(ctx) }
 			return p, nil
 		}
 		select {
@@ -109,4 +115,14 @@ func (claim claimer) blocking(ctx context.Context, weight int) (*Permit, error) 
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// gaveUp reports whether ctx has ended, unless it looks like a timeout for the wait alone, which its owner has cancelled since.
+func gaveUp(ctx context.Context) bool {
+	if ctx.Err() == nil {
+		return false
+	}
+	_, fromGuard := ctx.(seam.WaitOnly)
+	_, hasDeadline := ctx.Deadline()
+	return fromGuard || !hasDeadline || context.Cause(ctx) != context.Canceled //nolint:errorlint // only a plain cancel gives this very value
 }
