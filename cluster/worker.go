@@ -70,7 +70,7 @@ type sockets interface {
 	Closed(c *reactor.Conn) bool
 	Dismiss(c *reactor.Conn)
 
-	Detach(c *reactor.Conn, then func(seam.Detached)) bool
+	Detach(c *reactor.Conn, then func(driver.Detached)) bool
 	Relay(c *reactor.Conn, local, remote net.Addr)
 	Replay(c *reactor.Conn, p []byte)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/fdpass"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -161,9 +160,14 @@ func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte) bool {
 		return false
 	}
 	p := fdpass.Socket{Kind: fdpass.Moved, Listener: conns.Listener(c), Unread: slices.Clone(unparsed)}
-	detaching := conns.Detach(c, func(d seam.Detached) {
+	detaching := conns.Detach(c, func(d driver.Detached) {
 		delete(pc.flushing, c)
-		p.FD, p.Unread = d.FD, append(p.Unread, d.Unread...)
+		fd, err := driver.Export(d.Socket)
+		if err != nil {
+			w.loop.Logger().Debug("a connection was lost on its way from a worker", "error", err)
+			return
+		}
+		p.FD, p.Unread = fd, append(p.Unread, d.Unread...)
 		if len(d.Unread) == 0 {
 			p.ReadTimeout = d.ReadTimeout // bytes that no handler has seen may have ended that wait
 		}

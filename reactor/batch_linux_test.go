@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/testing/certs"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
@@ -70,14 +71,14 @@ func TestUnknownRingSettingIsNamed(t *testing.T) {
 
 func TestConnectionDetachedByAnotherOfItsTurnTakesItsInputAlong(t *testing.T) {
 	onEpoll(t, func(r *rig.Rig) {
-		w, detached := start(r, reactor.Config{}), make(chan seam.Detached, 1)
+		w, detached := start(r, reactor.Config{}), make(chan driver.Detached, 1)
 		_, clients, lost := w.rivals(func(other *reactor.Conn) {
-			seam.Open(w.loop).Detach(other, func(d seam.Detached) { detached <- d })
+			seam.Open(w.loop).Detach(other, func(d driver.Detached) { detached <- d })
 		})
 		w.together(clients, func(_ int, client rig.Client) { w.send(client, "request") })
 		w.Must(clients[rig.Receive(w, lost)].CloseWrite())
 		d := rig.Receive(w, detached)
-		socket := os.NewFile(uintptr(d.FD), "detached")
+		socket := os.NewFile(uintptr(d.Socket.(driver.Exporter).Descriptor()), "detached")
 		defer socket.Close()
 		rest, err := io.ReadAll(socket)
 		if got := string(d.Unread) + string(rest); got != "request" || err != nil {
@@ -91,9 +92,9 @@ func TestReplyBeforeADetachIsNotKeptBackForAFIN(t *testing.T) {
 		w, unsent := start(r, reactor.Config{}), make(chan int, 8)
 		_, clients := w.crowd(cap(unsent), reactor.Funcs{Data: func(c *reactor.Conn, data []byte) {
 			put(c, data)
-			seam.Open(w.loop).Detach(c, func(d seam.Detached) {
-				n, err := unix.IoctlGetInt(d.FD, unix.SIOCOUTQNSD)
-				if err := errors.Join(err, unix.Close(d.FD)); err != nil {
+			seam.Open(w.loop).Detach(c, func(d driver.Detached) {
+				n, err := unix.IoctlGetInt(d.Socket.(driver.Exporter).Descriptor(), unix.SIOCOUTQNSD)
+				if err := errors.Join(err, d.Socket.Close()); err != nil {
 					w.Error(err)
 				}
 				unsent <- n

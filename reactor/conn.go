@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
@@ -55,7 +54,7 @@ type coldState struct {
 	waiters      cond.Signal    // for drain, or for the FIN to leave
 	account      budget.Account // of the output
 	waitingPosts []func(error)  // posted writes that wait for drain
-	detached     func(seam.Detached)
+	detached     func(driver.Detached)
 	withheld     []byte // replayed while paused
 	record       *tracking.Record
 	// The watch on the peer's progress.
@@ -76,7 +75,7 @@ func (c *Conn) ensureCold() *coldState {
 func (l *Loop) adopt(socket driver.Socket, from *connGroup, h Handler) (*Conn, error) {
 	c := &Conn{group: from, handler: h, in: inputReading, out: outputOpen, level: levelLow, life: lifeOpen}
 	var err error
-	if c.stream, err = l.poller.Adopt(socket, (*connEvents)(c)); err != nil {
+	if c.stream, err = l.watch(socket, (*connEvents)(c)); err != nil {
 		return nil, err
 	}
 	c.node.Value = c

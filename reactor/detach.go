@@ -1,14 +1,17 @@
 package reactor
 
 import (
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/reactor/internal/tlsstream"
 )
 
 // detach is Close that sends no FIN: once the output has left, the socket goes to then, just before
 // OnClose. If the connection fails first, then is not called. It reports false if c cannot be detached.
-func (c *Conn) detach(then func(seam.Detached)) bool {
-	if _, ok := c.socket().(driver.Detacher); !ok || c.in == inputEnded || !c.writable() {
+func (c *Conn) detach(then func(driver.Detached)) bool {
+	if c.in == inputEnded || !c.writable() {
+		return false
+	}
+	if encrypted, isTLS := c.socket().(*tlsstream.Stream); isTLS && !encrypted.CanDetach() {
 		return false
 	}
 	c.refuseOffLoopWrites()
@@ -30,14 +33,20 @@ func (c *Conn) releaseStream() {
 		c.stream.Release(c.out == outputAborted)
 		return
 	}
-	d := seam.Detached{Remote: c.RemoteAddr(), ReadTimeout: c.readDue}
-	if r, ok := c.stream.(*relayed); ok {
-		d.Local = r.local
+	d := driver.Detached{Remote: c.RemoteAddr(), ReadTimeout: c.readDue}
+	if c.isRelayed() {
+		d.Local = c.LocalAddr()
 	}
 	c.Loop().offLoop.mu.Lock()
-	d.FD, d.Unread, c.cold.cause = c.socket().(driver.Detacher).Detach()
+	d.Socket, d.Unread = c.stream.Detach()
 	c.Loop().offLoop.mu.Unlock()
-	if c.cold.cause == nil {
-		c.cold.detached(d)
+	c.cold.detached(d)
+}
+
+// watch has the poller adopt a socket, which may be one that was detached with its TLS.
+func (l *Loop) watch(socket driver.Socket, events driver.Events) (driver.Stream, error) {
+	if encrypted, isTLS := socket.(*tlsstream.Socket); isTLS {
+		return l.tlsHost.Adopt(l.poller, encrypted, events)
 	}
+	return l.poller.Adopt(socket, events)
 }

@@ -59,7 +59,7 @@ func (*internals) Replay(c *Conn, p []byte) { c.replay(p) }
 
 // Detach is Close that leaves the socket open: once the output has left, then gets it, just
 // before OnClose. If c fails first, then is not called. It reports false if c cannot be detached.
-func (*internals) Detach(c *Conn, then func(seam.Detached)) bool { return c.detach(then) }
+func (*internals) Detach(c *Conn, then func(driver.Detached)) bool { return c.detach(then) }
 
 // SkipKeepAlive spares the loop's dials the system calls that set keep-alive, where the driver can. It is for brief connections.
 func (p *internals) SkipKeepAlive() { p.loop.noKeepAlive = true }
@@ -91,6 +91,22 @@ func (*internals) Release(c *Conn) {
 func (*internals) Dismiss(c *Conn) {
 	c.noteAbandoned() // a worker's stop does this to the connections that the user left open
 	c.closeIdle()
+}
+
+// Quiet reports whether c is being read, and nothing is on its way in either direction, even in the kernel.
+func (*internals) Quiet(c *Conn) bool {
+	return c.in == inputReading && c.writable() && c.Buffered() == 0 && c.stream.Unsent() == 0 && !c.stream.HasInput()
+}
+
+// CloseQuiet is Close for a connection that was Quiet. With no reply to protect, it does not linger.
+func (*internals) CloseQuiet(c *Conn) {
+	c.Close()
+	if c.in == inputDiscarding {
+		c.moveInput(inputDone)
+	}
+	if c.out == outputFINSent {
+		c.finish()
+	}
 }
 
 // Streamed keeps c reading while its output is full, for a reader that pauses it by itself.

@@ -26,11 +26,21 @@ func (c *Conn) socket() driver.Stream {
 	return c.stream
 }
 
+// isRelayed reports whether a proxy gave c's addresses, before or after its handshake.
+func (c *Conn) isRelayed() bool {
+	stream := c.stream
+	if encrypted, isTLS := stream.(*tlsstream.Stream); isTLS {
+		stream = encrypted.Stream
+	}
+	_, ok := stream.(*relayed)
+	return ok
+}
+
 // replay gives the handler, or the handshake that was begun, bytes that were read before its time.
 func (c *Conn) replay(p []byte) {
 	switch encrypted, isTLS := c.socket().(*tlsstream.Stream); {
 	case len(p) == 0 || c.closing():
-	case isTLS:
+	case isTLS && encrypted.Handshaking():
 		encrypted.Replay(p)
 	case c.is(paused):
 		c.ensureCold().withheld = bytes.Clone(p)

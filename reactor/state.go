@@ -22,7 +22,7 @@ const (
 	outputOpen      // the only state that accepts writes
 	outputFINQueued // a FIN follows the queued bytes
 	outputFINSent
-	outputDetaching // the socket goes to another process after the queued bytes, with no FIN
+	outputDetaching // the socket goes to another loop after the queued bytes, with no FIN
 	outputAborted   // the queued bytes were dropped, and the peer gets a reset
 
 	// Conn.level, of the output against the watermarks.

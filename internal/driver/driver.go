@@ -58,7 +58,7 @@ type Poller interface {
 	// Adopt takes over s, even if it fails. The stream starts out not reading.
 	Adopt(s Socket, events Events) (Stream, error)
 	// Watch takes over p. Dispatch calls ready when a connection may be waiting,
-	// at the start and after each time that Accept found none.
+	// at the start and after each time that Accept or Waiting found none.
 	Watch(p Port, ready func()) (Listener, error)
 }
 
@@ -95,6 +95,8 @@ func (w *Write) Send() {
 type Listener interface {
 	// Accept never blocks: it returns nil, nil if nobody is waiting.
 	Accept() (Socket, error)
+	// Waiting reports whether a client waits to be accepted.
+	Waiting() bool
 	// Close closes the port.
 	Close() error
 }
@@ -117,6 +119,8 @@ type Stream interface {
 	CloseWrite() error
 	// Unsent returns the bytes that the kernel still holds, or 0 if it will not say.
 	Unsent() int
+	// HasInput reports whether bytes have arrived that are not yet reported. The stream must be reading.
+	HasInput() bool
 	// Retry tries to read and write in the next Dispatch, event or no event.
 	Retry()
 	SetOption(option Option, value int) error
@@ -124,6 +128,9 @@ type Stream interface {
 	RemoteAddr() net.Addr
 	// Release closes the socket, with a reset if asked. No event follows.
 	Release(reset bool)
+	// Detach is Release that leaves the socket open, for any poller of its network to adopt. It also returns
+	// what was read and not reported. The stream must be neither reading nor sending, and not have ended.
+	Detach() (s Socket, unread []byte)
 }
 
 // ErrSending means that a stream has bytes of its own to send first, and will report [Events.Sent].

@@ -23,3 +23,12 @@ func Duplicate(c syscall.Conn) (fd int, err error) {
 	controlErr := raw.Control(func(original uintptr) { fd, err = Dup(int(original)) })
 	return fd, cmp.Or(controlErr, err)
 }
+
+// Export turns a socket of the system into a descriptor for another process. It takes over s, even if it fails.
+func Export(s Socket) (fd int, err error) {
+	if plain, ok := s.(Exporter); ok {
+		return plain.Descriptor(), nil
+	}
+	defer s.Close()
+	return Duplicate(s.(syscall.Conn))
+}

@@ -1,7 +1,9 @@
 package driver
 
 import (
+	"net"
 	"net/netip"
+	"time"
 )
 
 // Sharing says whether a TCP port is one of several on an address, among which the kernel spreads connections.
@@ -44,9 +46,10 @@ type Exporter interface {
 	Descriptor() int
 }
 
-// Detacher is a [Stream] that can be sent to another process.
-type Detacher interface {
-	// Detach is Release that leaves the socket open, and returns its descriptor and
-	// whatever was read from it and not reported. The stream must be neither reading nor sending.
-	Detach() (fd int, unread []byte, err error)
+// Detached is what another loop, of this process or another, needs to carry a connection on.
+type Detached struct {
+	Socket        Socket
+	Unread        []byte
+	Local, Remote net.Addr // Local is nil unless a proxy gave both
+	ReadTimeout   time.Duration
 }

@@ -7,7 +7,6 @@ package seam
 
 import (
 	"context"
-	"net"
 	"time"
 )
 
@@ -57,12 +56,4 @@ type Poller interface {
 	Abort(cause error)
 	// Close releases the poller once the loop has ended.
 	Close()
-}
-
-// Detached is what another process needs to carry a connection on.
-type Detached struct {
-	FD            int
-	Unread        []byte
-	Local, Remote net.Addr // Local is nil unless a proxy gave both
-	ReadTimeout   time.Duration
 }

@@ -2,6 +2,7 @@ package epoll
 
 import (
 	"encoding/binary"
+	"errors"
 	"net"
 	"os"
 	"unsafe"
@@ -47,6 +48,14 @@ func (p *port) Accept() (driver.Socket, error) {
 	default:
 		return nil, os.NewSyscallError("accept", errno)
 	}
+}
+
+func (p *port) Waiting() bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}, 0)
+	if errors.Is(err, unix.EINTR) {
+		return p.Waiting()
+	}
+	return n > 0
 }
 
 // peerOf decodes what accept gave, as a TCP socket that was reset no longer knows its peer.

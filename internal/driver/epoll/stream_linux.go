@@ -135,6 +135,10 @@ func (s *stream) CloseWrite() error {
 
 func (s *stream) Unsent() int { return sockets.Unsent(uintptr(s.fd)) }
 
+func (s *stream) HasInput() bool {
+	return s.early != nil && s.early.n > 0 || sockets.Unread(uintptr(s.fd)) > 0
+}
+
 func (s *stream) Retry() { s.notice(unix.EPOLLIN | unix.EPOLLOUT) }
 
 func (s *stream) SetOption(option driver.Option, value int) error {
@@ -171,13 +175,15 @@ func (s *stream) Duplicate() (net.Conn, error) {
 
 func (s *stream) Descriptor() int { return int(s.fd) }
 
-func (s *stream) Detach() (fd int, unread []byte, err error) {
-	fd, s.fd, s.events = int(s.fd), -1, nil
-	s.poller.unregister(fd, s.slot)
+// Detach returns a new stream, as other goroutines can still ask this one for its addresses.
+func (s *stream) Detach() (_ driver.Socket, unread []byte) {
+	loose := &stream{fd: s.fd, remote: s.remote, isUnix: s.isUnix}
+	s.poller.unregister(int(s.fd), s.slot)
+	s.fd, s.events = -1, nil
 	if s.early != nil {
 		unread = slices.Clone(s.early.buf[:s.early.n])
 	}
-	return fd, unread, nil
+	return loose, unread
 }
 
 func (s *stream) Release(reset bool) {

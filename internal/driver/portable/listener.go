@@ -67,6 +67,8 @@ func (ln *listener) Accept() (driver.Socket, error) {
 	}
 }
 
+func (ln *listener) Waiting() bool { return len(ln.arrivals) > 0 }
+
 func (ln *listener) Close() error {
 	held, err := ln.stop()
 	for _, conn := range held {

@@ -1,11 +1,9 @@
 package portable
 
 import (
-	"bytes"
 	"net"
 	"net/netip"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -48,18 +46,4 @@ func (p *poller) Notify(fd int, ready func()) (stop func(), err error) {
 		return false
 	})
 	return func() { file.Close() }, nil
-}
-
-func (s *stream) Detach() (fd int, unread []byte, err error) {
-	defer s.Release(false)
-	if s.requested {
-		if err := s.SetReadDeadline(time.Now()); err != nil {
-			return 0, nil, err
-		}
-		last := <-s.read // at once, as the deadline has passed
-		unread = bytes.Clone(last.buf.B[:last.n])
-		last.buf.Put()
-	}
-	fd, err = driver.Duplicate(s.socket)
-	return fd, unread, err
 }

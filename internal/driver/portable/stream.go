@@ -1,9 +1,11 @@
 package portable
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
+	"os"
 	"syscall"
 	"time"
 
@@ -133,11 +135,34 @@ func (s *stream) Send(bufs [][]byte) (int, error) {
 	return 0, nil
 }
 
-func (s *stream) Unsent() (n int) {
+func (s *stream) Unsent() int { return s.askKernel(sockets.Unsent) }
+
+func (s *stream) askKernel(count func(fd uintptr) int) (n int) {
 	if raw, err := s.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { n = sockets.Unsent(fd) }) // a closed socket holds nothing
+		_ = raw.Control(func(fd uintptr) { n = count(fd) }) // a closed socket holds nothing
 	}
 	return n
+}
+
+// HasInput stops the goroutine's read for a moment, or bytes could be missed on their way from the kernel to the loop.
+func (s *stream) HasInput() bool {
+	last := s.interruptRead()
+	if !errors.Is(last.err, os.ErrDeadlineExceeded) {
+		s.read <- last // the goroutine's notice is still to be seen
+		return true
+	}
+	last.buf.Put()
+	waiting := s.askKernel(sockets.Unread) > 0
+	s.readSizes <- s.readSize
+	return waiting
+}
+
+// interruptRead ends the read that was requested, and takes its outcome.
+func (s *stream) interruptRead() outcome {
+	_ = s.SetReadDeadline(time.Unix(1, 0)) // it fails only on a closed socket, whose read has ended too
+	last := <-s.read
+	_ = s.SetReadDeadline(time.Time{})
+	return last
 }
 
 // Retry has nothing to start: the goroutines never stop trying.
@@ -166,4 +191,15 @@ func (s *stream) Release(reset bool) {
 	s.events = nil
 	close(s.readSizes)
 	s.Close()
+}
+
+func (s *stream) Detach() (_ driver.Socket, unread []byte) {
+	if s.requested {
+		last := s.interruptRead()
+		unread = bytes.Clone(last.buf.B[:last.n])
+		last.buf.Put()
+	}
+	s.events = nil
+	close(s.readSizes)
+	return s.socket, unread
 }

@@ -151,6 +151,12 @@ func (p *port) Accept() (driver.Socket, error) {
 	return first, nil
 }
 
+func (p *port) Waiting() bool {
+	p.network.mu.Lock()
+	defer p.network.mu.Unlock()
+	return len(p.backlog) > 0
+}
+
 func (p *port) Close() error {
 	p.network.mu.Lock()
 	defer p.network.mu.Unlock()

@@ -106,6 +106,11 @@ func (s *stream) Unsent() int {
 	return s.peer.input.Len()
 }
 
+func (s *stream) HasInput() bool {
+	defer s.lock()()
+	return s.input.Len() > 0
+}
+
 func (s *stream) Retry() { s.notice.Post() }
 
 func (*stream) SetOption(driver.Option, int) error { return nil }
@@ -114,4 +119,10 @@ func (s *stream) Release(reset bool) {
 	defer s.lock()()
 	s.events = nil
 	s.close(reset)
+}
+
+func (s *stream) Detach() (_ driver.Socket, unread []byte) {
+	defer s.lock()()
+	s.events, s.notice = nil, nil
+	return s.end, nil
 }

@@ -17,3 +17,9 @@ func Unsent(fd uintptr) int {
 	n, _ := unix.IoctlGetInt(int(fd), unix.SIOCOUTQ)
 	return n
 }
+
+// Unread returns the bytes that have arrived and wait to be read.
+func Unread(fd uintptr) int {
+	n, _ := unix.IoctlGetInt(int(fd), unix.SIOCINQ)
+	return n
+}

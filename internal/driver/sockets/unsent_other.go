@@ -7,3 +7,6 @@ func BoundUnsent(uintptr) {}
 
 // Unsent returns 0: only Linux is asked.
 func Unsent(uintptr) int { return 0 }
+
+// Unread returns 0: only Linux is asked.
+func Unread(uintptr) int { return 0 }

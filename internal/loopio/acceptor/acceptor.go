@@ -33,6 +33,12 @@ type Taker interface {
 	Take(driver.Socket)
 }
 
+// RoomMaker is a [Taker] that can close a connection for the sake of a new one.
+type RoomMaker interface {
+	// MakeRoom follows a no from HasRoom, if a client is waiting.
+	MakeRoom()
+}
+
 // Acceptor is loop-only, and keeps its loop alive until it is closed.
 type Acceptor struct {
 	loop     *scheduler.Loop
@@ -92,7 +98,13 @@ func (a *Acceptor) Run() {
 
 func (a *Acceptor) accept(limit int) (more bool, err error) {
 	for range limit {
-		if a.listener == nil || !a.taker.HasRoom() {
+		if a.listener == nil {
+			return false, nil
+		}
+		if !a.taker.HasRoom() {
+			if maker, ok := a.taker.(RoomMaker); ok && a.listener.Waiting() {
+				maker.MakeRoom()
+			}
 			return false, nil
 		}
 		socket, err := a.listener.Accept()

@@ -15,3 +15,13 @@ type WriteDeadline[C any] interface {
 	// WriteDeadline returns the deadline of the output that c is sending, or the zero time.
 	WriteDeadline(c C) time.Time
 }
+
+// KeepAlive is a handler whose idle connection can make way for a new client, at the connection limit.
+// The one that has been idle longest is chosen, unless bytes are on their way on it. C is *reactor.Conn.
+type KeepAlive[C any] interface {
+	// IdleFor returns how long ago c finished its last request. idle is false if
+	// it has had none, or another has begun. It is asked of every connection, so it must be quick.
+	IdleFor(c C) (d time.Duration, idle bool)
+	// OnMakeWay may queue a last message, such as GOAWAY. The connection is closed when it returns.
+	OnMakeWay(c C)
+}

@@ -16,6 +16,9 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
+// handshakeCost is about what one holds once it has begun: a goroutine's stack, keys and messages.
+const handshakeCost = 32 << 10
+
 // stage goes round in this order, and from anywhere to over.
 type stage uint8
 
@@ -55,7 +58,7 @@ func newHandshake(s *Stream, done func(error)) *handshake {
 func (h *handshake) receive(p []byte) {
 	s := h.stream
 	s.wire.in = bytes.Clone(p)
-	h.account.Set(s.host.core.Ledger(), h, len(p))
+	h.account.Set(s.host.core.Ledger(), h, h.account.Bytes()+len(p))
 	s.host.enqueue(h)
 	s.updateReading()
 }
@@ -66,7 +69,7 @@ func (h *handshake) Evict() { h.stream.later(func() { h.fail(budget.ErrExhausted
 func (h *handshake) step() {
 	s := h.stream
 	h.stage = stepping
-	h.account.Release()
+	h.account.Set(s.host.core.Ledger(), h, handshakeCost)
 	deliver := s.host.core.Reserve()
 	if h.resume != nil {
 		h.resume <- deliver
@@ -134,7 +137,9 @@ func (h *handshake) finished(err error) {
 	s := h.stream
 	h.end()
 	s.wire.await, s.wire.write = nil, s.queueRecord
-	s.backlog = true // records may have come with the handshake's last
+	s.keep(s.host.takeBuffer(s.tls)) // records may have come with the handshake's last
+	s.keep(s.wire.in)
+	s.wire.in, s.backlog = nil, true
 	s.SetReading(s.reading)
 	h.done(nil)
 }

@@ -1,11 +1,14 @@
 package tlsstream
 
 import (
+	"bytes"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
@@ -15,6 +18,8 @@ const (
 	// stepsAtOnce keeps a burst of handshakes from taking the loop's processor for
 	// long. Only the loop starts a step, so it gets a turn between any few.
 	stepsAtOnce = 4
+	// assuredHandshakes may be under way however short memory is, as their peers take a round trip to answer.
+	assuredHandshakes = 16
 	// longestStep is far more than the arithmetic takes. A longer one is blocked, as on
 	// fetching a certificate, and no longer holds up the others.
 	longestStep = 50 * time.Millisecond
@@ -28,6 +33,7 @@ var errDisplaced = errors.New("tls: the peer stalled in its handshake while othe
 type Host struct {
 	loop           *scheduler.Loop
 	core           *core.Loop
+	records        bytes.Buffer // lent to each connection in turn
 	opened, joined []byte
 	vectors        [32][]byte
 
@@ -35,6 +41,7 @@ type Host struct {
 	// A handshake that has begun goes first, as finishing it makes room.
 	fresh, resumed, parked list.List[*handshake]
 	recheck                *scheduler.Timer
+	warning                sync.Once
 }
 
 // NewHost returns a host that gives at most limit handshakes a goroutine.
@@ -97,7 +104,7 @@ func (h *Host) advance() {
 
 // makeRoom keeps clients that begin a handshake and fall silent from locking others out.
 func (h *Host) makeRoom() bool {
-	if h.begun < h.limit {
+	if h.begun < h.limit && (h.begun < assuredHandshakes || !budget.Crowded()) {
 		return true
 	}
 	oldest := h.parked.Front()

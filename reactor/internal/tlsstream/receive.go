@@ -1,6 +1,7 @@
 package tlsstream
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 const (
 	recordSize = 16 << 10
+	headerSize = 5 // of a record, whose length is in its last two bytes
 	// maxUnsent bounds the answers to a peer that asks for new keys, and reads nothing.
 	maxUnsent = 256 << 10
 )
@@ -35,7 +37,7 @@ func (s *Stream) catchUp() {
 	if s.events != nil && s.reading && s.backlog {
 		s.backlog = false
 		s.updateReading()
-		s.open()
+		s.open(nil)
 	}
 }
 
@@ -48,9 +50,28 @@ func (e *recordEvents) Received(p []byte) {
 	case s.hs != nil:
 		s.hs.receive(p)
 	case s.tls != nil:
-		s.wire.in = p
-		s.open()
+		if s.account != nil {
+			s.account.Moved(len(p))
+		}
+		if len(p) < s.missing() {
+			s.keep(p)
+		} else {
+			s.open(p)
+		}
 	}
+}
+
+// missing returns how many bytes the first unopened record lacks, or 0 if its header is not there to say.
+func (s *Stream) missing() int {
+	if s.unopened.Len() < headerSize {
+		return 0
+	}
+	return headerSize + int(binary.BigEndian.Uint16(s.unopened.B[headerSize-2:])) - s.unopened.Len()
+}
+
+// HasInput implements [driver.Stream].
+func (s *Stream) HasInput() bool {
+	return s.hs != nil || s.unopened != nil || s.backlog || s.peerEnded || s.Stream.HasInput()
 }
 
 func (e *recordEvents) Ending() {
@@ -70,20 +91,37 @@ func (e *recordEvents) Ended() {
 		s.reportEnd()
 	default:
 		s.wire.ended = true
-		s.open()
+		s.open(nil)
 	}
 }
 
-// open reports every whole record at once, so that a pause leaves none inside crypto/tls.
-func (s *Stream) open() {
-	plain, err := s.host.opened[:0], error(nil)
-	for err == nil {
+// decrypt lends the plain bytes of every whole record in what was kept and in p, and keeps the rest.
+func (s *Stream) decrypt(p []byte) (plain []byte, err error) {
+	kept := s.unopened
+	s.unopened, s.wire.in = nil, p
+	if kept != nil {
+		defer kept.Put()
+		s.wire.in, s.wire.next = kept.B, p
+	}
+	s.host.lendBuffer(s.tls)
+	for plain = s.host.opened[:0]; err == nil; {
 		var n int
 		plain = slices.Grow(plain, recordSize)
 		n, err = s.tls.Read(plain[len(plain):cap(plain)])
 		plain = plain[:len(plain)+n]
 	}
-	s.host.opened, s.wire.in = plain, nil
+	s.host.opened, s.wire.in, s.wire.next = plain, nil, nil
+	rest := s.host.takeBuffer(s.tls)
+	if err != errNoInput { //nolint:errorlint // it is the wire's own, and this is the hot path
+		rest = nil // nothing more will be opened
+	}
+	s.keep(rest)
+	return plain, err
+}
+
+// open reports every whole record at once, so that a pause leaves none inside crypto/tls.
+func (s *Stream) open(p []byte) {
+	plain, err := s.decrypt(p)
 	if s.out.Len() > maxUnsent {
 		err = errUnread
 	}

@@ -63,6 +63,7 @@ func (s *Stream) flush() error {
 		s.out.Skip(n)
 		s.sending = n < size
 	}
+	s.count()
 	return nil
 }
 

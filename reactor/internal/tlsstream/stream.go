@@ -6,6 +6,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 )
 
@@ -14,13 +15,16 @@ type Stream struct {
 	driver.Stream
 	host   *Host
 	events driver.Events // nil once nothing more may be reported
-	wire   wire
+	wire   *wire
 	tls    *tls.Conn            // nil if the handshake failed, and input is discarded
 	hs     *handshake           // nil once that is over
 	state  *tls.ConnectionState // made on first use
 
+	unopened *buffer.Bytes   // usually the start of one record; nil if there is nothing
+	account  *budget.Account // nil while it holds little
+
 	reading   bool // what the owner asked for
-	backlog   bool // crypto/tls may hold something to report, and no event will say so
+	backlog   bool // there may be something to report, and no event will say so
 	peerEnded bool
 
 	out      buffer.Output // records
@@ -35,8 +39,8 @@ type Stream struct {
 // may be sent; after a failure, only CloseWrite and Release.
 func (h *Host) Wrap(inner driver.Stream, events driver.Events, role Role, done func(error)) *Stream {
 	s := &Stream{Stream: inner, host: h, events: events, reading: true}
-	s.wire.local, s.wire.remote = inner.LocalAddr(), inner.RemoteAddr()
-	s.tls = role.conn(&s.wire)
+	s.wire = &wire{local: inner.LocalAddr(), remote: inner.RemoteAddr()}
+	s.tls = role.conn(s.wire)
 	inner.SetEvents((*recordEvents)(s))
 	s.hs = newHandshake(s, done)
 	if role.Client {
@@ -67,6 +71,9 @@ func (s *Stream) State() *tls.ConnectionState {
 	return s.state
 }
 
+// Handshaking reports whether the handshake is under way.
+func (s *Stream) Handshaking() bool { return s.hs != nil }
+
 // AwaitsPeer reports whether the next move in the handshake is the peer's.
 func (s *Stream) AwaitsPeer() bool { return s.hs != nil && s.hs.stage == awaitingPeer }
 
@@ -77,7 +84,7 @@ func (s *Stream) SetEvents(events driver.Events) { s.events = events }
 func (s *Stream) Release(reset bool) {
 	s.events = nil
 	s.giveUpHandshake()
-	s.out.Skip(s.out.Len())
+	s.releaseMemory()
 	s.Stream.Release(reset)
 }
 

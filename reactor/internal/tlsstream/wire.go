@@ -10,7 +10,7 @@ import (
 // wire is what crypto/tls takes for the network. During a step of the handshake it
 // is that goroutine's, and otherwise the loop's.
 type wire struct {
-	in            []byte
+	in, next      []byte // the input, in this order
 	ended         bool
 	await         func() error   // blocks until there is input; nil after the handshake
 	write         func(p []byte) // takes everything, as crypto/tls never forgets a failed write
@@ -23,6 +23,9 @@ var errNoInput error = syscall.EAGAIN
 func (w *wire) Read(p []byte) (int, error) {
 	for len(w.in) == 0 {
 		switch {
+		case len(w.next) > 0:
+			w.in, w.next = w.next, nil
+			continue
 		case w.ended:
 			return 0, io.EOF
 		case w.await == nil:
