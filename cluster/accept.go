@@ -19,11 +19,13 @@ import (
 // acceptLoop accepts connections and gives them to workers of its own process.
 // Its methods run on its loop, but for post, roomMade and those in start_loops.go.
 type acceptLoop struct {
-	loop     *reactor.Loop
-	balancer *balance.Balancer[accepted, loopTarget]
-	ports    []*acceptPort
-	waiting  atomic.Bool // for a connection to close
-	limitLog rate.Sometimes
+	loop        *reactor.Loop
+	balancer    *balance.Balancer[accepted, loopTarget]
+	coordinator *balance.Coordinator[loopTarget, *Listener] // of all the workers, whichever it deals to
+	ports       []*acceptPort
+	stopped     bool
+	waiting     atomic.Bool // for a connection to close
+	limitLog    rate.Sometimes
 
 	// These belong to the goroutine that starts and stops it.
 	unused  []binding // its ports, until it starts
@@ -51,6 +53,11 @@ func (c *Cluster) addAcceptLoop(loop *reactor.Loop, workers ...*Worker) {
 	for _, w := range workers {
 		a.balancer.Targets = append(a.balancer.Targets, loopTarget{w, a})
 	}
+	var all []loopTarget
+	for _, w := range c.workers {
+		all = append(all, loopTarget{w, a})
+	}
+	a.coordinator = balance.NewCoordinator[loopTarget, *Listener](loop.Loop, c.cfg.Policy.forBalancer(), func() []loopTarget { return all })
 	c.acceptLoops = append(c.acceptLoops, a)
 }
 
@@ -104,6 +111,7 @@ func (a *acceptLoop) stop() {
 	}
 	a.closePorts()
 	a.balancer.Stop()
+	a.stopped = true
 }
 
 // roomMade is safe from any goroutine.
@@ -126,15 +134,23 @@ func (p *acceptPort) HasRoom() bool {
 	return a.balancer.HasRoom(accepted{port: p})
 }
 
+func (p *acceptPort) MakeRoom(clients int) {
+	if p.listener.room() == 0 {
+		p.owner.coordinator.MakeRoom(p.listener, clients, p.Resume)
+	}
+}
+
 func (p *acceptPort) Take(socket driver.Socket) {
 	p.listener.count(1)
-	p.owner.balancer.Place(accepted{socket, p})
+	p.owner.coordinator.Admitted(p.listener)
+	p.owner.balancer.Place(accepted{socket: socket, port: p})
 }
 
 // accepted is a connection on its way to a worker. Its listener has counted it.
 type accepted struct {
 	socket driver.Socket
 	port   *acceptPort
+	moved  *driver.Detached // nil unless it comes from another worker
 }
 
 func (c accepted) Port() *balance.Port { return &c.port.Port }
@@ -145,7 +161,7 @@ func (c accepted) Close() {
 	c.port.listener.count(-1)
 }
 
-// loopTarget is a worker of this process as a [balance.Target].
+// loopTarget is a worker of this process as a [balance.Target] and a [balance.Worker].
 type loopTarget struct {
 	*Worker
 	from *acceptLoop
@@ -181,5 +197,64 @@ func (t loopTarget) Recall() {
 			t.assigned.Add(-1)
 			balancer.Place(c)
 		}
+	}
+}
+
+func (t loopTarget) Survey(ln *Listener, clients int, answer func(balance.State)) bool {
+	if t.gone() || t.busy() > balance.LongestSurvey {
+		return false
+	}
+	t.post(func() {
+		state := t.state(ln, clients)
+		t.from.post(func() { answer(state) })
+	})
+	return true
+}
+
+func (t loopTarget) MakeWay(ln *Listener, clients int) { t.post(func() { t.makeWay(ln, clients) }) }
+
+func (t loopTarget) Offload(to loopTarget, load float64) {
+	t.post(func() {
+		t.transfer = loopTransfer{source: t, target: to}
+		t.loadWatch.Offload(load)
+	})
+}
+
+// loopTransfer is the [connTransfer] between two workers of this process. A connection goes by way of
+// the common acceptLoop, which alone knows that its new worker has not begun to stop.
+type loopTransfer struct{ source, target loopTarget }
+
+func (t loopTransfer) reportBusy() {
+	a := t.source.from
+	a.post(func() { a.coordinator.NoteBusy(t.source) })
+}
+
+func (t loopTransfer) send(c *reactor.Conn, unparsed []byte, _ bool) bool {
+	w, a := t.source.Worker, t.source.from
+	ln := w.cluster.listeners[w.sockets.Listener(c)]
+	return w.detach(c, unparsed, func(d driver.Detached) {
+		w.admitters[ln.index].leaving++
+		w.connections++ // until another has it
+		conn := accepted{socket: d.Socket, port: &acceptPort{Port: balance.Port{Addr: ln.Addr()}, listener: ln}, moved: &d}
+		if !a.post(func() { t.deliver(conn) }) {
+			conn.Close()
+			w.countDown(1)
+		}
+	})
+}
+
+// deliver runs on the acceptLoop. A connection that its new worker cannot take is served on by the old one.
+func (t loopTransfer) deliver(c accepted) {
+	w, a := t.source.Worker, t.source.from
+	placed := !a.stopped && a.balancer.PlaceOn(t.target, c)
+	heard := w.core.Deliver(seam.Func(func() {
+		if !placed {
+			w.assigned.Add(1)
+			w.admit(c)
+		}
+		w.countDown(1)
+	}))
+	if !placed && !heard {
+		c.Close()
 	}
 }

@@ -46,6 +46,7 @@ func (p *clusterInternals) Metrics() (all []metrics.Worker) {
 	for _, w := range p.cluster.workers {
 		state := w.sockets.Metrics()
 		state.ID, state.Connections = w.id, int64(w.load())
+		state.Moved, state.Displaced = w.moved.Load(), w.displaced.Load()
 		all = append(all, state)
 	}
 	return all
@@ -63,7 +64,7 @@ func (p *listenerInternals) Close() {
 	p.listener.cluster.listenersChanged()
 }
 
-// AllowMoves lets the listener's connections move between worker processes, while their handler is a
+// AllowMoves lets the listener's connections move between workers, while their handler is a
 // [drain.Migratable] one or calls Move. reopen is called for one that arrives, and then gets its unparsed bytes.
 // A read timeout that was running goes on, in place of any that those set.
 func (p *listenerInternals) AllowMoves(reopen func(*Worker, *reactor.Conn) reactor.Handler) {
@@ -91,8 +92,13 @@ func (p *workerInternals) Grace(c *reactor.Conn) time.Duration {
 // Moving reports whether c is to move to another worker, and so need not end.
 func (p *workerInternals) Moving(c *reactor.Conn) bool { return p.worker.migrationOf(c).moving() }
 
+// Served follows each response on c, and reports whether to call Move.
+func (p *workerInternals) Served(c *reactor.Conn) bool {
+	w := p.worker
+	return w.loadWatch.Served(c, w.core.Now()) || w.migrationOf(c).moving()
+}
+
 // Move is called between two messages. If it reports true, c is closing as far as its handler can tell.
 func (p *workerInternals) Move(c *reactor.Conn, unparsed []byte) bool {
-	m := p.worker.migrationOf(c)
-	return m.moving() && m.move(c, unparsed)
+	return p.worker.move(c, unparsed)
 }

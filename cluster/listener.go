@@ -71,7 +71,7 @@ func (ln *Listener) Connections() int { return int(ln.connections.Load()) }
 
 // SetMaxConnections bounds this listener's connections in each process, within
 // [Config.MaxConnections]. Zero, the default, sets no bound of its own.
-// Lowering it closes nothing.
+// Lowering it closes nothing, until a new client needs an idle connection to make way.
 func (ln *Listener) SetMaxConnections(n int) {
 	if n < 0 {
 		panic("cluster: SetMaxConnections was given a negative limit")
@@ -114,12 +114,17 @@ func (ln *Listener) drainTimeout() time.Duration {
 
 // room returns how many more connections the limits allow.
 func (ln *Listener) room() int {
-	own := cmp.Or(ln.limit.Load(), math.MaxInt64) - ln.connections.Load()
-	return int(max(min(own, int64(ln.cluster.cfg.MaxConnections)-ln.cluster.connections.Load()), 0))
+	own, shared := ln.rooms()
+	return int(max(min(own, shared), 0))
+}
+
+// rooms returns what its own limit and the process's allow. Either can be negative.
+func (ln *Listener) rooms() (own, shared int64) {
+	return cmp.Or(ln.limit.Load(), math.MaxInt64) - ln.connections.Load(), int64(ln.cluster.cfg.MaxConnections) - ln.cluster.connections.Load()
 }
 
 func (ln *Listener) logLimit(on *reactor.Loop) {
-	on.Logger().Warn("at the connection limit; new clients wait", "address", ln.Addr().String(), "connections", ln.Connections())
+	on.Logger().Warn("at the connection limit; new clients wait, or idle ones make way", "address", ln.Addr().String(), "connections", ln.Connections())
 }
 
 func (ln *Listener) count(delta int64) {

@@ -1,9 +1,13 @@
 package cluster
 
+// This file moves connections between workers: from one that retires, and from one that is busy.
+
 import (
+	"slices"
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -16,15 +20,76 @@ const (
 	migrationStep = 10 * time.Millisecond
 )
 
-// connTransfer is where a worker process's connections come from and go to. It is loop-only.
+// connTransfer takes a worker's connections to other workers. It is loop-only.
 type connTransfer interface {
+	// reportBusy asks for a less busy worker, and may lead to [balance.LoadWatch.Offload].
+	reportBusy()
+	// send begins to move c, or reports that it cannot just now. If it is not rebalanced, any worker will do.
+	send(c *reactor.Conn, unparsed []byte, rebalanced bool) bool
+}
+
+// primaryLink is where a worker process's connections come from and go to. It is loop-only.
+type primaryLink interface {
 	reportSoon()
 	// admitWaiting takes in every connection that the primary has sent.
 	admitWaiting()
 	// congested reports whether a move would have to wait.
 	congested() bool
-	// send begins to move c, or reports that it cannot just now.
-	send(c *reactor.Conn, unparsed []byte) bool
+}
+
+func (w *Worker) reportBusy() {
+	if w.cluster.WorkerCount() > 1 && w.cluster.cfg.Policy != SourceHash && !w.drainRequested {
+		w.transfer.reportBusy()
+	}
+}
+
+func (w *Worker) canMove(c *reactor.Conn) bool {
+	return !w.sockets.Closing(c) && w.cluster.listeners[w.sockets.Listener(c)].reopen != nil
+}
+
+// move is called between two of c's messages, and reports whether c is leaving.
+func (w *Worker) move(c *reactor.Conn, unparsed []byte) bool {
+	if m := w.migrationOf(c); m.moving() {
+		return m.move(c, unparsed)
+	}
+	if w.drainRequested || !w.transfer.send(c, unparsed, true) {
+		return false
+	}
+	w.loadWatch.Left(c)
+	w.moved.Add(1)
+	return true
+}
+
+// detach is the start of every move. then gets the socket with all its unhandled input, unless c fails first.
+func (w *Worker) detach(c *reactor.Conn, unparsed []byte, then func(driver.Detached)) bool {
+	unparsed = slices.Clone(unparsed)
+	return w.sockets.Detach(c, func(d driver.Detached) {
+		if len(d.Unread) > 0 {
+			d.ReadTimeout = 0 // bytes that no handler has seen may have ended that wait
+		}
+		d.Unread = append(unparsed, d.Unread...)
+		then(d)
+	})
+}
+
+// readmit is the end of every move. The connection is already counted.
+func (w *Worker) readmit(ln *Listener, d driver.Detached, rebalanced bool) {
+	w.admitters[ln.index].admit(d.Socket, func(c *reactor.Conn) reactor.Handler {
+		if d.Local != nil {
+			w.sockets.Relay(c, d.Local, d.Remote)
+		}
+		if rebalanced {
+			w.loadWatch.Arrived(c)
+		}
+		w.drainIfLate(c)
+		c.SetHandler(ln.reopen(w, c))
+		// The timeout comes last, as the handler takes these bytes for the start of a message.
+		w.sockets.Replay(c, d.Unread)
+		if d.ReadTimeout > 0 {
+			c.SetReadTimeout(d.ReadTimeout)
+		}
+		return nil
+	})
 }
 
 // migration empties one listener of a retiring worker. Connections are served
@@ -84,7 +149,7 @@ func (m *migration) add(c *reactor.Conn) {
 }
 
 func (m *migration) move(c *reactor.Conn, unparsed []byte) bool {
-	if m.worker.primary.send(c, unparsed) {
+	if m.worker.transfer.send(c, unparsed, false) {
 		delete(m.toMove, c)
 		return true
 	}
@@ -102,7 +167,7 @@ func (m *migration) moveSome() {
 			return
 		}
 		delete(m.toMove, c)
-		if unparsed, idle := m.unparsed(c); !idle || !m.worker.primary.send(c, unparsed) {
+		if unparsed, idle := m.unparsed(c); !idle || !m.worker.transfer.send(c, unparsed, false) {
 			m.toNotify.Push(c)
 		}
 	}

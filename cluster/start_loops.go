@@ -53,6 +53,9 @@ func (c *Cluster) makeLoops() error {
 		return err
 	}
 	c.addAcceptLoop(loop, c.workers...)
+	for _, w := range c.workers {
+		w.transfer = loopTransfer{source: loopTarget{w, c.acceptLoops[0]}}
+	}
 	if c.cfg.Policy == Kernel {
 		for _, w := range c.workers {
 			c.addAcceptLoop(w.loop, w)

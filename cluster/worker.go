@@ -38,11 +38,17 @@ type Worker struct {
 	ended         chan struct{}
 	err           error // readable once ended is closed
 
+	moved     atomic.Int64 // connections that left for a less busy worker
+	displaced atomic.Int64 // idle ones that made way for a new client
+
 	// The rest is the loop's own.
 	admitters      []admitter   // by listener
 	connections    int          // accepted ones, with their handlers
-	primary        connTransfer // nil unless it is a process
-	migrations     []*migration // by listener, while it retires
+	primary        primaryLink  // nil unless it is a process
+	transfer       connTransfer // nil if it is the only loop of its service
+	loadWatch      balance.LoadWatch[*reactor.Conn]
+	idleLists      map[int]*balance.IdleList // by listener
+	migrations     []*migration              // by listener, while it retires
 	dispatcher     *dispatch.Dispatcher
 	next           *step
 	drainRequested bool
@@ -78,11 +84,15 @@ type sockets interface {
 type admitter struct {
 	admit func(driver.Socket, func(*reactor.Conn) reactor.Handler)
 	open  func(*reactor.Conn) reactor.Handler
+	// leaving counts the connections that are about to be released, and stay counted by their listener as they go to another loop.
+	leaving int
 }
 
 func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
 	w := &Worker{cluster: c, id: id, loop: loop, core: tasks.Core(loop.Loop), sockets: seam.Open(loop), ended: make(chan struct{})}
 	w.jobs = map[*scheduler.Future[struct{}]]context.CancelCauseFunc{}
+	w.idleLists = map[int]*balance.IdleList{}
+	w.loadWatch = balance.NewLoadWatch(balance.LoadConfig[*reactor.Conn]{Read: w.reading, ReportBusy: w.reportBusy, CanMove: w.canMove})
 	*seam.Open(w) = workerInternals{w}
 	w.dispatcher = dispatch.New(loop.Loop, c.handlersFor(w), w.advance)
 	w.draining, w.startDraining = context.WithCancelCause(context.Background())
@@ -146,13 +156,21 @@ func (w *Worker) admitSome(limit int) (more bool) {
 // admit opens a connection that is already counted in assigned.
 func (w *Worker) admit(a accepted) {
 	w.connections++
+	if a.moved != nil {
+		w.readmit(a.port.listener, *a.moved, true)
+		return
+	}
 	e := &w.admitters[a.port.listener.index]
 	e.admit(a.socket, e.open)
 }
 
 func (w *Worker) release(ln *Listener) {
 	w.assigned.Add(-1)
-	ln.count(-1)
+	if entry := &w.admitters[ln.index]; entry.leaving > 0 {
+		entry.leaving--
+	} else {
+		ln.count(-1)
+	}
 	if w.primary != nil {
 		w.primary.reportSoon()
 	}
@@ -164,4 +182,39 @@ func (w *Worker) countDown(gone int) {
 	if w.connections == 0 && w.drainRequested {
 		w.advance()
 	}
+}
+
+func (w *Worker) reading() balance.Reading {
+	return balance.Reading{Busy: w.core.Meter().Busy(), At: w.core.Clock()}
+}
+
+// state answers a survey. ln is where so many clients wait for room, or nil.
+func (w *Worker) state(ln *Listener, clients int) balance.State {
+	state := balance.State{Reading: w.reading()}
+	if w.makesWayAt(ln) {
+		state.Idle = w.idleListFor(ln).Longest(clients)
+	}
+	return state
+}
+
+func (w *Worker) makeWay(ln *Listener, clients int) {
+	if w.makesWayAt(ln) {
+		w.displaced.Add(int64(w.idleListFor(ln).MakeWay(clients)))
+	}
+}
+
+func (w *Worker) makesWayAt(ln *Listener) bool {
+	return ln != nil && !ln.closed.Load() && !w.drainRequested
+}
+
+// idleListFor returns the connections that count against the tighter of a listener's two limits.
+func (w *Worker) idleListFor(ln *Listener) *balance.IdleList {
+	index := balance.AnyListener
+	if own, shared := ln.rooms(); own <= max(shared, 0) {
+		index = ln.index
+	}
+	if w.idleLists[index] == nil {
+		w.idleLists[index] = balance.NewIdleList(w.loop, index)
+	}
+	return w.idleLists[index]
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/fdpass"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -21,6 +22,7 @@ const reportDelay = 5 * time.Millisecond
 // primaryChannel is a worker process's end of the channel. It is loop-only.
 type primaryChannel struct {
 	worker   *Worker
+	link     *workerlink.Link
 	importer driver.Importer
 	channel  *fdpass.Channel
 	flushing map[*reactor.Conn]struct{} // about to be sent
@@ -31,9 +33,9 @@ type primaryChannel struct {
 	limitLog  rate.Sometimes
 }
 
-func newPrimaryChannel(w *Worker, importer driver.Importer, fd int) (_ *primaryChannel, err error) {
+func newPrimaryChannel(w *Worker, link *workerlink.Link, importer driver.Importer, fd int) (_ *primaryChannel, err error) {
 	pc := &primaryChannel{
-		worker: w, importer: importer, flushing: map[*reactor.Conn]struct{}{},
+		worker: w, link: link, importer: importer, flushing: map[*reactor.Conn]struct{}{},
 		room: make([]int, len(w.cluster.listeners)), limitLog: rate.Sometimes{Interval: time.Minute},
 	}
 	pc.report = w.loop.SetTimeout(reportDelay, func() { pc.channel.Report() })
@@ -110,24 +112,16 @@ func (pc *primaryChannel) Take(p fdpass.Socket) {
 		w.release(ln)
 		return
 	}
-	entry := &w.admitters[ln.index]
 	if p.Kind == fdpass.Accepted {
+		entry := &w.admitters[ln.index]
 		entry.admit(socket, entry.open)
 		return
 	}
-	entry.admit(socket, func(c *reactor.Conn) reactor.Handler {
-		if p.Local.IsValid() {
-			w.sockets.Relay(c, net.TCPAddrFromAddrPort(p.Local), net.TCPAddrFromAddrPort(p.Remote))
-		}
-		w.drainIfLate(c)
-		c.SetHandler(ln.reopen(w, c))
-		// The timeout comes last, as the handler takes these bytes for the start of a message.
-		w.sockets.Replay(c, p.Unread)
-		if p.ReadTimeout > 0 {
-			c.SetReadTimeout(p.ReadTimeout)
-		}
-		return nil
-	})
+	d := driver.Detached{Socket: socket, Unread: p.Unread, ReadTimeout: p.ReadTimeout}
+	if p.Local.IsValid() {
+		d.Local, d.Remote = net.TCPAddrFromAddrPort(p.Local), net.TCPAddrFromAddrPort(p.Remote)
+	}
+	w.readmit(ln, d, p.Rebalanced)
 }
 
 func (pc *primaryChannel) listen(ln *Listener, fd int) {
@@ -154,23 +148,35 @@ func (pc *primaryChannel) congested() bool {
 	return !pc.channel.HasRoom() || len(pc.flushing) >= mostFlushing
 }
 
-func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte) bool {
-	w, conns := pc.worker, pc.worker.sockets
+func (pc *primaryChannel) reportBusy() { pc.link.Offer(workerlink.Message{Busy: true}) }
+
+// answer tells the primary of the worker's load and, if clients wait, of the connections that would make way.
+func (pc *primaryChannel) answer(survey *workerlink.Waiting) {
+	state := pc.worker.state(pc.listenerAt(survey.Listener), survey.Clients)
+	pc.link.Send(workerlink.Message{State: &workerlink.State{At: state.At, Busy: state.Busy, Idle: state.Idle}})
+}
+
+func (pc *primaryChannel) listenerAt(i int) *Listener {
+	if listeners := pc.worker.cluster.listeners; i >= 0 && i < len(listeners) {
+		return listeners[i]
+	}
+	return nil
+}
+
+func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte, rebalanced bool) bool {
+	w := pc.worker
 	if len(unparsed) > fdpass.MaxUnread || pc.congested() {
 		return false
 	}
-	p := fdpass.Socket{Kind: fdpass.Moved, Listener: conns.Listener(c), Unread: slices.Clone(unparsed)}
-	detaching := conns.Detach(c, func(d driver.Detached) {
+	p := fdpass.Socket{Kind: fdpass.Moved, Listener: w.sockets.Listener(c), Rebalanced: rebalanced}
+	detaching := w.detach(c, unparsed, func(d driver.Detached) {
 		delete(pc.flushing, c)
 		fd, err := driver.Export(d.Socket)
 		if err != nil {
 			w.loop.Logger().Debug("a connection was lost on its way from a worker", "error", err)
 			return
 		}
-		p.FD, p.Unread = fd, append(p.Unread, d.Unread...)
-		if len(d.Unread) == 0 {
-			p.ReadTimeout = d.ReadTimeout // bytes that no handler has seen may have ended that wait
-		}
+		p.FD, p.Unread, p.ReadTimeout = fd, d.Unread, d.ReadTimeout
 		p.Local, p.Remote = balance.AddrPort(d.Local), balance.AddrPort(d.Remote)
 		w.connections++ // until the primary has it
 		pc.channel.Send(p)

@@ -94,11 +94,11 @@ func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err er
 	if !ok {
 		return nil, fmt.Errorf("the driver %q cannot take connections from another process", p.cfg.Loop.Driver)
 	}
-	if p.toPrimary, err = newPrimaryChannel(w, importer, workerlink.ChannelFD); err != nil {
+	if p.toPrimary, err = newPrimaryChannel(w, p.link, importer, workerlink.ChannelFD); err != nil {
 		return nil, err
 	}
 	shm.WarnIfMissing(w.loop.Logger())
-	w.primary, p.uplink = p.toPrimary, p.link.Forward
+	w.primary, w.transfer, p.uplink = p.toPrimary, p.toPrimary, p.link.Forward
 	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.stopTimeout()}
 	for _, ln := range p.listeners {
 		hello.Listeners = append(hello.Listeners, workerlink.Listener{Address: ln.address, Movable: ln.reopen != nil})
@@ -147,6 +147,12 @@ func (p *workerProcess) onMessage(m workerlink.Message) {
 		budget.SetProcesses(m.Size)
 	case m.TicketKeys != nil:
 		p.useTicketKeys(m.TicketKeys)
+	case m.Survey != nil:
+		p.workers[0].post(func() { p.toPrimary.answer(m.Survey) })
+	case m.MakeWay != nil:
+		p.workers[0].post(func() { p.workers[0].makeWay(p.toPrimary.listenerAt(m.MakeWay.Listener), m.MakeWay.Clients) })
+	case m.Offload != nil:
+		p.workers[0].post(func() { p.workers[0].loadWatch.Offload(m.Offload.Load) })
 	case m.Unready:
 		p.unready.Store(true)
 	case m.Retire != nil:

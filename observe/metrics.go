@@ -17,6 +17,8 @@ var (
 	open       = define(gauge, "connections", "Accepted connections that are open.", "worker")
 	paused     = define(gauge, "connections_paused", "Connections that are not being read, for backpressure.", "worker")
 	backlogged = define(gauge, "connections_backlogged", "Connections whose peer is not taking their output.", "worker")
+	moved      = define(counter, "connections_moved_total", "Connections that left this worker for a less busy one.", "worker")
+	displaced  = define(counter, "connections_displaced_total", "Idle connections that were closed for a new client, at the connection limit.", "worker")
 	served     = define(counter, "worker_requests_total", "HTTP requests that each worker has answered.", "worker")
 	up         = define(gauge, "worker_up", "Whether a worker with this ID serves and has reported.", "worker")
 	restarts   = define(counter, "worker_restarts_total", "Times that the worker was replaced, other than by a reload.", "worker")
@@ -100,6 +102,8 @@ func (t table) addWorker(w metrics.Worker, worker string) {
 	t.add(open, float64(w.Connections), worker)
 	t.add(paused, float64(w.Paused), worker)
 	t.add(backlogged, float64(w.Backlogged), worker)
+	t.add(moved, float64(w.Moved), worker)
+	t.add(displaced, float64(w.Displaced), worker)
 	t.add(served, 0, worker)
 	for phase, d := range w.Loop.Phases {
 		t.add(phases, d.Seconds(), worker, phase)

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 )
@@ -129,5 +130,22 @@ func TestTimerSetFromAWriteOrCloseCallbackFiresUnaided(t *testing.T) {
 		rig.Receive(w, fired)
 		w.Must(client.Close())
 		rig.Receive(w, fired)
+	})
+}
+
+func TestConnectionIsQuietOnlyWhileNoInputWaits(t *testing.T) {
+	each(t, reactor.Config{}, func(w *world) {
+		p, client := w.accept(echo)
+		quiet := func() bool { return seam.Open(w.loop).Quiet(p.Conn) }
+		w.do(func() {
+			if !quiet() {
+				w.Error("it is not quiet at first")
+			}
+			w.send(client, "request") // which the loop cannot read, as it is here
+			w.Eventually("the request is noticed", func() bool { return !quiet() })
+		})
+		w.wantBytes(client, []byte("request"))
+		w.do(func() { seam.Open(w.loop).CloseQuiet(p.Conn) })
+		w.wantClosed(p, nil) // though the client has not closed
 	})
 }

@@ -157,6 +157,9 @@ func releaseRoutes(srv *server.Server, listener string) (*server.Mux, error) {
 	mux.Handle("/who", func(w *server.Response, r *server.Request) error {
 		return w.JSON(http.StatusOK, servedBy{os.Getpid(), listener, r.LocalAddr().String(), r.RemoteAddr().String()})
 	})
+	mux.Handle("/work", func(w *server.Response, r *server.Request) error {
+		return httpWork(w, r, os.Getpid())
+	})
 	mux.Handle("/large", func(w *server.Response, _ *server.Request) error {
 		return w.Text(http.StatusOK, strings.Repeat(httpPayload(), largeReply))
 	})

@@ -52,22 +52,21 @@ func New(cfg Config) *Server {
 // HTTP serves h on address: "host:port", ":port", a bare port, "[::1]:port" or
 // "unix:PATH". Call it before Start, which binds the address.
 func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
-	open := s.httpOpener(address, h)
+	open, reopen := s.httpOpeners(address, h)
 	ln := s.listen(address, open)
-	seam.Open(ln).AllowMoves(func(w *cluster.Worker, c *reactor.Conn) reactor.Handler {
-		idle := open(w, c)
-		c.SetReadTimeout(s.cfg.IdleTimeout) // it is between requests, and not new
-		return idle
-	})
+	seam.Open(ln).AllowMoves(reopen)
 	return ln
 }
 
-func (s *Server) httpOpener(address string, h Handler) opener {
+// httpOpeners returns the openers of a new connection, and of an HTTP/1 one from another worker.
+func (s *Server) httpOpeners(address string, h Handler) (open, reopen opener) {
 	if h == nil {
 		s.problems.Add(fmt.Errorf("the HTTP listener on %q has no handler", address))
 	}
 	services := cluster.NewLocal(func(w *cluster.Worker) httpService { return s.newHTTPService(w, h) })
-	return func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).open(c) }
+	open = func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).open(c) }
+	reopen = func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).http1.Reopen(c) }
+	return open, reopen
 }
 
 // TCP serves h, which is a [TCPHandler], on address. Call it before Start.

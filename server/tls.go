@@ -15,7 +15,12 @@ import (
 // Clients that ask for HTTP/2 get it, unless cfg.NextProtos is set and lacks "h2".
 // cfg is copied, but its SetSessionTicketKeys works at any time.
 func (s *Server) HTTPS(address string, h Handler, cfg *tls.Config) *cluster.Listener {
-	return s.listenTLS(address, s.httpOpener(address, h), cfg, offeringHTTP(cfg))
+	open, reopen := s.httpOpeners(address, h)
+	ln := s.listenTLS(address, open, cfg, offeringHTTP(cfg))
+	if s.Role() == cluster.Standalone { // the state of TLS cannot leave its process
+		seam.Open(ln).AllowMoves(reopen)
+	}
+	return ln
 }
 
 // TLS is [Server.TCP] over TLS. The handler's Open follows the handshake.

@@ -95,8 +95,8 @@ func (w *Write) Send() {
 type Listener interface {
 	// Accept never blocks: it returns nil, nil if nobody is waiting.
 	Accept() (Socket, error)
-	// Waiting reports whether a client waits to be accepted.
-	Waiting() bool
+	// Waiting returns how many clients wait to be accepted, or fewer if it cannot tell, but not 0 if any does.
+	Waiting() int
 	// Close closes the port.
 	Close() error
 }

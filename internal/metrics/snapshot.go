@@ -128,6 +128,9 @@ type Worker struct {
 	Connections int64 `json:"connections"`
 	Paused      int64 `json:"paused"`
 	Backlogged  int64 `json:"backlogged"`
+	// Moved counts the connections that left for a less busy worker, and Displaced the idle ones that made way for a new client.
+	Moved     int64 `json:"moved,omitempty"`
+	Displaced int64 `json:"displaced,omitempty"`
 
 	Stalls map[Cause]int64 `json:"stalls"`
 	// RecentStalls has the last few, the oldest first.

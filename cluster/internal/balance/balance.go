@@ -2,6 +2,10 @@
 //
 // A [Balancer] skips workers that are full or stalled, takes back the connections that a stalled
 // worker has not picked up, queues those that no worker can take, and resumes accepting once there is room.
+//
+// A [Coordinator], on the same loop, decides what needs a view of all workers: which of them gives
+// connections to which, and whose idle connection makes way at the limit. Each worker then picks
+// among its own connections, with a [LoadWatch] and an [IdleList].
 package balance
 
 import (
@@ -128,6 +132,16 @@ func (b *Balancer[C, T]) Place(c C) {
 	if !b.send(c, 0) {
 		b.Enqueue(c, 0)
 	}
+}
+
+// PlaceOn sends c to target, whatever the policy. It reports false if that cannot take c now.
+func (b *Balancer[C, T]) PlaceOn(target T, c C) bool {
+	if target.Room(c) != Free || target.Stalled() {
+		return false
+	}
+	target.Send(c, 0)
+	b.reviewSoon()
+	return true
 }
 
 // Enqueue keeps c until a target has room. waited is the time that it has already spent in the queue.

@@ -1,6 +1,7 @@
 package fdpass
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"time"
@@ -199,9 +200,9 @@ func (c *Channel) removeBatch(serial int) []Socket {
 
 // Recall returns every socket that the other side has not seen, given a descriptor of its end.
 // An empty batch goes in their place, whose ack shows when it is reading again.
-// The other side must not have sent any socket, as the ack for that could be lost.
 func (c *Channel) Recall(far int) {
 	var recalled []Socket
+	var acks [][]byte // of the sockets that the other side has sent
 	for {
 		// With no room for them, the kernel closes the descriptors that come with a packet.
 		n, _, _, _, err := unix.Recvmsg(far, c.input, nil, unix.MSG_DONTWAIT)
@@ -210,7 +211,12 @@ func (c *Channel) Recall(far int) {
 		}
 		if packet := (fields{rest: c.input[1:n]}); c.input[0] == batchType {
 			recalled = append(recalled, c.removeBatch(packet.number())...)
+		} else {
+			acks = append(acks, bytes.Clone(c.input[:n]))
 		}
+	}
+	for _, packet := range acks {
+		_ = c.transmit(packet, nil) // it has just made the room
 	}
 	c.probing = true
 	c.flushLater()

@@ -219,3 +219,17 @@ func TestCloseHonoursADeadReceiversLastReceipt(t *testing.T) {
 		expectSame(t, c.near, handler{returned: numbers(batchSize, c.sent), settled: batchSize, report: sampleReport})
 	})
 }
+
+func TestRecallKeepsTheAckForWhatTheOtherSideSent(t *testing.T) {
+	cross(t, func(c *crossing) {
+		c.near.room = 1
+		var far handler
+		sender := c.man(&far)
+		defer sender.Close()
+		fd, _ := unix.Dup(c.pipe[1])               // a failure shows as a returned socket
+		c.near.onTake = func() { c.Recall(c.far) } // the ack is on its way by then
+		sender.Send(Socket{FD: fd, Kind: Moved, Rebalanced: true})
+		c.until(func() bool { return far.settled > 0 })
+		expectSame(t, far.settled, 1)
+	})
+}

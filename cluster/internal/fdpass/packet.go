@@ -42,6 +42,8 @@ type Socket struct {
 	Remote, Local netip.AddrPort
 	ReadTimeout   time.Duration
 	Unread        []byte
+	// Rebalanced says that it left a busy worker, and not one that retires. It is left out when false.
+	Rebalanced bool
 	// Queued is the sender's own note of how long it has kept the socket waiting. It does not travel.
 	Queued time.Duration
 }
@@ -70,7 +72,11 @@ func (p *Socket) append(b []byte) []byte {
 		text, _ := address.AppendBinary(scratch[:0]) // it never fails
 		b = appendString(b, text)
 	}
-	return appendString(b, p.Unread)
+	b = appendString(b, p.Unread)
+	if p.Rebalanced {
+		b = appendNumbers(b, 1)
+	}
+	return b
 }
 
 func (r Report) append(b []byte) []byte {
@@ -119,6 +125,7 @@ func parseSocket(b []byte) (Socket, error) {
 	p := Socket{Kind: Kind(f.number()), Listener: f.number(), ReadTimeout: f.milliseconds()}
 	err := errors.Join(p.Remote.UnmarshalBinary(f.string()), p.Local.UnmarshalBinary(f.string()))
 	p.Unread = append(p.Unread, f.string()...)
+	p.Rebalanced = len(f.rest) > 0 && f.rest[0] == 1
 	return p, errors.Join(err, f.err)
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/fdpass"
+	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 // queuedConn is a connection that the primary holds, as a [balance.Conn].
@@ -22,12 +24,13 @@ func (c queuedConn) Source() netip.Addr  { return c.Remote.Addr() }
 func (c queuedConn) Close()              { unix.Close(c.FD) }
 
 // workerChannel is the primary's end of the channel that passes sockets to and from
-// one worker process. It is a [balance.Target] and an [fdpass.Handler], and loop-only.
+// one worker process. It is a [balance.Target], a [balance.Worker] and an [fdpass.Handler], and loop-only.
 type workerChannel struct {
 	set       *portSet
 	id        int
 	channel   *fdpass.Channel
-	workerEnd int // kept open to take back what the worker has not read
+	link      *workerlink.Link // nil until the process has started
+	workerEnd int              // kept open to take back what the worker has not read
 
 	// These are indexed by the worker's own numbers for its listeners.
 	ports   []*port
@@ -36,6 +39,9 @@ type workerChannel struct {
 
 	suspect  bool // it was stalled, and has not been heard from since
 	reserved int  // migrating connections that Take has yet to see
+
+	surveys   list.Ring[func(balance.State)] // those that it has yet to answer
+	offloadTo *workerChannel                 // where its rebalanced connections go
 }
 
 // newWorkerChannel returns a channel that gets no connections until it is enabled.
@@ -74,6 +80,7 @@ func (w *workerChannel) disable() {
 // close follows the worker's exit. Whatever it did not acknowledge goes to other workers.
 func (w *workerChannel) close() {
 	w.disable()
+	w.offloadTo = nil
 	w.channel.Close()
 	unix.Close(w.workerEnd)
 	w.set.balancer.Advance()
@@ -135,7 +142,11 @@ func (w *workerChannel) Reserve(s fdpass.Socket) bool {
 
 func (w *workerChannel) Take(s fdpass.Socket) {
 	w.reserved--
-	w.set.balancer.Place(queuedConn{s, w.ports[s.Listener]})
+	b, c := w.set.balancer, queuedConn{s, w.ports[s.Listener]}
+	placed := s.Rebalanced && slices.Contains(b.Targets, w.offloadTo) && b.PlaceOn(w.offloadTo, c)
+	if !placed {
+		b.Place(c)
+	}
 }
 
 func (*workerChannel) Report() fdpass.Report { return fdpass.Report{} }
@@ -159,4 +170,32 @@ func (w *workerChannel) Returned(s fdpass.Socket) {
 		}
 	}
 	w.set.reassignLater()
+}
+
+// Survey gives up on a worker that leaves many unanswered: it is stuck, or of a release that does not know them.
+func (w *workerChannel) Survey(p *port, clients int, answer func(balance.State)) bool {
+	const mostUnanswered = 8
+	if w.surveys.Len() >= mostUnanswered || p != nil && w.listener(p) < 0 {
+		return false
+	}
+	w.surveys.Push(answer)
+	w.link.Send(workerlink.Message{Survey: &workerlink.Waiting{Listener: w.listener(p), Clients: clients}})
+	return true
+}
+
+func (w *workerChannel) noteState(s *workerlink.State) {
+	if w.surveys.Len() > 0 {
+		w.surveys.Pop()(balance.State{Reading: balance.Reading{At: s.At, Busy: s.Busy}, Idle: s.Idle})
+	}
+}
+
+func (w *workerChannel) MakeWay(p *port, clients int) {
+	w.link.Send(workerlink.Message{MakeWay: &workerlink.Waiting{Listener: w.listener(p), Clients: clients}})
+}
+
+func (w *workerChannel) Offload(to *workerChannel, load float64) {
+	if slices.ContainsFunc(w.ports, func(p *port) bool { return to.allowance(p, fdpass.Moved) > 0 }) {
+		w.offloadTo = to
+		w.link.Send(workerlink.Message{Offload: &workerlink.Offload{Load: load}})
+	}
 }

@@ -22,11 +22,12 @@ const reassignDelay = 10 * time.Millisecond
 
 // portSet is the ports that a primary holds, and the balancer of their connections. It is loop-only.
 type portSet struct {
-	loop     *reactor.Loop
-	balancer *balance.Balancer[queuedConn, *workerChannel]
-	sharing  driver.Sharing
-	ports    []*port // in the order of the balancer's
-	closing  bool
+	loop        *reactor.Loop
+	balancer    *balance.Balancer[queuedConn, *workerChannel]
+	coordinator *balance.Coordinator[*workerChannel, *port]
+	sharing     driver.Sharing
+	ports       []*port // in the order of the balancer's
+	closing     bool
 
 	stale      bool // the sockets must be reassigned
 	retry      *scheduler.Timer
@@ -39,6 +40,7 @@ func newPortSet(loop *reactor.Loop, cfg balance.Config, reusePort bool) *portSet
 		s.sharing = driver.FirstShared
 	}
 	s.balancer = balance.New[queuedConn, *workerChannel](loop.Loop, cfg)
+	s.coordinator = balance.NewCoordinator[*workerChannel, *port](loop.Loop, cfg.Policy, func() []*workerChannel { return s.balancer.Targets })
 	s.retry = loop.SetTimeout(reassignDelay, s.reassign)
 	return s
 }
@@ -201,7 +203,16 @@ func (p *port) close() {
 // HasRoom does not limit the final sweep, which has a bound of its own.
 func (p *port) HasRoom() bool { return p.set.closing || p.set.balancer.HasRoom(queuedConn{port: p}) }
 
+// MakeRoom does nothing for workers that are only behind, and not full.
+func (p *port) MakeRoom(clients int) {
+	hasRoom := func(w *workerChannel) bool { return w.allowance(p, fdpass.Accepted) > 0 }
+	if !slices.ContainsFunc(p.set.balancer.Targets, hasRoom) {
+		p.set.coordinator.MakeRoom(p, clients, p.Resume)
+	}
+}
+
 func (p *port) Take(socket driver.Socket) {
+	p.set.coordinator.Admitted(p)
 	fd := socket.(driver.Exporter).Descriptor()
 	p.set.balancer.Place(queuedConn{fdpass.Socket{FD: fd, Remote: balance.AddrPort(socket.RemoteAddr())}, p})
 }

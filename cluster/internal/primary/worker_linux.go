@@ -48,6 +48,7 @@ func (p *Primary) spawnWorker(g *generation, id, size int, captureStderr bool) (
 		s.close()
 		return nil, err
 	}
+	s.link = proc.link
 	m := &workerProc{osProcess: proc, primary: p, id: id, generation: g, channel: s, state: Starting}
 	p.workers = append(p.workers, m)
 	m.setDeadline(p.cfg.StartTimeout, func() {
@@ -97,6 +98,10 @@ func (m *workerProc) onMessage(msg workerlink.Message, size int) {
 		m.beat, m.ready = *msg.Ready, true
 	case msg.Beat != nil:
 		m.noteBeat(*msg.Beat)
+	case msg.Busy && m.state == Serving:
+		m.primary.portSet.coordinator.NoteBusy(m.channel)
+	case msg.State != nil:
+		m.channel.noteState(msg.State)
 	case msg.Leave:
 		m.leave()
 	case msg.Ended != nil:

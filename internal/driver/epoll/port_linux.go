@@ -50,12 +50,15 @@ func (p *port) Accept() (driver.Socket, error) {
 	}
 }
 
-func (p *port) Waiting() bool {
+func (p *port) Waiting() int {
+	if info, err := unix.GetsockoptTCPInfo(p.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.Unacked > 0 {
+		return int(info.Unacked) // for a listener, that is the length of its queue
+	}
 	n, err := unix.Poll([]unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}, 0)
 	if errors.Is(err, unix.EINTR) {
 		return p.Waiting()
 	}
-	return n > 0
+	return max(n, 0)
 }
 
 // peerOf decodes what accept gave, as a TCP socket that was reset no longer knows its peer.

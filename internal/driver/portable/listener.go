@@ -67,7 +67,7 @@ func (ln *listener) Accept() (driver.Socket, error) {
 	}
 }
 
-func (ln *listener) Waiting() bool { return len(ln.arrivals) > 0 }
+func (ln *listener) Waiting() int { return len(ln.arrivals) }
 
 func (ln *listener) Close() error {
 	held, err := ln.stop()

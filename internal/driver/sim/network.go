@@ -151,10 +151,10 @@ func (p *port) Accept() (driver.Socket, error) {
 	return first, nil
 }
 
-func (p *port) Waiting() bool {
+func (p *port) Waiting() int {
 	p.network.mu.Lock()
 	defer p.network.mu.Unlock()
-	return len(p.backlog) > 0
+	return len(p.backlog)
 }
 
 func (p *port) Close() error {

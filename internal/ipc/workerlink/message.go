@@ -43,6 +43,13 @@ type Message struct {
 	Retire     *Retire  `json:"retire,omitempty"`
 	Stop       bool     `json:"stop,omitempty"`
 	Hurry      bool     `json:"hurry,omitempty"` // Stop, with little time
+
+	// These balance the workers. A release that does not know them ignores them, and its connections stay where they are.
+	Busy    bool     `json:"busy,omitempty"`     // from a worker that several connections keep busy
+	Survey  *Waiting `json:"survey,omitempty"`   // asks for State
+	State   *State   `json:"state,omitempty"`    // from a worker, for each Survey
+	MakeWay *Waiting `json:"make_way,omitempty"` // close an idle connection for each
+	Offload *Offload `json:"offload,omitempty"`
 }
 
 // Hello introduces a worker.
@@ -96,6 +103,24 @@ type Beat struct {
 // Retire tells a worker to drain while others serve on.
 type Retire struct {
 	Movable []bool `json:"movable"` // by listener
+}
+
+// Waiting is the clients that wait for room at the connection limit.
+type Waiting struct {
+	Listener int `json:"listener"` // -1 if there are none
+	Clients  int `json:"clients"`
+}
+
+// State answers a Survey.
+type State struct {
+	At   time.Duration   `json:"at"`             // on the loop's clock
+	Busy time.Duration   `json:"busy"`           // the loop's time outside sleep
+	Idle []time.Duration `json:"idle,omitempty"` // of each connection that would make way
+}
+
+// Offload tells a busy worker to send connections back, for a worker that has this load, from 0 to 1.
+type Offload struct {
+	Load float64 `json:"load"`
 }
 
 // Ended is the result of a worker's run.

@@ -82,7 +82,10 @@ func Limit() int64 {
 }
 
 // SetLimit replaces the budget. Zero restores the default.
-func SetLimit(bytes int64) { process.setLimit.Store(bytes) }
+func SetLimit(bytes int64) {
+	process.setLimit.Store(bytes)
+	addWaiting(0)
+}
 
 func eighths(n int64) int64 { return Limit() / 8 * n }
 

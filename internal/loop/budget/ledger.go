@@ -35,6 +35,8 @@ type Ledger struct {
 	accounts list.List[*Account]
 	timer    timerwheel.Timer
 	reports  rate.Sometimes
+
+	taskGroups int
 }
 
 // Open precedes any use of l.
@@ -45,6 +47,7 @@ func (l *Ledger) Open(host Host) {
 
 // Close gives back what l's accounts still hold.
 func (l *Ledger) Close() {
+	l.SetTasks(0)
 	for l.accounts.Front() != nil {
 		l.accounts.Front().Value.Release()
 	}

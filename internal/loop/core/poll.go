@@ -20,6 +20,7 @@ func (l *Loop) AbortIO(cause error) { l.poller.Abort(cause) }
 // queues counts what the caller has waiting, and ready says that some of that can run now.
 func (l *Loop) Poll(queues metrics.Queues, ready bool) {
 	l.ReconcileTracking()
+	l.ledger.SetTasks(queues.Tasks)
 	queues.Timers, queues.Pending, queues.Closing = l.timers.Len(), l.pending.Len()+l.nextTurn.Len(), len(l.closing)
 
 	// Announce the sleep before looking at the inbox: a poster then either is

@@ -35,8 +35,8 @@ type Taker interface {
 
 // RoomMaker is a [Taker] that can close a connection for the sake of a new one.
 type RoomMaker interface {
-	// MakeRoom follows a no from HasRoom, if a client is waiting.
-	MakeRoom()
+	// MakeRoom follows a no from HasRoom, if clients are waiting.
+	MakeRoom(clients int)
 }
 
 // Acceptor is loop-only, and keeps its loop alive until it is closed.
@@ -102,9 +102,7 @@ func (a *Acceptor) accept(limit int) (more bool, err error) {
 			return false, nil
 		}
 		if !a.taker.HasRoom() {
-			if maker, ok := a.taker.(RoomMaker); ok && a.listener.Waiting() {
-				maker.MakeRoom()
-			}
+			a.askForRoom()
 			return false, nil
 		}
 		socket, err := a.listener.Accept()
@@ -115,6 +113,16 @@ func (a *Acceptor) accept(limit int) (more bool, err error) {
 		a.taker.Take(socket)
 	}
 	return true, nil
+}
+
+func (a *Acceptor) askForRoom() {
+	maker, ok := a.taker.(RoomMaker)
+	if !ok {
+		return
+	}
+	if clients := a.listener.Waiting(); clients > 0 {
+		maker.MakeRoom(min(clients, Batch))
+	}
 }
 
 // Sweep accepts those who are already waiting, as closing the port would reset them.

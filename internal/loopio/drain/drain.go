@@ -7,7 +7,7 @@ type Handler[Conn any] interface {
 	OnDraining(c Conn)
 }
 
-// Migratable is a handler whose connection can move to another worker process between two messages.
+// Migratable is a handler whose connection can move to another worker between two messages.
 type Migratable interface {
 	// Unparsed returns the buffered input, which it only lends, and whether the connection is between messages.
 	Unparsed() (input []byte, idle bool)

@@ -53,6 +53,11 @@ func (s *site) addRoutes() {
 		time.Sleep(o.nap) // it blocks the loop
 		return sendWhole(w, r, o)
 	})
+	add("/work", func(w *server.Response, r *server.Request, o order) error {
+		time.Sleep(4 * time.Millisecond) // on a virtual clock, that is how a loop is busy
+		w.Header().Set("Worker", strconv.Itoa(r.Worker().ID()))
+		return sendWhole(w, r, o)
+	})
 	add("/echo", func(w *server.Response, r *server.Request, _ order) error {
 		body, err := r.BorrowBody()
 		return sendUnless(err, w, body)

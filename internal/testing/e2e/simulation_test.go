@@ -30,16 +30,19 @@ const (
 func TestSimulatedServersKeepTheirGuarantees(t *testing.T) {
 	first, end := rig.Seed(t), time.Now().Add(*simulateFor)
 	var seeds uint64
-	var served, excused int64
+	var served, excused, moves int64
 	for ; (seeds < quickSeeds || time.Now().Before(end)) && !t.Failed(); seeds++ {
 		p := newPlan(first + seeds)
 		rig.Simulate(t, first+seeds, p.faults, func(r *rig.Rig) {
 			w := p.play(r)
-			served, excused = served+w.served.Load(), excused+w.excused.Load()
+			served, excused, moves = served+w.served.Load(), excused+w.excused.Load(), moves+w.moves.Load()
+			if p.cfg.Policy == cluster.SourceHash && w.moves.Load() > 0 {
+				r.Error("a connection moved under source-hash")
+			}
 		})
 	}
-	t.Logf("%d seeds from %d: %d exchanges were whole, and %d clients were cut off with cause", seeds, first, served, excused)
-	if !t.Failed() && (excused == 0 || served < 2*excused) {
+	t.Logf("%d seeds from %d: %d exchanges were whole, %d clients were cut off with cause, and %d moved", seeds, first, served, excused, moves)
+	if !t.Failed() && (excused == 0 || moves == 0 || served < 2*excused) {
 		t.Error("the faults are out of proportion, so this shows little")
 	}
 }
@@ -97,6 +100,10 @@ func (p plan) play(r *rig.Rig) *world {
 			time.Sleep(delay)
 			w.visit(seed)
 		})
+	}
+	for range pick(p.random, 0, 0, 3, 5) {
+		seed := p.random.Uint64()
+		clients.Go(func() { w.visitWith(seed, busyHTTP1) })
 	}
 	defer p.watchLimits(s)()
 	if time.Sleep(p.stopAt); p.stopAt == 0 {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 var (
@@ -97,6 +98,37 @@ func (v *visit) judge(r *request, response *http.Response, err error) error {
 		return fmt.Errorf("%s of %d: %w", path, r.size, err)
 	}
 	v.served.Add(1)
+	v.keptAlive = true
+	return nil
+}
+
+// keepBusy blocks its loop with one short request after another, some of them pipelined, so that it may be moved.
+func (v *visit) keepBusy() error {
+	in, worker := bufio.NewReader(v.conn), ""
+	for range 40 {
+		var requests []*request
+		var text []byte
+		for range 1 + v.random.IntN(3) {
+			r := v.newRequest("/work", upTo(v.random, 300))
+			requests, text = append(requests, r), append(text, r.text()...)
+		}
+		v.askedBefore, v.asked, v.answering = v.asked, time.Now(), false
+		if _, err := v.conn.Write(text); err != nil {
+			return err
+		}
+		for _, r := range requests {
+			response, err := http.ReadResponse(in, r.Request) //nolint:bodyclose // judge does
+			if err := v.judge(r, response, err); err != nil || response.Close {
+				return err
+			}
+			if now := response.Header.Get("Worker"); now != "" && now != worker {
+				if worker != "" {
+					v.moves.Add(1)
+				}
+				worker = now
+			}
+		}
+	}
 	return nil
 }
 

@@ -35,6 +35,7 @@ type world struct {
 
 	stalled         atomic.Bool // some loop was asked to stall past the timeouts
 	served, excused atomic.Int64
+	moves           atomic.Int64 // that busy clients saw
 }
 
 // visit is one client on one connection.
@@ -49,6 +50,7 @@ type visit struct {
 	// These are for the excuse of a drain, which may close a connection that has been quiet for a second.
 	asked, askedBefore time.Time
 	answering          bool
+	keptAlive          bool // it has had a whole response
 }
 
 // wrongError is what no fault excuses. Any other error is a connection that ended early.
@@ -75,6 +77,7 @@ type protocol struct {
 var (
 	httpDoors = []door{plainDoor, plainDoor, secureDoor, proxiedDoor}
 	http1     = protocol{"http/1.1", (*visit).speakHTTP1, append([]door{netDoor}, httpDoors...)}
+	busyHTTP1 = protocol{"busy http/1.1", (*visit).keepBusy, httpDoors}
 	protocols = []protocol{
 		http1, http1, http1,
 		{"h2", (*visit).speakHTTP2, []door{secureDoor}},
@@ -85,9 +88,11 @@ var (
 )
 
 // visit plays the client that seed describes, and fails the test if it is not treated as promised.
-func (w *world) visit(seed uint64) {
+func (w *world) visit(seed uint64) { w.visitWith(seed, protocols...) }
+
+func (w *world) visitWith(seed uint64, choices ...protocol) {
 	v := &visit{world: w, random: rand.New(rand.NewPCG(seed, 0))}
-	p := pick(v.random, protocols...)
+	p := pick(v.random, choices...)
 	if v.door = pick(v.random, p.doors...); v.door == relayDoor && w.crowded {
 		v.door = framesDoor
 	}
@@ -134,7 +139,7 @@ func (v *visit) connect() error {
 }
 
 func (v *visit) excuses(err error) bool {
-	const grace = 900 * time.Millisecond
+	const grace, leastIdle = 900 * time.Millisecond, 500 * time.Millisecond
 	switch {
 	case isWrong(err):
 		return false
@@ -147,6 +152,8 @@ func (v *visit) excuses(err error) bool {
 	case v.protocol == "h2" && v.stalled.Load(): // net/http's own timers know of no stall
 		return true
 	case v.door == netDoor && v.draining(): // net/http closes these, as it sees fit
+		return true
+	case v.crowded && v.door != netDoor && v.keptAlive && !v.answering && v.asked.Sub(v.askedBefore) >= leastIdle: // it made way
 		return true
 	case (v.crowded || v.door == relayDoor) && v.stopped():
 		return !v.answering || v.door == relayDoor

@@ -15,7 +15,18 @@ func (h *holder) Evict() {
 }
 
 // AwaitsPeer implements [budget.Staller]. The stream's owner watches a peer that does not take its output.
-func (h *holder) AwaitsPeer() bool { return h.unopened != nil && h.reading && !h.backlog }
+func (h *holder) AwaitsPeer() bool {
+	s := (*Stream)(h)
+	return s.reading && !s.backlog && (s.unopened != nil || s.unfinishedMessage() > 0)
+}
+
+// unfinishedMessage returns the memory that crypto/tls holds for part of a message that follows the handshake.
+func (s *Stream) unfinishedMessage() int {
+	if !buffersKnown || s.hs != nil || s.tls == nil || s.events == nil {
+		return 0
+	}
+	return buffersOf(s.tls).handshake.Cap()
+}
 
 // keep adds p to the input that is not yet opened.
 func (s *Stream) keep(p []byte) {
@@ -31,6 +42,7 @@ func (s *Stream) count() {
 	if s.unopened != nil {
 		held += cap(s.unopened.B)
 	}
+	held += s.unfinishedMessage()
 	switch {
 	case held > budget.Allowance:
 		if s.account == nil {

@@ -4,8 +4,10 @@ package h1
 
 import (
 	"net"
+	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/session"
@@ -30,8 +32,28 @@ func NewService(s *exchange.Service, runners *stdhttp.Runner, openHTTP2 func(*re
 // Open returns the handler of a new connection.
 func (s *Service) Open(c *reactor.Conn) reactor.Handler {
 	c.SetReadTimeout(s.Cfg.HeaderTimeout)
+	return newConn{s}
+}
+
+// Reopen returns the handler of a connection that comes from another worker, between two requests.
+func (s *Service) Reopen(c *reactor.Conn) reactor.Handler {
+	c.SetReadTimeout(s.Cfg.IdleTimeout)
 	return s
 }
+
+// newConn is the handler of a connection that has sent nothing yet.
+type newConn struct{ *Service }
+
+// IdleFor never lets it make way: its client would not retry a first request.
+func (newConn) IdleFor(*reactor.Conn) (d time.Duration, idle bool) { return 0, false }
+
+// IdleFor implements [hooks.KeepAlive]. The idle timeout has been running for that long.
+func (s *Service) IdleFor(c *reactor.Conn) (d time.Duration, idle bool) {
+	return min(s.Cfg.IdleTimeout, core.LongestDelay) - seam.Open(c.Loop()).ReadTimeLeft(c), true
+}
+
+// OnMakeWay implements [hooks.KeepAlive]. HTTP/1 has no message for it.
+func (*Service) OnMakeWay(*reactor.Conn) {}
 
 // OnData lends c a session.
 func (s *Service) OnData(c *reactor.Conn, p []byte) { s.begin(c, nil, p) }

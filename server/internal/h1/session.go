@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/drain"
@@ -49,6 +50,8 @@ var (
 	_ hooks.Ending                       = (*connSession)(nil)
 	_ hooks.WriteDeadline[*reactor.Conn] = (*connSession)(nil)
 	_ hooks.WriteDeadline[*reactor.Conn] = (*cachedAddrs)(nil)
+	_ hooks.KeepAlive[*reactor.Conn]     = (*connSession)(nil)
+	_ hooks.KeepAlive[*reactor.Conn]     = (*Service)(nil)
 	_ drain.Handler[*reactor.Conn]       = (*connSession)(nil)
 	_ drain.Handler[*reactor.Conn]       = (*Service)(nil)
 	_ drain.Migratable                   = (*connSession)(nil)
@@ -121,6 +124,17 @@ func (s *connSession) Unparsed() (input []byte, idle bool) {
 	return s.Input.Bytes(), true
 }
 
+// IdleFor implements [hooks.KeepAlive], for a session that holds only the empty line that some clients send after a body.
+func (s *connSession) IdleFor(c *reactor.Conn) (d time.Duration, idle bool) {
+	if s.Running || s.headTimed {
+		return 0, false
+	}
+	return s.service.IdleFor(c)
+}
+
+// OnMakeWay implements [hooks.KeepAlive].
+func (*connSession) OnMakeWay(*reactor.Conn) {}
+
 func (s *connSession) OnClose(_ *reactor.Conn, err error) {
 	s.closed = true
 	s.request.WakeBodyReader()
@@ -151,10 +165,10 @@ func (s *connSession) Run() {
 	}
 }
 
-// move follows a response, and reports whether the connection is leaving for another process.
+// move follows a response, and reports whether the connection is leaving for another worker.
 func (s *connSession) move() bool {
 	worker := seam.Open(s.service.Worker)
-	if !worker.Moving(s.Conn) {
+	if !worker.Served(s.Conn) {
 		return false
 	}
 	s.Conn.SetReadTimeout(0) // or what is left of the last wait would go along
