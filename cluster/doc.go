@@ -4,9 +4,10 @@
 // An acceptor deals new connections to the workers by a [Policy]. It has a loop of its
 // own, so a busy worker cannot hold up accepting. It skips a worker that has not
 // polled for 50 ms, and takes back what that worker has not picked up. At a
-// connection limit it stops accepting, and clients wait in the kernel's backlog.
+// connection limit, clients wait in the kernel's backlog until a connection closes or makes way.
 //
-// A connection stays on its worker, where nothing else runs between two awaits,
+// A connection stays on its worker, except that package server's HTTP/1 connections can move
+// between two requests. Nothing else runs on a worker between two awaits,
 // so state in a [Local] needs no lock. A [Channel] carries messages between workers.
 //
 // # Processes

@@ -39,8 +39,8 @@ type Config struct {
 	// OnStop runs as a task on each worker after its last handler has returned.
 	OnStop func(*scheduler.Task, *cluster.Worker) error
 
-	// MaxConnections bounds all listeners together; further clients wait. The
-	// default is the descriptor limit, less a reserve.
+	// MaxConnections bounds all listeners together. For a further client the longest-idle keep-alive
+	// connection is closed, or else it waits. The default is the descriptor limit, less a reserve.
 	MaxConnections int
 	// Watermarks bounds each connection's output.
 	Watermarks backpressure.Watermarks

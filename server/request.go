@@ -128,7 +128,7 @@ func (r *Request) TLS() *tls.ConnectionState {
 	return exchange.Read(r.handle(), func(r *exchange.Request) *tls.ConnectionState { return r.Transport.TLS() })
 }
 
-// Worker returns the worker that serves the request.
+// Worker returns the worker that serves the request. The connection's next request may have another.
 func (r *Request) Worker() *cluster.Worker { return r.handle().Worker() }
 
 // Task returns the handler's task, for awaiting. It is cancelled when the
