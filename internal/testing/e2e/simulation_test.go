@@ -54,6 +54,7 @@ type plan struct {
 	cfg    server.Config
 	budget int64         // 0 leaves it ample
 	stopAt time.Duration // 0 is after the last client
+	busy   int           // further clients, which keep their loops busy
 }
 
 func newPlan(seed uint64) plan {
@@ -74,6 +75,7 @@ func newPlan(seed uint64) plan {
 		},
 		budget: pick[int64](random, 0, 0, 0, 0, 0, 1<<20),
 		stopAt: time.Duration(pick(random, 0, 1+random.Int64N(int64(100*time.Millisecond)), 1+random.Int64N(int64(4*time.Second)))),
+		busy:   pick(random, 0, 0, 3, 5),
 	}
 }
 
@@ -93,6 +95,9 @@ func (p plan) play(r *rig.Rig) *world {
 		stall: timeout + time.Second, freeze: 3 * timeout, patience: 10 * time.Minute,
 		lossy: p.faults.Reset > 0 || hurried && p.stopAt > 0, crowded: p.cfg.MaxConnections > 0, draining: stopped, stopped: stopped,
 	}
+	if p.busy > 0 {
+		w.readers = nil // while a loop is held up, an http.Handler may write as far ahead as Watermarks.Max
+	}
 	var clients sync.WaitGroup
 	for range 5 + p.random.IntN(20) {
 		seed, delay := p.random.Uint64(), time.Duration(p.random.Int64N(int64(pick(p.random, 50*time.Millisecond, 3*time.Second))))
@@ -101,7 +106,7 @@ func (p plan) play(r *rig.Rig) *world {
 			w.visit(seed)
 		})
 	}
-	for range pick(p.random, 0, 0, 3, 5) {
+	for range p.busy {
 		seed := p.random.Uint64()
 		clients.Go(func() { w.visitWith(seed, busyHTTP1) })
 	}
