@@ -84,7 +84,7 @@ func TestWaitingRequestsAreCountedButLeaveRoomForOthers(t *testing.T) {
 		gate := s.gate()
 		s.handle("/wait", gate.before(httpHello))
 		var waiting []*httpWire
-		for _, step := range []struct{ requests, counted int }{{64, 1 << 20}, {640, budget / 4}} {
+		for _, step := range []struct{ requests, counted int }{{64, 64 * 12 << 10}, {640, budget / 4}} {
 			for len(waiting) < step.requests {
 				waiting = append(waiting, s.dial(httpHead("GET /wait")))
 				gate.awaitHandler()

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// TaskCost is about what a waiting request holds besides its buffers: a stack, and the state of its exchange.
-	TaskCost = 16 << 10
+	// taskCost is about what a waiting request holds besides its buffers: a stack, and the state of its exchange.
+	taskCost = 12 << 10
 	// taskGroup is how many of a loop's tasks are counted together, so that a request seldom writes to what loops share.
 	taskGroup = 32
 )
@@ -24,7 +24,7 @@ var waiting struct {
 // SetTasks records how many of the loop's tasks are waiting.
 func (l *Ledger) SetTasks(n int) {
 	if groups := n / taskGroup; groups != l.taskGroups {
-		addWaiting(int64(groups-l.taskGroups) * taskGroup * TaskCost)
+		addWaiting(int64(groups-l.taskGroups) * taskGroup * taskCost)
 		l.taskGroups = groups
 	}
 }

@@ -13,6 +13,7 @@ const mostAhead = 512 << 10
 
 // ledger is the server's side of the checks. It reports to the log, which also works from another process.
 type ledger struct {
+	heldUp  atomic.Bool // a handler has blocked its loop
 	log     *slog.Logger
 	open    atomic.Int64 // handlers and connections that have begun and not ended
 	crashes atomic.Int64

@@ -50,11 +50,11 @@ func (s *site) addRoutes() {
 	add("/deadline", s.outstay, server.Timeout(5*time.Millisecond))
 	add("/sliced", sendSliced)
 	add("/stall", func(w *server.Response, r *server.Request, o order) error {
-		time.Sleep(o.nap) // it blocks the loop
+		s.block(o.nap)
 		return sendWhole(w, r, o)
 	})
 	add("/work", func(w *server.Response, r *server.Request, o order) error {
-		time.Sleep(4 * time.Millisecond) // on a virtual clock, that is how a loop is busy
+		s.block(4 * time.Millisecond) // on a virtual clock, that is how a loop is busy
 		w.Header().Set("Worker", strconv.Itoa(r.Worker().ID()))
 		return sendWhole(w, r, o)
 	})
@@ -119,9 +119,18 @@ func (s *site) stream(w io.Writer, o order, sleep func(time.Duration) error) err
 			return err
 		}
 		sent += n
-		s.produced(o.key, sent)
+		// While a loop is held up, a goroutine may write as far ahead as Watermarks.Max.
+		if _, onLoop := w.(*server.Response); onLoop || !s.heldUp.Load() {
+			s.produced(o.key, sent)
+		}
 	}
 	return nil
+}
+
+// block holds up the calling loop.
+func (s *site) block(d time.Duration) {
+	s.heldUp.Store(true)
+	time.Sleep(d)
 }
 
 func (s *site) offload(w *server.Response, r *server.Request, o order) error {

@@ -95,9 +95,6 @@ func (p plan) play(r *rig.Rig) *world {
 		stall: timeout + time.Second, freeze: 3 * timeout, patience: 10 * time.Minute,
 		lossy: p.faults.Reset > 0 || hurried && p.stopAt > 0, crowded: p.cfg.MaxConnections > 0, draining: stopped, stopped: stopped,
 	}
-	if p.busy > 0 {
-		w.readers = nil // while a loop is held up, an http.Handler may write as far ahead as Watermarks.Max
-	}
 	var clients sync.WaitGroup
 	for range 5 + p.random.IntN(20) {
 		seed, delay := p.random.Uint64(), time.Duration(p.random.Int64N(int64(pick(p.random, 50*time.Millisecond, 3*time.Second))))
