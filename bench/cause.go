@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/rota/rota/bench/internal/h2client"
 	"github.com/rota/rota/bench/internal/reply"
 )
 
@@ -23,6 +24,12 @@ func causeOf(err error, handshaking bool) Cause {
 	switch {
 	case errors.Is(err, reply.ErrUpgrade):
 		return CauseUpgrade
+	case errors.Is(err, h2client.ErrNotHTTP2):
+		return CauseNoHTTP2
+	case errors.Is(err, h2client.ErrGoAway):
+		return CauseGoAway
+	case errors.Is(err, h2client.ErrReset):
+		return CauseStreamReset
 	case errors.Is(err, reply.ErrBad):
 		return CauseBadReply
 	case systemCauses[errno] != "":

@@ -17,15 +17,17 @@ type phase uint8
 const (
 	disconnected phase = iota // until it is given a request
 	dialling
-	upgrading
+	upgrading // until the server agrees to WebSocket, or sends its HTTP/2 settings
 	ready
 	backingOff // after it failed to connect
 )
 
 // pendingRequest is a request that awaits its outcome.
 type pendingRequest struct {
-	start time.Duration // its latency counts from here
-	sent  time.Duration // its timeout counts from here
+	start    time.Duration // its latency counts from here
+	sent     time.Duration // its timeout counts from here
+	stage    uint8         // it is counted only in the stage that issued it
+	refusals uint8         // of its HTTP/2 streams
 }
 
 // client is one of a run's connections, and those that replace it. It belongs to its worker's loop.
@@ -36,28 +38,41 @@ type client struct {
 	replies reply.Reader
 	closing *reactor.Conn // the previous connection, until the server closes it
 
-	pending    list.Ring[pendingRequest]
-	uncounted  int  // how many of the oldest pending requests belong to the warm-up
-	isFree     bool // it is among the worker's free clients
-	timeoutSet bool // the connection has a read timeout
+	http2      *http2Conn   // handles conn, if that speaks HTTP/2
+	http2Conns []*http2Conn // that one, and earlier ones that are finishing their streams
+
+	pending    list.Ring[pendingRequest] // without those that have an HTTP/2 stream
+	depth      int                       // how many requests it may have in flight
+	isFree     bool                      // it is among the worker's free clients
+	timeoutSet bool                      // the connection has a read timeout
 	outbox
 }
 
-func (c *client) hasRoom() bool { return c.pending.Len() < c.plan.Pipeline && c.phase != backingOff }
+func (c *client) hasRoom() bool {
+	inFlight := c.pending.Len()
+	for _, h := range c.http2Conns {
+		inFlight += h.session.Len()
+	}
+	return inFlight < c.depth && c.phase != backingOff
+}
 
 // issue sends a request, after connecting if need be.
 func (c *client) issue(start, now time.Duration) {
-	c.pending.Push(pendingRequest{start, now})
+	c.pending.Push(pendingRequest{start: start, sent: now, stage: c.stage})
 	switch c.phase {
 	case ready:
-		c.send(1)
+		c.send(1, now)
 	case disconnected:
 		c.dial()
 	}
 }
 
 // send writes the newest pending requests, and starts the timeout.
-func (c *client) send(requests int) {
+func (c *client) send(requests int, now time.Duration) {
+	if c.http2 != nil {
+		c.http2.send(now)
+		return
+	}
 	if !c.timeoutSet {
 		c.setTimeout(c.plan.Timeout)
 	}
@@ -96,10 +111,7 @@ func (c *client) handle(event reply.Event, now time.Duration) {
 			c.reject(reply.ErrBad)
 			return
 		}
-		if start, counted := c.completeOldest(); counted {
-			c.counters.statuses[event.Status]++
-			c.tally.addReply(event.Status, now-start)
-		}
+		c.countReply(c.pending.Pop(), event.Status, now)
 		if event.Last || c.plan.single {
 			c.closeGracefully(event.Last)
 		}
@@ -111,17 +123,6 @@ func (c *client) handle(event reply.Event, now time.Duration) {
 		c.failPending(errServerClosed)
 		c.closeGracefully(false)
 	}
-}
-
-// completeOldest removes the oldest pending request.
-func (c *client) completeOldest() (start time.Duration, counted bool) {
-	start = c.pending.Pop().start
-	if c.uncounted > 0 {
-		c.uncounted--
-		return start, false
-	}
-	c.completed++
-	return start, true
 }
 
 func (c *client) reject(err error) {

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"errors"
 	"time"
 
 	"github.com/rota/rota/reactor"
@@ -41,8 +40,12 @@ func (c *client) dialled(conn *reactor.Conn, err error) {
 		c.fail(err)
 		return
 	}
-	var upgrade []byte
 	c.conn = conn
+	if c.plan.HTTP2 {
+		c.startHTTP2(conn)
+		return
+	}
+	var upgrade []byte
 	conn.SetHandler(c)
 	c.replies, upgrade = c.plan.open()
 	if upgrade == nil {
@@ -59,9 +62,11 @@ func (c *client) becomeReady(now time.Duration) {
 	c.counters.reconnects++
 	c.opener.settled(c.conn, nil)
 	for range c.pending.Len() {
-		c.pending.Push(pendingRequest{c.pending.Pop().start, now})
+		request := c.pending.Pop()
+		request.sent = now
+		c.pending.Push(request)
 	}
-	c.send(c.pending.Len())
+	c.send(c.pending.Len(), now)
 }
 
 // fail ends the connection, or the attempt at one, and fails every pending request.
@@ -83,14 +88,7 @@ func (c *client) fail(err error) {
 
 func (c *client) failPending(err error) {
 	for c.pending.Len() > 0 {
-		switch _, counted := c.completeOldest(); {
-		case !counted:
-		case errors.Is(err, errTimeout):
-			c.tally.Timeouts++
-		default:
-			c.tally.ConnectionErrors++
-			c.counters.causes[causeOf(err, c.phase == dialling && c.plan.TLS != nil)]++
-		}
+		c.countFailure(c.pending.Pop(), err, c.phase == dialling && c.plan.TLS != nil)
 	}
 }
 
@@ -104,6 +102,10 @@ func (c *client) endBackoff() {
 // closeGracefully closes the connection without a reset. A server that said it would close goes first,
 // because the side that does so cannot use its port again for a while.
 func (c *client) closeGracefully(announced bool) {
+	if c.http2 != nil {
+		c.http2.close()
+		return
+	}
 	if c.written == 0 {
 		c.put(c.plan.closeFrame)
 	}
@@ -124,6 +126,10 @@ func (c *client) detach() (conn *reactor.Conn) {
 	if conn != nil {
 		conn.SetHandler(reactor.Funcs{})
 	}
-	c.phase, c.conn, c.timeoutSet, c.outbox = disconnected, nil, false, outbox{}
+	c.forgetConn()
 	return conn
+}
+
+func (c *client) forgetConn() {
+	c.phase, c.conn, c.http2, c.timeoutSet, c.outbox = disconnected, nil, nil, false, outbox{}
 }

@@ -35,12 +35,14 @@ func (c *client) write() {
 	}
 }
 
-func (c *client) put(p []byte) {
-	more, err := c.conn.Write(p)
-	c.full = !more
+func (c *client) put(p []byte) { c.full = !c.writeTo(c.conn, p) }
+
+func (w *worker) writeTo(conn *reactor.Conn, p []byte) (more bool) {
+	more, err := conn.Write(p)
 	if err == nil { // OnClose reports an error
-		c.counters.bytesSent += int64(len(p))
+		w.counters.bytesSent += int64(len(p))
 	}
+	return more
 }
 
 // pong replaces one that is still waiting, as RFC 6455 allows.

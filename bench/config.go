@@ -20,6 +20,8 @@ type Config struct {
 	Body []byte
 	// TLS is for https, wss and tls. The default verifies the server with the system's roots.
 	TLS *tls.Config
+	// HTTP2 speaks HTTP/2 and nothing else: by ALPN for https, and with prior knowledge for http.
+	HTTP2 bool
 
 	// Connections is how many are open at once. The default is 50.
 	Connections int
@@ -28,6 +30,8 @@ type Config struct {
 	Loops int
 	// Pipeline is how many requests may await their replies on one connection. The default is 1.
 	Pipeline int
+	// Streams takes the place of Pipeline in HTTP/2, and implies HTTP2. A server's lower limit is kept to. The default is 1.
+	Streams int
 	// NewConnections opens a connection for each request. Latency then includes connecting.
 	NewConnections bool
 

@@ -1,4 +1,4 @@
-// Package bench is a load generator for HTTP/1.1, WebSocket and TCP echo servers, with or
+// Package bench is a load generator for HTTP/1.1, HTTP/2, WebSocket and TCP echo servers, with or
 // without TLS. It runs on Rota's loops, and is the engine of the command "rota bench".
 //
 // # Closed loop or fixed rate
@@ -17,7 +17,8 @@
 //
 // A connection that ends is replaced when it is next needed, and that request's latency includes
 // connecting. If a reply announced the end, the requests pipelined behind it are sent again.
-// Nothing else is retried: a connection that breaks or times out fails all that it carried.
+// So are those that an HTTP/2 server says it never saw, with GOAWAY or REFUSED_STREAM. Nothing else is retried:
+// a connection that breaks or times out fails all that it carried. In HTTP/2, a timeout fails only its own stream.
 //
 // # Trusting a result
 //

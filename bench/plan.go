@@ -39,7 +39,7 @@ func newPlan(cfg Config) (plan, error) {
 		return plan{}, errors.Join(fmt.Errorf("bad URL: %w", err), problems.Err())
 	}
 	p.prepareTLS()
-	p.script, err = newScript(p.target, cfg)
+	p.script, err = newScript(p.target, p.Config)
 	return p, errors.Join(err, problems.Err())
 }
 
@@ -53,13 +53,31 @@ func (p *plan) checkLoad(problems *setting.Problems) {
 	}
 	problems.Add(checkRate("Rate", p.Rate))
 	p.Loops = min(p.Loops, p.Connections)
-	if p.Pipeline > maxInFlight/p.Connections {
-		problems.Add(fmt.Errorf("%d connections with a pipeline of %d are too many: at most %d requests can be in flight", p.Connections, p.Pipeline, maxInFlight))
+	p.checkStreams(problems)
+	if p.depth() > maxInFlight/p.Connections {
+		problems.Add(fmt.Errorf("%d connections with %d requests each are too many: at most %d requests can be in flight", p.Connections, p.depth(), maxInFlight))
 	}
 	if p.NewConnections && p.Pipeline > 1 {
 		problems.Add(errors.New("requests cannot be pipelined when each has a new connection"))
 	}
 }
+
+func (p *plan) checkStreams(problems *setting.Problems) {
+	p.HTTP2 = p.HTTP2 || p.Streams != 0
+	if !p.HTTP2 {
+		return
+	}
+	setting.Default(problems, "Streams", &p.Streams, 1)
+	if p.Pipeline > 1 {
+		problems.Add(errors.New("HTTP/2 has no pipeline: set its streams instead"))
+	}
+	if p.NewConnections && p.Streams > 1 {
+		problems.Add(errors.New("a connection cannot have several streams when each request has a new one"))
+	}
+}
+
+// depth returns how many requests may be in flight on a connection.
+func (p *plan) depth() int { return max(p.Pipeline, p.Streams) }
 
 func checkRate(name string, rate float64) error {
 	if math.IsNaN(rate) || rate < 0 || rate > maxRate {
@@ -95,7 +113,11 @@ func (p *plan) prepareTLS() {
 	}
 	p.TLS = cmp.Or(p.TLS, &tls.Config{}).Clone()
 	p.TLS.ServerName = cmp.Or(p.TLS.ServerName, p.target.url.Hostname())
-	if p.target.protocol != protocolEcho {
+	switch {
+	case p.HTTP2:
+		// With h2 alone, a server that lacks it would fail the handshake, and the cause would be less clear.
+		p.TLS.NextProtos = []string{"h2", "http/1.1"}
+	case p.target.protocol != protocolEcho:
 		p.TLS.NextProtos = []string{"http/1.1"}
 	}
 }
@@ -103,7 +125,7 @@ func (p *plan) prepareTLS() {
 func (p *plan) settings() Settings {
 	return Settings{
 		URL: p.target.String(), Method: p.method, HeaderNames: slices.Sorted(maps.Keys(p.header)), BodyBytes: len(p.body),
-		Connections: p.Connections, Loops: p.Loops, Pipeline: p.Pipeline, NewConnections: p.NewConnections,
+		Connections: p.Connections, Loops: p.Loops, Pipeline: p.Pipeline, HTTP2: p.HTTP2, Streams: p.Streams, NewConnections: p.NewConnections,
 		Rate: p.Rate, DurationSeconds: p.Duration.Seconds(), Requests: p.Requests,
 		WarmupSeconds: p.Warmup.Seconds(), TimeoutSeconds: p.Timeout.Seconds(),
 	}

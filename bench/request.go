@@ -13,7 +13,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rota/rota/bench/internal/h2client"
 	"github.com/rota/rota/internal/wire/http1"
+	"github.com/rota/rota/internal/wire/http2"
 )
 
 // checkHeader returns a copy with canonical names. Its errors quote no value, which may be a secret.
@@ -74,4 +76,29 @@ func wireForm(r *http.Request) ([]byte, error) {
 	var wire bytes.Buffer
 	err := r.Write(&wire)
 	return wire.Bytes(), err
+}
+
+// streamForm is wireForm for HTTP/2.
+func streamForm(r *http.Request, body []byte) (*h2client.Request, error) {
+	stream := &h2client.Request{Body: body, Bodiless: r.Method == http.MethodHead}
+	add := func(name, value string) { stream.Fields = append(stream.Fields, http2.Field{Name: name, Value: value}) }
+	add(":method", r.Method)
+	add(":scheme", r.URL.Scheme)
+	add(":authority", r.Host)
+	add(":path", r.URL.RequestURI())
+	for _, key := range slices.Sorted(maps.Keys(r.Header)) {
+		for _, value := range r.Header[key] {
+			switch name := strings.ToLower(key); {
+			case http2.IsConnectionField(name) || name == "te" && value != "trailers":
+				return nil, fmt.Errorf("HTTP/2 does not allow the %s header: leave it out", key)
+			case name == "host", name == "content-length", name == "user-agent" && value == "":
+			default:
+				add(name, value)
+			}
+		}
+	}
+	if len(body) > 0 || r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch {
+		add("content-length", strconv.Itoa(len(body)))
+	}
+	return stream, nil
 }

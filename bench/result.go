@@ -57,6 +57,8 @@ type Settings struct {
 	Connections     int      `json:"connections"`
 	Loops           int      `json:"loops"`
 	Pipeline        int      `json:"pipeline"`
+	HTTP2           bool     `json:"http2,omitempty"`
+	Streams         int      `json:"streams,omitempty"` // 0 unless HTTP2 is set
 	NewConnections  bool     `json:"new_connections"`
 	Rate            float64  `json:"rate_per_second"`
 	DurationSeconds float64  `json:"duration_seconds"`
@@ -69,13 +71,14 @@ type Settings struct {
 type Counts struct {
 	// Successes is the replies with a 2xx status, or the correct echoes.
 	Successes int64 `json:"successes"`
-	// Refusals is the replies with status 429 or 503.
+	// Refusals is the replies with status 429 or 503, and the requests whose HTTP/2 streams were refused three times.
 	Refusals int64 `json:"refusals"`
 	// OtherStatuses is all other replies, redirects included.
 	OtherStatuses int64 `json:"other_statuses"`
 	// Timeouts includes the requests that were pipelined behind one that timed out.
 	Timeouts int64 `json:"timeouts"`
-	// ConnectionErrors is the requests whose connection could not be made, broke, or gave a bad reply.
+	// ConnectionErrors is the requests whose connection could not be made, broke, or gave a bad reply,
+	// and those whose HTTP/2 stream the server reset.
 	ConnectionErrors int64 `json:"connection_errors"`
 }
 
@@ -96,7 +99,10 @@ const (
 	CauseUnreachable    Cause = "unreachable"
 	CauseConnectTimeout Cause = "connect_timeout"
 	CauseTLS            Cause = "tls"
-	CauseUpgrade        Cause = "upgrade" // to WebSocket
+	CauseUpgrade        Cause = "upgrade"  // to WebSocket
+	CauseNoHTTP2        Cause = "no_http2" // the server does not speak it
+	CauseGoAway         Cause = "goaway"   // with an error code
+	CauseStreamReset    Cause = "stream_reset"
 	CauseReset          Cause = "reset"
 	CauseClosed         Cause = "closed"    // by the server, before its reply was whole
 	CauseBadReply       Cause = "bad_reply" // malformed, or not the echo of what was sent
@@ -177,6 +183,7 @@ const (
 	WarnNoSuccesses    WarningKind = "no_successes"
 	WarnUnanswered     WarningKind = "unanswered"
 	WarnUnsolicited    WarningKind = "unsolicited_data"
+	WarnStreamLimit    WarningKind = "stream_limit"
 )
 
 // SweepResult is the course of a sweep.

@@ -2,6 +2,7 @@ package bench_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 
 	"github.com/rota/rota/bench"
@@ -21,12 +22,13 @@ func TestAgainstRota(t *testing.T) {
 	mux := server.NewMux()
 	mux.Handle("GET /ws", sockets)
 	mux.Handle("/", func(w *server.Response, _ *server.Request) error { return w.Text(200, "hello") })
+	mux.Mount("/read", http.HandlerFunc(readBody))
 	echoes := server.TCPHandler[struct{}]{Frame: func(c *server.Conn[struct{}], p []byte) error {
 		_, err := c.Write(p)
 		return err
 	}}
 
-	cert, srv := certs.New(t, "localhost"), server.New(server.Config{})
+	cert, srv := certs.New(t, "localhost"), server.New(server.Config{CleartextHTTP2: true})
 	plain, secure := srv.HTTP("127.0.0.1:0", mux), srv.HTTPS("127.0.0.1:0", mux, cert.Server())
 	tcp, secureTCP := srv.TCP("127.0.0.1:0", echoes), srv.TLS("127.0.0.1:0", echoes, cert.Server())
 	ctx, stop := context.WithCancel(t.Context())
@@ -45,6 +47,9 @@ func TestAgainstRota(t *testing.T) {
 				t.Errorf("%+v: %+v, errors %v", r.Settings, r.Counts, r.Errors)
 			}
 		}
+	}
+	for _, url := range []string{"http://" + plain.Addr().String(), "https://" + secure.Addr().String()} {
+		wantHTTP2Loads(t, url, cert.Client())
 	}
 	stop()
 	if err := srv.Wait(); err != nil {

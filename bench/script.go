@@ -12,6 +12,7 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/rota/rota/bench/internal/h2client"
 	"github.com/rota/rota/bench/internal/reply"
 )
 
@@ -25,10 +26,11 @@ type script struct {
 	header   http.Header
 	body     []byte
 
-	request    []byte // as it is sent
-	single     bool   // a connection carries one request
-	upgrade    []byte // the head of a WebSocket's, without its key and its end
-	closeFrame []byte // sent before an orderly close
+	request    []byte            // as it is sent
+	stream     *h2client.Request // in its place, for HTTP/2
+	single     bool              // a connection carries one request
+	upgrade    []byte            // the head of a WebSocket's, without its key and its end
+	closeFrame []byte            // sent before an orderly close
 }
 
 func newScript(t target, cfg Config) (s script, err error) {
@@ -44,7 +46,9 @@ func newScript(t target, cfg Config) (s script, err error) {
 	}
 	switch method := strings.ToUpper(strings.TrimSpace(cfg.Method)); {
 	case s.protocol == protocolHTTP:
-		err = s.writeHTTP(t, method)
+		err = s.writeHTTP(t, method, cfg.HTTP2)
+	case cfg.HTTP2:
+		err = fmt.Errorf("HTTP/2 is for http and https, not %s", t.url.Scheme)
 	case s.protocol == protocolWebSocket && (method == "" || method == http.MethodGet):
 		err = s.writeWebSocket(t)
 	case method != "":
@@ -57,7 +61,7 @@ func newScript(t target, cfg Config) (s script, err error) {
 	return s, err
 }
 
-func (s *script) writeHTTP(t target, method string) error {
+func (s *script) writeHTTP(t target, method string, http2 bool) error {
 	s.method = method
 	if method == "" {
 		s.method = http.MethodGet
@@ -67,6 +71,10 @@ func (s *script) writeHTTP(t target, method string) error {
 	}
 	request, err := newRequest(t, s.method, s.header, s.body)
 	if err != nil {
+		return err
+	}
+	if http2 {
+		s.stream, err = streamForm(request, s.body)
 		return err
 	}
 	s.single = s.single || strings.EqualFold(s.header.Get("Connection"), "close")

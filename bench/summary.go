@@ -15,11 +15,12 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 
 	latency, lag := r.total.latency, newHistogram()
 	median, longest := latency.at(50).Duration(), latency.at(100).Duration()
-	var signs signs
+	signs := signs{streamLimit: result.Settings.Streams}
 	for _, w := range workers {
 		w.counters.addTo(&result)
 		lag.Merge(w.counters.lag.Histogram)
 		signs.unsolicited += w.counters.unsolicited
+		signs.streamLimit = min(signs.streamLimit, w.streamLimit)
 		result.Unsent += w.unfinished(func(wait time.Duration, requests int64) {
 			result.Unfinished += requests
 			if w.plan.Rate > 0 && wait > median {
@@ -36,11 +37,22 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 // unfinished yields how long the requests without an outcome had waited when the
 // worker stopped. It returns how many of them had no connection.
 func (w *worker) unfinished(yield func(wait time.Duration, requests int64)) (unsent int64) {
+	add := func(request pendingRequest, sent bool) {
+		if request.stage != w.stage {
+			return
+		}
+		yield(w.until-request.start, 1)
+		if !sent {
+			unsent++
+		}
+	}
 	for _, c := range w.clients {
-		for i := c.uncounted; i < c.pending.Len(); i++ {
-			yield(w.until-c.pending.At(i).start, 1)
-			if c.phase != ready {
-				unsent++
+		for i := range c.pending.Len() {
+			add(c.pending.At(i), c.phase == ready && c.http2 == nil)
+		}
+		for _, h := range c.http2Conns {
+			for request := range h.session.Unanswered() {
+				add(request, true)
 			}
 		}
 	}

@@ -19,6 +19,7 @@ const (
 // signs is what warnings need to know beyond the Result.
 type signs struct {
 	unsolicited int64
+	streamLimit int
 	hung        int64
 	longestHang time.Duration
 }
@@ -48,6 +49,9 @@ func warnings(r *Result, s signs) (all []Warning) {
 	}
 	if n := r.Errors[CauseNoPorts]; n > 0 {
 		warn(WarnNoPorts, fmt.Sprintf("%d requests failed because the generator ran out of local ports. Widen their range, or open fewer connections.", n))
+	}
+	if s.streamLimit < r.Settings.Streams {
+		warn(WarnStreamLimit, fmt.Sprintf("The server allowed only %d streams on a connection, of the %d asked for. Use more connections, or raise its limit.", s.streamLimit, r.Settings.Streams))
 	}
 	if r.Counts.Successes == 0 {
 		warn(WarnNoSuccesses, "No request succeeded. Check the URL, and what became of the requests.")

@@ -2,9 +2,11 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 
+	"github.com/rota/rota/bench/internal/h2client"
 	"github.com/rota/rota/bench/internal/hrtimer"
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
@@ -24,7 +26,9 @@ type worker struct {
 	opener  opener
 	clients []*client
 	free    list.Ring[*client] // those with room for a request, the longest waiting first
+	scratch []byte             // for HTTP/2 output
 
+	stage    uint8 // counts those that have begun
 	schedule schedule
 	until    time.Duration // when everything stops
 	// Counts of the stage's requests: those that are due, those given to a client, and those with an outcome.
@@ -34,8 +38,9 @@ type worker struct {
 	alarm   *hrtimer.Alarm // nil in a closed loop
 	alarmAt time.Duration
 
-	tally    *tally // since the last collect
-	counters counters
+	tally       *tally // since the last collect
+	counters    counters
+	streamLimit int // the lowest that a server set, if that is below the plan's
 }
 
 // newWorker returns a worker that the caller must run, which also frees its loop.
@@ -51,10 +56,10 @@ func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worke
 	own := share{int64(index), int64(p.Loops), int64(p.Connections)}
 	w := &worker{
 		plan: p, ctx: ctx, loop: loop, epoch: epoch, clients: make([]*client, own.of(own.connections)),
-		schedule: schedule{share: own}, until: forever, tally: newTally(), counters: newCounters(),
+		schedule: schedule{share: own}, until: forever, tally: newTally(), counters: newCounters(), streamLimit: p.Streams,
 	}
 	for i := range w.clients {
-		w.clients[i] = &client{worker: w}
+		w.clients[i] = &client{worker: w, depth: p.depth()}
 	}
 	loop.Hold()
 	return w, nil
@@ -88,10 +93,10 @@ func (w *worker) begin(st stage, finished chan<- time.Duration) {
 	if w.plan.Rate == 0 {
 		w.dueCount = w.schedule.quota
 	}
+	w.stage++
 	w.tally.reset()
 	w.counters.reset()
 	for _, c := range w.clients {
-		c.uncounted = c.pending.Len()
 		w.markFree(c)
 	}
 	if now, running := w.clock(); running {
@@ -129,6 +134,31 @@ func (w *worker) dispatch(now time.Duration) {
 	if w.completed == w.schedule.quota && w.finished != nil {
 		w.finished <- now
 		w.finished = nil
+	}
+}
+
+func (w *worker) countReply(request pendingRequest, status int, now time.Duration) {
+	if request.stage == w.stage {
+		w.completed++
+		w.counters.statuses[status]++
+		w.tally.addReply(status, now-request.start)
+	}
+}
+
+// countFailure takes whether err ended an attempt to connect with TLS.
+func (w *worker) countFailure(request pendingRequest, err error, handshaking bool) {
+	if request.stage != w.stage {
+		return
+	}
+	w.completed++
+	switch {
+	case errors.Is(err, errTimeout):
+		w.tally.Timeouts++
+	case errors.Is(err, h2client.ErrRefused):
+		w.tally.Refusals++
+	default:
+		w.tally.ConnectionErrors++
+		w.counters.causes[causeOf(err, handshaking)]++
 	}
 }
 

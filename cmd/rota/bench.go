@@ -46,6 +46,7 @@ Each reply sets off the next request, unless --rate or --sweep fixes the rate. N
 Ctrl-C ends the run early, with its result. The exit status is 3 if a threshold is missed, and 1 for an error.`,
 		Example: `  rota bench -c 256 -d 30s http://localhost:8080/plaintext
   rota bench --rate 10k --max-p99 20ms --html report.html 8080/json
+  rota bench --http2 -c 64 --streams 16 https://localhost:8443/plaintext
   rota bench --sweep 10ms -d 5s 8080/json
   rota bench -D order.json -T application/json -H 'Authorization: Bearer abc' 8080/echo`,
 		Args: oneURL,
@@ -68,6 +69,8 @@ Ctrl-C ends the run early, with its result. The exit status is 3 if a threshold 
 	flags.VarP(parsed(&o.load.Loops, "number", wholeNumber[int]), "threads", "t", "event loops, each of which can use a core (default half of the cores)")
 	flags.VarP(parsed(&o.load.Rate, "rate", requestRate), "rate", "R", "requests a second over all connections, with latency counted from when each was due")
 	flags.Var(parsed(&o.load.Pipeline, "number", wholeNumber[int]), "pipeline", "requests in flight on each connection (default 1)")
+	flags.BoolVar(&o.load.HTTP2, "http2", false, "speak HTTP/2: by ALPN for https, and with prior knowledge for http")
+	flags.Var(parsed(&o.load.Streams, "number", wholeNumber[int]), "streams", "HTTP/2 requests in flight on each connection; implies --http2 (default 1)")
 	flags.BoolVar(&o.load.NewConnections, "disable-keepalive", false, "open a connection for each request")
 	flags.Var((*duration)(&o.load.Warmup), "warmup", "run the load for this long before measuring")
 	flags.Var(parsed(&o.load.Timeout, "duration", positiveTime), "timeout", "time for a reply, and for connecting (default 10s)")

@@ -18,7 +18,7 @@ var foreignFlags = map[string]string{
 	"q":      "hey's -q is a rate for each connection: multiply it by -c, and write --rate TOTAL",
 	"o":      "hey's -o is not supported: write --json, --save FILE or --html FILE",
 	"x":      "hey's -x is not supported: requests go straight to the URL, so name the proxy there and the site in --host",
-	"h2":     "hey's -h2 is not supported: rota bench speaks HTTP/1.1, so leave it out",
+	"h2":     "hey's -h2 is --http2 here",
 	"cpus":   "hey's -cpus is --threads here",
 	"s":      noScripts,
 	"script": noScripts,

@@ -45,7 +45,7 @@ func TestBenchMistakeGetsOneClearLineBeforeAnyLoad(t *testing.T) {
 		"URL --save body -D body":     "would replace the --body-file",
 		"URL -s post.lua":             "wrk's scripts are not supported",
 		"URL -q 10":                   "write --rate TOTAL",
-		"URL -h2":                     "speaks HTTP/1.1",
+		"URL -h2":                     "is --http2 here",
 		"URL -host shop":              "write --host",
 		"URL -disable-keepalive":      "write --disable-keepalive",
 		`URL -d {"id":1}`:             "as with hey's -d, write --body",

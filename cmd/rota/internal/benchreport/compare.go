@@ -122,6 +122,8 @@ func settings(r bench.Result) []setting {
 		{"connections", grouped(s.Connections)},
 		{"threads", grouped(s.Loops)},
 		{"pipeline", grouped(s.Pipeline)},
+		{"HTTP/2", map[bool]string{false: "off", true: "on"}[s.HTTP2]},
+		{"streams", amount(float64(s.Streams), "")},
 		{"keep-alive", map[bool]string{false: "on", true: "off"}[s.NewConnections]},
 		{"fixed rate", amount(s.Rate, "/s")},
 		{"sweep's p99", sweep},

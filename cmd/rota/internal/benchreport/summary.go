@@ -62,6 +62,9 @@ func load(r bench.Result) string {
 	if s.Pipeline > 1 {
 		parts = append(parts, fmt.Sprintf("pipelined %d deep", s.Pipeline))
 	}
+	if s.HTTP2 {
+		parts = append(parts, "HTTP/2 with "+counted(s.Streams, "stream")+" each")
+	}
 	if s.NewConnections {
 		parts = append(parts, "a new one for each request")
 	}
@@ -121,16 +124,21 @@ func outcomes(r bench.Result) table {
 	add := func(label string, n int64, remark string) {
 		t.add(label, remark, grouped(n), percent(ratio(n, r.Counts.Total())))
 	}
-	successes, refusals, others := map[int]int64{}, map[int]int64{}, map[int]int64{}
+	successes, refusals, others := map[int]int64{}, map[string]int64{}, map[int]int64{}
+	refusedStreams := r.Counts.Refusals
 	for code, n := range r.Statuses {
 		switch {
 		case code/100 == 2:
 			successes[code] = n
 		case code == 429 || code == 503:
-			refusals[code] = n
+			refusals[fmt.Sprint(code)] = n
+			refusedStreams -= n
 		default:
 			others[code] = n
 		}
+	}
+	if r.Settings.HTTP2 && refusedStreams > 0 {
+		refusals["REFUSED_STREAM"] = refusedStreams
 	}
 	add("Successes", r.Counts.Successes, breakdown(successes))
 	if r.Settings.Method != "" {
