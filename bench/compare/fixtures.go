@@ -51,6 +51,7 @@ func (s suite) attachFixtures(ctx context.Context, r row, t *turn) (err error) {
 	if i := slices.IndexFunc(r.standIns, func(standIn server) bool { return standIn.name == c.name }); i >= 0 {
 		*c = s.fixtures.built(r.standIns[i])
 	}
+	c.args = slices.Concat(c.args, r.flags)
 	var args []string
 	switch {
 	case r.upstream != nil:

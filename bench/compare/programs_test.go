@@ -11,8 +11,8 @@ import (
 // TestRowsHaveEveryFigure runs small versions of rows, and those that need another program.
 func TestRowsHaveEveryFigure(t *testing.T) {
 	push := pushRow(40)
-	rows := []row{push, generatorRow, agreementRow}
-	s, servers := testSuite(t, "rota,rota-no-uring,net/http,fasthttp,gnet,floor,node,nginx,wrk", rows)
+	rows := []row{push, generatorRow, agreementRow, http2ConnectRow}
+	s, servers := testSuite(t, "rota,rota-no-uring,net/http,fasthttp,gnet,floor,node,nginx,h2o,wrk", rows)
 	for _, test := range []struct {
 		needs   string
 		servers []string
@@ -24,12 +24,19 @@ func TestRowsHaveEveryFigure(t *testing.T) {
 		{"", []string{rota, netHTTP, fasthttp, gnet}, []row{push}},
 		{node, []string{node}, []row{jsonRow, echoRow, postRow, tlsRow, downloadRow(mebibyte), push}},
 		{nginx, []string{nginx}, []row{pipelinedRow, jsonRow, getRow, churnRow, tlsRow, unpinnedRow}},
+		{"", []string{rota, netHTTP}, []row{http2Row, http2TLSRow, http2StdRow, http2ConnectRow}},
+		{"", []string{rota, netHTTP}, []row{http2UploadRow(mebibyte)}},
+		{nginx, []string{nginx}, []row{http2Row, http2TLSRow}},
+		{h2o, []string{h2o}, []row{http2SingleRow, http2TLSRow, http2UploadRow(mebibyte)}},
 		{wrk, []string{rota, wrk}, []row{generatorRow}},
 	} {
 		for _, r := range test.rows {
 			t.Run(r.name+" on "+test.servers[0], func(t *testing.T) {
 				if test.needs != "" {
 					rig.Program(t, test.needs)
+				}
+				if r.needs != "" {
+					rig.Program(t, r.needs)
 				}
 				results, err := s.measure(t.Context(), r.among(test.servers...), servers)
 				if err != nil || len(results) != len(test.servers) {

@@ -20,6 +20,7 @@ var allRows = []row{
 	allocationsRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
 	upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
+	http2Row, http2TLSRow, http2SingleRow, http2StdRow, http2ConnectRow, http2UploadRow(10 * mebibyte), http2IdleRow,
 	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),
 	observedRow, restingRow,
 	generatorRow, agreementRow,
@@ -47,6 +48,8 @@ type row struct {
 	setups         []setup  // Optional: the ways in which the demo runs, each as a server of its own.
 	canned         string   // Optional: what gnet, which parses nothing, takes each request for.
 	portFlags      []string // Optional, for servers that announce nothing: the flags that each take an address to listen on.
+	flags          []string // Optional: for every server.
+	needs          string   // Optional: a program, without which the row is skipped.
 	workers        int      // Optional: for every server that takes them.
 	files          int      // Optional: the limit on each process's descriptors.
 

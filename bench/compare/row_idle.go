@@ -25,32 +25,32 @@ var perConnection = metric{name: "memory per connection", unit: " B", better: lo
 
 var (
 	idleRow = func() row {
-		r := idleMemoryRow("idle", "keep-alive connections", plaintext, 500)
+		r := idleMemoryRow("idle", "keep-alive connections", load.IdleSet{Path: plaintext}, 500)
 		r.rounds, r.plotted = fewRounds, true
 		return r
 	}()
-	stdIdleRow       = idleMemoryRow("stdidle", "connections, each after a request to an http.Handler", stdPlaintext, 1000).among(rota, netHTTP)
-	webSocketIdleRow = idleMemoryRow("wsidle", "WebSockets", load.WebSocket, 1000).among(rota, netHTTP)
+	stdIdleRow       = idleMemoryRow("stdidle", "connections, each after a request to an http.Handler", load.IdleSet{Path: stdPlaintext}, 1000).among(rota, netHTTP)
+	webSocketIdleRow = idleMemoryRow("wsidle", "WebSockets", load.IdleSet{Path: load.WebSocket}, 1000).among(rota, netHTTP)
 )
 
-func idleMemoryRow(name, connections, path string, maxBytes float64) row {
+func idleMemoryRow(name, connections string, idle load.IdleSet, maxBytes float64) row {
 	return row{
 		name:     name,
 		title:    fmt.Sprintf("resident memory from %d to %d idle %s", fewIdle, manyIdle, connections),
 		protocol: httpProtocol,
 		rounds:   1,
-		measure:  func(ctx context.Context, t turn) (sample, error) { return measureIdle(ctx, t, path) },
+		measure:  func(ctx context.Context, t turn) (sample, error) { return measureIdle(ctx, t, idle) },
 		metrics:  []metric{perConnection},
 		ratios:   []metric{perConnection},
 		targets:  []target{{metric: perConnection, relation: atMost, bound: maxBytes}},
 	}
 }
 
-func measureIdle(ctx context.Context, t turn, path string) (sample, error) {
+func measureIdle(ctx context.Context, t turn, idle load.IdleSet) (sample, error) {
 	if err := needFiles(manyIdle + spareFiles); err != nil {
 		return nil, err
 	}
-	idle := &load.IdleSet{Port: t.port, Path: path}
+	idle.Port = t.port
 	defer idle.Close()
 	residentAt := func(size int) (int64, error) {
 		if err := idle.GrowTo(ctx, size); err != nil {

@@ -18,6 +18,7 @@ const (
 	gnet        = "gnet"
 	node        = "node"
 	nginx       = "nginx"
+	h2o         = "h2o"
 	wrk         = "wrk" // No server, but a contestant among load generators.
 	floor       = "floor"
 )
@@ -67,6 +68,7 @@ var allServers = []server{
 	gnetServer,
 	{name: node, protocols: httpAndEcho, needs: "node", args: []string{"peers/node/server.js"}, takesWorkers: true, compiles: true},
 	{name: nginx, protocols: httpOnly, needs: "nginx", pkg: "./peers/nginx", takesWorkers: true},
+	{name: h2o, protocols: httpOnly, needs: "h2o", pkg: "./peers/h2o", guest: true},
 	floorServer,
 	{name: wrk, needs: "wrk"},
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"os/exec"
 	"runtime"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 const (
 	rotaWorkers = "rota, worker mode"
 	rotaKernel  = "rota, kernel policy"
+	rotaHTTP1   = "rota, HTTP/1.1"
 	rotaBare    = "rota, unobserved"
 )
 
@@ -33,6 +35,9 @@ func (r row) contestants(servers []server) []server {
 	for _, s := range servers {
 		if !r.admits(s) {
 			continue
+		}
+		if r.lacksProgram() {
+			s.absent, s.needs = true, r.needs
 		}
 		s.workers = r.workers
 		if s.workers == everyCore {
@@ -57,6 +62,11 @@ func (r row) contestants(servers []server) []server {
 		}
 	}
 	return chosen
+}
+
+func (r row) lacksProgram() bool {
+	_, err := exec.LookPath(r.needs)
+	return r.needs != "" && err != nil
 }
 
 func (r row) admits(s server) bool {

@@ -46,6 +46,7 @@ type Conn struct {
 	tcp     *net.TCPConn
 	wire    io.ReadWriter // What Ask uses: tcp, or TLS over it.
 	timeout time.Duration // For each reply to Ask.
+	http2   *http2State   // Nil for HTTP/1.1.
 }
 
 func address(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
@@ -63,7 +64,7 @@ func dialFrom(ctx context.Context, source Source, port int) (Conn, error) {
 	if err := tcp.SetLinger(0); err != nil {
 		return Conn{}, errors.Join(err, tcp.Close())
 	}
-	return Conn{tcp, tcp, replyTimeout}, nil
+	return Conn{tcp: tcp, wire: tcp, timeout: replyTimeout}, nil
 }
 
 // open is Dial followed by the handshakes that the job needs.
@@ -73,6 +74,13 @@ func open(ctx context.Context, job Job) (Conn, error) {
 		return Conn{}, err
 	}
 	conn.timeout = job.timeout()
+	if job.HTTP2 {
+		conn.http2 = new(http2State)
+	}
+	if job.HTTP2 && job.TLS != nil {
+		job.TLS = job.TLS.Clone()
+		job.TLS.NextProtos = []string{"h2"}
+	}
 	if job.TLS != nil {
 		conn.wire = tls.Client(conn.tcp, job.TLS) // It shakes hands within the first request.
 	}
@@ -93,6 +101,9 @@ func probe(ctx context.Context, job Job) ([]byte, error) {
 		return nil, err
 	}
 	defer conn.Close()
+	if job.HTTP2 {
+		return conn.Ask(job.Path)
+	}
 	return conn.roundTrip(job.request(), checkFor(job.Path))
 }
 
@@ -101,6 +112,10 @@ func (c Conn) Close() { _ = c.tcp.Close() }
 
 // Ask sends one request, checks the reply in full and returns its bytes.
 func (c Conn) Ask(path string) ([]byte, error) {
+	if c.http2 != nil {
+		_, secure := c.wire.(*tls.Conn)
+		return c.roundTrip(c.http2.request(path, secure), c.http2.check(path, c.wire))
+	}
 	return c.roundTrip(request(path), checkFor(path))
 }
 
@@ -164,18 +179,25 @@ func checkResponse(contentType, want string) func(io.Reader) error {
 		if err != nil {
 			return err
 		}
-		switch {
-		case reply.StatusCode != http.StatusOK:
-			return errors.New("the status is not 200")
-		case string(body) != want || buffered.Buffered() > 0:
-			return errors.New("not the body expected")
-		case reply.ContentLength < 0:
-			return errors.New("no Content-Length")
-		case !strings.HasPrefix(reply.Header.Get("Content-Type"), contentType):
-			return errors.New("not " + contentType)
-		case len(reply.Header.Get("Date")) != len(http.TimeFormat):
-			return errors.New("no valid Date")
+		if buffered.Buffered() > 0 {
+			return errors.New("more follows the body")
 		}
-		return nil
+		return checkReply(reply, body, contentType, want)
 	}
+}
+
+func checkReply(reply *http.Response, body []byte, contentType, want string) error {
+	switch {
+	case reply.StatusCode != http.StatusOK:
+		return errors.New("the status is not 200")
+	case string(body) != want:
+		return errors.New("not the body expected")
+	case reply.ContentLength < 0:
+		return errors.New("no Content-Length")
+	case !strings.HasPrefix(reply.Header.Get("Content-Type"), contentType):
+		return errors.New("not " + contentType)
+	case len(reply.Header.Get("Date")) != len(http.TimeFormat):
+		return errors.New("no valid Date")
+	}
+	return nil
 }

@@ -15,6 +15,7 @@ import (
 type IdleSet struct {
 	Port    int
 	Path    string
+	HTTP2   bool
 	Sources []Source // The addresses to connect from, in turn. The default is manySources of them.
 	conns   conns
 }
@@ -23,7 +24,7 @@ type IdleSet struct {
 // Cancelling ctx stops it; those opened stay in the set until Close.
 func (c *IdleSet) GrowTo(ctx context.Context, size int) error {
 	return c.conns.growTo(ctx, size, func(i int) (Conn, error) {
-		job := Job{Port: c.Port, Path: c.Path, source: nthSource(i)}
+		job := Job{Port: c.Port, Path: c.Path, HTTP2: c.HTTP2, source: nthSource(i)}
 		if len(c.Sources) > 0 {
 			job.source = c.Sources[i%len(c.Sources)]
 		}

@@ -42,6 +42,7 @@ type Job struct {
 	Warmup, Duration time.Duration
 	Loops            int         // 0 for half of the cores.
 	TLS              *tls.Config // Nil for none.
+	HTTP2            bool        // Only for H2Load and IdleSet.
 
 	// Only for Bench.
 	Interval       time.Duration // Makes an open loop, which waits for all its replies.

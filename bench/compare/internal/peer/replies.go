@@ -17,6 +17,9 @@ const (
 	BytesType   = "application/octet-stream"
 )
 
+// CallPath is the procedure of a unary call, which answers with the greeting.
+const CallPath = "/compare.Greeter/Greet"
+
 // Filler is the 64 KiB that /bytes repeats, as in the demo.
 var Filler = bytes.Repeat([]byte("0123456789abcdef"), 4<<10)
 

@@ -20,6 +20,7 @@ func main() {
 	certFile := flag.String("cert", "", "PEM `file` of a certificate with which to serve HTTPS too")
 	keyFile := flag.String("key", "", "PEM `file` of its key")
 	upstream := flag.String("upstream", "", "`address` of the HTTP server that "+relay.Path+" calls")
+	h2c := flag.Bool("h2c", false, "also serve HTTP/2 without TLS")
 	flag.Parse()
 	go func() { peer.Fail(serveEcho(peer.Listen("echo"))) }()
 
@@ -27,6 +28,7 @@ func main() {
 	mux.HandleFunc("GET /plaintext", plaintext)
 	mux.HandleFunc("GET /json", greetJSON)
 	mux.HandleFunc("POST /size", bodySize)
+	mux.HandleFunc("POST /sha256", digest)
 	mux.HandleFunc("GET /cpu", cpu)
 	mux.HandleFunc("GET /bytes", streamBytes)
 	mux.HandleFunc("GET /std/plaintext", stdPlaintext)
@@ -36,18 +38,9 @@ func main() {
 		mux.Handle("GET "+relay.Path, relay.Handler(*upstream))
 	}
 	if *certFile != "" {
-		go func() { peer.Fail(newServer(mux).ServeTLS(peer.Listen("https"), *certFile, *keyFile)) }()
+		go func() { peer.Fail(peer.NewServer(mux, *h2c).ServeTLS(peer.Listen("https"), *certFile, *keyFile)) }()
 	}
-	peer.Fail(newServer(mux).Serve(peer.Listen("http")))
-}
-
-func newServer(handler http.Handler) *http.Server {
-	return &http.Server{
-		Handler:      handler,
-		ReadTimeout:  peer.ReadTimeout,
-		WriteTimeout: peer.WriteTimeout,
-		IdleTimeout:  peer.IdleTimeout,
-	}
+	peer.Fail(peer.NewServer(mux, *h2c).Serve(peer.Listen("http")))
 }
 
 func plaintext(w http.ResponseWriter, _ *http.Request) {

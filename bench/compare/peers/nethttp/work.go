@@ -38,6 +38,15 @@ func bodySize(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, strconv.Itoa(body.Len()))
 }
 
+func digest(w http.ResponseWriter, r *http.Request) {
+	sum := sha256.New()
+	if _, err := io.Copy(sum, r.Body); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	_, _ = fmt.Fprintf(w, "%x", sum.Sum(nil))
+}
+
 func streamBytes(w http.ResponseWriter, r *http.Request) {
 	left, err := strconv.Atoi(r.FormValue("n"))
 	if err != nil {
