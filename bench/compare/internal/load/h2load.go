@@ -21,6 +21,9 @@ import (
 // H2LoadProgram is what [H2Load] needs in PATH.
 const H2LoadProgram = "h2load"
 
+// handshakeTime is the shortest warm-up over TLS. h2load never ends if a handshake outlasts its run.
+const handshakeTime = time.Second
+
 var (
 	h2loadEdge   = regexp.MustCompile(`^Main benchmark duration is (started|over)`)
 	h2loadTotals = regexp.MustCompile(`(?s)(\d+) succeeded, 0 failed, 0 errored, 0 timeout.* 0 3xx, 0 4xx, 0 5xx`)
@@ -31,6 +34,9 @@ var (
 func H2Load(ctx context.Context, job Job, mark func()) (Result, error) {
 	if _, err := probe(ctx, job); err != nil {
 		return Result{}, err
+	}
+	if job.TLS != nil {
+		job.Warmup = max(job.Warmup, handshakeTime)
 	}
 	args := job.h2loadFlags()
 	if job.Path == peer.CallPath {
