@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 )
 
-// mostAhead is how far a producer may lead its reader: the network's buffers, the watermark, and a piece in each layer.
-const mostAhead = 512 << 10
+// mostAhead is how far a producer may lead its reader: the network's buffers, the watermarks of
+// the connection and of an HTTP/2 stream, and a piece in each layer.
+const mostAhead = 640 << 10
 
 // ledger is the server's side of the checks. It reports to the log, which also works from another process.
 type ledger struct {

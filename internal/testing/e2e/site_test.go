@@ -45,6 +45,7 @@ type site struct {
 }
 
 func newSite(cfg server.Config, certificate *tls.Config) (*site, error) {
+	cfg.CleartextHTTP2 = true
 	s := &site{Server: server.New(cfg), ledger: ledger{log: cfg.Logger}, mux: server.NewMux()}
 	sem, semErr := semaphore.New(semaphore.Config{Limit: permits, Queue: 3, Timeout: 50 * time.Millisecond})
 	topics, topicsErr := server.NewTopics(server.TopicsConfig{})

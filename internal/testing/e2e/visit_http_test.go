@@ -198,6 +198,10 @@ func (v *visit) followEvents() error {
 	r := v.newRequest("/events", 1+v.random.IntN(50))
 	defer v.ask(r.text(), false)()
 	response, err := http.ReadResponse(bufio.NewReader(v.conn), r.Request)
+	return v.judgeEvents(r, response, err)
+}
+
+func (v *visit) judgeEvents(r *request, response *http.Response, err error) error {
 	if err != nil || response.StatusCode != http.StatusOK {
 		return v.judge(r, response, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -81,6 +82,8 @@ var (
 	protocols = []protocol{
 		http1, http1, http1,
 		{"h2", (*visit).speakHTTP2, []door{secureDoor}},
+		{"h2 by frames", (*visit).multiplex, httpDoors},
+		{"h2 by frames", (*visit).multiplex, httpDoors},
 		{"events", (*visit).followEvents, httpDoors},
 		{"websocket", (*visit).speakWebSocket, httpDoors},
 		{"frames", (*visit).speakFrames, []door{framesDoor, sealedDoor, relayDoor}},
@@ -129,8 +132,8 @@ func (v *visit) connect() error {
 	}
 	if err == nil && (v.door == secureDoor || v.door == sealedDoor) {
 		cfg := v.tls.Clone()
-		if v.protocol == "h2" {
-			cfg.NextProtos = []string{v.protocol}
+		if strings.HasPrefix(v.protocol, "h2") {
+			cfg.NextProtos = []string{"h2"}
 		}
 		sealed := tls.Client(v.wire, cfg)
 		v.conn, err = sealed, sealed.Handshake()
@@ -148,8 +151,6 @@ func (v *visit) excuses(err error) bool {
 	case v.lossy || v.wire.guilty():
 		return true
 	case v.door == relayDoor && v.stalled.Load(): // to the relay, that loop is a slow peer
-		return true
-	case v.protocol == "h2" && v.stalled.Load(): // net/http's own timers know of no stall
 		return true
 	case v.door == netDoor && v.draining(): // net/http closes these, as it sees fit
 		return true
