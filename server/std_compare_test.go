@@ -39,11 +39,14 @@ func stdEachPair(t *testing.T, test func(*stdPair)) {
 	p := new(stdPair)
 	reference := httptest.NewUnstartedServer(p)
 	reference.Config.ErrorLog = log.New(io.Discard, "", 0)
+	reference.Config.Protocols = new(http.Protocols)
+	reference.Config.Protocols.SetHTTP1(true)
+	reference.Config.Protocols.SetUnencryptedHTTP2(true)
 	reference.Start()
 	defer reference.Close()
 	rig.Real(t, func(r *rig.Rig) {
 		p.Rig, p.reference = r, reference.Listener.Addr()
-		p.rota = httpStart(r, server.Config{}, "127.0.0.1:0", server.FromHTTP(p)).ln.Addr()
+		p.rota = httpStart(r, server.Config{CleartextHTTP2: true}, "127.0.0.1:0", server.FromHTTP(p)).ln.Addr()
 		test(p)
 	})
 }
@@ -65,6 +68,8 @@ type stdScript struct {
 	later   string // sent after the first response's head
 	replies int    // final ones; 0 means 1
 	raw     bool   // the reply is not HTTP
+
+	onlyHTTP1 bool // net/http's client cannot play it on HTTP/2
 }
 
 // stdOutcome is a line for each thing that the client and the handler saw.
@@ -92,10 +97,10 @@ func stdNote(r *http.Request, values ...any) {
 }
 
 func (p *stdPair) play(script stdScript) (reference, rota stdOutcome) {
-	return p.playOn(p.reference, script), p.playOn(p.rota, script)
+	return p.playOn(p.reference, script.handler, script.converse), p.playOn(p.rota, script.handler, script.converse)
 }
 
-func (p *stdPair) playOn(address net.Addr, script stdScript) stdOutcome {
+func (p *stdPair) playOn(address net.Addr, h http.HandlerFunc, converse func(net.Conn) stdOutcome) stdOutcome {
 	client := p.Dial(address)
 	defer client.Close()
 	var notes stdOutcome
@@ -107,10 +112,10 @@ func (p *stdPair) playOn(address net.Addr, script stdScript) stdOutcome {
 		// A copy would not be given the trailers.
 		*r = *r.WithContext(context.WithValue(r.Context(), stdNotesKey{}, &notes))
 		notes = append(notes, stdDescribe(r, client)...)
-		script.handler(w, r)
+		h(w, r)
 	}
 	p.mu.Unlock()
-	outcome := script.converse(client)
+	outcome := converse(client)
 	running.Lock()
 	defer running.Unlock()
 	return append(outcome, notes...)
@@ -253,7 +258,7 @@ func stdLimit(n int64) stdStep {
 
 func stdCopy(text string) stdStep {
 	return func(w http.ResponseWriter, r *http.Request) {
-		n, err := w.(io.ReaderFrom).ReadFrom(strings.NewReader(text))
+		n, err := io.Copy(w, struct{ io.Reader }{strings.NewReader(text)}) // with no WriteTo, so that ReadFrom is used
 		stdNote(r, "copied", n, err)
 	}
 }

@@ -30,10 +30,14 @@ func stdText(n int) string { return strings.Repeat("x", n) }
 func stdWantSame(t *testing.T, scripts map[string]stdScript) {
 	stdEachPair(t, func(p *stdPair) {
 		for name, script := range scripts {
-			if reference, rota := p.play(script); !slices.Equal(reference, rota) {
+			reference, rota := p.play(script)
+			if !slices.Equal(reference, rota) {
 				p.Errorf("%s: only net/http has\n%vand only Rota\n%v", name, reference.without(rota), rota.without(reference))
 			} else if !slices.Contains(rota, "context true true") {
 				p.Errorf("%s: the handler did not run:\n%v", name, rota)
+			}
+			if err := p.checkHTTP2(script, reference); err != nil {
+				p.Errorf("%s: %v", name, err)
 			}
 		}
 	})
@@ -57,10 +61,10 @@ func TestHTTPHandlerSeesTheSameRequestAsUnderNetHTTP(t *testing.T) {
 		stdChunkedPost, httpHead("POST /", "Transfer-Encoding: Chunked", "Trailer:") + "1;a=b\r\na\r\n0\r\n\r\n",
 		httpHead("POST /", httpChunked, "Trailer: sum, Absent", "Trailer: b") + "1\r\na\r\n0\r\nSum: 1\r\nsum: 2\r\nExtra: 3\r\n\r\n",
 		httpHead("POST /", httpChunked) + "0\r\nUnannounced: 1\r\n\r\n",
-		httpHead("POST /", httpChunked) + "1\r\na\r\nwrong\r\n",
 	} {
 		scripts[fmt.Sprintf("%.120q", request)] = stdScript{handler: stdDo(stdReadAll, stdSay("a")), request: request}
 	}
+	scripts["a malformed chunk"] = stdScript{handler: stdDo(stdReadAll, stdSay("a")), request: httpHead("POST /", httpChunked) + "1\r\na\r\nwrong\r\n", onlyHTTP1: true}
 	scripts["CONNECT"] = stdScript{handler: stdHijack(1), request: httpHead("CONNECT other:443") + "a", raw: true}
 	scripts["CONNECT to a path"] = stdScript{handler: stdHijack(1), request: httpHead("CONNECT /rpc") + "a", raw: true}
 	stdWantSame(t, scripts)
@@ -77,7 +81,7 @@ func TestUnusualRequestsOfRealClientsAreServedAsUnderNetHTTP(t *testing.T) {
 		httpHead("M-SEARCH *"), httpHead("NOTIFY *"),
 		httpHead("CONNECT other:443"), httpHead("CONNECT /rpc"), "CONNECT other:443 HTTP/1.1\r\n\r\n",
 	} {
-		scripts[fmt.Sprintf("%q", request)] = stdScript{handler: stdDo(stdReadAll, stdSay("a")), request: request}
+		scripts[fmt.Sprintf("%q", request)] = stdScript{handler: stdDo(stdReadAll, stdSay("a")), request: request, onlyHTTP1: request == httpHead("CONNECT /rpc")}
 	}
 	stdWantSame(t, scripts)
 }
@@ -88,8 +92,13 @@ func TestRandomTargetsAndFieldsAreSeenAsUnderNetHTTP(t *testing.T) {
 	stdEachPair(t, func(p *stdPair) {
 		property.Check(p.T, func(t *rapid.T) {
 			request := httpHead("GET "+target.Draw(t, "target"), rapid.SliceOfN(field, 0, 6).Draw(t, "fields")...)
-			if reference, rota := p.play(stdScript{handler: stdSay("a"), request: request}); !slices.Equal(reference, rota) {
+			script := stdScript{handler: stdSay("a"), request: request}
+			reference, rota := p.play(script)
+			if !slices.Equal(reference, rota) {
 				t.Fatalf("only net/http has\n%vand only Rota\n%v", reference.without(rota), rota.without(reference))
+			}
+			if err := p.checkHTTP2(script, reference); err != nil {
+				t.Fatal(err)
 			}
 		})
 	})
@@ -167,7 +176,7 @@ func TestHTTPHandlerUsesItsConnectionAsUnderNetHTTP(t *testing.T) {
 		"continue":           {handler: stdReadAll, request: expecting, later: "abc"},
 		"own continue":       {handler: stdDo(stdStatus(100), stdReadAll), request: expecting, later: "abc"},
 		"no continue":        {handler: stdStatus(403), request: expecting},
-		"reply, then read":   {handler: stdDo(stdFlush, stdReadAll), request: expecting, later: "abc"},
+		"reply, then read":   {handler: stdDo(stdFlush, stdReadAll), request: expecting, later: "abc", onlyHTTP1: true},
 		"unread":             {handler: stdSay("a"), request: httpPost("/", stdProbe)},
 		"partly read":        {handler: stdRead(1), request: httpPost("/", stdText(100<<10))},
 		"unread and long":    {handler: stdSay("a"), request: httpHead("POST /", httpLength(1<<20))},
