@@ -249,14 +249,52 @@ func TestSparseHTTP2UploadIsServed(t *testing.T) {
 func TestHTTP2UploadThatWasAnsweredEarlyIsStoppedWithoutError(t *testing.T) {
 	h2Wired(t, server.Config{}, func(s *h2Site) {
 		c := s.frames()
-		for length, wait := range map[string]time.Duration{"10": time.Second, "10000000": 0} {
+		for _, length := range []string{"10", "10000000"} {
 			began, id := time.Now(), c.begin("POST", "/hello", "content-length="+length)
 			s.equal("reply", c.reply(id), "200 hello")
 			s.equal("what follows", c.reply(id), "NO_ERROR")
-			(&tcpServer{Rig: s.Rig}).expectAbout(began, wait)
+			(&tcpServer{Rig: s.Rig}).expectAbout(began, time.Second)
 			c.sendData(id, 10) // which crossed the reset
 			c.wantAlive()
 		}
+	})
+}
+
+func TestHTTP2UploadThatEndsShortAfterItsAnswerIsNotResetNorTakenForWhole(t *testing.T) {
+	h2Wired(t, server.Config{}, func(s *h2Site) {
+		read := make(chan error, 1)
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			err := w.Flush()
+			_, readErr := io.ReadAll(r.Body())
+			read <- readErr
+			return err
+		})
+		c := s.frames()
+		id := c.beginWith(false, ":method=HEAD", ":scheme=http", ":authority=test", ":path=/", "content-length=10")
+		s.equal("the reply ends", h2Await[*http2.MetaHeadersFrame](c).StreamEnded(), true)
+		s.Must(c.WriteData(id, true, []byte("a")))
+		s.Must(c.WritePing(false, [8]byte{}))
+		s.equal("the next frame", c.next().Header().Type, http2.FramePing)
+		if <-read == nil {
+			s.Error("the handler took the body for whole")
+		}
+	})
+}
+
+func TestPingsDoNotSaveAnHTTP2StreamWhoseConnectionWindowStaysShut(t *testing.T) {
+	h2Wired(t, server.Config{WriteTimeout: 4 * time.Second}, func(s *h2Site) {
+		ended := make(chan error, 1)
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			ended <- h2Endless(w, r)
+			return nil
+		})
+		c := s.frames(h2Window(1 << 30))
+		c.begin("GET", "/")
+		for range 8 {
+			c.sync()
+			time.Sleep(time.Second)
+		}
+		s.equal("failed handlers", len(ended), 1)
 	})
 }
 

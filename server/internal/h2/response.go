@@ -193,6 +193,7 @@ func (x *stream) beginFrame(size int, endStream bool) []byte {
 	c := x.conn
 	x.sendWindow, c.sendWindow = x.sendWindow-int64(size), c.sendWindow-int64(size)
 	c.controlFrames.earn(framesEarned)
+	c.dataEnd = c.committed + int64(len(c.out)+http2.HeaderSize+size)
 	return http2.AppendDataHeader(c.buffer(), x.id, size, endStream)
 }
 

@@ -31,6 +31,7 @@ type output struct {
 	shortSent   int
 
 	committed     int64     // bytes, since the connection opened
+	dataEnd       int64     // where the last DATA frame ends among them
 	writeDeadline time.Time // the latest that a handler has left behind
 	full          bool      // bodies wait for OnDrain
 	congested     bool      // so do reading and handlers

@@ -45,6 +45,14 @@ func (x *stream) behindSiblings(delivered int64) bool {
 	return x.sendWindow > 0 || delivered < x.stall.lastEnd
 }
 
+// progress is delivered, less what follows the frame that shut the connection's window. A client could otherwise hold its streams with PINGs.
+func (c *conn) progress() int64 {
+	if c.sendWindow <= 0 {
+		return min(c.delivered(), c.dataEnd)
+	}
+	return c.delivered()
+}
+
 type writeCheck stream
 
 func (check *writeCheck) Run() {
@@ -53,7 +61,7 @@ func (check *writeCheck) Run() {
 		return
 	}
 	c, w, now := x.conn, &x.stall, x.Core.Clock()
-	timeout, delivered := c.service.Cfg.WriteTimeout, c.delivered()
+	timeout, delivered := c.service.Cfg.WriteTimeout, c.progress()
 	if delivered != w.delivered && x.behindSiblings(delivered) {
 		w.since, w.extended = now, false
 	}
@@ -133,7 +141,7 @@ func (x *stream) AwaitsPeer() bool {
 	carried, excusable := c.received, true
 	switch {
 	case x.queued.Len() > 0:
-		carried = c.delivered()
+		carried = c.progress()
 		excusable = x.behindSiblings(carried)
 	case !x.AwaitsInput || c.congested:
 		return false

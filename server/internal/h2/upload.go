@@ -55,7 +55,8 @@ func (x *stream) receiveData(f *http2.Frame) http2.Code {
 	}
 	u.credit -= f.Padding + len(f.Payload)
 	u.received += int64(len(f.Payload))
-	if u.length >= 0 && u.received > u.length || f.EndStream && !u.isWhole() {
+	endsShort := f.EndStream && !u.isWhole() && !x.sentEnd // curl ends a body early once it has been refused
+	if u.length >= 0 && u.received > u.length || endsShort {
 		return http2.ProtocolError
 	}
 	if u.err == nil && len(f.Payload) > 0 {
@@ -63,9 +64,10 @@ func (x *stream) receiveData(f *http2.Frame) http2.Code {
 	}
 	switch {
 	case f.EndStream:
+		if !u.isWhole() {
+			u.fail(io.ErrUnexpectedEOF)
+		}
 		x.endUpload()
-	case x.sentEnd && u.credit == 0:
-		x.stopUpload()
 	case f.Padding > 0:
 		x.openWindow()
 	}
@@ -218,26 +220,20 @@ func (u *upload) promised(firstWindow, buffered int) int {
 	return max(u.window-buffered, 0)
 }
 
-// uploadGrace is how long a client may take to finish a request that has been answered.
+// uploadGrace is how long a client may take to finish or give up a request that has been answered.
 const uploadGrace = time.Second
 
-// leaveUpload follows the end of a response whose request has not ended. A client that is
-// about to finish is spared the reset, which some take for a failure. It may release x.
+// leaveUpload follows the end of a response whose request has not ended. The reset
+// waits, since curl 7 drops a response that it reads together with one.
 func (x *stream) leaveUpload() {
-	if u := &x.upload; u.continueOwed || u.credit == 0 || u.length-u.received > int64(u.credit) {
-		x.stopUpload()
-		return
-	}
 	x.Core.Arm(&x.writeTimer, x.Core.After(uploadGrace), (*uploadEnd)(x))
 }
 
-// stopUpload asks the client to send no more, and to keep the response (RFC 9113, section 8.1).
-func (x *stream) stopUpload() { x.reset(http2.NoError, nil) }
-
 type uploadEnd stream
 
+// Run asks the client to send no more, and to keep the response (RFC 9113, section 8.1).
 func (e *uploadEnd) Run() {
 	c := e.conn
-	(*stream)(e).stopUpload()
+	(*stream)(e).reset(http2.NoError, nil)
 	c.settle()
 }
