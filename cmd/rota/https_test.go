@@ -9,12 +9,18 @@ import (
 	"github.com/rota/rota/internal/testing/rig"
 )
 
-// startSecureDemo also serves HTTPS, and HTTP/2 without TLS.
-func startSecureDemo(t *testing.T) (p *process, url, certFile string) {
+// secureFlags make the demo serve HTTPS too, and HTTP/2 without TLS.
+func secureFlags(t *testing.T) (flags []string, certFile string) {
 	t.Helper()
 	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
 	certs.New(t, "localhost").Write(t, certFile, keyFile)
-	p = startDemo(t, "--h2c", "--https", anyPort, "--cert", certFile, "--key", keyFile)
+	return []string{"--h2c", "--https", anyPort, "--cert", certFile, "--key", keyFile}, certFile
+}
+
+func startSecureDemo(t *testing.T) (p *process, url, certFile string) {
+	t.Helper()
+	flags, certFile := secureFlags(t)
+	p = startDemo(t, flags...)
 	return p, "https://" + p.address("https"), certFile
 }
 

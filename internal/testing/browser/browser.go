@@ -24,7 +24,7 @@ type Browser struct {
 }
 
 // Start runs Chromium until the test ends. Without it the test is skipped, as by [rig.Program].
-func Start(t *testing.T) *Browser {
+func Start(t *testing.T, flags ...string) *Browser {
 	t.Helper()
 	chromium, r := rig.Program(t, "chromium"), &rig.Rig{T: t}
 	theirInput, commands, err := os.Pipe()
@@ -37,6 +37,7 @@ func Start(t *testing.T) *Browser {
 	cmd := exec.Command(chromium, "--remote-debugging-pipe", "--user-data-dir="+r.TempDir(), "--window-size=720,620",
 		"--headless", "--no-first-run", "--disable-sync", "--disable-gpu", "--disable-quic", "--hide-scrollbars",
 		"--disable-component-update", "--disable-background-networking")
+	cmd.Args = append(cmd.Args, flags...)
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox")
 	}
