@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -17,6 +18,14 @@ type internals struct{ loop *Loop }
 
 // Network returns the loop's network. It is safe from any goroutine.
 func (p *internals) Network() driver.Network { return p.loop.network }
+
+// LoopOf returns the loop that l is part of, or nil. It is safe from any goroutine.
+func (*internals) LoopOf(l *scheduler.Loop) *Loop {
+	if phase, ok := tasks.Core(l).Poller().(interface{ owner() *Loop }); ok {
+		return phase.owner()
+	}
+	return nil
+}
 
 // Notify calls ready whenever something has arrived on fd, on a loop whose network is a [driver.Importer].
 func (p *internals) Notify(fd int, ready func()) (stop func(), err error) {

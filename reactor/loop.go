@@ -117,6 +117,8 @@ type ioPhase struct {
 	loop *Loop
 }
 
+func (p ioPhase) owner() *Loop { return p.loop }
+
 func (p ioPhase) Prepare() { p.loop.flushAll() }
 
 func (p ioPhase) Dispatch() {

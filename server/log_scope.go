@@ -7,12 +7,13 @@ import (
 	"sync"
 
 	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/outbound"
 )
 
 // logScope is what one request adds to log lines. Its goroutines share it and may outlive
 // the request, so it is never reused.
 type logScope struct {
-	id string
+	passed outbound.Inheritance
 
 	mu    sync.Mutex
 	attrs []slog.Attr // replaced and never changed, so readers may keep it
@@ -20,9 +21,12 @@ type logScope struct {
 
 type logScopeKey = logqueue.ScopeKey
 
-func newLogScope(id string) *logScope {
-	return &logScope{id: id, attrs: []slog.Attr{slog.String(requestIDKey, id)}}
+func newLogScope(passed outbound.Inheritance) *logScope {
+	return &logScope{passed: passed, attrs: []slog.Attr{slog.String(requestIDKey, passed.RequestID)}}
 }
+
+// Inheritance is for [outbound.Inherited].
+func (s *logScope) Inheritance() *outbound.Inheritance { return &s.passed }
 
 func logScopeOf(ctx context.Context) *logScope {
 	scope, _ := ctx.Value(logScopeKey{}).(*logScope)
@@ -57,7 +61,7 @@ func (s *logScope) Snapshot(ctx context.Context, copyAttrs func([]slog.Attr) []s
 	if ctx.Value(addedKey{}) == s { // the record has them already
 		return ctx
 	}
-	return context.WithValue(ctx, logScopeKey{}, &logScope{id: s.id, attrs: copyAttrs(s.current())})
+	return context.WithValue(ctx, logScopeKey{}, &logScope{passed: s.passed, attrs: copyAttrs(s.current())})
 }
 
 func (s *logScope) current() []slog.Attr {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"strings"
+
+	"github.com/rota/rota/internal/outbound"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 // AssignRequestID is a [Middleware] that gives each request an id: that of its X-Request-Id
 // field if that is 1 to 128 visible ASCII characters, or else a random one. The id is
 // sent back in the same field, and is in the request's context for [RequestID] and
-// [NewLogHandler]. A request that passes it twice keeps its id.
+// [NewLogHandler]. Package client sends it on, with the request's W3C trace context. A request that passes it twice keeps its id.
 func AssignRequestID(next HandlerFunc) HandlerFunc {
 	return func(w *Response, r *Request) error {
 		state, err := r.handle().InOwnTask()
@@ -25,9 +27,11 @@ func AssignRequestID(next HandlerFunc) HandlerFunc {
 		}
 		scope := logScopeOf(state.LogContext())
 		if scope == nil {
-			scope = newLogScope(chooseRequestID(r.Header(requestIDField)))
+			scope = newLogScope(outbound.Inheritance{
+				RequestID: chooseRequestID(r.Header(requestIDField)), TraceParent: r.Header("Traceparent"), TraceState: r.Header("Tracestate"),
+			})
 		}
-		w.Header().Set(requestIDField, scope.id)
+		w.Header().Set(requestIDField, scope.passed.RequestID)
 		state.LogScope = context.WithValue(r.Context(), logScopeKey{}, scope)
 		return next.ServeContext(state.LogScope, w, r)
 	}
@@ -45,7 +49,7 @@ func chooseRequestID(offered string) string {
 // can choose it, so it may not be unique. It is safe from any goroutine.
 func RequestID(ctx context.Context) string {
 	if scope := logScopeOf(ctx); scope != nil {
-		return scope.id
+		return scope.passed.RequestID
 	}
 	return ""
 }

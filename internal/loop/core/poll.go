@@ -106,3 +106,6 @@ func (sleeper) Prepare()    {}
 func (sleeper) Dispatch()   {}
 func (sleeper) Abort(error) {}
 func (sleeper) Close()      {}
+
+// Poller returns what SetPoller set.
+func (l *Loop) Poller() seam.Poller { return l.poller }

@@ -97,3 +97,17 @@ func ParseExpect(value string) (asksToContinue bool, _ *Error) {
 	}
 	return p.ExpectContinue, nil
 }
+
+// EqualFoldString is [EqualFold] for two strings.
+func EqualFoldString(a, b string) bool { return EqualFold(bytesOf(a), b) }
+
+// IsEventStream reports whether a Content-Type is that of server-sent events.
+func IsEventStream(contentType string) bool {
+	const events = "text/event-stream"
+	return len(contentType) >= len(events) && EqualFoldString(contentType[:len(events)], events)
+}
+
+// IsRPCStream reports whether a Content-Type is that of gRPC or of Connect's streams, with any time between two messages.
+func IsRPCStream(contentType string) bool {
+	return strings.HasPrefix(contentType, "application/grpc") || strings.HasPrefix(contentType, "application/connect+")
+}

@@ -1,6 +1,7 @@
 package http2
 
 import (
+	"net/http"
 	"strconv"
 	"strings"
 
@@ -17,8 +18,23 @@ const smallestCookie = 16
 
 var errCompression = &Error{CompressionError, "a header block cannot be decoded"}
 
-// Field is a field of a head or a trailer, with its name in lower case.
+// Field is a field of a head or a trailer. A [Decoder] gives its name in lower case.
 type Field struct{ Name, Value string }
+
+// HeaderOf returns fields in net/http's form.
+func HeaderOf(fields []Field) http.Header {
+	all, values := make(http.Header, len(fields)), make([]string, len(fields))
+	for i, f := range fields {
+		name := http.CanonicalHeaderKey(f.Name)
+		if earlier := all[name]; earlier != nil {
+			all[name] = append(earlier, f.Value)
+		} else {
+			values[i] = f.Value
+			all[name] = values[i : i+1 : i+1]
+		}
+	}
+	return all
+}
 
 // Head is a decoded header block: that of a request or a response, or a trailer.
 type Head struct {

@@ -1,6 +1,7 @@
 package http2
 
 import (
+	"encoding/binary"
 	"strconv"
 
 	"golang.org/x/net/http2/hpack"
@@ -78,4 +79,14 @@ func AppendLength(dst []byte, length int64) []byte {
 	dst = strconv.AppendInt(dst, length, 10)
 	dst[start-1] = byte(len(dst) - start)
 	return dst
+}
+
+// AppendPath appends :path, which stays out of the table for the same reason.
+func AppendPath(dst []byte, target string) []byte {
+	const longer = 0x7f
+	dst = append(dst, 4) // a literal, with the name of static entry 4
+	if len(target) < longer {
+		return append(append(dst, byte(len(target))), target...)
+	}
+	return append(binary.AppendUvarint(append(dst, longer), uint64(len(target)-longer)), target...)
 }

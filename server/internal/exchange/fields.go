@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/wire/http1"
+	"github.com/rota/rota/internal/wire/http2"
 )
 
 // Fields is the fields behind a server.Header.
@@ -17,7 +18,7 @@ type Fields struct {
 }
 
 // Field is one line of a header or a trailer.
-type Field struct{ Name, Value string }
+type Field http2.Field
 
 // Get returns the first value of the named field, or "".
 func (h *Fields) Get(name string) string {

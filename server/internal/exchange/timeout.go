@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/wire/http1"
 )
 
 // timeoutGrace lets a handler that heeds its context return, or send an answer of its own, and so keep its connection.
@@ -47,7 +47,7 @@ func (w *Response) isWhole() bool { return w.Committed && (w.Written == w.Length
 
 // streamsEvents is true of a response that may end anywhere, as its client drops an unfinished event.
 func (w *Response) streamsEvents() bool {
-	return w.EndEvents != nil || strings.HasPrefix(strings.ToLower(w.Header.Get("Content-Type")), EventStreamType)
+	return w.EndEvents != nil || http1.IsEventStream(w.Header.Get("Content-Type"))
 }
 
 // Passed reports whether t, which may be nil, or one around it has expired. It is safe from any goroutine.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -42,6 +43,8 @@ type requestHead interface {
 	// HeaderList joins the values of all fields of that name.
 	HeaderList(name string) string
 	Headers() http.Header
+	// AppendHeader appends the fields in order. Host may be among them.
+	AppendHeader(fields []http2.Field) []http2.Field
 }
 
 type requestBody interface {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/wire/http1"
+	"github.com/rota/rota/internal/wire/http2"
 )
 
 func (s *connSession) LocalAddr() net.Addr { return s.Conn.LocalAddr() }
@@ -51,6 +52,14 @@ func (s *connSession) Headers() http.Header {
 		all.Add(f.Name.In(head), f.Value.In(head))
 	}
 	return all
+}
+
+func (s *connSession) AppendHeader(fields []http2.Field) []http2.Field {
+	head := string(s.head)
+	for _, f := range s.parser.Fields {
+		fields = append(fields, http2.Field{Name: f.Name.In(head), Value: f.Value.In(head)})
+	}
+	return fields
 }
 
 func (s *connSession) Trailers() http.Header {

@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/internal/loopio/hooks"
+	"github.com/rota/rota/internal/loopio/window"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/session"
@@ -49,10 +50,9 @@ type input struct {
 	decoder     http2.Decoder
 	account     budget.Account // for the reader
 
-	firstReceiveWindow int   // of each stream
-	received, returned int64 // DATA bytes, and how many of those the connection's window has back
-	roundTrip          roundTrip
-	lastBeforeRead     uint32 // lastStream, before the input at hand
+	link           window.Link
+	received       int64  // DATA bytes
+	lastBeforeRead uint32 // lastStream, before the input at hand
 
 	resets, controlFrames allowance
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rota/rota/internal/loopio/window"
 	"github.com/rota/rota/internal/wire/http2"
 )
 
@@ -142,8 +143,8 @@ func (c *conn) onRequest(f *http2.Frame) *http2.Error {
 
 func (c *conn) onData(f *http2.Frame) *http2.Error {
 	c.received += int64(f.Length)
-	if taken := c.received - c.returned; taken > http2.MaxWindow/2 {
-		c.out, c.returned = http2.AppendWindowUpdate(c.buffer(), 0, int(taken)), c.received
+	if increment := c.link.Received(f.Length); increment > 0 {
+		c.out = http2.AppendWindowUpdate(c.buffer(), 0, increment)
 	}
 	x, size := c.find(f.Stream), f.Length-f.Padding
 	switch {
@@ -196,7 +197,7 @@ func (c *conn) onWindowUpdate(f *http2.Frame) *http2.Error {
 
 func (c *conn) onSettings(f *http2.Frame) *http2.Error {
 	if f.Ack {
-		c.roundTrip.answered(c.service.Core.Clock())
+		c.link.Answered(c.service.Core.Clock())
 		return c.spendControlFrame()
 	}
 	c.sawSettings = true
@@ -221,8 +222,8 @@ func (c *conn) onPing(f *http2.Frame) *http2.Error {
 	switch data := [8]byte(f.Payload); {
 	case !f.Ack:
 		c.out = http2.AppendPing(c.buffer(), data, true)
-	case data == roundTripPing:
-		c.roundTrip.answered(c.service.Core.Clock())
+	case data == window.Ping:
+		c.link.Answered(c.service.Core.Clock())
 	case data == shutdownPing:
 		c.answered = true
 		c.sendFinalGoAway()

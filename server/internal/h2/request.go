@@ -65,7 +65,7 @@ func (x *stream) checkHead() *exchange.ErrorReply {
 		case "trailer":
 			x.upload.awaitsTrailer = true
 		case "content-type":
-			x.request.NoMinBodyRate = x.upload.length < 0 && isRPCStream(f.Value)
+			x.request.NoMinBodyRate = x.upload.length < 0 && http1.IsRPCStream(f.Value)
 		}
 	}
 	if cookies > 1 {
@@ -78,11 +78,6 @@ func (x *stream) checkHead() *exchange.ErrorReply {
 		return exchange.ReplyFor(err)
 	}
 	return nil
-}
-
-// isRPCStream reports whether a body of this type is a series of messages, with any time between two.
-func isRPCStream(contentType string) bool {
-	return strings.HasPrefix(contentType, "application/grpc") || strings.HasPrefix(contentType, "application/connect+")
 }
 
 // joinCookies makes the one field that handlers expect (RFC 9113, section 8.2.3).
@@ -149,25 +144,15 @@ func (x *stream) HeaderList(name string) string {
 }
 
 func (x *stream) Headers() http.Header {
-	all := headerOf(x.head.Fields)
+	all := http2.HeaderOf(x.head.Fields)
 	all["Host"] = []string{x.head.Authority}
 	return all
 }
 
-func (x *stream) Trailers() http.Header { return headerOf(x.upload.trailer) }
+func (x *stream) Trailers() http.Header { return http2.HeaderOf(x.upload.trailer) }
 
-func headerOf(fields []http2.Field) http.Header {
-	all, values := make(http.Header, len(fields)), make([]string, len(fields))
-	for i, f := range fields {
-		name := http.CanonicalHeaderKey(f.Name)
-		if earlier := all[name]; earlier != nil {
-			all[name] = append(earlier, f.Value)
-		} else {
-			values[i] = f.Value
-			all[name] = values[i : i+1 : i+1]
-		}
-	}
-	return all
+func (x *stream) AppendHeader(fields []http2.Field) []http2.Field {
+	return append(fields, x.head.Fields...)
 }
 
 func (x *stream) FillRequest(r *http.Request, target *url.URL) (net.Addr, error) {
@@ -177,7 +162,7 @@ func (x *stream) FillRequest(r *http.Request, target *url.URL) (net.Addr, error)
 	}
 	r.Method, r.RequestURI, r.Host = h.Method, cmp.Or(h.Path, h.Authority), h.Authority
 	r.Proto, r.ProtoMajor = x.Proto(), 2
-	r.ContentLength, r.RemoteAddr, r.TLS, r.Header = x.upload.length, c.remote, c.tls, headerOf(h.Fields)
+	r.ContentLength, r.RemoteAddr, r.TLS, r.Header = x.upload.length, c.remote, c.tls, http2.HeaderOf(h.Fields)
 	if x.upload.continueOwed {
 		delete(r.Header, "Expect")
 	}

@@ -3,10 +3,11 @@
 package h2
 
 import (
+	"cmp"
 	"math"
 	"strings"
 
-	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/window"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
@@ -45,31 +46,25 @@ func NewService(s *exchange.Service, runner *stdhttp.Runner, cfg Config) *Servic
 func (s *Service) Open(raw *reactor.Conn) reactor.Handler {
 	c := &conn{
 		service: s, raw: raw, tls: raw.TLS(),
-		input:  input{preface: http2.Preface, firstReceiveWindow: s.streamWindow()},
+		input:  input{preface: http2.Preface, link: window.NewLink(s.streamWindow(), s.cfg.MaxStreamWindow, s.Core.Clock())},
 		output: output{sendWindow: http2.InitialWindow, firstSendWindow: http2.InitialWindow},
 	}
-	c.roundTrip = roundTrip{length: assumedRoundTrip, askedAt: s.Core.Clock(), pending: true}
 	c.resets.fill(s.cfg.MaxResets)
 	c.controlFrames.fill(s.cfg.MaxControlFrames)
 	// A connection that stopped reading while its output is full would miss the frames that open its windows.
 	session.Sockets.Streamed(raw, true)
 	out := http2.AppendSettings(c.buffer(),
 		http2.Setting{ID: http2.MaxConcurrentStreams, Value: uint32(s.cfg.MaxStreams)},
-		http2.Setting{ID: http2.InitialWindowSize, Value: uint32(c.firstReceiveWindow)},
+		http2.Setting{ID: http2.InitialWindowSize, Value: uint32(c.link.First())},
 		http2.Setting{ID: http2.MaxHeaderListSize, Value: s.headerListSize()},
 	)
-	// Only the streams' windows limit input, so that a handler which does not read holds up no other.
-	c.out = http2.AppendWindowUpdate(out, 0, http2.MaxWindow-http2.InitialWindow)
+	c.out = window.AppendOpening(out)
 	c.settle()
 	return c
 }
 
-// streamWindow by default keeps a connection's worth of unread bodies to about a quarter of the memory budget.
 func (s *Service) streamWindow() int {
-	if s.cfg.StreamWindow > 0 {
-		return s.cfg.StreamWindow
-	}
-	return min(int(min(max(budget.Limit()/1024, 64<<10), 256<<10)), s.cfg.MaxStreamWindow)
+	return cmp.Or(s.cfg.StreamWindow, min(window.Default(), s.cfg.MaxStreamWindow))
 }
 
 // headerListSize is the limit on a head as HPACK measures it, with 32 bytes for each field.

@@ -230,7 +230,10 @@ func (x *stream) release() {
 
 // updateHeld counts against the memory budget what the session cannot see: the head, the queue, and a window that has grown.
 func (x *stream) updateHeld() {
-	held := x.headCost + x.upload.promised(x.conn.firstReceiveWindow, x.Input.Cap())
+	held := x.headCost
+	if u := &x.upload; !u.ended && u.err == nil {
+		held += u.window.Promised(&x.conn.link, x.Input.Cap())
+	}
 	if length := x.queued.Len(); length > 0 {
 		held += max(x.queued.CapWith(0), min(length, budget.Allowance+1)) // it can be evicted for shared bytes too
 	}

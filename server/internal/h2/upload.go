@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loopio/window"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/scheduler"
@@ -25,11 +26,8 @@ type upload struct {
 	awaitsTrailer    bool
 	continueOwed     bool
 
-	window    int // the most that may be unread or on its way
-	credit    int // what the client may still send
-	grantedAt time.Duration
-
-	wait readWait
+	window window.Window
+	wait   readWait
 }
 
 func (x *stream) beginUpload(ended bool) {
@@ -39,7 +37,7 @@ func (x *stream) beginUpload(ended bool) {
 		u.length = 0
 		return
 	}
-	u.window, u.credit, u.grantedAt = x.conn.firstReceiveWindow, x.conn.firstReceiveWindow, x.openedAt
+	u.window = x.conn.link.Open(x.openedAt)
 }
 
 func (u *upload) fail(err error) { u.err = cmp.Or(u.err, err) }
@@ -50,10 +48,10 @@ func (u *upload) isWhole() bool { return u.length < 0 || u.received == u.length 
 // receiveData returns the stream error that f amounts to, if any. It may release x.
 func (x *stream) receiveData(f *http2.Frame) http2.Code {
 	u := &x.upload
-	if f.Length > u.credit {
+	if f.Length > u.window.Credit {
 		return http2.FlowControlError
 	}
-	u.credit -= f.Padding + len(f.Payload)
+	u.window.Credit -= f.Padding + len(f.Payload)
 	u.received += int64(len(f.Payload))
 	endsShort := f.EndStream && !u.isWhole() && !x.sentEnd // curl ends a body early once it has been refused
 	if u.length >= 0 && u.received > u.length || endsShort {
@@ -185,39 +183,13 @@ func (x *stream) NextBodyBytes(t *scheduler.Task, limit int) ([]byte, error) {
 // openWindow gives the client back the room that the handler has made, once that is worth a frame.
 func (x *stream) openWindow() {
 	u, c := &x.upload, x.conn
-	hasEnough := u.length >= 0 && int64(u.credit) >= u.length-u.received+http2.MaxPayload // which leaves room for padding
-	if u.ended || u.err != nil || !x.isOpen || hasEnough || u.window-u.credit-x.Input.Len() < u.window/4 {
+	hasEnough := u.length >= 0 && int64(u.window.Credit) >= u.length-u.received+http2.MaxPayload // which leaves room for padding
+	if u.ended || u.err != nil || !x.isOpen || hasEnough || !u.window.Due(x.Input.Len()) {
 		return
 	}
-	x.resizeWindow()
-	if room := u.window - u.credit - x.Input.Len(); room > 0 {
-		u.credit += room
-		c.out = http2.AppendWindowUpdate(c.buffer(), x.id, room)
-	}
-	c.refreshRoundTrip(x.Core.Now())
+	c.out = u.window.AppendGrant(c.buffer(), &c.link, x.id, x.Input.Len(), x.Core.Clock())
 	c.commitSoon()
-}
-
-// resizeWindow doubles a window that would otherwise hold up a handler which keeps pace with the link, and halves one when memory is short.
-func (x *stream) resizeWindow() {
-	u, c, now := &x.upload, x.conn, x.Core.Clock()
-	keepsPace := now-u.grantedAt < c.roundTrip.length*3/2 && x.Input.Len() <= u.window/2
-	u.grantedAt = now
-	switch {
-	case budget.Tight():
-		u.window = max(u.window/2, c.firstReceiveWindow)
-	case keepsPace && budget.Used()+int64(u.window) <= budget.Limit()/8:
-		u.window += min(u.window, c.service.cfg.MaxStreamWindow-u.window)
-	}
 	x.updateHeld()
-}
-
-// promised returns the memory that a window which has grown may yet take, beyond what is buffered.
-func (u *upload) promised(firstWindow, buffered int) int {
-	if u.window <= firstWindow || u.ended || u.err != nil {
-		return 0
-	}
-	return max(u.window-buffered, 0)
 }
 
 // uploadGrace is how long a client may take to finish or give up a request that has been answered.

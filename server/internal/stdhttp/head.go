@@ -83,7 +83,7 @@ func (h *responseHead) get(name string) string { return (&exchange.Fields{List: 
 func (h *responseHead) closes() bool { return exchange.HasToken(h.get("Connection"), "close") }
 
 func (h *responseHead) streamsEvents() bool {
-	return strings.HasPrefix(strings.ToLower(h.get("Content-Type")), "text/event-stream")
+	return http1.IsEventStream(h.get("Content-Type"))
 }
 
 // trailers returns the fields of header that were declared in the head, or that have the prefix.

@@ -1,0 +1,95 @@
+package outbound
+
+import (
+	"cmp"
+	"errors"
+	"io"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/loopio/tasks"
+	"github.com/rota/rota/scheduler"
+)
+
+// Uploader is a task that sends a call's body from a source, so that the reply can be read meanwhile.
+type Uploader struct {
+	call    *Call
+	from    backpressure.Source[[]byte]
+	trailer func() []Field
+	task    scheduler.Task
+	running bool
+	err     error
+}
+
+// Upload sends from as the streamed body of c, which has started, and then stops it. It
+// asks for nothing until the upstream is ready. trailer may be nil. Wait or Cancel must follow.
+func (c *Call) Upload(l *scheduler.Loop, from backpressure.Source[[]byte], trailer func() []Field) *Uploader {
+	u := &Uploader{call: c, from: from, trailer: trailer, running: true}
+	tasks.Start(l, tasks.Expose(&u.task), (*uploadTask)(u))
+	return u
+}
+
+// Err returns the source's error, if that is what failed the call. u may be nil.
+func (u *Uploader) Err() error {
+	if u == nil {
+		return nil
+	}
+	return u.err
+}
+
+// Cancel follows the end of the call. u may be nil.
+func (u *Uploader) Cancel() {
+	if u != nil && u.running {
+		tasks.Cancel(&u.task, cmp.Or(u.call.sendErr(), ErrClosed))
+	}
+}
+
+// Wait is Cancel, and then awaits the stopping of the source, even if t is cancelled.
+func (u *Uploader) Wait(t *scheduler.Task) {
+	if u != nil && u.running {
+		u.Cancel()
+		u.call.Changed.Outlast(t, func() bool { return !u.running })
+	}
+}
+
+type uploadTask Uploader
+
+func (u *uploadTask) Run() {
+	err := ErrClosed
+	defer func() { u.from.Stop(&u.task, err) }()
+	err = u.send()
+}
+
+func (u *uploadTask) send() error {
+	c, t := u.call, &u.task
+	err := c.AwaitWanted(t)
+	for err == nil {
+		var p []byte
+		p, err = u.from.Next(t)
+		switch {
+		case err == io.EOF && u.trailer != nil: //nolint:errorlint // a cancellation's cause may wrap it
+			return c.CloseSend(u.trailer())
+		case err == io.EOF: //nolint:errorlint // likewise
+			return c.CloseSend(nil)
+		case err != nil:
+			u.fail(err)
+		default:
+			err = cmp.Or(c.Send(t, p), t.Checkpoint())
+		}
+	}
+	return err
+}
+
+func (u *uploadTask) fail(err error) {
+	if !u.call.Done() && !errors.Is(err, ErrAnswered) {
+		u.err = err
+		u.call.Fail(err)
+	}
+}
+
+func (u *uploadTask) Ended(crash error) {
+	if crash != nil {
+		u.fail(crash)
+	}
+	u.running = false
+	u.call.Changed.Wake()
+}
