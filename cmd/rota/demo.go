@@ -17,6 +17,7 @@ import (
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/proxy"
 )
 
 type demoOptions struct {
@@ -28,6 +29,7 @@ type demoOptions struct {
 	https           string
 	keys            server.KeyPair
 	proxy, upstream string
+	forward         []string
 }
 
 func demoCommand() *cobra.Command {
@@ -59,6 +61,7 @@ In process mode, SIGHUP reloads it.`,
 	flags.StringVar(&o.echo, "echo", "", "serve TCP echo on this `address`")
 	flags.StringVar(&o.proxy, "proxy", "", "serve a TCP proxy on this `address`")
 	flags.StringVar(&o.upstream, "upstream", "", "the `address` that the proxy connects to")
+	flags.StringSliceVar(&o.forward, "forward", nil, "pass /up/PATH to /PATH on these `URLs`, separated by commas")
 	flags.Var(&o.admin, "admin", "serve the dashboard, metrics, health checks and profiles on this `address`, or off (default "+defaultAdmin+", or a free port if that is busy)")
 	flags.Var((*count)(&o.server.Workers), "workers", "number of loops, or of processes (default GOMAXPROCS)")
 	flags.StringVar((*string)(&o.server.Mode), "mode", "", "worker or process (default $ROTA_MODE, or else worker)")
@@ -107,6 +110,13 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 	routes, err := demo.Routes(limits)
 	if err != nil {
 		return nil, err
+	}
+	if o.forward != nil {
+		forward, err := proxy.New(proxy.Config{Upstreams: o.forward, StripPrefix: "/up"})
+		if err != nil {
+			return nil, fmt.Errorf("--forward: %w", err)
+		}
+		routes.Handle("/up/", forward.Serve)
 	}
 	listeners := []listener{{"http", srv.HTTP(o.http, routes)}}
 	if (o.https == "") != (o.keys.CertFile == "") || (o.https == "") != (o.keys.KeyFile == "") {

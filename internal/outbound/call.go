@@ -32,7 +32,7 @@ var (
 	// ErrClosed is the result of using a call after its Close.
 	ErrClosed = errors.New("the call was closed")
 
-	errInterimFlood  = errors.New("the upstream sent too many interim replies")
+	errInterimFlood  = malformed("too many interim replies precede it")
 	errUnaskedSwitch = errors.New("the upstream switched protocols unasked")
 )
 

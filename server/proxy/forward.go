@@ -35,7 +35,7 @@ type forwardingState struct {
 	uploader *outbound.Uploader
 
 	host, path, query string
-	ownHost           bool   // host is the client's
+	ownHost           bool // host is the client's
 	grpc              bool
 	started           bool
 	blamed            bool // the upstream in use has been told of its failure

@@ -1,0 +1,126 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/client"
+	"github.com/rota/rota/internal/testing/rig"
+	"github.com/rota/rota/scheduler"
+)
+
+func pieces(text string) backpressure.Source[[]byte] {
+	return backpressure.FromSeq(slices.Chunk([]byte(text), 50_000))
+}
+
+func readAll(t *scheduler.Task, call *client.Call) (string, error) {
+	defer call.Stop(t, nil)
+	all, err := io.ReadAll(backpressure.NewReader(t, call))
+	return string(all), err
+}
+
+func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
+	eachVersion(t, rig.Each, client.Config{}, echo, func(c *trial, t *scheduler.Task) {
+		for _, length := range []int64{0, int64(len(payload))} {
+			c.equal("from a source", text(c.Do(t, &client.Request{Method: "POST", URL: c.url, Source: pieces(payload), Length: length})), payload)
+		}
+		call, err := c.Upload(t, &client.Request{Method: "POST", URL: c.url})
+		c.Must(err)
+		for _, word := range []string{"a", "b"} {
+			c.Must(call.Send(t, []byte(word)))
+			got, err := call.Next(t)
+			c.Must(err)
+			c.equal("a conversation", string(got), word)
+		}
+		c.Must(call.End(t, nil))
+		rest, err := readAll(t, call)
+		c.equal("its end", fmt.Sprint(rest, err), "<nil>")
+		c.equal("connections", c.upstream.Accepted.Load(), 1)
+	})
+}
+
+func TestStreamedGzipIsUndone(t *testing.T) {
+	eachVersion(t, virtual, client.Config{}, gzipped, func(c *trial, t *scheduler.Task) {
+		for path, want := range map[string]error{"/": nil, "/cut": client.ErrMalformed} {
+			call, err := c.Open(t, &client.Request{URL: c.url + path})
+			c.Must(err)
+			got, err := readAll(t, call)
+			c.wantErr(err, want)
+			c.equal("it is whole", got == payload, want == nil)
+		}
+	})
+}
+
+func TestSlowReaderHoldsItsUpstreamBackAndAForgottenCallEndsWithItsTask(t *testing.T) {
+	var produced, running atomic.Int64
+	eachVersion(t, virtual, client.Config{Timeout: time.Second}, func(w http.ResponseWriter, _ *http.Request) {
+		produced.Store(0)
+		running.Add(1)
+		defer running.Add(-1)
+		for err := error(nil); err == nil; produced.Add(10_000) {
+			_, err = io.WriteString(w, payload[:10_000])
+		}
+	}, func(c *trial, t *scheduler.Task) {
+		call, err := scheduler.Go(context.Background(), t.Loop(), func(t *scheduler.Task) (*client.Call, error) {
+			call, err := c.Open(t, &client.Request{URL: c.url})
+			return call, errors.Join(err, t.Sleep(30*time.Second))
+		}).Await(t)
+		c.Must(err)
+		c.equal("it is held back", running.Load() == 1 && produced.Load() < 1<<20, true)
+		c.Must(t.Sleep(time.Second))
+		c.equal("handlers upstream", running.Load(), 0)
+		_, err = call.Next(t)
+		c.wantErr(err, context.Canceled)
+	})
+}
+
+// counted is a source that notes how it was used.
+type counted struct {
+	backpressure.Source[[]byte]
+	reads, stops int
+	fail         error // after the first piece
+}
+
+func (s *counted) Next(t *scheduler.Task) ([]byte, error) {
+	s.reads++
+	if s.reads > 1 && s.fail != nil {
+		return nil, errors.Join(s.fail, t.Sleep(time.Second))
+	}
+	return s.Source.Next(t)
+}
+
+func (s *counted) Stop(t *scheduler.Task, cause error) {
+	s.stops++
+	s.Source.Stop(t, cause)
+}
+
+func TestUploadThatIsRefusedOrBreaksOff(t *testing.T) {
+	read := make(chan error, 1)
+	eachVersion(t, virtual, client.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/refuse" {
+			http.Error(w, "no", http.StatusRequestEntityTooLarge)
+			return
+		}
+		_, err := io.Copy(io.Discard, r.Body)
+		read <- err
+	}, func(c *trial, t *scheduler.Task) {
+		for _, header := range []http.Header{nil, {"Expect": {"100-continue"}}} {
+			source := &counted{Source: pieces(payload + payload + payload)}
+			c.equal("refusal", text(c.Do(t, &client.Request{Method: "POST", URL: c.url + "/refuse", Header: header, Source: source})), "no\n")
+			c.equal("stops, and whether it was read", fmt.Sprint(source.stops, source.reads > 0), fmt.Sprint(1, header == nil))
+		}
+		source := &counted{Source: pieces(payload), fail: errors.New("the disk failed")}
+		_, err := c.Do(t, &client.Request{Method: "POST", URL: c.url, Source: source, Header: http.Header{"Expect": {"100-continue"}}})
+		c.wantErr(err, source.fail)
+		c.Must(t.Sleep(time.Second))
+		c.equal("the upstream saw it fail", len(read) == 1 && <-read != nil, true)
+	})
+}
