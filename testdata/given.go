@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -24,6 +25,7 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/bench"
+	"github.com/rota/rota/client"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/observe"
 	"github.com/rota/rota/ratelimit"
@@ -33,6 +35,7 @@ import (
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/gnetcompat"
+	"github.com/rota/rota/server/proxy"
 	"github.com/rota/rota/server/servertest"
 	"github.com/rota/rota/server/websocket"
 )
