@@ -120,7 +120,7 @@ func (m *multiplexer) run(tableSize uint32) error {
 		close(writes)
 		m.wire.Close()
 		close(handled)
-		for range frames { //nolint:revive // until the reader has ended
+		for range frames { // until the reader has ended
 		}
 		movers.Wait()
 	}()

@@ -197,7 +197,7 @@ func (v *visit) speakHTTP2() error {
 func (v *visit) followEvents() error {
 	r := v.newRequest("/events", 1+v.random.IntN(50))
 	defer v.ask(r.text(), false)()
-	response, err := http.ReadResponse(bufio.NewReader(v.conn), r.Request)
+	response, err := http.ReadResponse(bufio.NewReader(v.conn), r.Request) //nolint:bodyclose // the connection is closed instead
 	return v.judgeEvents(r, response, err)
 }
 
