@@ -24,6 +24,7 @@ func (p *process) occupy(requests, refusals int) {
 	refused := make(chan struct{}, requests)
 	for i := range requests {
 		conn := p.dial("http")
+		must(p.t, conn.SetLinger(0)) // a reset at the end of the test ends its handler, or its worker would drain for long
 		send(p.t, conn, "GET "+[]string{"", "/std"}[i%2]+"/limited?ms=3600000 HTTP/1.0\r\n\r\n")
 		go func() {
 			if reply, _ := io.ReadAll(conn); strings.Contains(string(reply), " 429 ") {
@@ -56,7 +57,7 @@ func (p *process) permitsInUse() (sum int) {
 func TestLimitHoldsForTheServiceThroughKillsAndReloads(t *testing.T) {
 	h := newHost(t)
 	h.installSelf()
-	p := h.demo("--workers", "3", "--limit", "4", "--queue", "0", "--drain-timeout", "1h")
+	p := h.demo("--workers", "3", "--limit", "4", "--queue", "0", "--drain-timeout", "2m")
 	wantInUse := func(n int) { h.Eventually(fmt.Sprint(n, " are in use"), func() bool { return p.permitsInUse() == n }) }
 	p.occupy(12, 8)
 	wantInUse(4)
