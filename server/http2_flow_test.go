@@ -361,6 +361,20 @@ func TestStopEndsHTTP2AsSoonAsThePINGIsAnswered(t *testing.T) {
 	})
 }
 
+func TestIdleHTTP2ConnectionMakesWayWithAGOAWAY(t *testing.T) {
+	h2Wired(t, server.Config{MaxConnections: 2}, func(s *h2Site) {
+		s.handle("/sleep", h2Sleeper)
+		busy, idle := s.frames(), s.frames()
+		busy.begin("GET", "/sleep")
+		busy.sync()
+		idle.wantAlive()
+		time.Sleep(time.Minute)
+		s.frames().wantAlive()
+		s.equal("its last stream", h2Await[*http2.GoAwayFrame](idle).LastStreamID, uint32(1))
+		busy.wantAlive()
+	})
+}
+
 func TestBadHTTP2SettingsAreNamed(t *testing.T) {
 	for want, cfg := range map[string]server.HTTP2Config{
 		"HTTP2.MaxStreams is -1":         {MaxStreams: -1},

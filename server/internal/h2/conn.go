@@ -69,6 +69,7 @@ const (
 
 var (
 	_ hooks.WriteDeadline[*reactor.Conn] = (*conn)(nil)
+	_ hooks.KeepAlive[*reactor.Conn]     = (*conn)(nil)
 	_ drain.Handler[*reactor.Conn]       = (*conn)(nil)
 )
 

@@ -4,6 +4,10 @@ package h2
 // follows it, whose answer shows that no request is still on its way. The second then names the last stream that is served.
 
 import (
+	"time"
+
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -82,4 +86,18 @@ func (c *conn) finishShutdown() {
 	} else {
 		session.Sockets.Dismiss(c.raw)
 	}
+}
+
+// IdleFor implements [hooks.KeepAlive].
+func (c *conn) IdleFor(raw *reactor.Conn) (d time.Duration, idle bool) {
+	if c.timeout != idleTimeout || c.lastStream == 0 {
+		return 0, false
+	}
+	return min(c.service.Cfg.IdleTimeout, core.LongestDelay) - seam.Open(raw.Loop()).ReadTimeLeft(raw), true
+}
+
+// OnMakeWay has no time for two GOAWAY frames. One tells the client that a request which crosses it can be sent again.
+func (c *conn) OnMakeWay(*reactor.Conn) {
+	c.out = http2.AppendGoAway(c.buffer(), c.lastAccepted(), http2.NoError, "")
+	c.commit()
 }
