@@ -58,14 +58,14 @@ func (c *Client) wait(deadline time.Time) error {
 		}
 		defer time.AfterFunc(time.Until(deadline), func() { c.change(func() {}) }).Stop()
 	}
-	c.network.changed.Wait()
+	c.changed.Wait()
 	return nil
 }
 
 func (c *Client) change(apply func()) {
 	defer c.lock()()
 	apply()
-	c.network.changed.Broadcast()
+	c.changed.Broadcast()
 }
 
 // Close implements [net.Conn].

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,6 +22,7 @@ type end struct {
 	addr    net.Addr
 	random  *rand.Rand
 	notice  *driver.Notice // nil unless a loop has adopted it
+	changed *sync.Cond     // wakes a blocking client
 
 	input                    bytes.Buffer
 	sentFIN, closed, isReset bool
@@ -94,7 +96,7 @@ func (e *end) close(reset bool) {
 }
 
 func (e *end) signal() {
-	e.network.changed.Broadcast()
+	e.changed.Broadcast()
 	switch faults := e.network.faults; {
 	case e.notice == nil || e.closed:
 	case e.chance(faults.Delay):

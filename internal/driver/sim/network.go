@@ -35,7 +35,6 @@ type Network struct {
 	seed   uint64
 
 	mu        sync.Mutex // guards every port and end
-	changed   *sync.Cond // wakes blocking clients
 	ports     map[string]*port
 	serial    uint16
 	open      int
@@ -45,9 +44,7 @@ type Network struct {
 // New returns an empty network. Each connection draws its faults from its own
 // stream of seed, so they do not depend on how other connections interleave.
 func New(seed uint64, faults Faults) *Network {
-	n := &Network{faults: faults, seed: seed, ports: map[string]*port{}, serial: 30000}
-	n.changed = sync.NewCond(&n.mu)
-	return n
+	return &Network{faults: faults, seed: seed, ports: map[string]*port{}, serial: 30000}
 }
 
 // Open returns how many sockets and ports have not been closed.
@@ -128,7 +125,7 @@ func (n *Network) freeAddr(ip netip.Addr) net.Addr {
 func (n *Network) newEnd(addr net.Addr) *end {
 	n.serial++
 	n.open++
-	return &end{network: n, addr: addr, random: rand.New(rand.NewPCG(n.seed, uint64(n.serial)))}
+	return &end{network: n, addr: addr, changed: sync.NewCond(&n.mu), random: rand.New(rand.NewPCG(n.seed, uint64(n.serial)))}
 }
 
 type port struct {
