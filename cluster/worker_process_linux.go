@@ -145,6 +145,7 @@ func (p *workerProcess) onMessage(m workerlink.Message) {
 	case m.Size > 0:
 		p.size.Store(int64(m.Size))
 		budget.SetProcesses(m.Size)
+		procs.SetProcesses(m.Size)
 	case m.TicketKeys != nil:
 		p.useTicketKeys(m.TicketKeys)
 	case m.Survey != nil:

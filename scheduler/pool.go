@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -17,6 +18,8 @@ const (
 	defaultPoolQueue = 4096
 	// mostThreads stays below the 10,000 threads at which Go ends a program.
 	mostThreads = 8192
+	// longestRest is the usual period of a CPU quota. What a call spent before that no longer counts.
+	longestRest = 100 * time.Millisecond
 )
 
 // PoolConfig describes a pool. A zero field takes its default.
@@ -26,6 +29,7 @@ type PoolConfig struct {
 	// Name labels its metrics. The default is the file and line that made it.
 	Name string
 	// Size is how many calls run at once. The default is 64, or one for each core if CPU is set.
+	// Under a container's CPU quota, that is as many as leave the loops some of it.
 	Size int
 	// Queue is how many more may wait; others get [ErrQueueFull]. The default is 4,096.
 	Queue int
@@ -43,16 +47,17 @@ type Pool struct {
 	admitted atomic.Int64
 	firstUse sync.Once
 	meter    *metrics.PoolMeter
-	threads  int64 // how many may be blocked in the process
+	threads  int64   // how many may be blocked in the process
+	rest     float64 // how long a slot stays empty after a call, in proportion to that call
 }
 
 // NewPool returns a pool, which bounds one kind of call apart from the others.
 // It is safe from any goroutine.
 func NewPool(cfg PoolConfig) (*Pool, error) {
 	var problems setting.Problems
-	size := defaultPoolSize
-	if cfg.CPU {
-		size = procs.Cores()
+	size, duty := defaultPoolSize, 1.0
+	if cfg.CPU && cfg.Size == 0 {
+		size, duty = procs.Computers()
 	}
 	setting.Default(&problems, "Size", &cfg.Size, size)
 	setting.AtMost(&problems, "Size", cfg.Size, mostThreads)
@@ -61,7 +66,9 @@ func NewPool(cfg PoolConfig) (*Pool, error) {
 		return nil, err
 	}
 	cfg.Name = metrics.NameOrCaller(cfg.Name)
-	return newPool(cfg), nil
+	pool := newPool(cfg)
+	pool.rest = 1/duty - 1
+	return pool, nil
 }
 
 func newPool(cfg PoolConfig) *Pool {
@@ -81,7 +88,7 @@ func (p *Pool) start(ctx context.Context, run func() error, ended func(error)) {
 			err = matching(err, context.Cause(ctx))
 			return
 		}
-		defer p.slots.Release(1)
+		defer p.release(time.Now())
 		returned := false
 		defer func() {
 			if !returned {
@@ -91,4 +98,13 @@ func (p *Pool) start(ctx context.Context, run func() error, ended func(error)) {
 		err = run()
 		returned = true
 	}()
+}
+
+// release frees the slot of a call that has run since began.
+func (p *Pool) release(began time.Time) {
+	if p.rest == 0 {
+		p.slots.Release(1)
+		return
+	}
+	time.AfterFunc(min(time.Duration(p.rest*float64(time.Since(began))), longestRest), func() { p.slots.Release(1) })
 }

@@ -24,6 +24,20 @@ func sleepFor(d time.Duration) func(context.Context) (string, error) {
 	}
 }
 
+func TestPoolUnderASmallQuotaRestsBetweenCalls(t *testing.T) {
+	onLoop(t, func(r *rig) {
+		pool := r.pool(PoolConfig{Size: 1})
+		pool.rest = 2
+		r.spawn(context.Background(), func(task *Task) {
+			for _, d := range []time.Duration{10 * ms, time.Second, 0} {
+				_, err := OffloadTo(task, pool, sleepFor(d))
+				r.stamp(err)
+			}
+		})
+		r.expect("<nil>@10ms <nil>@1.03s <nil>@1.13s")
+	})
+}
+
 func TestPoolBoundsItsCallsAndItsQueue(t *testing.T) {
 	onLoop(t, func(r *rig) {
 		pool := r.pool(PoolConfig{Size: 2, Queue: 1})
