@@ -137,7 +137,7 @@ func (w *Worker) load() int     { return int(w.assigned.Load()) }
 func (w *Worker) post(fn func()) { w.core.Deliver(seam.Func(fn)) }
 
 func (w *Worker) admitBatch() {
-	if more := w.admitSome(acceptor.Batch); more {
+	if more := w.admitSome(acceptor.BatchSize(w.core)); more {
 		w.post(w.admitBatch)
 	}
 }

@@ -26,6 +26,7 @@ var (
 	requests = define(counter, "http_requests_total", "HTTP requests that have been answered.", "route", "status")
 	latency  = define(histogram, "http_request_duration_seconds", "Time from the poll that found a request until its handler returned.", "route", "status")
 	spent    = define(counter, "http_request_activity_seconds_total", "What the time of answered requests went on.", "route", "activity")
+	shed     = define(counter, "http_requests_shed_total", "Requests that admission refused or cancelled, by where their route's work was queueing.", "route", "reason")
 	awaiting = define(gauge, "http_requests_waiting", "Requests under way, by what they await.", "route", "activity")
 
 	buffered  = define(gauge, "buffered_bytes", "Bytes that connections, bodies and streams hold.", "process")
@@ -128,6 +129,9 @@ func (t table) addRoute(r metrics.Route, route, worker string) {
 	}
 	for activity, seconds := range r.Spent {
 		t.add(spent, seconds, route, activity)
+	}
+	for reason, n := range r.Shed {
+		t.add(shed, float64(n), route, string(reason))
 	}
 	for activity := range metrics.Lag { // the rest are no waits
 		t.add(awaiting, float64(r.Waiting[activity.String()].Count), route, activity.String())

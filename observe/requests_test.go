@@ -102,16 +102,16 @@ func TestPipelinedRequestsEachHaveTheirOwnRoute(t *testing.T) {
 	})
 }
 
-func TestShedRequestsHaveNoRoute(t *testing.T) {
+func TestShedRequestsAreCountedByRouteAndReason(t *testing.T) {
 	onOneDriver(t, func(s *site) {
-		s.cfg.Workers, s.cfg.MaxLag = 1, time.Millisecond
+		s.cfg.Workers, s.cfg.MaxLag = 1, 10*time.Millisecond
 		s.mux.Handle("/heavy", func(*server.Response, *server.Request) error {
-			time.Sleep(3 * time.Millisecond)
+			time.Sleep(time.Millisecond)
 			return nil
 		})
 		s.start()
 		var clients []*wire
-		for range 8 {
+		for range 40 {
 			clients = append(clients, s.dial(getOf("/heavy")))
 		}
 		served, shed := 0, 0
@@ -126,7 +126,8 @@ func TestShedRequestsHaveNoRoute(t *testing.T) {
 				clients = append(clients, c.send(getOf("/heavy")))
 			}
 		}
-		s.wantRequests(map[outcome]int{{"/heavy", 200}: served, {"none", 503}: shed})
+		s.wantRequests(map[outcome]int{{"/heavy", 200}: served, {"/heavy", 503}: shed})
+		s.awaitAtLeast("rota_http_requests_shed_total", 1).want(s, map[string]float64{`rota_http_requests_shed_total{route="/heavy",reason="loop"}`: float64(shed)})
 	})
 }
 

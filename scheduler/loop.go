@@ -44,6 +44,7 @@ type Loop struct {
 	idle, prepare, check watchers
 	immediates           list.Ring[*Immediate]
 	slices               slicer
+	postponed            list.Ring[postponedTask]
 
 	tasks     list.List[*Task]
 	liveTasks int
@@ -109,6 +110,7 @@ func (l *Loop) turn() {
 
 	l.core.Enter(metrics.Pending)
 	l.core.RunPending()
+	l.resumePostponed()
 
 	l.core.Enter(metrics.Prepare)
 	l.idle.run()
@@ -131,7 +133,7 @@ func (l *Loop) turn() {
 func (l *Loop) poll() {
 	l.core.PrepareIO()
 	queues := metrics.Queues{Immediates: l.immediates.Len(), Slices: l.slices.jobs, Tasks: l.liveTasks}
-	l.core.Poll(queues, l.idle.active > 0 || l.immediates.Len() > 0 || l.slices.waiting())
+	l.core.Poll(queues, l.idle.active > 0 || l.immediates.Len() > 0 || l.slices.waiting() || l.postponed.Len() > 0)
 }
 
 // Logger returns [Config.Logger] behind a bounded queue, so that a writer that is stuck costs

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loop/usage"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -30,7 +31,7 @@ func (t *Task) Offload(fn func(context.Context) error, options ...CallOption) er
 }
 
 // Compute is [Offload] for work that keeps a core busy. Its pool runs one call
-// for each core, and raises GOMAXPROCS as [PoolConfig] describes.
+// for each core, within the CPU quota, and raises GOMAXPROCS as [PoolConfig] describes.
 func Compute[T any](t *Task, fn func(context.Context) (T, error), options ...CallOption) (value T, err error) {
 	pool, err := cpuPool()
 	if err != nil {
@@ -66,11 +67,14 @@ func OffloadTo[T any](t *Task, pool *Pool, fn func(context.Context) (T, error), 
 func (t *Task) awaitPool(ctx context.Context, pool *Pool, name string, run func() error) (result error) {
 	defer t.loop.core.Resources().Begin(tracking.Offload, name).End()
 	deliver, done, passage := t.loop.core.Reserve(), false, pool.meter.Queue(name)
+	job := t.account.Enqueue(usage.Pool)
 	pool.start(ctx, func() error {
 		passage.Run()
+		job.Begin()
 		return run()
 	}, func(err error) {
 		passage.Return()
+		job.End()
 		deliver(func() {
 			result, done = err, true
 			passage.Resume()

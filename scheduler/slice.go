@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/loop/usage"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -84,6 +85,7 @@ func (t *Task) awaitSlice(queue *list.List[*Task]) error {
 	queue.PushBack(&t.place)
 	t.loop.slices.jobs++
 	defer func() { t.loop.slices.jobs-- }()
+	defer t.account.Enqueue(usage.Slices).End()
 	for t.place.Linked() {
 		if err := t.suspendFor(metrics.Compute); err != nil {
 			queue.Remove(&t.place)

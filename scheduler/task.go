@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/loop/coro"
 	"github.com/rota/rota/internal/loop/timerwheel"
 	"github.com/rota/rota/internal/loop/tracking"
+	"github.com/rota/rota/internal/loop/usage"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -38,6 +39,9 @@ type Task struct {
 	label    *string           // names its work in stall reports; may be nil
 	timeline *metrics.Timeline // notes its waits; may be nil
 	record   *tracking.Record
+
+	account   *usage.Account // is charged for its work; may be nil
+	chargedTo time.Duration
 
 	exposed atomic.Bool // users' code may keep it
 

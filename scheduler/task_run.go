@@ -14,6 +14,10 @@ func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
 	t.loop, t.body, t.node.Value = l, body, t
 	t.err, t.crash, t.values, t.untimed, t.unwanted, t.label = nil, nil, nil, 0, false, nil
 	t.ctx, t.cancelCtx, t.ended = nil, nil, false
+	t.account = nil
+	if l.current != nil { // it works for the task that starts it
+		t.account = l.current.account
+	}
 	l.tasks.PushBack(&t.node)
 	l.liveTasks++
 	if l.core.Stopped() != nil {
@@ -35,10 +39,16 @@ func (t *Task) resume() {
 	if t.label != nil {
 		l.core.Meter().SetLabel(t.label)
 	}
+	if t.account != nil {
+		t.chargedTo = l.core.Clock()
+	}
 	resumer := l.core.SwapGoroutine(t.coro.Goroutine())
 	ended := l.coros.Resume(t.coro)
 	l.core.SwapGoroutine(resumer)
 	t = l.current // Renew may have replaced it
+	if t.account != nil {
+		t.chargeRun()
+	}
 	if t.label != nil {
 		l.core.Meter().SetLabel(nil)
 	}
@@ -84,9 +94,15 @@ func (t *taskMain) Run() {
 }
 
 func (t *taskResume) Run() {
+	if t.account == nil || !t.node.Linked() || !(*Task)(t).postpone() {
+		(*Task)(t).resumeWoken()
+	}
+}
+
+func (t *Task) resumeWoken() {
 	t.woken = false
 	if t.node.Linked() {
-		(*Task)(t).resume()
+		t.resume()
 	}
 }
 

@@ -68,15 +68,18 @@ type Config struct {
 	// one worker, and that it has not yet run. The default is 65,536.
 	MaxPosted int
 
-	// MaxLag is how long a turn of a loop may take. Once its turns have been longer
-	// for a second, the requests that come up later than this in a turn get 503, until
-	// it has caught up. A single stall does not count. The default is 100 ms.
+	// MaxLag is about how long a request may queue during an overload: for a loop, a slice, a pool
+	// or a processor. Once more has arrived than can be served for ten times as long, the routes that
+	// cause it get 503 for the excess. A burst or a stall does not count. The default is 100 ms.
 	MaxLag time.Duration
 	// StallThreshold is how long one handler or callback may hold a loop before it is
 	// logged with its stack, or [reactor.NoStallReports]. The default is 100 ms.
 	StallThreshold time.Duration
 	// NeverShed lists the routes that MaxLag spares, as patterns such as "GET /healthz".
 	NeverShed []string
+	// ShedFirst lists the routes that give way to all others during an overload, and
+	// ShedLast those to which all others give way. Of the two, the most specific pattern counts.
+	ShedFirst, ShedLast []string
 
 	// MaxGoroutines bounds the [http.Handler]s that run at once. Up to 1,024 more requests
 	// wait for up to 10 s, and others get 503. The default has room for a request on every

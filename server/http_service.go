@@ -5,6 +5,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/admission"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/h1"
 	"github.com/rota/rota/server/internal/h2"
@@ -20,10 +21,9 @@ type httpService struct {
 // rootHandler is any Handler but a Mux, as a listener's own.
 type rootHandler struct{ Handler }
 
+func (rootHandler) Route(*exchange.Request) *string { return nil }
+
 func (root rootHandler) ServeRequest(r *exchange.Request) error {
-	if err := r.AwaitReplyPermit(); err != nil {
-		return err
-	}
 	return root.Serve((*Response)(r.Handle()), (*Request)(r.Handle()))
 }
 
@@ -33,7 +33,6 @@ func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
 	shared := &exchange.Service{
 		Cfg: s.cfg.http(sockets.Config()), Worker: w, Core: loop, Drain: seam.Open(w),
 		Handler: rootHandler{h}, Std: runner, Shared: s.shared,
-		Shedder: exchange.NewShedder(loop, s.cfg.MaxLag, s.neverShed),
 	}
 	if mux, ok := h.(*Mux); ok {
 		shared.Handler = (*rootMux)(mux)
@@ -41,6 +40,11 @@ func (s *Server) newHTTPService(w *cluster.Worker, h Handler) httpService {
 	if s.measured {
 		shared.Requests = sockets.Requests()
 	}
+	door := s.doors.Get(w)
+	if *door == nil {
+		*door = admission.New(loop, w.ID(), s.cfg.MaxLag, s.marks, shared.Requests)
+	}
+	shared.Admission = *door
 	http2 := h2.NewService(shared, runner, s.cfg.HTTP2.engine())
 	var cleartext func(*reactor.Conn) reactor.Handler
 	if s.cfg.CleartextHTTP2 && http2Enabled() {

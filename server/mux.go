@@ -69,13 +69,15 @@ func (m *Mux) Serve(w *Response, r *Request) error {
 // rootMux is a Mux as a listener's own handler.
 type rootMux Mux
 
-// ServeRequest is [Mux.Serve] without the lock, as no other goroutine can have r yet.
+// Route needs no lock, as no other goroutine can have r yet.
+func (m *rootMux) Route(r *exchange.Request) *string {
+	name := (*Mux)(m).route(r)
+	tasks.SetLabel(r.Task, name)
+	return name
+}
+
+// ServeRequest is the rest of [Mux.Serve].
 func (m *rootMux) ServeRequest(r *exchange.Request) error {
-	r.RootRoute = (*Mux)(m).route(r)
-	tasks.SetLabel(r.Task, r.RootRoute)
-	if err := r.AwaitReplyPermit(); err != nil {
-		return err
-	}
 	serve, h := m.chain, r.Handle()
 	if serve == nil {
 		serve = routedHandler(r)

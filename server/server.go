@@ -16,8 +16,8 @@ import (
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
+	"github.com/rota/rota/server/internal/admission"
 	"github.com/rota/rota/server/internal/exchange"
-	"github.com/rota/rota/server/internal/route"
 )
 
 // Server is a set of listeners and their handlers. It runs once.
@@ -26,7 +26,8 @@ type Server struct {
 
 	cfg          Config
 	cluster      *cluster.Cluster
-	neverShed    *route.Table[struct{}]
+	marks        *admission.Marks
+	doors        *cluster.Local[*admission.Controller] // a worker's listeners share one
 	shared       func() *exchange.SharedLimits
 	measured     bool
 	listeners    int
@@ -44,7 +45,8 @@ func New(cfg Config) *Server {
 	var err error
 	s.cfg, err = cfg.withDefaults()
 	s.problems.Add(err)
-	s.neverShed = exchange.ExemptRoutes(&s.problems, cfg.NeverShed)
+	s.marks = admission.NewMarks(&s.problems, cfg.NeverShed, cfg.ShedFirst, cfg.ShedLast)
+	s.doors = cluster.NewLocal[*admission.Controller](nil)
 	s.shared = sync.OnceValue(s.newSharedLimits)
 	return s
 }

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"cmp"
+	"maps"
 	"sync"
 	"time"
 
@@ -15,6 +16,19 @@ const MostStatuses = 16
 func StandsApart(status int) bool {
 	return status == 200 || status == 429 || status >= 499 && status <= 504
 }
+
+// ShedReason is where the work of a route was queueing when admission refused a request, or else [ShedAbandoned].
+type ShedReason string
+
+// The reasons.
+const (
+	ShedLoop       ShedReason = "loop"
+	ShedSlices     ShedReason = "slices"
+	ShedPool       ShedReason = "pool"
+	ShedGoroutines ShedReason = "goroutines"
+	ShedDependency ShedReason = "dependency"
+	ShedAbandoned  ShedReason = "abandoned" // its client had given up
+)
 
 // RequestMeter measures one loop's requests.
 type RequestMeter struct {
@@ -30,6 +44,7 @@ type routeMeter struct {
 	statuses []statusMeter
 	all      Distribution
 	spent    [activities]float64 // nanoseconds
+	shed     map[ShedReason]int64
 }
 
 type statusMeter struct {
@@ -53,6 +68,17 @@ func (m *RequestMeter) record(route string, status int, spent *[activities]time.
 	last.latency(status).Record(latency)
 	last.all.Record(latency)
 	m.mu.Unlock()
+}
+
+// Shed counts a request that admission refused or cancelled. Its status is recorded as any other's.
+func (m *RequestMeter) Shed(route string, reason ShedReason) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	meter := m.routes.get(cmp.Or(route, NoRoute))
+	if meter.shed == nil {
+		meter.shed = map[ShedReason]int64{}
+	}
+	meter.shed[reason]++
 }
 
 func (r *routeMeter) latency(status int) *Histogram {
@@ -102,6 +128,7 @@ func (m *RequestMeter) Read(now time.Duration) map[string]Route {
 
 func (r *routeMeter) read(waits *[activities]Waiting) Route {
 	route := Route{Latency: map[int]Histogram{}, Distribution: r.all.Clone(), Spent: map[string]float64{}, Waiting: map[string]Waiting{}}
+	route.Shed = maps.Clone(r.shed)
 	for _, s := range r.statuses {
 		route.Latency[s.status] = s.latency
 	}

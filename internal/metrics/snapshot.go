@@ -196,6 +196,8 @@ type Route struct {
 	// Waiting is a gauge of the requests under way, by the same names. Until an
 	// http.Handler returns, its request has the pattern that it was mounted on.
 	Waiting map[string]Waiting `json:"waiting"`
+	// Shed counts the requests that admission refused or cancelled, under the pattern of the listener's own Mux.
+	Shed map[ShedReason]int64 `json:"shed,omitempty"`
 }
 
 // Waiting is the requests that await one kind of thing.

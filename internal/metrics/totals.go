@@ -43,6 +43,12 @@ func (t *Totals) AddRoute(name string, r Route) {
 	for activity, seconds := range r.Spent {
 		sum.Spent[activity] += seconds
 	}
+	for reason, n := range r.Shed {
+		if sum.Shed == nil {
+			sum.Shed = map[ShedReason]int64{}
+		}
+		sum.Shed[reason] += n
+	}
 	sum.Distribution.Add(r.Distribution, 1)
 	t.Routes[name] = sum
 }

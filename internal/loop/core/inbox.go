@@ -108,7 +108,7 @@ type inbox struct {
 }
 
 // postedPerTurn keeps thousands of goroutines that each have a little to send from
-// making turns so long that the loop would shed requests.
+// making turns so long that requests would wait.
 const postedPerTurn = 1024
 
 func (in *inbox) detach() *list.Ring[Job] {

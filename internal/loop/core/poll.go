@@ -44,7 +44,7 @@ func (l *Loop) Poll(queues metrics.Queues, ready bool) {
 	posted := l.inbox.detach()
 	l.poller.Dispatch()
 	l.Settle() // the poller may have woken tasks outside any callback
-	l.lag.endTurn(l.Clock())
+	l.Clock()
 	l.untimed = false
 	for posted.Len() > 0 {
 		l.CallJob(posted.Pop())

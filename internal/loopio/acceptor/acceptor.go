@@ -16,9 +16,11 @@ import (
 )
 
 const (
-	// Batch is the most that one turn accepts: enough that a busy loop's long
-	// turns do not slow a burst, few enough that a burst does not slow the loop.
+	// Batch is the most that a short turn accepts, so that a burst does not slow the loop.
 	Batch = 64
+	// A longer turn than batchPeriod accepts more in proportion, up to mostBatches.
+	batchPeriod = 4 * time.Millisecond
+	mostBatches = 16
 	// finalSweep is the length of Linux's default backlog.
 	finalSweep = 4096
 
@@ -77,11 +79,17 @@ func (a *Acceptor) Resume() {
 	}
 }
 
+// BatchSize returns how many connections l takes on in one turn, which grows with the length of its turns.
+// Otherwise an overload would queue in the kernel's backlog, where nobody can refuse a client or choose among them.
+func BatchSize(l *core.Loop) int {
+	return Batch * int(min(max(l.UsualTurn()/batchPeriod, 1), mostBatches))
+}
+
 // Run accepts one batch.
 func (a *Acceptor) Run() {
 	defer a.record.Enter().Leave()
 	a.queued = false
-	more, err := a.accept(Batch)
+	more, err := a.accept(BatchSize(a.core))
 	if more {
 		a.Resume()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loop/usage"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
@@ -74,6 +75,12 @@ func SetLabel(t *scheduler.Task, label *string) { anyLoop.SetLabel(t, label) }
 
 // SetTimeline has t's waits noted in timeline, whenever that is open.
 func SetTimeline(t *scheduler.Task, timeline *metrics.Timeline) { anyLoop.SetTimeline(t, timeline) }
+
+// SetAccount charges t's work from now on to account, which may be nil. So is that of the tasks that t starts.
+func SetAccount(t *scheduler.Task, account *usage.Account) { anyLoop.SetAccount(t, account) }
+
+// Account returns what t's work is charged to, or nil.
+func Account(t *scheduler.Task) *usage.Account { return anyLoop.Account(t) }
 
 // Crash describes the result of recover as a [*scheduler.PanicError], in a deferred function on any goroutine.
 func Crash(recovered any) error { return anyLoop.Crash(recovered) }

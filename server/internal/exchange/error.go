@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
+	"github.com/rota/rota/server/internal/admission"
 	"github.com/rota/rota/server/internal/session"
 )
 
@@ -69,7 +70,7 @@ func (r *Request) classify(err error) (answer *ErrorReply, unexpected bool) {
 		return replyDraining, false
 	case errors.Is(err, semaphore.ErrRefused), retryTime(err) > 0:
 		return ReplyBusy, false
-	case errors.Is(err, semaphore.ErrClosed), errors.Is(err, scheduler.ErrQueueFull), errors.Is(err, backpressure.ErrMemoryBudget):
+	case errors.Is(err, admission.ErrShed), errors.Is(err, semaphore.ErrClosed), errors.Is(err, scheduler.ErrQueueFull), errors.Is(err, backpressure.ErrMemoryBudget):
 		return ReplyOverloaded, false
 	case r.bodyErr != nil && errors.Is(err, r.bodyErr):
 		return replyBodyCut, false

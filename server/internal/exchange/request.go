@@ -17,6 +17,7 @@ import (
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/admission"
 	"github.com/rota/rota/server/internal/route"
 )
 
@@ -31,6 +32,7 @@ type Request struct {
 	Task      *scheduler.Task
 	Match     route.Match[RouteHandler]
 	Timeline  metrics.Timeline
+	Ticket    admission.Ticket
 	access
 	bodyTimer bodyTimer
 
@@ -99,6 +101,7 @@ func (r *Request) EndHandler() (inUse bool) {
 		r.makeEdits()
 	}
 	r.InHandler = false
+	r.Ticket.Leave()
 	if w := r.Response; w.sending && w.Committed {
 		w.SendErr = errUnfinishedSend
 	}
@@ -148,7 +151,7 @@ func (r *Request) RemoteAddr() net.Addr {
 
 // SetCancelOnDrain makes a graceful stop cancel the handler, at once if it has begun.
 func (r *Request) SetCancelOnDrain() {
-	r.Timeline.Stream()
+	r.BecomeStream()
 	r.cancelOnDrain = true
 	if r.Transport.IsDraining() {
 		r.Cancel(cluster.ErrDraining)

@@ -13,19 +13,20 @@ import (
 	"github.com/rota/rota/internal/wire/trustedproxy"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/semaphore"
+	"github.com/rota/rota/server/internal/admission"
 )
 
 // Service is one HTTP listener on one worker: what its requests share, whichever transport carries them.
 type Service struct {
-	Cfg      Config
-	Worker   *cluster.Worker
-	Core     *core.Loop
-	Drain    Drain
-	Handler  Handler
-	Std      StdRunner
-	Shedder  *Shedder
-	Requests *metrics.RequestMeter // nil without metrics
-	Shared   func() *SharedLimits
+	Cfg       Config
+	Worker    *cluster.Worker
+	Core      *core.Loop
+	Drain     Drain
+	Handler   Handler
+	Std       StdRunner
+	Admission *admission.Controller
+	Requests  *metrics.RequestMeter // nil without metrics
+	Shared    func() *SharedLimits
 
 	date      string
 	dateUntil time.Duration // on the loop's clock
@@ -51,21 +52,29 @@ type Drain interface {
 	TakeOver(c *reactor.Conn, open func(*reactor.Conn) reactor.Handler) reactor.Handler
 }
 
-// Handler is a listener's handler. It must call [Request.AwaitReplyPermit] before the user's code.
-type Handler interface{ ServeRequest(r *Request) error }
+// Handler is a listener's handler.
+type Handler interface {
+	// Route runs none of the user's code. It returns the name of r's route, or nil.
+	Route(r *Request) *string
+	ServeRequest(r *Request) error
+}
 
 // StdRunner serves a request with an http.Handler, and awaits its return.
 type StdRunner interface {
 	ServeStd(r *Request, h http.Handler) error
 }
 
-// Serve runs the handler in r's task, unless the request is shed.
+// Serve runs the handler in r's task, once the request is admitted.
 func (s *Service) Serve(r *Request) error {
 	if string(r.Path) == "*" && string(r.Method) == http.MethodOptions {
 		return nil // OPTIONS * asks only whether a server is there
 	}
-	if s.Shedder.sheds(r) {
-		return AsError(ReplyOverloaded)
+	r.RootRoute = s.Handler.Route(r)
+	if err := s.Admission.Admit(&r.Ticket, r, r.Task, r.RootRoute); err != nil {
+		return err
+	}
+	if err := r.AwaitReplyPermit(); err != nil {
+		return err
 	}
 	return s.Handler.ServeRequest(r)
 }

@@ -90,9 +90,7 @@ func (s *connSession) OnEnd(*reactor.Conn) {
 // OnEnding precedes OnEnd while reading is paused.
 func (s *connSession) OnEnding() {
 	s.SetClientGone(s.Running)
-	if s.request.Adapter != nil {
-		s.request.Adapter.ClientFinished()
-	}
+	s.request.ClientFinished()
 }
 
 func (*connSession) OnDrain(*reactor.Conn) {}

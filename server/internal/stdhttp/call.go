@@ -20,6 +20,7 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/loop/usage"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/server/internal/exchange"
@@ -68,6 +69,8 @@ type Call struct {
 	out         handoff.Outbox
 	timeout     *exchange.Timeout // the innermost, or nil
 	ahead       exchange.RunAhead // what out holds beyond its size
+	job         *usage.Job        // nil unless admission measures it
+	unwanted    atomic.Bool       // it was cancelled during an overload, and need not begin
 	writer      responseWriter    // the goroutine's, until it has returned
 
 	// The rest is the loop's own.
@@ -94,6 +97,7 @@ func (x *Call) serve() error {
 		x.ClientFinished()
 	}
 	r.Timeline.Delegate(&x.Queueing)
+	x.job = tasks.Account(r.Task).Enqueue(usage.Goroutines)
 	x.runner.start(x)
 	for !x.ended || x.outputDue || len(x.calls) > 0 {
 		x.step()
@@ -126,6 +130,7 @@ func (x *Call) step() {
 // no wait, such as its answer to a deadline that middleware set.
 func (x *Call) interrupt(cause error) {
 	x.interrupted = true
+	x.unwanted.Store(tasks.Cancelled(x.r.Task) != nil && x.r.Ticket.Overloaded())
 	if x.socket != nil || !x.r.Transport.HasRoom() {
 		x.Abandon(cause)
 		return
@@ -248,9 +253,13 @@ func (j *callJob) Run() {
 		if form := x.request.MultipartForm; form != nil {
 			_ = form.RemoveAll() // as in net/http, there is nobody to tell
 		}
+		x.job.End()
 		x.runner.end(x)
 	}()
-	x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
+	x.job.Begin()
+	if !x.unwanted.Load() {
+		x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
+	}
 	returned = true
 }
 

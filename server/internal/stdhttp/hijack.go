@@ -44,7 +44,7 @@ func (x *Call) hijack() (conn net.Conn, err error) {
 		x.body.stop()
 	}
 	cancel := x.cancel
-	x.r.Timeline.Stream()
+	x.r.BecomeStream()
 	err = x.r.Owner.HandOver(func(raw *reactor.Conn) reactor.Handler {
 		exchange.SetForwardedAddr(raw, x.r.ForwardedClient())
 		blocking, events := netconn.New(raw)

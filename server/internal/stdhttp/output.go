@@ -56,6 +56,9 @@ func (x *Call) commit(whole bool) error {
 		r.NoMinBodyRate = r.NoMinBodyRate || r.ContentLength < 0
 		// Only a GET is asked for again. A stream that answers a POST is left to finish.
 		x.events = r.MethodName() == http.MethodGet && head.streamsEvents()
+		if x.events {
+			r.BecomeStream()
+		}
 		if r.Transport.IsDraining() {
 			x.Draining()
 		}
