@@ -19,6 +19,7 @@ var allRows = []row{
 	unpinnedRow, newcomerRow, downloadRow(4 * gibibyte), pushRow(10_000),
 	allocationsRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
+	overloadComputesRow, overloadAwaitsRow, overloadStdRow, overloadDependencyRow, overloadGuardedRow, overloadAdaptiveRow,
 	upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
 	http2Row, http2TLSRow, http2SingleRow, http2StdRow, http2ConnectRow, http2UploadRow(10 * mebibyte), http2IdleRow,
 	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),

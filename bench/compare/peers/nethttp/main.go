@@ -6,6 +6,7 @@ import (
 	"flag"
 	"net/http"
 
+	"github.com/rota/rota/bench/compare/internal/overload"
 	"github.com/rota/rota/bench/compare/internal/peer"
 	"github.com/rota/rota/bench/compare/internal/relay"
 )
@@ -34,6 +35,7 @@ func main() {
 	mux.HandleFunc("GET /std/plaintext", stdPlaintext)
 	mux.HandleFunc("GET /std/events", stdEvents)
 	mux.HandleFunc("GET /ws", acceptWebSocket)
+	overload.Register(mux)
 	if *upstream != "" {
 		mux.Handle("GET "+relay.Path, relay.Handler(*upstream))
 	}
