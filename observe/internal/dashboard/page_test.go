@@ -20,6 +20,7 @@ func TestPageInChromium(t *testing.T) {
 		"replaced workers make no spike":        replacedWorkersMakeNoSpike,
 		"a long stall stays within its phase":   longStallStaysWithinItsPhase,
 		"verdicts tell the causes apart":        verdictsTellTheCausesApart,
+		"refusals have their reasons":           refusalsHaveTheirReasons,
 		"percentiles are true":                  percentilesAreTrue,
 		"ended workers stay in the figures":     endedWorkersStayInTheFigures,
 		"a start or a stop is no fault":         startOrStopIsNoFault,
@@ -213,6 +214,19 @@ func verdictsTellTheCausesApart(p *page) {
 	}
 }
 
+func refusalsHaveTheirReasons(p *page) {
+	after := service(11, 1)
+	process := &after.Processes[1]
+	firstWorker(after).Routes["GET /b"] = metrics.Route{Shed: map[metrics.ShedReason]int64{metrics.ShedLoop: 9, "<u>": 1}}
+	process.Semaphores = map[string]metrics.Semaphore{"db": {Limit: 2, Refused: map[string]int64{"overloaded": 4, "timeout": 0}}}
+	process.Rates = map[string]metrics.Rate{"api": {Refused: 3}, "idle": {}}
+	process.Pools = map[string]metrics.Pool{"cpu": {Size: 2, Calls: map[string]metrics.Call{"resize": {Refused: 2}}}}
+	p.show(service(10, 1), after)
+	p.AwaitText("#refusals td", "Route|GET /b|<u>|1/s|Route|GET /b|Its work queues for a loop|9/s|"+
+		"Semaphore|db|The wait was cut short|4/s|Rate|api|The rate is spent|3/s|Pool|cpu|Its queue is full|2/s")
+	p.AwaitText("#verdict-queues :is(strong, p)", "Shedding requests|GET /b sheds 9/s. Its work queues for a loop.")
+}
+
 func markupStaysText(p *page) {
 	const markup = `</pre></script><img src=x onerror="document.title='run'"><u>&amp; é`
 	hostile := func(seconds int) metrics.Snapshot {
@@ -257,7 +271,7 @@ func openStackOutlastsRefreshes(p *page) {
 
 func emptyServiceSaysSo(p *page) {
 	p.show(metrics.Snapshot{Version: metrics.Version})
-	p.AwaitText(".empty", "No loop has stalled.|There are no workers.|No request has come yet.|No semaphore is in use.|No pool is in use.")
+	p.AwaitText(".empty", "No loop has stalled.|There are no workers.|No request has come yet.|Nothing is being refused.|No semaphore is in use.|No pool is in use.")
 	for seconds := range time.Duration(2) {
 		worker := metrics.Worker{Routes: map[string]metrics.Route{metrics.NoRoute: {}}}
 		process := metrics.Process{Uptime: seconds * time.Second, Workers: []metrics.Worker{worker, {ID: 1}}, Pools: map[string]metrics.Pool{"cpu": {}}}

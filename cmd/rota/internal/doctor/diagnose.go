@@ -34,6 +34,8 @@ func diagnose(w watch) Report {
 	e.findSlowDependency()
 	e.findHeavyComputation()
 	e.findSlowClients()
+	e.findShedding()
+	e.findRateLimit()
 
 	report := Report{
 		Verdict:  noFault,

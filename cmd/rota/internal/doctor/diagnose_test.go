@@ -15,7 +15,7 @@ import (
 
 var allFaults = []Fault{
 	memoryPressure, gcPressure, blockedLoop, cpuStarvation, overloadedLoop,
-	semaphoreQueue, poolQueue, slowDependency, heavyComputation, slowClients,
+	semaphoreQueue, poolQueue, slowDependency, heavyComputation, slowClients, shedding, rateLimit,
 }
 
 type scenario struct {

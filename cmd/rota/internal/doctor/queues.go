@@ -24,6 +24,7 @@ type queue struct {
 	// served counts those who got their turn, and waiters those who waited at any time.
 	served, waiters, refused, longest int64
 	inUse                             float64
+	reasons                           []string // for the refusals, as "3 timeout"
 	// wait is the mean of a waiter, and hold that of one who was served.
 	wait, hold time.Duration
 }
@@ -52,9 +53,12 @@ func (p *process) semaphore(name string) queue {
 	readings := each(p.readings, func(r metrics.Process) metrics.Semaphore { return r.Semaphores[name] })
 	q := queueOf(p, name, each(readings, func(s metrics.Semaphore) metrics.Occupancy { return s.Waiting }))
 	q.size, q.served = last(readings).Limit, growth(readings, func(s metrics.Semaphore) int64 { return s.Granted })
-	q.refused = growth(readings, func(s metrics.Semaphore) int64 {
-		return s.Refused["queue_full"] + s.Refused["timeout"] + s.Refused["too_many_keys"]
-	})
+	refused := countsSince(last(readings).Refused, readings[0].Refused)
+	delete(refused, string(metrics.Abandoned)) // those left by themselves
+	for _, reason := range byCount(refused) {
+		q.refused += refused[reason]
+		q.reasons = append(q.reasons, fmt.Sprint(refused[reason], " ", reason))
+	}
 	q.inUse = mean(readings, func(s metrics.Semaphore) int64 { return s.InUse })
 	q.hold = scaled(p.span, q.inUse/max(float64(q.served), q.inUse, 1))
 	return q
@@ -216,8 +220,12 @@ func (q queue) describe(kind, unit string) string {
 	if q.hold >= scaled(q.process.span, 0.9) {
 		held = "each held for at least "
 	}
-	return fmt.Sprintf("%s %q in %v: a mean of %.1f of %s in use, %s%s. %d waited a mean of %s, up to %d at once, and %d were refused.",
-		kind, q.name, q.process, q.inUse, counted(q.size, unit), held, brief(q.hold), q.waiters, brief(q.wait), q.longest, q.refused)
+	var reasons string
+	if len(q.reasons) > 0 {
+		reasons = " (" + strings.Join(q.reasons, ", ") + ")"
+	}
+	return fmt.Sprintf("%s %q in %v: a mean of %.1f of %s in use, %s%s. %d waited a mean of %s, up to %d at once, and %d were refused%s.",
+		kind, q.name, q.process, q.inUse, counted(q.size, unit), held, brief(q.hold), q.waiters, brief(q.wait), q.longest, q.refused, reasons)
 }
 
 func (q queue) describeCall() string {

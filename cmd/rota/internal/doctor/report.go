@@ -20,6 +20,8 @@ const (
 	slowDependency   Fault = "slow dependency"
 	heavyComputation Fault = "heavy computation"
 	slowClients      Fault = "slow clients"
+	shedding         Fault = "load shedding"
+	rateLimit        Fault = "rate limit"
 	noFault          Fault = "no fault"
 )
 

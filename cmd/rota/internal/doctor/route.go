@@ -20,6 +20,7 @@ type route struct {
 	latency      metrics.Histogram
 	distribution metrics.Distribution
 	refused      int64
+	shed         map[metrics.ShedReason]int64
 	earlier      int64 // requests that ended before the watch
 	on           [activities]activity
 }
@@ -52,6 +53,7 @@ func routeOf(name string, readings []metrics.Route, span time.Duration) route {
 			r.refused += latency.Count()
 		}
 	}
+	r.shed = countsSince(last(readings).Shed, readings[0].Shed)
 	for kind := range activities {
 		key := kind.String()
 		spent := growth(readings, func(r metrics.Route) float64 { return r.Spent[key] })
@@ -64,6 +66,15 @@ func routeOf(name string, readings []metrics.Route, span time.Duration) route {
 	return r
 }
 
+// countsSince returns how much each count has grown.
+func countsSince[K comparable](now, before map[K]int64) map[K]int64 {
+	grown := map[K]int64{}
+	for key, n := range now {
+		grown[key] = max(n-before[key], 0)
+	}
+	return grown
+}
+
 // merged adds up the routes that have one name.
 func merged(routes []route) []route {
 	byName := map[string]route{}
@@ -74,6 +85,10 @@ func merged(routes []route) []route {
 		r.distribution = other.distribution
 		r.refused += other.refused
 		r.earlier += other.earlier
+		r.shed = maps.Clone(r.shed)
+		for reason, n := range other.shed {
+			r.shed[reason] += n
+		}
 		for kind, b := range other.on {
 			a := r.on[kind]
 			r.on[kind] = activity{a.spent + b.spent, a.spentEarlier + b.spentEarlier, a.ended + b.ended, a.waiting + b.waiting, max(a.longest, b.longest)}

@@ -6,6 +6,7 @@ import { clock } from "./format.js";
 import { History } from "./history.js";
 import { poolTable, semaphoreTable } from "./limits.js";
 import { poll } from "./poll.js";
+import { refusalTable } from "./refusals.js";
 import { activityLegend, routeTable } from "./routes.js";
 import { readSnapshot } from "./snapshot.js";
 import { StallList } from "./stalls.js";
@@ -26,6 +27,7 @@ const views = {
 	workers: workerTable,
 	activities: activityLegend,
 	routes: routeTable,
+	refusals: refusalTable,
 	semaphores: semaphoreTable,
 	pools: poolTable,
 };

@@ -62,7 +62,10 @@ function readProcess(json) {
 		counters: {
 			cpu: seconds(runtime.cpu),
 			evictions,
-			semaphores: toMap(json.semaphores, (s) => ({ admitted: s.granted, refused: sum(values(s.refused)), waited: s.waiting.seconds })),
+			semaphores: toMap(json.semaphores, (s) => ({
+				admitted: s.granted, refused: sum(values(s.refused)), reasons: toMap(s.refused, Number), waited: s.waiting.seconds,
+			})),
+			limiters: toMap(json.rates, ({ refused }) => ({ refused })),
 			pools: toMap(json.pools, (pool) => toMap(pool.calls, (call) => (
 				{ admitted: call.running.entered, refused: call.refused, waited: call.queued.seconds }
 			))),
@@ -105,6 +108,7 @@ function readRoute(json) {
 			requests: answers(0, Infinity),
 			rejected: answers(400, 500),
 			failed: answers(500, 600),
+			shed: toMap(json.shed, Number),
 			spent: pick(json.spent, activities, Number),
 		},
 	};

@@ -6,6 +6,7 @@ import { el } from "./dom.js";
 import { bytes, count, duration, percent, plural, rate } from "./format.js";
 import { poolRows, semaphoreRows } from "./limits.js";
 import { workerKey } from "./rates.js";
+import { refusalRows } from "./refusals.js";
 import { longLag } from "./snapshot.js";
 import { sum } from "./tally.js";
 import { name } from "./widgets.js";
@@ -85,7 +86,10 @@ function queues(now, rates) {
 		if (refused > 0) return finding("bad", refused, `A ${kind} is refusing`, what, ` and refuses ${rate(refused)}.`);
 		return waited >= standingQueue && finding("warn", waited, `Queue for a ${kind}`, what, row.wait ? `; the mean wait is ${duration(row.wait)}.` : ".");
 	};
-	return [semaphoreRows(now, rates).map(check("semaphore")), poolRows(now, rates).map(check("pool"))];
+	const shed = refusalRows(rates).filter((row) => row.kind === "Route").map(
+		(row) => finding("bad", row.refused, "Shedding requests", name(row.name), ` sheds ${rate(row.refused)}. ${row.why}.`),
+	);
+	return [shed, semaphoreRows(now, rates).map(check("semaphore")), poolRows(now, rates).map(check("pool"))];
 }
 
 function dependencies(now, { service }) {
