@@ -67,7 +67,7 @@ func TestRetryAfterIsExactAndRefusalsAreCounted(t *testing.T) {
 		first, second := l.AllowBlocking(ctx, 3), l.AllowBlocking(ctx, 2)
 		time.Sleep(retryAfter(second) - 1)
 		early := l.AllowBlocking(ctx, 2)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if last := l.AllowBlocking(ctx, 2); first != nil || retryAfter(second) != 40*time.Minute || retryAfter(early) != 1 || last != nil {
 			t.Errorf("got %v, %v, %v and %v", first, second, early, last)
 		}

@@ -48,7 +48,7 @@ func TestRateLimitSaysTrulyWhenToRetry(t *testing.T) {
 				refusal := c.send(httpHead("GET /a")).reply()
 				s.equal("status", refusal.StatusCode, 429)
 				s.equal("Retry-After", refusal.Header.Get("Retry-After"), "60")
-				s.equal("another key is served", c.send(httpHead("GET /b")).reply().StatusCode == 200, strings.HasSuffix(name, "key"))
+				s.equal("another key is served", c.send(httpHead("GET /b")).reply().StatusCode == http.StatusOK, strings.HasSuffix(name, "key"))
 
 				events := c.send(httpHead("GET /a", "Accept: text/event-stream")).reply()
 				s.equal("an event stream's status", events.StatusCode, 200)
