@@ -77,7 +77,7 @@ func measureOverload(ctx context.Context, port int, path string) (sample, error)
 	if err != nil {
 		return nil, err
 	}
-	measured := sample{cheapServed: 100}
+	measured := sample{recovery: 0, cheapServed: 100}
 	for i, goodput := range []metric{goodputAt3, goodputAt10} {
 		if err := await(ctx, "the last load is worked off", time.Minute, func() (bool, error) { return heavy.run(ctx) }); err != nil {
 			return nil, err
