@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/rota/rota/internal/loopio/tasks"
@@ -52,6 +53,9 @@ func (m *Mux) Use(middleware ...Middleware) {
 
 // With returns a group whose routes are wrapped in further middleware.
 func (m *Mux) With(middleware ...Middleware) Group { return Group{mux: m}.With(middleware...) }
+
+// Group returns a group whose routes are under a path prefix; see [Group.Group].
+func (m *Mux) Group(prefix string) Group { return Group{mux: m}.Group(prefix) }
 
 // Serve routes r.
 func (m *Mux) Serve(w *Response, r *Request) error {
@@ -143,26 +147,51 @@ func failWith(err error) HandlerFunc {
 	return func(*Response, *Request) error { return err }
 }
 
-// Group adds routes that share middleware to a [Mux].
+// Group adds routes that share middleware or a path prefix to a [Mux].
 type Group struct {
 	mux        *Mux
+	prefix     string // without a final slash
 	middleware []Middleware
 }
 
-// Handle is [Mux.Handle], with h wrapped in the group's middleware.
+// Handle is [Mux.Handle], with the group's prefix before the pattern's path, and h wrapped in its middleware.
+// A pattern that is empty, or only a method such as "GET", stands for the prefix itself.
 func (g Group) Handle(pattern string, h HandlerFunc) {
 	if h != nil {
 		h = wrap(h, g.middleware)
 	}
-	g.mux.Handle(pattern, h)
+	g.mux.Handle(g.withPrefix(pattern), h)
 }
 
-// Mount is [Mux.Mount], with h wrapped in the group's middleware.
+// withPrefix leaves a malformed pattern as it is, for the Mux to refuse.
+func (g Group) withPrefix(pattern string) string {
+	slash := strings.IndexByte(pattern, '/')
+	switch {
+	case slash >= 0:
+		return pattern[:slash] + g.prefix + pattern[slash:]
+	case g.prefix != "" && pattern == strings.ToUpper(pattern):
+		return pattern + " " + g.prefix
+	}
+	return pattern
+}
+
+// Mount is [Group.Handle] for an [http.Handler], which sees the whole path.
 func (g Group) Mount(pattern string, h http.Handler) { g.Handle(pattern, FromHTTP(h)) }
 
 // With returns a group with further middleware, inside g's.
 func (g Group) With(middleware ...Middleware) Group {
-	return Group{g.mux, slices.Concat(g.middleware, middleware)}
+	g.middleware = slices.Concat(g.middleware, middleware)
+	return g
+}
+
+// Group returns a group whose routes are under a further prefix, such as "/api" or "/users/{id}".
+// It panics unless that begins with a slash. Handlers still see the whole path.
+func (g Group) Group(prefix string) Group {
+	if !strings.HasPrefix(prefix, "/") {
+		panic(fmt.Sprintf("server: the prefix %q does not begin with a slash", prefix))
+	}
+	g.prefix += strings.TrimSuffix(prefix, "/")
+	return g
 }
 
 func wrap(h HandlerFunc, middleware []Middleware) HandlerFunc {
