@@ -72,6 +72,24 @@ func (m *Match[H]) Value(name string, escapedPath []byte) string {
 	return ""
 }
 
+// Remainder returns the end of escapedPath that the pattern's final slash or "{name...}" matched,
+// from its slash. Under any other pattern, or none, it returns all of it.
+func (m *Match[H]) Remainder(escapedPath []byte) []byte {
+	if m.matched == nil {
+		return escapedPath
+	}
+	rest := escapedPath
+	for _, s := range m.matched.segments {
+		if s.kind == remainder {
+			return rest
+		}
+		if len(rest) > 0 {
+			_, rest = cutSegment(rest)
+		}
+	}
+	return escapedPath
+}
+
 // Wildcards yields the names of the matched pattern's wildcards.
 func (m *Match[H]) Wildcards() iter.Seq[string] {
 	return func(yield func(string) bool) {
