@@ -4,12 +4,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/rota/rota/bench/compare/internal/certificate"
 	"github.com/rota/rota/bench/compare/internal/load"
+	"github.com/rota/rota/bench/compare/internal/peer"
 	"github.com/rota/rota/bench/compare/internal/proc"
 )
 
@@ -17,6 +21,7 @@ import (
 type fixtures struct {
 	certificate   certificate.Certificate
 	binaries      map[string]string // Of stand-ins and origins, by package.
+	folder        string            // Holds the file of load.File.
 	controlSocket string            // The start of a path for each demo of the current turn.
 }
 
@@ -36,6 +41,10 @@ func prepareFixtures(ctx context.Context, rows []row, dir string) (e fixtures, e
 		e.binaries[s.pkg] = s.binary
 	}
 	e.controlSocket = filepath.Join(dir, "control")
+	e.folder = filepath.Join(dir, "files")
+	if err := errors.Join(os.MkdirAll(e.folder, 0o700), os.WriteFile(filepath.Join(e.folder, path.Base(load.File)), peer.FileContent, 0o600)); err != nil {
+		return e, err
+	}
 	e.certificate, err = certificate.New(dir)
 	return e, err
 }
@@ -70,6 +79,8 @@ func (s suite) attachFixtures(ctx context.Context, r row, t *turn) (err error) {
 		}
 		args = []string{"--upstream", fmt.Sprint("127.0.0.1:", t.origin.Port(httpProtocol))}
 		t.releases = append(t.releases, func() { t.origin.Stop() })
+	case r.servesFolder:
+		args = []string{"--files", s.fixtures.folder}
 	case r.portFlags != nil:
 		return t.reservePorts(r.portFlags)
 	}

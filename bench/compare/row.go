@@ -15,7 +15,7 @@ import (
 
 // allRows lists the benchmarks in the order of the report.
 var allRows = []row{
-	plaintextRow, pipelinedRow, crowdedRow, jsonRow, stdRow, echoRow, churnRow, getRow, postRow, singleRow, idleRow,
+	plaintextRow, pipelinedRow, crowdedRow, jsonRow, stdRow, echoRow, churnRow, getRow, postRow, fileRow, singleRow, idleRow,
 	unpinnedRow, newcomerRow, downloadRow(4 * gibibyte), pushRow(10_000),
 	allocationsRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
@@ -54,8 +54,9 @@ type row struct {
 	workers        int      // Optional: for every server that takes them.
 	files          int      // Optional: the limit on each process's descriptors.
 
-	upstream func(net.Conn) // For the proxy protocol: serves what the proxy connects to.
-	relays   bool           // Whether servers are given an HTTP server to call.
+	upstream     func(net.Conn) // For the proxy protocol: serves what the proxy connects to.
+	relays       bool           // Whether servers are given an HTTP server to call.
+	servesFolder bool           // Whether servers are given a folder to serve under /files/.
 
 	rounds   int // Optional: in place of usualRounds.
 	stretch  int // Optional: how many times -duration a turn lasts.

@@ -129,6 +129,8 @@ func checkFor(path string) func(io.Reader) error {
 		return checkResponse(peer.JSONType, `{"message":"`+peer.Greeting+`"}`)
 	case Download:
 		return checkResponse(peer.BytesType, string(peer.Filler))
+	case File:
+		return checkResponse("text/plain", string(peer.FileContent))
 	case Upload:
 		return checkResponse("text/plain", strconv.Itoa(len(peer.Filler)))
 	}

@@ -20,6 +20,7 @@ const (
 const (
 	JSON     = "/json"
 	Download = "/bytes?n=65536"
+	File     = "/files/4k.txt"
 	Upload   = "/size" // Its request is a POST of peer.Filler.
 )
 

@@ -23,6 +23,9 @@ const CallPath = "/compare.Greeter/Greet"
 // Filler is the 64 KiB that /bytes repeats, as in the demo.
 var Filler = bytes.Repeat([]byte("0123456789abcdef"), 4<<10)
 
+// FileContent is the file that servers of a folder are asked for.
+var FileContent = Filler[:4<<10]
+
 type message struct {
 	Message string `json:"message"`
 }

@@ -22,6 +22,7 @@ import (
 var configText string
 
 type settings struct {
+	Files     string
 	Port      int
 	Cert, Key string
 	Root      bool
@@ -34,6 +35,7 @@ func main() {
 	flag.StringVar(&s.Cert, "cert", "", "PEM `file` of a certificate with which to serve HTTPS instead")
 	flag.StringVar(&s.Key, "key", "", "PEM `file` of its key")
 	flag.Bool("h2c", true, "ignored: h2o always serves HTTP/2")
+	flag.StringVar(&s.Files, "files", "", "a `folder` to serve under /files/")
 	flag.Parse()
 
 	listener := peer.ListenWeb(s.Cert)

@@ -18,6 +18,7 @@ import (
 var configText string
 
 type settings struct {
+	Files              string
 	Address, Cert, Key string
 	Workers            int
 	Root, HTTP2        bool
@@ -31,6 +32,7 @@ func main() {
 	flag.StringVar(&s.Cert, "cert", "", "PEM `file` of a certificate with which to serve HTTPS instead")
 	flag.StringVar(&s.Key, "key", "", "PEM `file` of its key")
 	flag.BoolVar(&s.HTTP2, "h2c", false, "serve HTTP/2")
+	flag.StringVar(&s.Files, "files", "", "a `folder` to serve under /files/")
 	flag.Parse()
 
 	listener := peer.ListenWeb(s.Cert)
