@@ -17,6 +17,7 @@ import (
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/files"
 	"github.com/rota/rota/server/proxy"
 )
 
@@ -30,6 +31,7 @@ type demoOptions struct {
 	keys            server.KeyPair
 	proxy, upstream string
 	forward         []string
+	files           string
 }
 
 func demoCommand() *cobra.Command {
@@ -62,6 +64,7 @@ In process mode, SIGHUP reloads it.`,
 	flags.StringVar(&o.proxy, "proxy", "", "serve a TCP proxy on this `address`")
 	flags.StringVar(&o.upstream, "upstream", "", "the `address` that the proxy connects to")
 	flags.StringSliceVar(&o.forward, "forward", nil, "pass /up/PATH to /PATH on these `URLs`, separated by commas")
+	flags.StringVar(&o.files, "files", "", "serve this `folder` under /files/")
 	flags.Var(&o.admin, "admin", "serve the dashboard, metrics, health checks and profiles on this `address`, or off (default "+defaultAdmin+", or a free port if that is busy)")
 	flags.Var((*count)(&o.server.Workers), "workers", "number of loops, or of processes (default GOMAXPROCS)")
 	flags.StringVar((*string)(&o.server.Mode), "mode", "", "worker or process (default $ROTA_MODE, or else worker)")
@@ -117,6 +120,13 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 			return nil, fmt.Errorf("--forward: %w", err)
 		}
 		routes.Handle("/up/", forward.Serve)
+	}
+	if o.files != "" {
+		static, err := files.New(files.Config{Dir: o.files})
+		if err != nil {
+			return nil, fmt.Errorf("--%w", err) // it begins with "files:"
+		}
+		routes.Handle("GET /files/", static.Serve)
 	}
 	listeners := []listener{{"http", srv.HTTP(o.http, routes)}}
 	if (o.https == "") != (o.keys.CertFile == "") || (o.https == "") != (o.keys.KeyFile == "") {
