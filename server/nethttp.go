@@ -2,8 +2,10 @@ package server
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/stdhttp"
 )
 
@@ -20,6 +22,27 @@ func FromHTTP(h http.Handler) HandlerFunc {
 			return err
 		}
 		return state.Service.Std.ServeStd(state, h)
+	}
+}
+
+// FromHTTPMiddleware lets middleware for net/http wrap loop handlers, the first outermost:
+//
+//	mux.Use(server.FromHTTPMiddleware(cors.Default().Handler, sessions.LoadAndSave))
+//
+// The middleware runs as under [FromHTTP], and may block. The handler still runs on the loop. It sees the request and
+// the context that the middleware passes on, and its response, or that to its error, goes through the middleware's
+// writer. The route stays the one that was found before; to have a changed URL routed, wrap [Mux.Serve] itself.
+//
+// Each request holds a goroutine until its response ends, so give adjacent middleware to one call.
+func FromHTTPMiddleware(middleware ...func(http.Handler) http.Handler) Middleware {
+	return func(next HandlerFunc) HandlerFunc {
+		var h http.Handler = stdhttp.Next(func(r *exchange.Request) error {
+			return next((*Response)(r.Handle()), (*Request)(r.Handle()))
+		})
+		for _, outer := range slices.Backward(middleware) {
+			h = outer(h)
+		}
+		return FromHTTP(&stdhttp.Middleware{Handler: h})
 	}
 }
 

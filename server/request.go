@@ -38,7 +38,7 @@ func (r *Request) PathValue(name string) string {
 		if !r.Routed {
 			return ""
 		}
-		return r.Match.Value(name, r.Path)
+		return r.Match.Value(name, r.RoutedPath())
 	})
 }
 

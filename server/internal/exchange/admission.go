@@ -18,4 +18,7 @@ func (r *Request) ClientFinished() {
 func (r *Request) BecomeStream() {
 	r.Timeline.Stream()
 	r.Ticket.Leave()
+	if r.Outer != nil {
+		r.Outer.BecomeStream()
+	}
 }

@@ -39,20 +39,20 @@ func (r *Request) awaitBody(pooled bool) ([]byte, error) {
 	case r.readingBody:
 		return nil, errBodyBusy
 	}
-	for !r.BodyRead && max(r.ContentLength, int64(len(r.WholeBody))) <= int64(r.MaxBodyBytes) {
+	for !r.BodyRead && max(r.SureLength(), int64(len(r.WholeBody))) <= int64(r.MaxBodyBytes) {
 		if err := r.growBody(pooled); err != nil {
 			return nil, err
 		}
 		data := r.WholeBody
 		more, err := r.NextBodyBytes(r.caller(), cap(data)-len(data))
 		r.WholeBody = append(data, more...)
-		r.BodyRead = err == io.EOF || int64(len(r.WholeBody)) == r.ContentLength //nolint:errorlint // a cancellation's cause may wrap it
+		r.BodyRead = err == io.EOF || int64(len(r.WholeBody)) == r.SureLength() //nolint:errorlint // a cancellation's cause may wrap it
 		if err != nil && !r.BodyRead {
 			return nil, err
 		}
 	}
 	if !r.BodyRead || len(r.WholeBody) > r.MaxBodyBytes {
-		return nil, r.bodyTooLarge()
+		return nil, BodyTooLarge(int64(r.MaxBodyBytes), nil)
 	}
 	return slices.Clip(r.WholeBody), nil // or the rest of a pooled buffer would show
 }
@@ -63,7 +63,7 @@ func (r *Request) growBody(pooled bool) error {
 	if have < cap(r.WholeBody) {
 		return nil
 	}
-	final, next := int(r.ContentLength), max(2*have, budget.Piece(session.TrustedPrefix))
+	final, next := int(r.SureLength()), max(2*have, budget.Piece(session.TrustedPrefix))
 	if final < 0 {
 		final, next = r.MaxBodyBytes+min(1, math.MaxInt-r.MaxBodyBytes), max(2*have, 1<<10) // a byte more shows the excess
 	} else if final <= budget.Piece(session.ReadAhead) {
@@ -73,7 +73,7 @@ func (r *Request) growBody(pooled bool) error {
 	if int64(next) > budget.Limit()/8*7 {
 		return errBodyOverBudget
 	}
-	if session.IsLarge(have, int(r.ContentLength)) {
+	if session.IsLarge(have, int(r.SureLength())) {
 		if err := r.Transport.AwaitPermit(r.caller(), final); err != nil {
 			return err
 		}
@@ -111,7 +111,8 @@ func (r *Request) endLoans(result error) {
 	r.pooledBody, r.WholeBody = nil, nil
 }
 
-func (r *Request) bodyTooLarge() error {
-	message := fmt.Sprintf("the request's body is larger than %d bytes", r.MaxBodyBytes)
-	return AsError(&ErrorReply{Status: http.StatusRequestEntityTooLarge, Message: message})
+// BodyTooLarge returns the error that is answered with 413. cause may be nil.
+func BodyTooLarge(limit int64, cause error) error {
+	message := fmt.Sprintf("the request's body is larger than %d bytes", limit)
+	return AsError(&ErrorReply{Status: http.StatusRequestEntityTooLarge, Message: message, Err: cause})
 }

@@ -6,7 +6,7 @@ import (
 
 // BeginMeasuring mostly spares itself the clock: there is a reading from the last request's end, or of the poll.
 func (r *Request) BeginMeasuring() {
-	if s := r.Service; s.Requests != nil {
+	if s := r.Service; s.Requests != nil && r.Outer == nil {
 		tasks.SetTimeline(r.Task, &r.Timeline)
 		r.Timeline.Begin(s.Requests, r.Core.Meter(), r.Core.Recently())
 	}

@@ -25,6 +25,7 @@ import (
 type Request struct {
 	Transport Transport
 	Owner     ConnOwner // nil unless the transport is one
+	Outer     Outer     // nil unless the request is nested
 	Response  *Response
 	Service   *Service
 	Loop      *scheduler.Loop
@@ -61,6 +62,7 @@ type requestState struct {
 	// These need the lock in access.
 	Outcome        route.Outcome
 	Routed         bool
+	routedPath     []byte // set if Path may differ from it
 	adapterPattern string
 	Query          url.Values
 
@@ -77,6 +79,7 @@ type requestState struct {
 	pooledBody        *buffer.Bytes // holds WholeBody, if that is only borrowed
 	bodyOwned         bool          // ReadBody has given WholeBody away
 	BodyRead          bool
+	BodyReplaced      bool // by middleware, so it may not have ContentLength bytes
 	readingBody       bool
 	lentBytes         []byte // what the body's source last returned
 	lentToOther       bool   // to a task that may outlive the handler
@@ -186,7 +189,7 @@ type RouteHandler any
 
 // FindRoute routes the request by table, and returns the route's name.
 func (r *Request) FindRoute(table *route.Table[RouteHandler]) *string {
-	r.Routed, r.Outcome = true, table.Find(&r.Match, r.Method, r.Host, r.Path)
+	r.Routed, r.routedPath, r.Outcome = true, nil, table.Find(&r.Match, r.Method, r.Host, r.Path)
 	return r.Match.Name
 }
 

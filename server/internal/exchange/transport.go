@@ -81,6 +81,8 @@ type memoryAccount interface {
 	Hold(bytes int)
 	AwaitPermit(t *scheduler.Task, size int) error
 	ClaimRoom(size int) bool
+	// AwaitsPeer reports whether the next move is the client's.
+	AwaitsPeer() bool
 }
 
 // ConnOwner is the further ability of a transport whose request has the connection to itself, as in HTTP/1.

@@ -43,6 +43,13 @@ func (m *Match[H]) set(r *route[H]) {
 	m.Name, m.Allow, m.Location = &r.text, "", ""
 }
 
+// Clone returns a copy with a buffer of its own.
+func (m *Match[H]) Clone() Match[H] {
+	clone := *m
+	clone.scratch = nil
+	return clone
+}
+
 func (m *Match[H]) clear() { *m = Match[H]{scratch: m.scratch} }
 
 // Value returns the unescaped value of the named wildcard as a fresh string, or

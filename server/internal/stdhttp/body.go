@@ -23,6 +23,7 @@ type requestBody struct {
 	call     *Call
 	in       handoff.Inbox
 	trailer  http.Header // set before the buffer ends
+	begun    atomic.Bool
 	merged   atomic.Bool
 	timedOut atomic.Bool
 
@@ -52,6 +53,7 @@ func newRequestBody(x *Call) *requestBody {
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
+	b.begun.Store(true)
 	n, err := b.in.Read(p)
 	switch request := &b.call.request; {
 	case errors.Is(err, os.ErrDeadlineExceeded):

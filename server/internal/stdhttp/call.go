@@ -17,12 +17,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/petermattis/goid"
+
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
 	"github.com/rota/rota/internal/loop/usage"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server/internal/exchange"
 )
 
@@ -45,12 +48,17 @@ func (rs *Runner) ServeStd(r *exchange.Request, h http.Handler) error {
 	if r.Response.Committed {
 		return exchange.ErrCommitted
 	}
-	permit, err := r.Service.Shared().Goroutines.Acquire(r.Task, 1)
-	if err != nil {
-		return cmp.Or(r.Task.Err(), exchange.AsError(exchange.ReplyOverloaded))
+	var permit *semaphore.Permit
+	if r.Outer == nil { // or else the outer one's covers it, as requests that each held a permit could all wait for a second one
+		var err error
+		permit, err = r.Service.Shared().Goroutines.Acquire(r.Task, 1)
+		if err != nil {
+			return cmp.Or(r.Task.Err(), exchange.AsError(exchange.ReplyOverloaded))
+		}
 	}
-	defer permit.Release()
-	return (&Call{handler: h, service: r.Service, runner: rs, timeout: r.Timeout, r: r}).serve()
+	x := &Call{handler: h, service: r.Service, runner: rs, timeout: r.Timeout, r: r}
+	defer func() { x.wrapping.release(permit) }()
+	return x.serve()
 }
 
 // Call is one call of an http.Handler. The handler may keep any of it, so it is never reused.
@@ -66,6 +74,7 @@ type Call struct {
 	pattern     atomic.Pointer[string]
 	Queueing    metrics.Queueing // in GuardHTTP
 	body        *requestBody     // nil if there is none
+	wrapping    *wrapping        // nil unless the handler is Middleware
 	out         handoff.Outbox
 	timeout     *exchange.Timeout // the innermost, or nil
 	ahead       exchange.RunAhead // what out holds beyond its size
@@ -87,6 +96,9 @@ func (x *Call) serve() error {
 	r := x.r
 	if err := x.prepare(); err != nil {
 		return err
+	}
+	if _, wraps := x.handler.(*Middleware); wraps {
+		x.beginWrapping()
 	}
 	r.Adapter = x
 	defer func() {
@@ -136,6 +148,7 @@ func (x *Call) interrupt(cause error) {
 		return
 	}
 	x.cancelContext(cause)
+	x.wrapping.each((*nested).followContext)
 	if x.body != nil {
 		x.body.in.End(cause)
 	}
@@ -156,6 +169,7 @@ func (x *Call) Abandon(cause error) {
 	}
 	x.out.Fail(cause)
 	x.cancelContext(cause)
+	x.wrapping.each(func(n *nested) { n.fail(cause) })
 	if x.body != nil {
 		x.body.in.End(io.ErrUnexpectedEOF)
 	}
@@ -168,11 +182,13 @@ func (x *Call) Abandon(cause error) {
 func (x *Call) ClientFinished() {
 	if x.body == nil || !x.body.underWay {
 		x.cancel(exchange.AsError(exchange.ReplyHalfClosed))
+		x.wrapping.each((*nested).clientFinished)
 	}
 }
 
 // Draining ends a stream of events, whose client reconnects.
 func (x *Call) Draining() {
+	x.wrapping.each(func(n *nested) { n.request.Draining() })
 	if x.events {
 		x.cancel(cluster.ErrDraining)
 	}
@@ -208,6 +224,9 @@ func (x *Call) finish() error {
 	}
 	if x.gaveUpAtTimeout() {
 		return exchange.ErrTimedOut
+	}
+	if err := x.wrapping.settle(); err != nil {
+		return err
 	}
 	w.Trailer.List = append(w.Trailer.List, x.writer.trailer...)
 	x.sendOutput(true)
@@ -257,6 +276,9 @@ func (j *callJob) Run() {
 		x.runner.end(x)
 	}()
 	x.job.Begin()
+	if x.wrapping != nil {
+		x.wrapping.goroutine.Store(goid.Get())
+	}
 	if !x.unwanted.Load() {
 		x.handler.ServeHTTP(x.writer.forHandler(), &x.request)
 	}

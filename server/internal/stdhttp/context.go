@@ -79,12 +79,13 @@ func (x *Call) prepare() (err error) {
 
 // describeRoute gives the handler what the Mux matched, spelled so that a router in it would match the same.
 func (x *Call) describeRoute() {
-	request, match, path := &x.request, &x.r.Match, x.r.Path
+	request, match, path := &x.request, &x.r.Match, x.r.RoutedPath()
 	request.Pattern, request.Host = match.Pattern, match.SpellHost(request.Method, request.Host)
 	for name := range match.Wildcards() {
 		request.SetPathValue(name, match.Value(name, path))
 	}
 	switch target := request.URL; {
+	case x.r.Outer != nil: // it was respelled for the middleware, which may have changed it since
 	case target.Path == "": // an absolute target
 		target.Path = "/"
 	case target.RawPath != "":

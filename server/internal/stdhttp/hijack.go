@@ -45,6 +45,9 @@ func (x *Call) hijack() (conn net.Conn, err error) {
 	}
 	cancel := x.cancel
 	x.r.BecomeStream()
+	if x.r.Outer != nil {
+		return x.r.Outer.Hijack()
+	}
 	err = x.r.Owner.HandOver(func(raw *reactor.Conn) reactor.Handler {
 		exchange.SetForwardedAddr(raw, x.r.ForwardedClient())
 		blocking, events := netconn.New(raw)
