@@ -117,7 +117,7 @@ func (v *visit) keepBusy() error {
 			return err
 		}
 		for _, r := range requests {
-			response, err := http.ReadResponse(in, r.Request) //nolint:bodyclose // judge does
+			response, err := http.ReadResponse(in, r.Request)
 			if err := v.judge(r, response, err); err != nil || response.Close {
 				return err
 			}
