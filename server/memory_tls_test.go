@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
@@ -78,13 +79,13 @@ func TestUnfinishedTLSRecordsAreCountedAndTheirPeersEvicted(t *testing.T) {
 }
 
 func TestWaitingRequestsAreCountedButLeaveRoomForOthers(t *testing.T) {
-	const budget = 8 << 20
-	useBudget(t, budget)
+	const limit = 8 << 20
+	useBudget(t, limit)
 	httpVirtual(t, server.Config{}, func(s *httpSite) {
 		gate := s.gate()
 		s.handle("/wait", gate.before(httpHello))
 		var waiting []*httpWire
-		for _, step := range []struct{ requests, counted int }{{64, 64 * 12 << 10}, {640, budget / 4}} {
+		for _, step := range []struct{ requests, counted int }{{64, 64 * 12 << 10}, {640, limit / 4}} {
 			for len(waiting) < step.requests {
 				waiting = append(waiting, s.dial(httpHead("GET /wait")))
 				gate.awaitHandler()
@@ -101,5 +102,29 @@ func TestWaitingRequestsAreCountedButLeaveRoomForOthers(t *testing.T) {
 		time.Sleep(time.Second)
 		used, _ := backpressure.MemoryUse()
 		s.equal("bytes counted afterwards", used, int64(0))
+	})
+}
+
+func TestRequestsAreRefusedWhileWaitingOnesHoldTwiceTheBudget(t *testing.T) {
+	budget.SetProcesses(1 << 30) // which makes the default smaller still
+	defer budget.SetProcesses(1)
+	useBudget(t, 1<<20)
+	httpVirtual(t, server.Config{NeverShed: []string{"/echo"}}, func(s *httpSite) {
+		gate := s.gate()
+		s.handle("/wait", gate.before(httpHello))
+		var waiting []*httpWire
+		for range 192 { // the first whole group past 2 MiB
+			waiting = append(waiting, s.dial(httpHead("GET /wait")))
+			gate.awaitHandler()
+		}
+		time.Sleep(time.Second)
+		s.equal("status", s.dial(httpHead("GET /hello")).reply().StatusCode, http.StatusServiceUnavailable)
+		s.dial(httpPost("/echo", "exempt")).want(http.StatusOK, "exempt")
+		gate.open()
+		for _, c := range waiting {
+			c.want(http.StatusOK, "hello")
+		}
+		time.Sleep(time.Second)
+		s.dial("").wantAlive()
 	})
 }

@@ -27,6 +27,7 @@ const (
 	ShedPool       ShedReason = "pool"
 	ShedGoroutines ShedReason = "goroutines"
 	ShedDependency ShedReason = "dependency"
+	ShedMemory     ShedReason = "memory"    // waiting requests held too much of it
 	ShedAbandoned  ShedReason = "abandoned" // its client had given up
 )
 

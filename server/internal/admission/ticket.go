@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/list"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
@@ -55,6 +56,11 @@ func (c *Controller) Admit(tk *Ticket, r Request, t *scheduler.Task, route *stri
 		k.listed, c.active = true, append(c.active, k)
 	}
 	tk.request, tk.task, tk.class, tk.route, tk.arrived, tk.gaveUp = r, t, k, route, now, false
+	if budget.TooManyWaiting() && !c.classes.neverShed(r) {
+		tk.state = refused
+		c.count(tk, metrics.ShedMemory)
+		return ErrShed
+	}
 	k.window.arrived++
 	if k.mustWait() && !c.classes.neverShed(r) {
 		if err := tk.await(); err != nil {

@@ -17,6 +17,7 @@ var shedReasons = map[metrics.ShedReason]struct{ because, remedy string }{
 	metrics.ShedPool:       {"as its calls queued for a pool", "Give the pool more places if its calls wait, or the service more cores if they compute."},
 	metrics.ShedGoroutines: {"as its http.Handlers queued for a processor", "Add cores, or make the handler cheaper. A CPU profile, from --profile DIR, shows how."},
 	metrics.ShedDependency: {"as what it awaits fell behind", "Give what the route awaits more capacity. A server.Guard with its limit finds the excess sooner."},
+	metrics.ShedMemory:     {"as waiting requests held half of the memory", "Raise the memory limit, or bound the routes that wait with server.Guard."},
 	metrics.ShedAbandoned:  {"as their clients had given up", "Clients give up before the route answers: make it quicker, or bound it with server.Guard."},
 }
 
