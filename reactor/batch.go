@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 // batchTime bounds the wait for a batch to fill: if the last flush was longer ago, output leaves at once.
@@ -18,6 +19,7 @@ type batch struct {
 	due     time.Duration
 	writes  [driver.Batch]driver.Write
 	senders [driver.Batch]*Conn
+	joined  [driver.Batch]*buffer.Bytes // copies of outputs of several chunks, which cost less than a system call each
 }
 
 // flushSoon flushes c with its loop's batch, or at once if it would gain nothing by that.
@@ -42,7 +44,7 @@ func (l *Loop) flushIfDue() {
 	}
 }
 
-func (c *Conn) batchable() bool { return c.output.InOnePiece() && !c.is(sending) && !c.closed() }
+func (c *Conn) batchable() bool { return c.output.IsShort(directSize) && !c.is(sending) && !c.closed() }
 
 func (l *Loop) flushBatch() {
 	b := &l.batch
@@ -66,7 +68,7 @@ func (b *batch) send(batcher driver.Batcher) {
 		if c.batchable() {
 			b.senders[n], b.writes[n].To = c, c.stream
 			b.writes[n].Last = c.out == outputFINQueued
-			c.output.Peek(b.writes[n].Bytes[:0])
+			b.writes[n].Bytes[0], b.joined[n] = c.output.PeekAll()
 			n++
 		}
 	}
@@ -74,7 +76,11 @@ func (b *batch) send(batcher driver.Batcher) {
 	for i, c := range b.senders[:n] {
 		p := &b.writes[i]
 		c.sent(c.noteSend(p.Sent, len(p.Bytes[0]), p.Err))
+		if b.joined[i] != nil {
+			b.joined[i].Put()
+		}
 	}
+	clear(b.joined[:n])
 	clear(b.senders[:n])
 	clear(b.writes[:n])
 }

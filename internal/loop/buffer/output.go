@@ -39,9 +39,21 @@ type Output struct {
 // Len returns the number of queued bytes.
 func (out *Output) Len() int { return out.size }
 
-// InOnePiece reports whether it holds bytes, all in one chunk of its own.
-func (out *Output) InOnePiece() bool {
-	return out.head != nil && out.head == out.tail && out.head.shared == nil
+// IsShort reports whether it holds from 1 to most bytes, which begin in a chunk of its own.
+func (out *Output) IsShort(most int) bool {
+	return out.head != nil && out.size <= most && out.head.shared == nil
+}
+
+// PeekAll returns all the bytes in one piece. If they had to be copied for that, the caller puts joined back.
+func (out *Output) PeekAll() (all []byte, joined *Bytes) {
+	if c := out.head; c != nil && c == out.tail {
+		return c.bytes[c.start:], nil
+	}
+	joined = Get(out.size)
+	for c := out.head; c != nil; c = c.next {
+		joined.B = append(joined.B, c.bytes[c.start:]...)
+	}
+	return joined.B, joined
 }
 
 // CapWith returns the memory of its own that it would hold with n more bytes.
