@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"sync"
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
@@ -70,6 +71,9 @@ func (p *listenerInternals) Close() {
 func (p *listenerInternals) AllowMoves(reopen func(*Worker, *reactor.Conn) reactor.Handler) {
 	p.listener.reopen = reopen
 }
+
+// OnMoveTLS says that the listener has TLS, and has enable called once if the user opts in to moving it.
+func (p *listenerInternals) OnMoveTLS(enable func()) { p.listener.moveTLS = sync.OnceFunc(enable) }
 
 // OnTicketKeys has use called in a worker process with the keys that all of them
 // have for this listener, the newest first: before the start, and whenever they change.

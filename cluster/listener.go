@@ -26,7 +26,8 @@ type Listener struct {
 	open    opener
 	reopen  opener // for a connection from another worker; nil if they cannot move
 	useKeys func([][32]byte)
-	problem error // with its settings, which the start reports
+	moveTLS func() // nil unless it has TLS
+	problem error  // with its settings, which the start reports
 	bound   atomic.Pointer[net.Addr]
 
 	limit, connections atomic.Int64
@@ -106,6 +107,18 @@ func (ln *Listener) SetProxyProtocol(trusted ...string) {
 	} else if ln.open != nil { // or else Start reports that
 		ln.open = open
 	}
+}
+
+// MoveTLS lets a TLS listener's connections move to another worker process at a reload, as plain ones do. After a
+// handshake of TLS 1.3, Rota's own record layer then takes over from crypto/tls, and at a move the connection's
+// keys pass through the primary. Call it before Start, which reports a listener that has no TLS.
+func (ln *Listener) MoveTLS() {
+	ln.cluster.mustNotHaveStarted("MoveTLS was called")
+	if ln.moveTLS == nil {
+		ln.problem = errors.Join(ln.problem, errors.New("MoveTLS was called, but it has no TLS"))
+		return
+	}
+	ln.moveTLS()
 }
 
 func (ln *Listener) drainTimeout() time.Duration {

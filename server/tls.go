@@ -9,6 +9,7 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/server/internal/session"
 )
 
 // HTTPS is [Server.HTTP] over TLS; [TLSFromFiles] makes a cfg that follows renewals.
@@ -42,6 +43,12 @@ func (s *Server) listenTLS(address string, open opener, given, cfg *tls.Config) 
 		return c.AcceptTLS(current, func(c *reactor.Conn) reactor.Handler {
 			return seam.Open(w).TakeOver(c, func(c *reactor.Conn) reactor.Handler { return open(w, c) })
 		})
+	})
+	seam.Open(ln).OnMoveTLS(func() {
+		if cfg != nil { // or else Start reports that
+			session.Sockets.LetTLSMove(cfg)
+			session.Sockets.LetTLSMove(withGivenKeys)
+		}
 	})
 	seam.Open(ln).OnTicketKeys(cfg.SetSessionTicketKeys)
 	return ln

@@ -140,6 +140,7 @@ func (h *handshake) finished(err error) {
 	s.keep(s.host.takeBuffer(s.tls)) // records may have come with the handshake's last
 	s.keep(s.wire.in)
 	s.wire.in, s.backlog = nil, true
+	s.takeOver()
 	s.SetReading(s.reading)
 	h.done(nil)
 }

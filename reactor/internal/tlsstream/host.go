@@ -31,11 +31,11 @@ var errDisplaced = errors.New("tls: the peer stalled in its handshake while othe
 
 // Host is what the streams of one loop share. It is loop-only.
 type Host struct {
-	loop           *scheduler.Loop
-	core           *core.Loop
-	records        bytes.Buffer // lent to each connection in turn
-	opened, joined []byte
-	vectors        [32][]byte
+	loop                   *scheduler.Loop
+	core                   *core.Loop
+	records                bytes.Buffer // lent to each connection in turn
+	opened, joined, sealed []byte
+	vectors                [32][]byte
 
 	limit, begun, computing int
 	// A handshake that has begun goes first, as finishing it makes room.

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"io"
 	"slices"
+
+	"github.com/rota/rota/internal/wire/tlsrecord"
 )
 
 const (
 	recordSize = 16 << 10
-	headerSize = 5 // of a record, whose length is in its last two bytes
+	headerSize = tlsrecord.HeaderSize
 	// maxUnsent bounds the answers to a peer that asks for new keys, and reads nothing.
 	maxUnsent = 256 << 10
 )
@@ -49,7 +51,7 @@ func (e *recordEvents) Received(p []byte) {
 	case s.events == nil:
 	case s.hs != nil:
 		s.hs.receive(p)
-	case s.tls != nil:
+	case s.hasKeys():
 		if s.account != nil {
 			s.account.Moved(len(p))
 		}
@@ -87,18 +89,21 @@ func (e *recordEvents) Ended() {
 	}
 	switch {
 	case s.events == nil:
-	case s.tls == nil:
+	case !s.hasKeys():
 		s.reportEnd()
 	default:
-		s.wire.ended = true
+		s.inputEnded = true
 		s.open(nil)
 	}
 }
 
 // decrypt lends the plain bytes of every whole record in what was kept and in p, and keeps the rest.
 func (s *Stream) decrypt(p []byte) (plain []byte, err error) {
+	if s.records != nil {
+		return s.openOwn(p)
+	}
 	kept := s.unopened
-	s.unopened, s.wire.in = nil, p
+	s.unopened, s.wire.in, s.wire.ended = nil, p, s.inputEnded
 	if kept != nil {
 		defer kept.Put()
 		s.wire.in, s.wire.next = kept.B, p

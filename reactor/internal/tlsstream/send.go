@@ -13,7 +13,7 @@ func (s *Stream) Send(bufs [][]byte) (sent int, err error) {
 	for len(bufs) > 0 {
 		var piece []byte
 		piece, bufs = s.host.gather(bufs, budget.Send(sealSize))
-		if _, err := s.tls.Write(piece); err != nil {
+		if err := s.seal(piece); err != nil {
 			return sent, err
 		}
 		if err := s.flush(); err != nil {
@@ -94,8 +94,8 @@ func (s *Stream) Refuse(p []byte) { s.out.Add(p) }
 // CloseWrite implements [driver.Stream]. It sends close_notify first.
 func (s *Stream) CloseWrite() error {
 	s.giveUpHandshake()
-	if s.tls != nil && !s.shutting {
-		_ = s.tls.CloseWrite() // the wire takes everything
+	if s.hasKeys() && !s.shutting {
+		s.sealEnd()
 	}
 	s.shutting = true
 	if s.flush() == nil && s.out.Len() > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
+	"github.com/rota/rota/internal/wire/tlsrecord"
 )
 
 // Stream is a [driver.Stream] of plain bytes, over one of TLS records. It is loop-only.
@@ -16,16 +17,19 @@ type Stream struct {
 	host   *Host
 	events driver.Events // nil once nothing more may be reported
 	wire   *wire
-	tls    *tls.Conn            // nil if the handshake failed, and input is discarded
-	hs     *handshake           // nil once that is over
-	state  *tls.ConnectionState // made on first use
+	// One of these has the keys. With neither, the handshake has failed, and input is discarded.
+	tls     *tls.Conn
+	records *tlsrecord.Conn
+	hs      *handshake           // nil once that is over
+	state   *tls.ConnectionState // made on first use
 
 	unopened *buffer.Bytes   // usually the start of one record; nil if there is nothing
 	account  *budget.Account // nil while it holds little
 
-	reading   bool // what the owner asked for
-	backlog   bool // there may be something to report, and no event will say so
-	peerEnded bool
+	reading    bool // what the owner asked for
+	backlog    bool // there may be something to report, and no event will say so
+	inputEnded bool // the inner stream's has
+	peerEnded  bool // and the owner was told
 
 	out      buffer.Output // records
 	owed     int           // the plain bytes in out
@@ -70,6 +74,8 @@ func (s *Stream) State() *tls.ConnectionState {
 	}
 	return s.state
 }
+
+func (s *Stream) hasKeys() bool { return s.tls != nil || s.records != nil }
 
 // Handshaking reports whether the handshake is under way.
 func (s *Stream) Handshaking() bool { return s.hs != nil }
