@@ -99,6 +99,10 @@ func TestProxyHeaderGivesTheAddressesHoweverItIsCut(t *testing.T) {
 			proxyV2Start + "\x20\x00\x00\x00":                                  own,         // LOCAL
 			proxyV2Start + "\x20\x11\x00\x0c" + proxyV2Pair:                    own,         // LOCAL, whose addresses do not count
 			proxyV2Start + "\x21\x12\x00\x0c" + proxyV2Pair:                    own,         // UDP
+			proxyV2Start + "\x21\x00\x00\x00":                                  own,         // UNSPEC
+			proxyV2Start + "\x21\x00\x00\x0c" + proxyV2Pair:                    own,         // UNSPEC, with bytes to skip
+			proxyV2Start + "\x21\x01\x00\x00":                                  own,         // a stream of no family
+			proxyV2Start + "\x21\x10\x00\x0c" + proxyV2Pair:                    own,         // IPv4 with no transport
 			proxyV2Start + "\x21\x31\x00\xd8" + strings.Repeat("\x00", 216):    own,         // Unix
 		} {
 			const payload = proxyV1 // a second header is only data
@@ -147,6 +151,7 @@ func TestBadProxyHeaderClosesAtOnceAndIsLoggedNowAndThen(t *testing.T) {
 		for _, bad := range []string{
 			"\x1b[2J", "GET / HTTP/1.1\r\n\r\n", "PROXY TCP4 192.0.2.1\r\n", "PROXY UNKNOWN\n", "PROXY " + strings.Repeat("x", 101),
 			proxyV2Start + "\x21\x11\x10\x01", proxyV2Start + "\x21\x11\x00\x00", proxyV2Start + "\x31\x11\x00\x0c" + proxyV2Pair,
+			proxyV2Start + "\x22\x00\x00\x00", proxyV2Start + "\x21\x40\x00\x00", proxyV2Start + "\x21\x03\x00\x00",
 		} {
 			p.expectRest(p.send(bad), "")
 		}

@@ -26,6 +26,10 @@ func parseHeader(p []byte) (header, error) {
 	if size == 0 || size > len(p) {
 		return header{}, err
 	}
+	// The library refuses a v2 header that leaves the family or the transport unspecified, which has no addresses to read.
+	if bytes.HasPrefix(p, pires.SIGV2) && isUnspecified(p[len(pires.SIGV2)], p[len(pires.SIGV2)+1]) {
+		return header{size: size}, nil
+	}
 	parsed, err := pires.Read(bufio.NewReaderSize(bytes.NewReader(p[:size]), size))
 	if err != nil {
 		return header{}, err
@@ -34,6 +38,14 @@ func parseHeader(p []byte) (header, error) {
 		return header{size, local, remote}, nil
 	}
 	return header{size: size}, nil
+}
+
+// isUnspecified takes the two bytes that follow the signature of version 2.
+func isUnspecified(command, protocol byte) bool {
+	const lastFamily, lastTransport = 3, 2 // Unix, and datagrams
+	family, transport := protocol>>4, protocol&0xf
+	known := command == byte(pires.LOCAL) || command == byte(pires.PROXY)
+	return known && family <= lastFamily && transport <= lastTransport && (family == 0 || transport == 0)
 }
 
 // headerSize returns 0 until it can tell. The library cannot be asked, as it blocks until the rest arrives.
