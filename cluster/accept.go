@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
 	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/reactor"
@@ -42,9 +44,10 @@ type binding struct {
 // acceptPort is one listener's socket on an acceptLoop.
 type acceptPort struct {
 	balance.Port
-	owner    *acceptLoop
-	listener *Listener
-	acceptor *acceptor.Acceptor
+	owner       *acceptLoop
+	listener    *Listener
+	acceptor    *acceptor.Acceptor
+	stopKeeping func() // ends the restoring of a Unix socket's file
 }
 
 func (c *Cluster) addAcceptLoop(loop *reactor.Loop, workers ...*Worker) {
@@ -83,16 +86,34 @@ func (a *acceptLoop) open(b binding) (err error) {
 	if p.acceptor, err = seam.Open(a.loop).Accept(b.port, p); err != nil {
 		return err
 	}
-	p.Resume = p.acceptor.Resume
+	p.Resume = func() { p.acceptor.Resume() }
+	p.keepFile(b.port)
 	a.ports, a.balancer.Ports = append(a.ports, p), append(a.balancer.Ports, &p.Port)
 	a.applyListenerCloses()
 	return nil
+}
+
+// keepFile puts a new socket in the place of a Unix one whose file has gone.
+func (p *acceptPort) keepFile(port driver.Port) {
+	a, loop := p.owner, seam.Open(p.owner.loop)
+	var ctx context.Context
+	ctx, p.stopKeeping = context.WithCancel(p.listener.cluster.draining)
+	listen.KeepOnLoop(ctx, port, loop.Network(), a.loop.Logger(), a.post, func(fresh driver.Port) error {
+		next, err := loop.Accept(fresh, p)
+		if err == nil {
+			p.acceptor.Sweep()
+			p.acceptor.Retire()
+			p.acceptor = next
+		}
+		return err
+	})
 }
 
 // applyListenerCloses closes the ports of the listeners that were closed.
 func (a *acceptLoop) applyListenerCloses() {
 	for _, p := range a.ports {
 		if p.listener.closed.Load() {
+			p.stopKeeping()
 			p.acceptor.Close()
 		}
 	}

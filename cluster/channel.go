@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/cluster/internal/dispatch"
+	"github.com/rota/rota/cluster/internal/jsonshape"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/ipc/bus"
@@ -41,7 +43,8 @@ type ChannelConfig[M, R any] struct {
 	Name string
 	// OnWorker handles messages to a worker, from the end of its OnStart until its last connection has closed.
 	OnWorker func(t *scheduler.Task, w *Worker, message M) (R, error)
-	// OnPrimary handles messages to [ToPrimary], for as long as any worker runs.
+	// OnPrimary handles messages to [ToPrimary], for as long as any worker runs. In [ProcessMode] it stays that of the
+	// release that was started, so a reload fails if it would add one, or change the JSON of M or R.
 	OnPrimary func(t *scheduler.Task, message M) (R, error)
 	// MaxQueued bounds the bytes that one process has sent and that have not been handled
 	// yet, counting 4 KiB at least for each message. Further senders wait. The default is 4 MiB.
@@ -89,6 +92,10 @@ func NewChannel[M, R any](c *Cluster, cfg ChannelConfig[M, R]) (*Channel[M, R], 
 	}
 	ch.room, _ = semaphore.New(semaphore.Config{Name: "rota/" + ch.address(), Limit: cfg.MaxQueued, Timeout: cfg.Timeout, FullWaits: true}) // both are positive
 	c.channels[ch.address()] = ch.handle
+	if cfg.OnPrimary != nil {
+		shape := jsonshape.Of(reflect.TypeFor[M]()) + " -> " + jsonshape.Of(reflect.TypeFor[R]())
+		c.asked.addHandler(fmt.Sprintf("the OnPrimary of channel %q", cfg.Name), shape)
+	}
 	return ch, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rota/rota/cluster/internal/dispatch"
@@ -30,6 +31,7 @@ type Cluster struct {
 	dispatcher  *dispatch.Dispatcher // the primary's; nil without channels
 	uplink      bus.Handler          // in process mode
 	onStopped   func()               // of a worker process, once it has stopped
+	asked       primaryNeeds
 	generation  int
 	size        atomic.Int64
 	connections atomic.Int64
@@ -44,6 +46,20 @@ type Cluster struct {
 	noteDeadlock  context.CancelCauseFunc
 	ended         chan struct{}
 	err           error // readable once ended is closed
+}
+
+// primaryNeeds is what the program asks of a primary, beyond what is in the settings once they have their defaults.
+type primaryNeeds struct {
+	sync.Mutex
+	workers        int               // before its default
+	handlers       map[string]string // the shape of each one's messages, by its description
+	adminAddresses []string
+}
+
+func (n *primaryNeeds) addHandler(description, shape string) {
+	n.Lock()
+	defer n.Unlock()
+	n.handlers[description] = shape
 }
 
 // supervisor is a *primary.Primary, which exists only on Linux.
@@ -61,6 +77,7 @@ type supervisor interface {
 func New(cfg Config) *Cluster {
 	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, onStopped: func() {}, channels: map[string]messageHandler{}, ended: make(chan struct{})}
 	c.draining, c.startDraining = context.WithCancelCause(context.Background())
+	c.asked.workers, c.asked.handlers = cfg.Workers, map[string]string{}
 	c.lockStates = map[*Worker]*lockState{}
 	c.deadlocked, c.noteDeadlock = context.WithCancelCause(context.Background())
 	*seam.Open(c) = clusterInternals{c}
@@ -96,7 +113,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 		c.err = errors.Join(startErr, stop())
 		fail(nil)
 		c.startDraining(ErrDraining)
-		process.Self.Main.CompareAndSwap(&c.id, nil)
+		c.resignAsMain()
 		c.flushLogs()
 		close(c.ended)
 	}
@@ -133,7 +150,7 @@ func (c *Cluster) WorkerCount() int { return int(c.size.Load()) }
 func (c *Cluster) Draining() context.Context { return c.draining }
 
 // Reload starts new workers from the binary that is now on disk and, once all are ready,
-// drains the old ones. If one fails to start, the old ones serve on, and the error says why.
+// drains the old ones. If one fails to start, or the release needs a new primary, the old ones serve on, and the error says why.
 // It blocks, and works only in a [Primary]. If ctx ends first, the reload goes on.
 func (c *Cluster) Reload(ctx context.Context) error {
 	if err := c.mustSupervise("a reload"); err != nil {

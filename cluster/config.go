@@ -58,8 +58,8 @@ type Supervision struct {
 	// A further one waits until the window has room. The defaults are 10 and 1 minute.
 	MaxRestarts   int
 	RestartWindow time.Duration
-	// MaxDraining bounds the generations that drain at once. The oldest
-	// one beyond it has 2 s left for its connections. The default is 4.
+	// MaxDraining bounds the generations that drain at once. A further reload waits
+	// up to StartTimeout for one to end, and then fails. The default is 32.
 	MaxDraining int
 	// QueueTimeout closes a connection that has waited this long in the primary, as when all workers are down. The default is 10 s.
 	QueueTimeout time.Duration
@@ -96,7 +96,7 @@ func (cfg Config) withDefaults(role Role) (Config, error) {
 	setting.Default(&problems, "MaxMemory", &s.MaxMemory, 0)
 	setting.Default(&problems, "MaxRestarts", &s.MaxRestarts, 10)
 	setting.Default(&problems, "RestartWindow", &s.RestartWindow, time.Minute)
-	setting.Default(&problems, "MaxDraining", &s.MaxDraining, 4)
+	setting.Default(&problems, "MaxDraining", &s.MaxDraining, 32)
 	setting.Default(&problems, "QueueTimeout", &s.QueueTimeout, 10*time.Second)
 	return cfg, problems.Err()
 }

@@ -4,19 +4,24 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/rota/rota/cluster/internal/reaper"
+	"github.com/rota/rota/internal/base/signals"
 	"github.com/rota/rota/internal/ipc/controlsock"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 func (c *Cluster) isMain() bool { return process.Self.Main.Load() == &c.id }
+
+func (c *Cluster) resignAsMain() { process.Self.Main.CompareAndSwap(&c.id, nil) }
 
 // startControl does what the rota command, systemd and a container expect of a service that has started.
 func (c *Cluster) startControl() (stop func(), err error) {
@@ -42,19 +47,25 @@ func (c *Cluster) startControl() (stop func(), err error) {
 	}, nil
 }
 
-func (c *Cluster) openControl() (stop func(), err error) {
+// controlPath returns what the program or, for its main cluster, the environment says of the control socket.
+func (c *Cluster) controlPath(isMain bool) string {
 	path := strings.TrimSpace(c.cfg.Supervision.ControlSocket)
-	if path == "" && c.isMain() {
-		path = strings.TrimSpace(os.Getenv(controlsock.Variable))
+	if path == "" && isMain {
+		return strings.TrimSpace(os.Getenv(controlsock.Variable))
 	}
+	return path
+}
+
+func (c *Cluster) openControl() (stop func(), err error) {
+	path := c.controlPath(c.isMain())
 	switch {
 	case strings.EqualFold(path, "off") || path == "" && c.role != Primary:
 		return func() {}, nil
 	case path != "":
-		return controlsock.Serve(path, c.runCommand)
+		return controlsock.Serve(path, c.cfg.logger(), c.runCommand)
 	}
 	if path, err = controlsock.DefaultPath(); err == nil {
-		stop, err = controlsock.Serve(path, c.runCommand)
+		stop, err = controlsock.Serve(path, c.cfg.logger(), c.runCommand)
 	}
 	if err != nil { // as on a read-only file system, where signals still work
 		c.cfg.logger().Warn("there is no control socket: name a place for it in "+controlsock.Variable, "error", err)
@@ -77,6 +88,24 @@ func (c *Cluster) runCommand(ctx context.Context, request controlsock.Request) (
 		return Status{}, err
 	}
 	return c.Status(ctx)
+}
+
+// surviveHangUps lasts until a cluster in worker mode has ended. It does not take SIGHUP for
+// a stop, since the program may have a use of its own for that, such as reopening its log.
+func (c *Cluster) surviveHangUps() {
+	hangUps := make(chan os.Signal, 1)
+	if !signals.Catch(hangUps, syscall.SIGHUP) {
+		return
+	}
+	go func() {
+		defer signal.Stop(hangUps)
+		select {
+		case <-hangUps:
+			c.cfg.logger().Warn("SIGHUP reloads only in process mode, as with " + modeVariable + "=process: serving on")
+			<-c.ended
+		case <-c.ended:
+		}
+	}()
 }
 
 // notify does nothing unless systemd is listening.

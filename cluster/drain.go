@@ -21,6 +21,7 @@ var _ drain.Handler[*reactor.Conn] = DrainingHandler(nil)
 
 // drainConn migrates c, or tells its handler of the drain.
 func (w *Worker) drainConn(c *reactor.Conn) {
+	w.letStay(c)
 	if m := w.migrationOf(c); m != nil && !w.stopping.Load() {
 		m.add(c)
 	} else {

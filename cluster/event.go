@@ -20,7 +20,7 @@ const (
 	EventOverMemory EventKind = "a worker passed the memory limit"
 	// EventCrashLoop means that a replacement must wait, because of [Supervision.MaxRestarts].
 	EventCrashLoop EventKind = "a worker keeps failing"
-	// EventCutShort means that a draining worker is beyond [Supervision.MaxDraining].
+	// EventCutShort means that too many workers that passed the memory limit are draining, and the oldest has 2 s left.
 	EventCutShort     EventKind = "a drain was cut short"
 	EventReloaded     EventKind = "reloaded"
 	EventReloadFailed EventKind = "the reload failed"

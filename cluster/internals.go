@@ -36,6 +36,22 @@ func (p *clusterInternals) OnStopped(fn func()) { p.cluster.onStopped = fn }
 // WorkerProcessRuns returns a channel that is closed once this process has started as a worker.
 func (*clusterInternals) WorkerProcessRuns() <-chan struct{} { return process.Self.WorkerStarted }
 
+// StartFailed is for a start that fails before it reaches the cluster's. Another cluster can then speak for the process.
+func (p *clusterInternals) StartFailed() { p.cluster.resignAsMain() }
+
+// NeedInPrimary says that the program has the primary run something, which a reload therefore cannot add.
+func (p *clusterInternals) NeedInPrimary(description string) {
+	p.cluster.asked.addHandler(description, "")
+}
+
+// NoteAdminAddress records where the primary is to serve the admin endpoint, which a reload cannot change.
+func (p *clusterInternals) NoteAdminAddress(address string) {
+	asked := &p.cluster.asked
+	asked.Lock()
+	defer asked.Unlock()
+	asked.adminAddresses = append(asked.adminAddresses, address)
+}
+
 // Started reports whether the start has succeeded.
 func (p *clusterInternals) Started() bool { return p.cluster.running.Load() }
 
@@ -90,8 +106,11 @@ func (p *workerInternals) TakeOver(c *reactor.Conn, open func(*reactor.Conn) rea
 // Grace returns how long a drain waits for c if it is quiet, since its next message may be on its way.
 func (p *workerInternals) Grace(c *reactor.Conn) time.Duration {
 	w := p.worker
-	return min(time.Second, w.cluster.listeners[w.sockets.Listener(c)].drainTimeout()/4)
+	return w.cluster.listeners[w.sockets.Listener(c)].grace()
 }
+
+// Staying reports whether a drain leaves c open for now, even if it is quiet. See [drain.Lingering].
+func (p *workerInternals) Staying(c *reactor.Conn) bool { return p.worker.staying[c] }
 
 // Moving reports whether c is to move to another worker, and so need not end.
 func (p *workerInternals) Moving(c *reactor.Conn) bool { return p.worker.migrationOf(c).moving() }

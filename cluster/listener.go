@@ -82,7 +82,8 @@ func (ln *Listener) SetMaxConnections(n int) {
 }
 
 // SetDrainTimeout gives this listener's connections a longer or shorter
-// time than [Config.DrainTimeout], which zero stands for. Call it before Start.
+// time than [Config.DrainTimeout], which zero stands for. Its TCP connections then
+// stay for most of that time, however quiet they are. Call it before Start.
 func (ln *Listener) SetDrainTimeout(d time.Duration) {
 	ln.cluster.mustNotHaveStarted("SetDrainTimeout was called")
 	if d < 0 {
@@ -124,6 +125,9 @@ func (ln *Listener) MoveTLS() {
 func (ln *Listener) drainTimeout() time.Duration {
 	return cmp.Or(time.Duration(ln.ownDrainTimeout.Load()), ln.cluster.cfg.DrainTimeout)
 }
+
+// grace is how long a drain waits for a quiet connection, since its next message may be on its way.
+func (ln *Listener) grace() time.Duration { return min(time.Second, ln.drainTimeout()/4) }
 
 // room returns how many more connections the limits allow.
 func (ln *Listener) room() int {

@@ -23,11 +23,15 @@ import (
 
 const scenarioVariable = "ROTA_TEST_SCENARIO"
 
+// editsFile holds changes to the scenario, which each process reads as it starts. It stands for a new release.
+const editsFile = "edits"
+
 // scenario is the program's settings. Its mode is ROTA_MODE's.
 type scenario struct {
 	Dir, Address, Driver string
 	Policy               Policy
 
+	MaxDraining                             int
 	Workers, MaxConnections, MaxRestarts    int
 	MaxMemory                               int64
 	DrainDelay, DrainTimeout                time.Duration
@@ -35,10 +39,13 @@ type scenario struct {
 
 	TicketKeyPeriod time.Duration
 
-	LogEvents    bool // instead of OnEvent
-	SecondServer bool
-	SideServer   bool // in worker mode, and started first
-	StuckEvents  bool
+	LogEvents        bool // instead of OnEvent
+	SecondServer     bool
+	SideServer       bool // in worker mode, and started first
+	StuckEvents      bool
+	Meddle           bool // main changes all that a process passes on to its children
+	WorkersFromProcs bool
+	Channel          string // "", or the type of message that the primary takes
 }
 
 // A fault is read from a file by each worker as it starts.
@@ -66,6 +73,20 @@ func playScenario() error {
 	if err := json.Unmarshal([]byte(os.Getenv(scenarioVariable)), &s); err != nil {
 		return err
 	}
+	if edits, err := os.ReadFile(filepath.Join(s.Dir, editsFile)); err == nil {
+		if err := json.Unmarshal(edits, &s); err != nil {
+			return err
+		}
+	}
+	atStart = lookAround()
+	if s.Meddle {
+		if err := meddle(); err != nil {
+			return err
+		}
+	}
+	if s.WorkersFromProcs {
+		s.Workers = runtime.GOMAXPROCS(0)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	if err := actAsInit(); err != nil {
@@ -74,6 +95,9 @@ func playScenario() error {
 	fault := s.fault()
 	c := New(s.config(fault))
 	ln := c.Listen(s.Address, func(w *Worker, _ *reactor.Conn) reactor.Handler { return s.handler(w, fault) })
+	if err := s.addChannel(c); err != nil {
+		return err
+	}
 	if c.Role() == WorkerProcess {
 		s.misbehave(ctx, fault)
 	}
@@ -108,7 +132,7 @@ func (s scenario) config(fault string) Config {
 		Loop: reactor.Config{Driver: reactor.Driver(s.Driver)},
 		Supervision: Supervision{
 			StartTimeout: s.StartTimeout, HangTimeout: s.HangTimeout, QueueTimeout: s.QueueTimeout,
-			MaxMemory: s.MaxMemory, MaxRestarts: s.MaxRestarts, RestartWindow: time.Hour,
+			MaxMemory: s.MaxMemory, MaxRestarts: s.MaxRestarts, MaxDraining: s.MaxDraining, RestartWindow: time.Hour,
 		},
 		OnStart: func(t *scheduler.Task, w *Worker) error {
 			if fault == failOnStart && w.ID() == 0 {
@@ -178,6 +202,9 @@ func (s scenario) handler(w *Worker, fault string) reactor.Handler {
 		switch verb {
 		case "spin":
 			s.spin()
+		case "surroundings":
+			_, _ = c.Write(describeSurroundings()) // the client notices a loss
+			return
 		case "hoard":
 			go hoard(n)
 		case "limit":

@@ -143,6 +143,24 @@ func TestWorkerOverTheMemoryLimitIsReplacedWithoutAFailedRequest(t *testing.T) {
 	})
 }
 
+func TestWorkersOverTheMemoryLimitDoNotPileUp(t *testing.T) {
+	t.Parallel()
+	const limit = 96 << 20
+	s := startService(alone(t), scenario{Workers: 1, MaxMemory: limit, MaxDraining: 1, DrainTimeout: time.Hour})
+	var holders []caller
+	var pids []int
+	for range 2 {
+		c, who := s.reach(0)
+		defer c.Close()
+		c.send(fmt.Sprint("hoard ", limit)).answer()
+		s.r.Eventually("it is replaced", func() bool { return s.identify(0).PID != who.PID })
+		holders, pids = append(holders, c), append(pids, who.PID)
+	}
+	s.awaitEvent(EventCutShort, pids[0])
+	holders[0].expectTurnedAway()
+	holders[1].send("who").answer()
+}
+
 func TestWorkerThatIsSentSIGTERMIsReplacedWithoutAFailedRequest(t *testing.T) {
 	t.Parallel()
 	s := startService(alone(t), scenario{Workers: 1})

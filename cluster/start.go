@@ -53,6 +53,8 @@ func (c *Cluster) startMain(ctx context.Context, failed func(error)) (stopper, e
 	startServing := c.startLoops
 	if c.role == Primary {
 		startServing = c.startPrimary
+	} else {
+		c.surviveHangUps()
 	}
 	stopServing, err := startServing(ctx, failed)
 	stopControl := func() {}

@@ -2,15 +2,18 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"net"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/rota/rota/cluster/internal/primary"
 	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/ipc/process"
+	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 var ticketKeyPeriod = 24 * time.Hour // tests shorten it
@@ -24,6 +27,7 @@ func (c *Cluster) startPrimary(ctx context.Context, _ func(error)) (stopper, err
 		process.Self.InProcessMode.Store(false)
 		return nothing, err
 	}
+	process.Self.Main.Store(&c.id) // in place of any that was made earlier and never started
 	shm.WarnIfMissing(c.cfg.logger())
 	c.supervisor, c.uplink = p, p.Route
 	c.loopsMade.Store(true)
@@ -55,9 +59,7 @@ func (c *Cluster) primaryConfig() primary.Config {
 	return primary.Config{
 		Addresses: c.addresses(), Workers: c.cfg.Workers, Logger: c.cfg.Loop.Logger,
 		Policy: c.cfg.Policy.forBalancer(), ReusePort: c.cfg.Policy == Kernel,
-		StartTimeout: s.StartTimeout, HangTimeout: s.HangTimeout, QueueTimeout: s.QueueTimeout,
-		RestartWindow: s.RestartWindow, TicketKeyPeriod: ticketKeyPeriod,
-		MaxRestarts: s.MaxRestarts, MaxDraining: s.MaxDraining, MaxMemory: s.MaxMemory,
+		HangTimeout: s.HangTimeout, QueueTimeout: s.QueueTimeout, TicketKeyPeriod: ticketKeyPeriod, Release: c.release(),
 		ErrDraining: ErrDraining, ErrDrainTimeout: ErrDrainTimeout,
 
 		Deliver:       c.dispatcher.DeliverRemote,
@@ -66,6 +68,25 @@ func (c *Cluster) primaryConfig() primary.Config {
 		IsClosed:      func(i int) bool { return c.listeners[i].closed.Load() },
 		OnScaled:      func(workers int) { c.size.Store(int64(workers)) },
 		NotifySystemd: c.notify,
+	}
+}
+
+// release describes all that the program asks of a primary, in the same way in every process.
+func (c *Cluster) release() *workerlink.Release {
+	s := &c.cfg.Supervision
+	c.asked.Lock()
+	defer c.asked.Unlock()
+	return &workerlink.Release{
+		Limits: workerlink.Limits{
+			StartTimeout: s.StartTimeout, RestartWindow: s.RestartWindow, MaxRestarts: s.MaxRestarts, MaxDraining: s.MaxDraining, MaxMemory: s.MaxMemory,
+		},
+		Workers: c.asked.workers,
+		Fixed: map[string]string{
+			"Policy": string(c.cfg.Policy), "DrainDelay": c.cfg.DrainDelay.String(),
+			"HangTimeout": s.HangTimeout.String(), "QueueTimeout": s.QueueTimeout.String(),
+			"ControlSocket": c.controlPath(true), "the admin endpoint's address": strings.Join(c.asked.adminAddresses, " "),
+		},
+		Handlers: maps.Clone(c.asked.handlers),
 	}
 }
 

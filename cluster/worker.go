@@ -53,7 +53,9 @@ type Worker struct {
 	next           *step
 	drainRequested bool
 	drainBegun     bool
-	locals         sync.Map // a *T under each *Local[T]
+	drainBegunAt   time.Duration          // on the loop's clock
+	staying        map[*reactor.Conn]bool // see letStay
+	locals         sync.Map               // a *T under each *Local[T]
 
 	jobs          map[*scheduler.Future[struct{}]]context.CancelCauseFunc
 	jobsCancelled bool

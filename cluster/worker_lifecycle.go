@@ -13,6 +13,7 @@ import (
 
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -122,11 +123,31 @@ func (w *Worker) drain() {
 	if w.primary != nil {
 		w.primary.admitWaiting()
 	}
-	w.drainBegun = true
+	w.drainBegun, w.drainBegunAt, w.staying = true, w.core.Clock(), map[*reactor.Conn]bool{}
 	for _, conn := range w.sockets.Conns() {
 		w.drainConn(conn)
 	}
 	w.when(w.isEmpty, w.finish)
+}
+
+// letStay keeps quiet from closing c until its listener's own drain timeout is nearly over.
+// The stays end one after another, so that the clients do not all return at once.
+func (w *Worker) letStay(c *reactor.Conn) {
+	const turns = 1000
+	i := w.sockets.Listener(c)
+	if i < 0 || w.cluster.listeners[i].ownDrainTimeout.Load() == 0 {
+		return
+	}
+	ln := w.cluster.listeners[i]
+	stay := ln.drainTimeout() - 2*ln.grace()
+	stay -= stay / 10 / turns * time.Duration(len(w.staying)%turns)
+	w.staying[c] = true
+	w.loop.SetTimeout(stay-(w.core.Clock()-w.drainBegunAt), func() {
+		delete(w.staying, c)
+		if h, ok := c.Handler().(drain.Lingering); ok && !w.sockets.Closing(c) {
+			h.OnStayOver()
+		}
+	}).Unref()
 }
 
 func (w *Worker) isEmpty() bool { return w.connections == 0 }

@@ -99,7 +99,7 @@ func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err er
 	}
 	shm.WarnIfMissing(w.loop.Logger())
 	w.primary, w.transfer, p.uplink = p.toPrimary, p.toPrimary, p.link.Forward
-	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.stopTimeout()}
+	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.stopTimeout(), Release: p.release()}
 	for _, ln := range p.listeners {
 		hello.Listeners = append(hello.Listeners, workerlink.Listener{Address: ln.address, Movable: ln.reopen != nil})
 	}

@@ -59,6 +59,7 @@ type Admin struct {
 // once for a server, before the start, and in process mode in every process.
 func New(srv *server.Server, cfg Config) *Admin {
 	clusterOf(srv).MustNotHaveStarted("observe.New was called")
+	clusterOf(srv).NeedInPrimary("observe.New")
 	inner := seam.Open(srv)
 	inner.MeasureRequests()
 	a := &Admin{
@@ -105,6 +106,7 @@ func (a *Admin) Listen(address string) (net.Addr, error) {
 	if strings.Trim(address, "0123456789") == "" {
 		address = "127.0.0.1:" + address
 	}
+	clusterOf(a.srv).NoteAdminAddress(address)
 	at, err := driver.ParseAddress(address)
 	if err != nil || a.srv.Role() == cluster.WorkerProcess {
 		return nil, err
@@ -114,10 +116,11 @@ func (a *Admin) Listen(address string) (net.Addr, error) {
 	if a.closed {
 		return nil, http.ErrServerClosed
 	}
-	ln, err := listen.Bind(at)
+	bound, err := listen.Bind(at)
 	if err != nil {
 		return nil, err
 	}
+	ln := listen.Kept(bound, a.log)
 	a.serving.Go(func() {
 		if err := a.listener.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
 			a.log.Error("the admin endpoint has stopped", "error", err)

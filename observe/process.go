@@ -25,6 +25,8 @@ func workerProcess(id int) string { return fmt.Sprint("worker-", id) }
 
 // clusterInternals is what this package needs of a cluster beyond its public methods.
 type clusterInternals interface {
+	NeedInPrimary(description string)
+	NoteAdminAddress(address string)
 	MustNotHaveStarted(what string)
 	Started() bool
 	Ready() error

@@ -3,6 +3,7 @@ package observe_test
 // This file is the service that the test binary plays, in the mode that ROTA_MODE says.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -36,6 +37,8 @@ const (
 	releaseFile = "release"
 	// outageFile fails the readiness check.
 	outageFile = "outage"
+	// addressFile holds an address for the endpoint, in place of any port.
+	addressFile = "address"
 )
 
 func runProgram(folder string) error {
@@ -52,7 +55,8 @@ func runProgram(folder string) error {
 	mux.Mount("/default", promhttp.Handler())
 	mux.Mount("/admin/", http.StripPrefix("/admin", admin))
 	listener := srv.HTTP(anyPort, mux)
-	adminAt, err := admin.Listen(anyPort)
+	address, _ := os.ReadFile(filepath.Join(folder, addressFile)) // usually there is none
+	adminAt, err := admin.Listen(cmp.Or(string(address), anyPort))
 	if err != nil {
 		return err
 	}

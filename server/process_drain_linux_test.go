@@ -118,23 +118,51 @@ func TestShortDrainTimeoutOfAListenerDoesNotWaitForTheDefault(t *testing.T) {
 	})
 }
 
-func TestLongConnectionsDelayNoReloadAndOnlyTheOldestGenerationIsCutShort(t *testing.T) {
-	s := processStart(t, release{DrainTimeout: time.Hour, MaxDraining: 2, Listeners: named("stubborn")})
-	var conns []*httpWire
+func TestReloadsInARowCutNoRequest(t *testing.T) {
+	s := processStart(t, release{})
+	var uploads []*httpWire
 	var pids []int
-	for range 3 {
-		conns, pids = append(conns, s.connectTCP("stubborn")), append(pids, s.workers(cluster.WorkerServing)...)
+	for range 7 {
+		uploads, pids = append(uploads, s.connect("http").beginUpload("/echo")), append(pids, s.workers(cluster.WorkerServing)...)
 		s.reload()
-		s.wantNext(conns[len(conns)-1].in, "draining\n")
 	}
-	s.primary.AwaitLog("a drain was cut short.*3 generations are draining, and the limit is 2")
-	_, err := io.ReadAll(conns[0].in)
-	s.wantErr(err, syscall.ECONNRESET)
-	s.equal("the two newest are draining", slices.Equal(s.workers(cluster.WorkerDraining), pids[1:]), true)
-	for _, c := range conns[1:] {
-		c.wantEcho().Close()
+	s.equal("all are draining", slices.Equal(s.workers(cluster.WorkerDraining), pids), true)
+	for _, c := range uploads {
+		c.send("late").want(http.StatusOK, "late")
 	}
-	s.wantCleanExit(pids[1:]...)
+	s.wantCleanExit(pids...)
+}
+
+func TestReloadBeyondMaxDrainingWaitsAndThenFailsUnlessItRaisesTheLimit(t *testing.T) {
+	s := processStart(t, release{DrainTimeout: time.Hour, MaxDraining: 1, StartTimeout: 4 * time.Second})
+	first := s.connect("http").beginUpload("/echo")
+	s.reload()
+	second, reloaded := s.connect("http").beginUpload("/echo"), make(chan error, 1)
+	go func() { reloaded <- s.tryReload() }()
+	first.send("late").want(http.StatusOK, "late")
+	s.Must(rig.Receive(s, reloaded))
+
+	s.wantFailedReload(s.workers(cluster.WorkerServing)[0], "still draining", "MaxDraining is 1")
+	s.deploy(func(r *release) { r.MaxDraining = 2 })
+	s.reload()
+	second.send("late").want(http.StatusOK, "late")
+}
+
+func TestQuietConnectionsStayForTheirListenersOwnDrainTimeout(t *testing.T) {
+	r := release{Listeners: []releaseListener{{Name: "echo devices", DrainTimeout: time.Hour}, {Name: "echo"}}}
+	test := func(s *processSite, drain func()) {
+		device, silent, usual := s.connectTCP("echo devices"), s.connectTCP("echo devices"), s.connectTCP("echo")
+		drain()
+		usual.wantEOF()
+		time.Sleep(1500 * time.Millisecond)
+		device.wantEcho().Close()
+		silent.wantEcho().Close()
+	}
+	inBothModes(t, r, func(s *processSite) {
+		test(s, s.stop)
+		s.wantCleanStop()
+	})
+	processRun(t, "reload", r, func(s *processSite) { test(s, s.reload) })
 }
 
 func TestStopOfProcessesAnswersAKeepAliveRequestThatRacesIt(t *testing.T) {

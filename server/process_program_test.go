@@ -50,6 +50,7 @@ type release struct {
 	StartTimeout, HangTimeout             time.Duration
 	Watermarks                            backpressure.Watermarks
 	Listeners                             []releaseListener
+	BadServerFirst                        bool // one in process mode fails to start, ahead of the real one
 	NeverReady                            bool
 	DefaultLogger                         bool
 	Quiet                                 bool // it does not say where it listens
@@ -81,6 +82,11 @@ func runRelease(folder string) error {
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if r.DefaultLogger {
 		log = nil
+	}
+	if r.BadServerFirst {
+		bad := server.New(server.Config{Mode: cluster.ProcessMode, HeaderTimeout: -time.Second})
+		bad.HTTP("127.0.0.1:0", server.NewMux())
+		fmt.Fprintln(os.Stderr, "the first server:", bad.Start(ctx))
 	}
 	srv := server.New(server.Config{
 		Mode: r.Mode, Driver: r.Driver, Workers: r.Workers, MaxConnections: r.MaxConnections, Watermarks: r.Watermarks, Logger: log,

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/testing/rig"
 )
 
 func TestNewReleaseAddsDropsAndReordersListeners(t *testing.T) {
@@ -166,4 +167,23 @@ func TestKillOfThePrimaryDuringAMoveLosesNoRequest(t *testing.T) {
 	}
 	c.Close()
 	s.primary.ExitCode() // which waits for the workers too
+}
+
+func TestSystemdHearsOfAServerThatStartsAfterAnotherHasFailedTo(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []cluster.Mode{cluster.ProcessMode, cluster.WorkerMode} {
+		t.Run(string(mode), func(t *testing.T) {
+			s, cmd := processPrepare(t, release{Mode: mode, BadServerFirst: true})
+			manager, err := net.ListenPacket("unixgram", s.path("notify"))
+			s.Must(err)
+			defer manager.Close()
+			cmd.Env = append(cmd.Env, "NOTIFY_SOCKET="+s.path("notify"))
+			rig.Start(t, cmd).AwaitLog("the first server: .*HeaderTimeout")
+			s.Must(manager.SetReadDeadline(time.Now().Add(rig.Patience)))
+			state := make([]byte, 64)
+			n, _, err := manager.ReadFrom(state)
+			s.Must(err)
+			s.equal("the notification", string(state[:n]), "READY=1")
+		})
+	}
 }

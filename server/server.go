@@ -123,10 +123,12 @@ func (s *Server) Start(ctx context.Context) error {
 }
 
 func (s *Server) start(ctx context.Context) error {
+	err := s.problems.Err()
 	if s.listeners == 0 {
-		return errors.New("the server has no listeners: call HTTP or TCP first")
+		err = errors.New("the server has no listeners: call HTTP or TCP first")
 	}
-	if err := s.problems.Err(); err != nil {
+	if err != nil {
+		seam.Open(s.cluster).StartFailed()
 		return err
 	}
 	return s.cluster.Start(ctx)

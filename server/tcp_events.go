@@ -19,6 +19,7 @@ type connEvents[S any] Conn[S]
 
 var (
 	_ hooks.Ending                 = (*connEvents[int])(nil)
+	_ drain.Lingering              = (*connEvents[int])(nil)
 	_ drain.Handler[*reactor.Conn] = (*connEvents[int])(nil)
 )
 
@@ -88,6 +89,12 @@ func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
 			c.fail(crash)
 		}
 	})
+}
+
+func (e *connEvents[S]) OnStayOver() {
+	if e.service.Draining == nil {
+		e.OnDraining(e.raw)
+	}
 }
 
 func (e *connEvents[S]) OnClose(raw *reactor.Conn, err error) {
@@ -165,7 +172,8 @@ func (c *Conn[S]) followsClose(err error) bool {
 
 // windingDown reports whether a stop is waiting for this connection to fall quiet.
 func (c *Conn[S]) windingDown() bool {
-	return seam.Open(c.service.worker).DrainNotified(c.raw) && c.service.Draining == nil &&
+	worker := seam.Open(c.service.worker)
+	return worker.DrainNotified(c.raw) && !worker.Staying(c.raw) && c.service.Draining == nil &&
 		(c.session == nil || c.session.Input.Len() == 0)
 }
 

@@ -1,12 +1,15 @@
 package server_test
 
 import (
+	"context"
 	"errors"
+	"io"
 	"testing"
 	"time"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/testing/rig"
+	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
 )
@@ -105,5 +108,24 @@ func TestTCPStopWaitsForACloseThatAwaits(t *testing.T) {
 		}}, h)
 		s.dial().roundTrip("hello\n")
 		r.Must(s.stop())
+	})
+}
+
+func TestTCPConnectionsStayForTheirListenersOwnDrainTimeoutAndThenCloseGracefully(t *testing.T) {
+	tcpVirtual(t, func(r *rig.Rig) {
+		ctx, stop := context.WithCancel(r.Context())
+		defer stop()
+		srv := server.New(server.Config{Workers: 1, Driver: reactor.Driver(r.Driver)})
+		ln := srv.TCP("127.0.0.1:0", tcpEchoLines())
+		ln.SetDrainTimeout(20 * time.Second)
+		r.Must(srv.Start(ctx))
+		device, start := r.Dial(ln.Addr()), time.Now()
+		stop()
+		rest, err := io.ReadAll(device)
+		if took := time.Since(start); err != nil || len(rest) > 0 || took < 17*time.Second {
+			r.Errorf("it ended after %v, with %q and %v", took, rest, err)
+		}
+		device.Close()
+		r.Must(srv.Wait())
 	})
 }

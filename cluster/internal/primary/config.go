@@ -2,7 +2,9 @@
 // connections to the workers, routes messages between them, and replaces them when they fail or at a reload.
 //
 // primary_linux.go has the start and the stop, reload_linux.go reloading and scaling, slots_linux.go
-// the replacing of workers, and worker_linux.go the life of one. Ports and channels carry the connections.
+// the replacing of workers, and worker_linux.go the life of one. origin_linux.go and generation_linux.go find
+// a release on disk, and release_linux.go decides whether a reload can apply it. Ports
+// and channels carry the connections.
 package primary
 
 import (
@@ -14,6 +16,7 @@ import (
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/internal/base/logqueue"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 // Config describes a primary. Package cluster documents the limits, and fills in their defaults.
@@ -24,10 +27,10 @@ type Config struct {
 	ReusePort bool // each worker accepts from a socket of its own
 	Logger    *slog.Logger
 
-	StartTimeout, HangTimeout, QueueTimeout time.Duration
-	RestartWindow, TicketKeyPeriod          time.Duration
-	MaxRestarts, MaxDraining                int
-	MaxMemory                               int64
+	HangTimeout, QueueTimeout, TicketKeyPeriod time.Duration
+
+	// Release is the primary's own, which those of its workers are compared with.
+	Release *workerlink.Release
 
 	// Deliver handles the messages that are sent to the primary.
 	Deliver bus.Handler

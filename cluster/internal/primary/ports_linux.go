@@ -1,6 +1,7 @@
 package primary
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/rota/rota/cluster/internal/fdpass"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/listen"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/acceptor"
 	"github.com/rota/rota/internal/loopio/tasks"
@@ -52,6 +54,8 @@ type port struct {
 	key     workerlink.ListenerKey
 	sockets []*portSocket // with the kernel policy, one for each ID there has been; nil once closed
 	bound   driver.Port   // the first of those
+
+	stopKeeping func() // ends the restoring of a Unix socket's file
 }
 
 // portSocket is lent to a worker, or else the primary accepts from it.
@@ -72,12 +76,29 @@ func (s *portSet) portsFor(addresses []string) (ports []*port, err error) {
 			}
 			p := &port{set: s, key: key, bound: master, sockets: []*portSocket{{master: master}}}
 			p.Port = balance.Port{Addr: master.Addr(), Resume: func() { p.eachAcceptor((*acceptor.Acceptor).Resume) }}
+			p.keepFile()
 			at = len(s.ports)
 			s.ports, s.balancer.Ports = append(s.ports, p), append(s.balancer.Ports, &p.Port)
 		}
 		ports = append(ports, s.ports[at])
 	}
 	return ports, nil
+}
+
+// keepFile puts a new socket in the place of a Unix one whose file has gone. Such a socket is never lent.
+func (p *port) keepFile() {
+	loop := p.set.loop
+	var ctx context.Context
+	ctx, p.stopKeeping = context.WithCancel(context.Background())
+	post := func(fn func()) bool { return tasks.Core(loop.Loop).Deliver(seam.Func(fn)) }
+	listen.KeepOnLoop(ctx, p.bound, seam.Open(loop).Network(), loop.Logger(), post, func(fresh driver.Port) error {
+		p.eachAcceptor((*acceptor.Acceptor).Sweep)
+		p.sockets[0].stopAccepting()
+		p.bound.Close()
+		p.bound, p.sockets[0] = fresh, &portSocket{master: fresh}
+		p.set.reassignSoon()
+		return nil
+	})
 }
 
 // keepPorts closes all others, as when a new release has dropped a listener.
@@ -193,6 +214,7 @@ func (p *port) eachAcceptor(do func(*acceptor.Acceptor)) {
 }
 
 func (p *port) close() {
+	p.stopKeeping()
 	for _, socket := range p.sockets {
 		socket.stopAccepting()
 		socket.master.Close()

@@ -37,6 +37,7 @@ type Primary struct {
 	portSet *portSet
 
 	current    *generation
+	releases   releaseCheck
 	slots      []*workerSlot // by ID
 	workers    []*workerProc // the oldest first
 	ticketKeys [][]byte
@@ -57,15 +58,16 @@ type Primary struct {
 // New returns a primary that has no ports or workers yet. Start and then Stop must follow.
 func New(cfg Config) (_ *Primary, err error) {
 	p := &Primary{
-		cfg: cfg, router: messageRouter{toPrimary: cfg.Deliver},
+		cfg: cfg, releases: releaseCheck{own: cfg.Release}, router: messageRouter{toPrimary: cfg.Deliver},
 		events: make(chan Event, eventBacklog), eventsDone: make(chan struct{}), loopDone: make(chan struct{}),
 	}
-	if p.current, err = newGeneration(1); err != nil {
+	if p.current, err = newGeneration(1, cfg.Release.Limits); err != nil {
 		return nil, fmt.Errorf("process mode cannot work here: %w", err)
 	}
 	// Only this driver gives out plain descriptors, which can be passed on. The workers use the configured one.
 	if p.loop, err = reactor.New(reactor.Config{Driver: reactor.Epoll, Logger: cfg.Logger}); err != nil {
-		return nil, errors.Join(err, p.current.file.Close())
+		p.current.close()
+		return nil, err
 	}
 	shm.Offer()
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
@@ -146,7 +148,8 @@ func (p *Primary) stopWorkers(t *scheduler.Task) error {
 	p.changed.Outlast(t, func() bool { return len(p.workers) == 0 && !p.operating })
 	p.portSet.balancer.Stop()
 
-	errs := []error{p.current.file.Close()}
+	p.current.close()
+	var errs []error
 	for _, m := range last {
 		if m.failure != nil {
 			errs = append(errs, fmt.Errorf("process %d: %w", m.pid(), m.failure))

@@ -76,21 +76,96 @@ func (p *Primary) ReloadOn(hangUps <-chan os.Signal) {
 }
 
 func (p *Primary) reloadNow(t *scheduler.Task) error {
-	g, err := newGeneration(p.current.number + 1)
+	if err := p.awaitRoomToDrain(t); err != nil {
+		return err
+	}
+	g, err := newGeneration(p.current.number+1, p.current.limits)
 	if err != nil {
 		return err
 	}
-	launched, err := p.launch(t, g, 0, len(p.slots), true)
+	launched, err := p.launchRelease(t, g)
 	if err == nil {
 		g, p.current = p.current, g
+		p.releases.applied(p.current.described)
 		for _, s := range p.slots {
 			s.budget = p.freshBudget()
 		}
-		p.install(launched)
+		p.resize(launched, len(launched))
 	}
-	g.file.Close()
+	g.close()
 	p.portSet.keepPorts(p.current.ports)
 	return err
+}
+
+// launchRelease starts as many workers as g asks for. Only a worker can say how many that is, and each
+// has its share of the processors from its start, so a release that changes the number is started twice.
+func (p *Primary) launchRelease(t *scheduler.Task, g *generation) ([]*workerProc, error) {
+	running := len(p.slots)
+	launched, err := p.launch(t, g, 0, running, true)
+	size := p.releases.size(g.described, running)
+	if err != nil || size == running {
+		return launched, err
+	}
+	asked := g.described.Workers
+	if err := p.discard(t, launched); err != nil {
+		return nil, err
+	}
+	if launched, err = p.launch(t, g, 0, size, true); err != nil || g.described.Workers == asked {
+		return launched, err
+	}
+	// The number followed the share, as "Workers: runtime.GOMAXPROCS(0)" does.
+	if err := p.discard(t, launched); err != nil {
+		return nil, err
+	}
+	if !p.releases.derivesWorkers() {
+		return nil, fmt.Errorf("the release set Workers to %d and then to %d, so it depends on the process: restart the service instead", asked, g.described.Workers)
+	}
+	return p.launch(t, g, 0, running, true)
+}
+
+// discard stops workers that have not served, and awaits their exit.
+func (p *Primary) discard(t *scheduler.Task, launched []*workerProc) error {
+	for _, m := range launched {
+		m.abortStart()
+	}
+	return p.changed.Until(t, func() bool {
+		return !slices.ContainsFunc(launched, func(m *workerProc) bool { return !m.exited })
+	})
+}
+
+// drainingGenerations counts the earlier generations that still have a worker.
+func (p *Primary) drainingGenerations() int {
+	seen := map[*generation]bool{}
+	for _, m := range p.workers {
+		if m.generation != p.current && m.servingAt > 0 {
+			seen[m.generation] = true
+		}
+	}
+	return len(seen)
+}
+
+// awaitRoomToDrain waits for a while only. The reload then goes on, as its release may raise the limit.
+func (p *Primary) awaitRoomToDrain(t *scheduler.Task) error {
+	limits, overdue := p.current.limits, false
+	defer p.loop.SetTimeout(limits.StartTimeout, func() {
+		overdue = true
+		p.changed.Wake()
+	}).Stop()
+	return p.changed.Until(t, func() bool { return overdue || p.drainingGenerations() < limits.MaxDraining })
+}
+
+// admit takes the limits of a reload's release, or says why the reload must fail. release is nil if it does not describe itself.
+func (p *Primary) admit(g *generation, release *workerlink.Release) error {
+	if release != nil {
+		if err := p.releases.check(release); err != nil {
+			return err
+		}
+		g.limits, g.described = release.Limits, release
+	}
+	if n := p.drainingGenerations(); n >= g.limits.MaxDraining {
+		return fmt.Errorf("%d generations are still draining, and MaxDraining is %d: wait for one to end, or raise the limit", n, g.limits.MaxDraining)
+	}
+	return nil
 }
 
 func (p *Primary) scaleNow(t *scheduler.Task, size int, captureStderr bool) error {
@@ -98,6 +173,12 @@ func (p *Primary) scaleNow(t *scheduler.Task, size int, captureStderr bool) erro
 	if err != nil {
 		return err
 	}
+	p.resize(launched, size)
+	return nil
+}
+
+// resize installs ready workers, and retires those whose ID is size or more.
+func (p *Primary) resize(launched []*workerProc, size int) {
 	for len(p.slots) < size {
 		p.slots = append(p.slots, &workerSlot{budget: p.freshBudget()})
 	}
@@ -114,5 +195,4 @@ func (p *Primary) scaleNow(t *scheduler.Task, size int, captureStderr bool) erro
 	p.noteExhaustion()
 	p.cfg.OnScaled(size)
 	p.sendAll(workerlink.Message{Size: size})
-	return nil
 }

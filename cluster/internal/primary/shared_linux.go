@@ -14,7 +14,7 @@ type membership struct {
 	number int
 }
 
-// join has cmd inherit the shared memory, after its other descriptors.
+// join has cmd inherit the shared memory.
 func join(cmd *exec.Cmd) (membership, error) {
 	region := shm.Current()
 	if region == nil {
@@ -24,7 +24,7 @@ func join(cmd *exec.Cmd) (membership, error) {
 	if err != nil {
 		return membership{}, err
 	}
-	cmd.ExtraFiles = append(cmd.ExtraFiles, region.File())
+	cmd.ExtraFiles[shm.InheritedFD-firstExtraFD] = region.File()
 	cmd.Env = append(cmd.Env, shm.MemberVariable+"="+strconv.Itoa(number))
 	return membership{region, number}, nil
 }

@@ -30,9 +30,13 @@ func (s *workerSlot) cancelReplacement() {
 
 // launch starts the workers with IDs from first up to end, and awaits the readiness of all. If it fails, they are on their way out.
 func (p *Primary) launch(t *scheduler.Task, g *generation, first, end int, captureStderr bool) (launched []*workerProc, err error) {
+	size := end
+	if g == p.current {
+		size = max(end, len(p.slots))
+	}
 	for id := first; id < end && err == nil; id++ {
 		var m *workerProc
-		if m, err = p.spawnWorker(g, id, max(end, len(p.slots)), captureStderr); err != nil {
+		if m, err = p.spawnWorker(g, id, size, captureStderr); err != nil {
 			p.emit(Event{Kind: EventExited, Worker: id, Err: err})
 			err = fmt.Errorf("worker %d failed to start: %w", id, err)
 			break
@@ -122,5 +126,5 @@ func (p *Primary) noteExhaustion() {
 }
 
 func (p *Primary) freshBudget() restartBudget {
-	return restartBudget{limit: p.cfg.MaxRestarts, window: p.cfg.RestartWindow}
+	return restartBudget{limit: p.current.limits.MaxRestarts, window: p.current.limits.RestartWindow}
 }

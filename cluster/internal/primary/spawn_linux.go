@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,12 +17,19 @@ import (
 
 	"github.com/rota/rota/internal/base/logqueue"
 	"github.com/rota/rota/internal/base/procs"
+	"github.com/rota/rota/internal/base/startup"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
 // stderrGrace bounds the wait for the end of a dead worker's standard error, which a child of its own may be holding.
 const stderrGrace = 100 * time.Millisecond
+
+// firstExtraFD is the descriptor that the first of a command's ExtraFiles becomes.
+const firstExtraFD = 3
+
+// systemdVariables are kept from the workers, so that systemd talks to the primary alone.
+var systemdVariables = []string{"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDS", "LISTEN_FDNAMES"}
 
 // osProcess is a running worker, as the operating system has it.
 type osProcess struct {
@@ -52,10 +60,7 @@ func spawn(g *generation, channelFD, size int, captureStderr bool) (_ *osProcess
 	channelEnd := os.NewFile(uintptr(channelCopy), "channel")
 	defer channelEnd.Close()
 
-	p := &osProcess{quiet: make(chan struct{}), cmd: &exec.Cmd{
-		Path: g.path(), Args: os.Args, Env: workerEnvironment(size), Stdout: os.Stdout, Stderr: os.Stderr,
-		ExtraFiles: []*os.File{linkEnd, channelEnd, os.Stderr},
-	}}
+	p := &osProcess{quiet: make(chan struct{}), cmd: g.command(size, linkEnd, channelEnd)}
 	if captureStderr {
 		r, w, err := os.Pipe()
 		if err != nil {
@@ -77,13 +82,33 @@ func spawn(g *generation, channelFD, size int, captureStderr bool) (_ *osProcess
 	return p, nil
 }
 
-// workerEnvironment divides the processors, and keeps systemd talking to the primary alone.
-func workerEnvironment(size int) []string {
-	environment := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"}, name)
-	})
-	return append(environment, workerlink.Mark+"=1", "GOMAXPROCS="+strconv.Itoa(max(procs.Cores()/size, 1)))
+// command starts one of size workers as the service itself was started, whatever main has changed since.
+func (g *generation) command(size int, linkEnd, channelEnd *os.File) *exec.Cmd {
+	cmd := &exec.Cmd{Path: g.binary.path(), Args: arguments, Stdout: stdout, Stderr: stderr}
+	cmd.ExtraFiles = make([]*os.File, workerlink.BinaryFD+1-firstExtraFD)
+	copy(cmd.ExtraFiles, []*os.File{linkEnd, channelEnd, stderr})
+	toRestore := workerlink.Origin{Name: filepath.Base(programPath), Umask: startup.Umask, Share: strconv.Itoa(max(procs.Cores()/size, 1))}
+	if cmd.Path == "" {
+		cmd.Path, cmd.ExtraFiles[workerlink.BinaryFD-firstExtraFD] = descriptorPath(workerlink.BinaryFD), g.binary.File
+		toRestore.ThroughFD = true
+	}
+	for _, entry := range startup.Environment {
+		name, value, _ := strings.Cut(entry, "=")
+		if name == workerlink.ProcsVariable {
+			toRestore.OwnProcs = &value
+		}
+		if !slices.Contains(systemdVariables, name) {
+			cmd.Env = append(cmd.Env, entry)
+		}
+	}
+	cmd.Env = append(cmd.Env, toRestore.Variables()...) // of two entries, the later counts
+	if g.folder != nil {
+		cmd.Dir = descriptorPath(g.folder.Fd())
+		if path := g.folder.path(); path != "" && startup.NamedFolder != "" {
+			cmd.Env = append(cmd.Env, "PWD="+path)
+		}
+	}
+	return cmd
 }
 
 func (p *osProcess) copyStderr(r *os.File) {

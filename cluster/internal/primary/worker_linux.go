@@ -14,8 +14,12 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// dumpTime is how long a hung worker has to print its stacks, before it is killed outright.
-const dumpTime = time.Second
+const (
+	// dumpTime is how long a hung worker has to print its stacks, before it is killed outright.
+	dumpTime = time.Second
+	// mostOverMemory bounds the workers of one ID that drain after passing the memory limit.
+	mostOverMemory = 4
+)
 
 // workerProc is a worker process, as its primary sees it. It is loop-only.
 type workerProc struct {
@@ -25,6 +29,7 @@ type workerProc struct {
 	generation *generation
 	channel    *workerChannel
 	state      State
+	spawnedAt  time.Duration
 	servingAt  time.Duration
 
 	stopTimeout    time.Duration // 0 until it has said hello
@@ -51,9 +56,8 @@ func (p *Primary) spawnWorker(g *generation, id, size int, captureStderr bool) (
 	s.link = proc.link
 	m := &workerProc{osProcess: proc, primary: p, id: id, generation: g, channel: s, state: Starting}
 	p.workers = append(p.workers, m)
-	m.setDeadline(p.cfg.StartTimeout, func() {
-		m.fail(fmt.Errorf("it was not ready within %v", p.cfg.StartTimeout))
-	})
+	m.spawnedAt = tasks.Core(p.loop.Loop).Clock()
+	m.limitStart()
 	// A worker that breaks the link goes silent, which the other checks see.
 	go proc.link.Listen(func(msg workerlink.Message) { p.post(func() { m.onMessage(msg, size) }) }, p.Route) //nolint:errcheck // see above
 	go func() {
@@ -61,6 +65,13 @@ func (p *Primary) spawnWorker(g *generation, id, size int, captureStderr bool) (
 		p.post(func() { m.onExit(err) })
 	}()
 	return m, nil
+}
+
+func (m *workerProc) limitStart() {
+	limit := m.generation.limits.StartTimeout
+	m.setDeadline(limit-(tasks.Core(m.primary.loop.Loop).Clock()-m.spawnedAt), func() {
+		m.fail(fmt.Errorf("it was not ready within %v", limit))
+	})
 }
 
 func (m *workerProc) pid() int { return m.cmd.Process.Pid }
@@ -111,13 +122,20 @@ func (m *workerProc) onMessage(msg workerlink.Message, size int) {
 
 func (m *workerProc) welcome(hello *workerlink.Hello, size int) (err error) {
 	p, s := m.primary, m.channel
-	if m.id < len(p.slots) {
+	if m.generation == p.current && m.id < len(p.slots) {
 		size = len(p.slots) // it may have changed since the spawn
 	}
 	welcome := &workerlink.Welcome{ID: m.id, Size: size, Generation: m.generation.number, BeatEvery: p.beatEvery(), TicketKeys: p.ticketKeys}
 	if welcome.Version, err = hello.Version(); err != nil {
 		return err
 	}
+	// A replacement is never refused: it may have read an edited file, and its ID would stay down.
+	if m.generation == p.current {
+		p.releases.learn(hello.Release)
+	} else if err := p.admit(m.generation, hello.Release); err != nil {
+		return err
+	}
+	m.limitStart()
 	var addresses []string
 	for _, ln := range hello.Listeners {
 		addresses, s.movable = append(addresses, ln.Address), append(s.movable, ln.Movable)
@@ -142,7 +160,7 @@ func (m *workerProc) noteBeat(beat workerlink.Beat) {
 	if !beat.Stuck {
 		m.silentChecks = 0
 	}
-	if limit := m.primary.cfg.MaxMemory; limit > 0 && beat.Memory > limit && m.state == Serving && !m.needsReplacing {
+	if limit := m.generation.limits.MaxMemory; limit > 0 && beat.Memory > limit && m.state == Serving && !m.needsReplacing {
 		m.needsReplacing = true
 		m.emit(EventOverMemory, fmt.Errorf("it has %d bytes, and the limit is %d", beat.Memory, limit))
 		m.primary.replace(m)
@@ -177,7 +195,7 @@ func (m *workerProc) leave() {
 	case Serving:
 		m.setDeadline(moment, func() {
 			m.primary.replace(m)
-			m.setDeadline(m.primary.cfg.StartTimeout, func() {
+			m.setDeadline(m.generation.limits.StartTimeout, func() {
 				if m.primary.ctx.Err() == nil { // or else it serves out the drain delay
 					m.retire()
 				}
@@ -239,12 +257,19 @@ func (m *workerProc) retire() {
 	}
 	m.link.Send(workerlink.Message{Retire: order})
 	m.killAfter(m.stopTimeout + workerlink.ExitTime)
+	if m.needsReplacing {
+		p.hurryOverMemory(m.id)
+	}
+}
 
+// hurryOverMemory keeps a leak from filling the machine with workers that drain slowly.
+func (p *Primary) hurryOverMemory(id int) {
+	limit := min(p.current.limits.MaxDraining, mostOverMemory)
 	draining := slices.DeleteFunc(slices.Clone(p.workers), func(other *workerProc) bool {
-		return other.id != m.id || other.state != Draining || other.killScheduled
+		return other.id != id || other.state != Draining || other.killScheduled || !other.needsReplacing
 	})
-	for _, oldest := range draining[:max(len(draining)-p.cfg.MaxDraining, 0)] {
-		oldest.emit(EventCutShort, fmt.Errorf("%d generations are draining, and the limit is %d", len(draining), p.cfg.MaxDraining))
+	for _, oldest := range draining[:max(len(draining)-limit, 0)] {
+		oldest.emit(EventCutShort, fmt.Errorf("%d workers that passed the memory limit are draining, and %d may", len(draining), limit))
 		oldest.killScheduled = true
 		oldest.link.Send(workerlink.Message{Hurry: true})
 		oldest.killAfter(workerlink.HurriedDrain + workerlink.ExitTime)

@@ -24,9 +24,10 @@ type port struct {
 	untuned bool
 }
 
-func (p *port) Addr() net.Addr  { return p.bound.Addr() }
-func (p *port) Shared() bool    { return p.bound.Shared() }
-func (p *port) Descriptor() int { return p.fd }
+func (p *port) Addr() net.Addr     { return p.bound.Addr() }
+func (p *port) Shared() bool       { return p.bound.Shared() }
+func (p *port) SocketPath() string { return p.bound.SocketPath() }
+func (p *port) Descriptor() int    { return p.fd }
 
 func (p *port) Accept() (driver.Socket, error) {
 	var remote unix.RawSockaddrInet6 // large enough for either kind of IP address

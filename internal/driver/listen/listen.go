@@ -20,6 +20,7 @@ import (
 type Bound struct {
 	net.Listener
 	socketFile fs.FileInfo // nil unless binding made one
+	path       string      // of that file
 	shared     bool
 	inherited  bool
 }
@@ -48,6 +49,9 @@ func Bind(at driver.Address) (*Bound, error) {
 	if unix, ok := ln.(*net.UnixListener); ok {
 		unix.SetUnlinkOnClose(false)
 		bound.socketFile, _ = os.Lstat(at.Name) // an abstract socket has none
+	}
+	if bound.socketFile != nil {
+		bound.path = absolute(at.Name)
 	}
 	if tcp, ok := ln.(*net.TCPListener); ok && at.Sharing == driver.FirstShared {
 		raw, _ := tcp.SyscallConn() // it fails only without a socket
@@ -83,9 +87,11 @@ func (b *Bound) Unlink() {
 	if b.socketFile == nil {
 		return
 	}
-	path := b.Addr().String()
-	if now, err := os.Lstat(path); err == nil && os.SameFile(now, b.socketFile) {
-		_ = os.Remove(path) // the next Bind takes over what is left
+	// The two differ once the working folder, or a link to it, has changed.
+	for _, path := range []string{b.path, b.Addr().String()} {
+		if now, err := os.Lstat(path); err == nil && os.SameFile(now, b.socketFile) {
+			_ = os.Remove(path) // the next Bind takes over what is left
+		}
 	}
 }
 

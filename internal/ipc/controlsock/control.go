@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"sync"
@@ -45,15 +46,16 @@ type reply[S any] struct {
 }
 
 // Serve answers on a socket at path until stop is called, which waits for the replies under way.
-func Serve[S any](path string, handle func(context.Context, Request) (S, error)) (stop func(), err error) {
-	ln, err := listen.Bind(driver.Address{Network: "unix", Name: path})
+func Serve[S any](path string, log *slog.Logger, handle func(context.Context, Request) (S, error)) (stop func(), err error) {
+	bound, err := listen.Bind(driver.Address{Network: "unix", Name: path})
 	if err != nil {
 		return nil, err
 	}
 	// Whoever connects before this is turned away by checkPeer.
 	if err := os.Chmod(path, 0o600); err != nil {
-		return nil, errors.Join(err, ln.Close())
+		return nil, errors.Join(err, bound.Close())
 	}
+	ln := listen.Kept(bound, log)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {

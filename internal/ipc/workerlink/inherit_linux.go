@@ -32,7 +32,8 @@ var (
 
 // This cannot wait for the server's start: the program may run others before it, or hang.
 func init() {
-	if _, marked := os.LookupEnv(Mark); !marked {
+	mark, marked := os.LookupEnv(Mark)
+	if !marked {
 		return
 	}
 	os.Unsetenv(Mark)
@@ -40,6 +41,7 @@ func init() {
 		return // the variable was copied from a worker's environment
 	}
 	isWorker = true
+	restoreOrigin(mark)
 	for fd := LinkFD; fd <= StderrFD; fd++ {
 		unix.CloseOnExec(fd)
 	}

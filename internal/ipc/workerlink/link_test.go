@@ -30,7 +30,7 @@ func TestFramesOfVersion1(t *testing.T) {
 		t.Errorf("the frame is %q and %q", f.head, f.body)
 	}
 	for text, h := range map[string]header{
-		`{"hello":{"oldest":1,"newest":2,"listeners":[{"address":":80","movable":true}],"patience":5}}`: {Message: Message{Hello: &Hello{1, 2, []Listener{{":80", true}}, 5}}},
+		`{"hello":{"oldest":1,"newest":2,"listeners":[{"address":":80","movable":true}],"patience":5}}`: {Message: Message{Hello: &Hello{1, 2, []Listener{{":80", true}}, 5, nil}}},
 		`{"welcome":{"version":1,"id":2,"size":3,"generation":4,"bound":[{"network":"tcp","name":"[::]:80"}],"beat_every":5,"ticket_keys":["AQ=="]}}`: {
 			Message: Message{Welcome: &Welcome{1, 2, 3, 4, []Address{{"tcp", "[::]:80"}}, 5, [][]byte{{1}}}},
 		},

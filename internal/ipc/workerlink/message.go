@@ -57,7 +57,28 @@ type Hello struct {
 	Oldest    int           `json:"oldest"`
 	Newest    int           `json:"newest"`
 	Listeners []Listener    `json:"listeners"`
-	Patience  time.Duration `json:"patience"` // the longest that its stop can take
+	Patience  time.Duration `json:"patience"`          // the longest that its stop can take
+	Release   *Release      `json:"release,omitempty"` // nil from a release that does not describe itself
+}
+
+// Release is what a program's configuration asks of its primary, which a reload does not replace.
+type Release struct {
+	Limits Limits `json:"limits"`
+	// Workers is the setting, and 0 for the default.
+	Workers int `json:"workers"`
+	// Fixed has the settings that only a restart changes, by name.
+	Fixed map[string]string `json:"fixed"`
+	// Handlers names the code that must run in the primary, each with the shape of its messages.
+	Handlers map[string]string `json:"handlers"`
+}
+
+// Limits are the primary's settings that a reload changes. Package cluster documents them.
+type Limits struct {
+	StartTimeout  time.Duration `json:"start_timeout"`
+	RestartWindow time.Duration `json:"restart_window"`
+	MaxRestarts   int           `json:"max_restarts"`
+	MaxDraining   int           `json:"max_draining"`
+	MaxMemory     int64         `json:"max_memory"`
 }
 
 // Listener is an address that a worker serves.

@@ -12,3 +12,9 @@ type Migratable interface {
 	// Unparsed returns the buffered input, which it only lends, and whether the connection is between messages.
 	Unparsed() (input []byte, idle bool)
 }
+
+// Lingering is a handler that ends a drain by closing its connection once that is quiet. On a
+// listener with a drain timeout of its own, it leaves the connection open until OnStayOver.
+type Lingering interface {
+	OnStayOver()
+}
