@@ -20,7 +20,7 @@ func goCommand(t *testing.T, args ...string) string {
 
 func TestServerLinksNoMetricsCommandLineOrPeer(t *testing.T) {
 	linked := goCommand(t, "list", "-deps", "./server", "./server/websocket")
-	for _, unwanted := range []string{"prometheus", "cobra", "fasthttp", "gnet/v2\n", "netpoll", "uber.org/zap", "\ntesting\n"} {
+	for _, unwanted := range []string{"prometheus", "cobra", "fasthttp", "gnet/v2\n", "netpoll", "klauspost", "uber.org/zap", "\ntesting\n"} {
 		if strings.Contains(linked, unwanted) {
 			t.Errorf("it links %q", unwanted)
 		}

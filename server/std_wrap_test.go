@@ -365,3 +365,40 @@ func TestNestedMiddlewareAndMountsShareOneGoroutinePermit(t *testing.T) {
 		}
 	})
 }
+
+func TestWrappedSubscriberThatStopsReadingIsCutOff(t *testing.T) {
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		seen := s.watch()
+		topics, err := server.NewTopics(server.TopicsConfig{MaxBacklog: 100_000})
+		s.Must(err)
+		ended := make(chan error, 1)
+		s.handle("/events", func(w *server.Response, _ *server.Request) error {
+			stream, err := w.Events()
+			if err == nil {
+				err = errors.Join(stream.Subscribe(topics, "news"), stream.Wait())
+			}
+			ended <- err
+			return err
+		})
+		body := s.dial(httpHead("GET /events")).head().Body
+		for range 200 {
+			s.Must(topics.Publish("news", []byte(strings.Repeat("x", 10_000))))
+			time.Sleep(10 * time.Millisecond)
+		}
+		s.wantErr(rig.Receive(s, ended), server.ErrSlowSubscriber)
+		rig.Receive(s, seen)
+		_, err = io.ReadAll(body)
+		s.equal("looks whole", err == nil, false)
+	})
+}
+
+func TestStopThatTimesOutEndsAWrappedHandlerAndItsMiddleware(t *testing.T) {
+	httpVirtual(t, server.Config{DrainTimeout: time.Second}, func(s *httpSite) {
+		seen := s.watch()
+		_, ended := s.handleEndless()
+		s.dial(httpHead("GET /endless")).head()
+		s.drain()
+		rig.Receive(s, ended)
+		rig.Receive(s, seen)
+	})
+}

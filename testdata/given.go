@@ -34,6 +34,7 @@ import (
 	"github.com/rota/rota/scheduler/looptest"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/compress"
 	"github.com/rota/rota/server/files"
 	"github.com/rota/rota/server/gnetcompat"
 	"github.com/rota/rota/server/proxy"

@@ -72,3 +72,26 @@ func TestChromiumShowsTheIndexPage(t *testing.T) {
 		}
 	}
 }
+
+func TestCurlAndGoDecodeCompressedText(t *testing.T) {
+	curl, p := rig.Program(t, "curl"), startDemo(t)
+	codings := []string{"gzip"}
+	if strings.Contains(output(t, "", curl, "--version"), "zstd") {
+		codings = append(codings, "zstd")
+	}
+	for _, query := range []string{"?n=1000", "?n=1000000"} {
+		want := p.get("/bytes" + query).body
+		for _, path := range []string{"/text" + query, "/std/text" + query} {
+			if got := p.get(path).body; got != want {
+				t.Errorf("Go, %s: got %d bytes, %.80q", path, len(got), got)
+			}
+			for _, coding := range codings {
+				got := output(t, "", curl, "--disable", "--silent", "--show-error", "--noproxy", "*", "--compressed", "--include",
+					"--header", "Accept-Encoding: "+coding, p.url(path))
+				if head, body, _ := strings.Cut(got, "\r\n\r\n"); body != want || !strings.Contains(head, "Content-Encoding: "+coding) {
+					t.Errorf("%s, %s: got %d bytes after %q", coding, path, len(body), head)
+				}
+			}
+		}
+	}
+}

@@ -105,11 +105,7 @@ func (h *Handler) Serve(w *server.Response, r *server.Request) error {
 		w.Header().Set("Allow", "GET, HEAD")
 		return errMethodNotAllowed
 	}
-	escaped := state.Path
-	if state.Routed {
-		escaped = state.Match.Remainder(escaped)
-	}
-	name, ok := unescape(escaped)
+	name, ok := unescape(state.Remainder())
 	if !ok {
 		return errNotFound
 	}

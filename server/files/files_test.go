@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -15,7 +16,29 @@ import (
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/files"
+	"github.com/rota/rota/server/servertest"
 )
+
+func TestFilesBehindMiddlewareThatChangesThePath(t *testing.T) {
+	folder, err := files.New(files.Config{FS: fstest.MapFS{"a/b.txt": {Data: []byte("found")}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	strip := server.FromHTTPMiddleware(func(next http.Handler) http.Handler { return http.StripPrefix("/static/", next) })
+	for _, pattern := range []string{"/static/", "/"} {
+		mux := server.NewMux()
+		mux.With(strip).Handle(pattern, folder.Serve)
+		site := servertest.HTTP(t, mux)
+		response, err := site.Client.Get(site.URL + "/static/a/b.txt")
+		if err != nil {
+			t.Fatal(err)
+		}
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK || response.ContentLength != int64(len("found")) {
+			t.Errorf("under %s: got %s, of %d bytes", pattern, response.Status, response.ContentLength)
+		}
+	}
+}
 
 func TestOddNamesAreServed(t *testing.T) {
 	contents := map[string]string{}

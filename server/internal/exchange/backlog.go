@@ -69,6 +69,9 @@ func (w *Response) caughtUp() {
 
 // FinishSending follows the handler's return, and gives its result. If its task is still running, it awaits the client.
 func (w *Response) FinishSending(result error, inTask bool) error {
+	if r := w.Request; r.filtering != nil && inTask {
+		r.filtering.filter.CatchUp(r.Task)
+	}
 	if w.ahead {
 		w.awaitClient(inTask)
 	}

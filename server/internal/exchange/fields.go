@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rota/rota/internal/wire/http1"
@@ -87,6 +88,29 @@ func HasToken(list, token string) bool {
 		}
 	}
 	return false
+}
+
+// CodingWeight returns the weight, from 0 to 1, that an Accept-Encoding field gives a coding, by its name or by "*".
+func CodingWeight(accepted, coding string) (weight float64) {
+	for item := range strings.SplitSeq(accepted, ",") {
+		name, parameter, _ := strings.Cut(item, ";")
+		name = strings.TrimSpace(name)
+		named := strings.EqualFold(name, coding) || coding == "gzip" && strings.EqualFold(name, "x-gzip")
+		if !named && name != "*" {
+			continue
+		}
+		weight = 1
+		if _, number, ok := strings.Cut(parameter, "="); ok {
+			weight, _ = strconv.ParseFloat(strings.TrimSpace(number), 64) // a malformed one refuses
+		}
+		if named {
+			break
+		}
+	}
+	if weight > 0 { // which NaN is not
+		return min(weight, 1)
+	}
+	return 0
 }
 
 // IsFraming reports whether f is one that only the transport may set.

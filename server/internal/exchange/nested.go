@@ -61,6 +61,15 @@ func (r *Request) RoutedPath() []byte {
 	return r.Path
 }
 
+// Remainder returns the end of the path that the route's final slash or "{name...}" matched, or else all of Path.
+func (r *Request) Remainder() []byte {
+	routed := r.RoutedPath()
+	if rest := r.Match.Remainder(routed); r.Routed && len(rest) < len(routed) {
+		return rest
+	}
+	return r.Path
+}
+
 // SureLength is ContentLength, or unknown if middleware has put another body in the place of the client's.
 func (r *Request) SureLength() int64 {
 	if r.BodyReplaced {

@@ -70,10 +70,11 @@ type requestState struct {
 	InHandler         bool
 	cancelOnDrain     bool
 	CancelOnHalfClose bool
-	NoMinBodyRate     bool     // its body has no minimum rate
-	awaiting          int      // calls that may await, and have not returned
-	Adapter           Adapter  // while an http.Handler runs
-	Timeout           *Timeout // the innermost
+	NoMinBodyRate     bool       // its body has no minimum rate
+	awaiting          int        // calls that may await, and have not returned
+	Adapter           Adapter    // while an http.Handler runs
+	Timeout           *Timeout   // the innermost
+	filtering         *filtering // nil without a Filter
 	MaxBodyBytes      int
 	WholeBody         []byte        // as much as ReadBody has read
 	pooledBody        *buffer.Bytes // holds WholeBody, if that is only borrowed
@@ -115,6 +116,9 @@ func (r *Request) EndHandler() (inUse bool) {
 // End follows the response's end, after which the handler's code is not called again.
 func (r *Request) End(result error) {
 	r.revokeHandles()
+	if r.filtering != nil {
+		r.removeFilter()
+	}
 	if r.WholeBody != nil || r.lentBytes != nil {
 		r.endLoans(result)
 	}

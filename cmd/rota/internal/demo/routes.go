@@ -14,6 +14,7 @@ import (
 
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/compress"
 )
 
 const (
@@ -46,6 +47,7 @@ func Routes(limits Limits) (*server.Mux, error) {
 		{"POST /size", "", "The size of the request's body, read whole", bodySize, answering(stdSize)},
 		{"POST /sha256", "", "The digest of a body of any size, read at rate bytes a second if that is given", digest, answering(stdDigest)},
 		{"GET /bytes", "/bytes?n=1024", "n bytes, streamed at the client's pace", streamBytes, answering(stdBytes)},
+		{"GET /text", "/text?n=1024", "n bytes of text, compressed if the client accepts that", compress.Responses(streamText), answering(stdText)},
 		{"GET /sleep", "/sleep?ms=500", "ok after ms milliseconds, while the loop serves others", sleep, answering(stdSleep)},
 		{"GET /limited", "/limited?ms=500", "The same while holding a permit, or 429 if too many are waiting", limited(limits.Permits), stdLimited(limits.Permits)},
 		findsItsLimit,
@@ -65,6 +67,7 @@ func Routes(limits Limits) (*server.Mux, error) {
 		}
 	}
 	mux.Mount("/std/", std)
+	mux.With(compress.Responses).Mount("GET /std/text", std)
 	return mux, nil
 }
 
@@ -121,6 +124,23 @@ func streamBytes(w *server.Response, r *server.Request) error {
 		return err
 	}
 	describeBytes(w.Header().Set, n)
+	return writeFiller(w, n)
+}
+
+func describeText(set func(name, value string), n int64) {
+	describeBytes(set, n)
+	set("Content-Type", plainText)
+}
+
+func streamText(w *server.Response, r *server.Request) error {
+	n, err := count(r.Query(), "n")
+	if err != nil {
+		return err
+	}
+	if n <= int64(len(filler)) {
+		return w.Bytes(http.StatusOK, plainText, filler[:n])
+	}
+	describeText(w.Header().Set, n)
 	return writeFiller(w, n)
 }
 

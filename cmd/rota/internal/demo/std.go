@@ -105,12 +105,16 @@ func stdDigest(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-func stdBytes(w http.ResponseWriter, r *http.Request) error {
+func stdBytes(w http.ResponseWriter, r *http.Request) error { return stdFiller(w, r, describeBytes) }
+
+func stdText(w http.ResponseWriter, r *http.Request) error { return stdFiller(w, r, describeText) }
+
+func stdFiller(w http.ResponseWriter, r *http.Request, describe func(set func(name, value string), n int64)) error {
 	n, err := count(r.URL.Query(), "n")
 	if err != nil {
 		return err
 	}
-	describeBytes(w.Header().Set, n)
+	describe(w.Header().Set, n)
 	if r.Method != http.MethodHead {
 		_ = writeFiller(w, n) // the client sees that the body is short
 	}
