@@ -186,7 +186,9 @@ func (r *reports) slots(status cluster.Status, size int) []metrics.Slot {
 		slots[id].Restarts = r.restarts[id].total
 	}
 	for _, w := range status.Workers {
-		if p, reported := r.latest[w.PID]; w.ID < size && w.State == cluster.WorkerServing && reported && !p.Silent {
+		p, reported := r.latest[w.PID]
+		_, ended := r.endedAt[w.PID] // since the status was taken, as when a reload has just replaced it
+		if w.ID < size && w.State == cluster.WorkerServing && (ended || reported && !p.Silent) {
 			slots[w.ID].Up = true
 		}
 	}
