@@ -27,6 +27,8 @@ func (s *stream) read() {
 	switch {
 	case last.errno != 0:
 		s.readable = last.errno != unix.EAGAIN
+	case n == 0 && s.sendWasReset:
+		s.readable = false
 	case n == 0:
 		s.reading, s.readable, s.finUnreported = false, false, false
 		s.events.Ended()

@@ -27,6 +27,7 @@ type stream struct {
 	readable, writable bool // what the kernel has signalled
 	exhaustive, broken bool
 	finUnreported      bool
+	sendWasReset       bool // the kernel says so only once, and a read then ends as at a FIN
 	queued             bool
 	held               bool // early is a copy, from an earlier turn
 }
@@ -98,6 +99,12 @@ func (s *stream) Send(bufs [][]byte) (int, error) {
 }
 
 func (s *stream) noteSend(n, size int, errno unix.Errno) (int, error) {
+	if isFailure(errno) && s.reading && s.HasInput() {
+		// What the peer said before it left, such as a refusal of an upload, is reported before the failure.
+		s.sendWasReset = errno != unix.EPIPE
+		s.notice(unix.EPOLLERR)
+		return 0, nil
+	}
 	if isFailure(errno) {
 		return 0, os.NewSyscallError("write", errno)
 	}

@@ -47,7 +47,9 @@ type stream struct {
 	// The rest is the loop's own.
 	events             driver.Events // nil once nothing more may be reported
 	reading, requested bool
+	ended              bool
 	readSize           int
+	writeErr           error // waits behind the input that came before it
 }
 
 func newStream(p *poller, conn net.Conn, events driver.Events) *stream {
@@ -68,15 +70,21 @@ func newStream(p *poller, conn net.Conn, events driver.Events) *stream {
 }
 
 func (s *stream) report() {
+	var written outcome
+	wrote := len(s.written) > 0
+	if wrote {
+		written = <-s.written
+		s.writeErr = written.err
+	}
 	if s.events != nil && s.reading && len(s.read) > 0 {
 		s.reportRead(<-s.read)
 	}
-	if s.events != nil && len(s.written) > 0 {
-		if done := <-s.written; done.err != nil {
-			s.fail(done.err)
-		} else {
-			s.events.Sent(done.n)
-		}
+	switch {
+	case s.events == nil:
+	case s.writeErr != nil && (!s.reading || s.ended):
+		s.fail(s.writeErr)
+	case s.writeErr == nil && wrote:
+		s.events.Sent(written.n)
 	}
 }
 
@@ -91,7 +99,10 @@ func (s *stream) reportRead(done outcome) {
 		s.events.Received(done.buf.B[:done.n:done.n])
 		s.requested = false
 		s.SetReading(s.reading)
+	case s.writeErr != nil && !errors.Is(s.writeErr, syscall.EPIPE): // it took the reset, so the read ended as at a FIN
+		s.fail(s.writeErr)
 	case errors.Is(done.err, io.EOF):
+		s.ended = true
 		s.events.Ended()
 	default:
 		s.fail(done.err)
@@ -108,6 +119,8 @@ func (s *stream) SetEvents(events driver.Events) { s.events = events }
 
 func (s *stream) SetReading(on bool) {
 	switch s.reading = on; {
+	case !on && s.writeErr != nil:
+		s.notice.Post()
 	case !on || s.events == nil:
 	case !s.requested:
 		s.requested = true
