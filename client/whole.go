@@ -147,10 +147,13 @@ func (c *Client) doAll(t *scheduler.Task, requests []*Request, responses []*Resp
 	return nil
 }
 
-// awaitNext returns the index of a call that has failed, or else next once that is done.
+// awaitNext returns next once that is done, or the index of a call that fails meanwhile.
 func (b *batch) awaitNext(t *scheduler.Task, all []*exchange, next int) (i int, err error) {
 	err = b.changed.Until(t, func() bool {
-		i = next + max(slices.IndexFunc(all[next:], func(x *exchange) bool { return x.call.Err() != nil }), 0)
+		i = next
+		if !all[i].call.Done() {
+			i += max(slices.IndexFunc(all[next:], func(x *exchange) bool { return x.call.Err() != nil }), 0)
+		}
 		return all[i].call.Done()
 	})
 	return max(i, next), err

@@ -52,6 +52,13 @@ var (
 	calls       = define(counter, "pool_calls_total", "Calls that were admitted.", "process", "pool", "call")
 	callTime    = define(counter, "pool_call_seconds_total", "Calls' time queued, running, and waiting to resume on their loop.", "process", "pool", "call", "stage")
 	turnedAway  = define(counter, "pool_refusals_total", "Calls that found the queue full.", "process", "pool", "call")
+
+	upstreamCalls      = define(counter, "upstream_calls_total", "Calls of the client and the proxy that have begun.", "process", "upstream")
+	upstreamWaiting    = define(gauge, "upstream_waiting", "Calls that wait for a reply.", "process", "upstream")
+	upstreamWaited     = define(counter, "upstream_wait_seconds_total", "Time until the reply, with that of those who still wait.", "process", "upstream")
+	upstreamConnecting = define(counter, "upstream_connection_wait_seconds_total", "The part of that time without a connection.", "process", "upstream")
+	upstreamRetries    = define(counter, "upstream_retries_total", "Requests that it left unanswered, and that were sent again.", "process", "upstream")
+	upstreamFailures   = define(counter, "upstream_failures_total", "Calls that failed there.", "process", "upstream", "reason")
 )
 
 // tabulate adds up the processes, so that a worker that drains and its successor are one series.
@@ -84,6 +91,9 @@ func (t table) addProcess(p metrics.Process, l *labels) {
 	}
 	for name, pool := range p.Pools {
 		t.addPool(pool, p.Name, l.name(scope{label: "pool"}, name), l)
+	}
+	for name, u := range p.Upstreams {
+		t.addUpstream(u, p.Name, l.name(scope{label: "upstream"}, name))
 	}
 	for _, w := range p.Workers {
 		worker := strconv.Itoa(w.ID)
@@ -170,5 +180,16 @@ func (t table) addPool(p metrics.Pool, process, pool string, l *labels) {
 		t.add(callTime, c.Queued.Seconds, process, pool, name, "queued")
 		t.add(callTime, c.Running.Seconds, process, pool, name, "running")
 		t.add(callTime, c.Resuming.Seconds, process, pool, name, "resuming")
+	}
+}
+
+func (t table) addUpstream(u metrics.Upstream, process, name string) {
+	t.add(upstreamCalls, float64(u.Waiting.Entered), process, name)
+	t.add(upstreamWaiting, float64(u.Waiting.Now), process, name)
+	t.add(upstreamWaited, u.Waiting.Seconds, process, name)
+	t.add(upstreamConnecting, u.Connecting.Seconds, process, name)
+	t.add(upstreamRetries, float64(u.Retries), process, name)
+	for reason, n := range u.Failures {
+		t.add(upstreamFailures, float64(n), process, name, reason)
 	}
 }

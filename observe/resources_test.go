@@ -3,7 +3,9 @@ package observe_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/proxy"
 )
 
 func TestSemaphoreUseWaitsAndRefusals(t *testing.T) {
@@ -59,6 +62,33 @@ func TestPoolQueueCallsAndRefusals(t *testing.T) {
 		s.scrape().want(s, map[string]float64{
 			of("size", ""): 1, of("running", ""): 0, of("queue_length", ""): 0,
 			of("calls_total", `call="db.query"`): 3, of("refusals_total", `call="db.query"`): 1,
+		})
+	})
+}
+
+func TestWaitsAndFailuresShowByUpstream(t *testing.T) {
+	onOneDriver(t, func(s *site) {
+		live, dead := "unix:"+filepath.Join(s.TempDir(), "a"), "unix:"+filepath.Join(s.TempDir(), "b")
+		ln, err := net.Listen("unix", strings.TrimPrefix(live, "unix:"))
+		s.Must(err)
+		defer ln.Close()
+		s.mux.Handle("/", proxy.To(dead, live))
+		s.start()
+		of := func(metric, upstream string) string {
+			return fmt.Sprintf("rota_upstream_%s{upstream=%q}", metric, upstream)
+		}
+		asking := s.dial(getOf("/"))
+		s.await(of("waiting", live), 1)
+		s.awaitAtLeast(of("wait_seconds_total", live), dwell.Seconds())
+		conn, err := ln.Accept()
+		s.Must(err)
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n")
+		asking.want(http.StatusOK)
+		s.scrape().want(s, map[string]float64{
+			of("waiting", live): 0, of("calls_total", live): 1, of("failures_total", live): 0, of("retries_total", live): 0,
+			of("waiting", dead): 0, of("calls_total", dead): 1, of("failures_total", dead): 1, of("retries_total", dead): 1,
+			fmt.Sprintf(`rota_upstream_failures_total{upstream=%q,reason="connect"}`, dead): 1,
 		})
 	})
 }

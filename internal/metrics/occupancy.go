@@ -18,6 +18,11 @@ var processStart = time.Now()
 // Uptime is the clock of what all loops share.
 func Uptime() time.Duration { return time.Since(processStart) }
 
+// Plus returns the sum of two readings.
+func (o Occupancy) Plus(other Occupancy) Occupancy {
+	return Occupancy{Now: o.Now + other.Now, Entered: o.Entered + other.Entered, Seconds: o.Seconds + other.Seconds}
+}
+
 func (o *Occupancy) enter(now time.Duration) {
 	o.advance(now)
 	o.Now++

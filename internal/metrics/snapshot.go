@@ -49,6 +49,7 @@ type Process struct {
 	Semaphores map[string]Semaphore `json:"semaphores"`
 	Rates      map[string]Rate      `json:"rates,omitempty"`
 	Pools      map[string]Pool      `json:"pools"`
+	Upstreams  map[string]Upstream  `json:"upstreams,omitempty"`
 	Workers    []Worker             `json:"workers"`
 }
 
@@ -101,6 +102,17 @@ type Rate struct {
 	Refused int64 `json:"refused"`
 	// Evicted counts the keys whose use was forgotten early, to make room for others.
 	Evicted int64 `json:"evicted"`
+}
+
+// Upstream is the calls of the client and the proxy to one address.
+type Upstream struct {
+	// Waiting lasts until a reply that is read whole has ended, or a streamed one has begun.
+	Waiting Occupancy `json:"waiting"`
+	// Connecting is the part of that without a connection.
+	Connecting Occupancy `json:"connecting"`
+	Retries    int64     `json:"retries"`
+	// Failures is by the name of each [Failure].
+	Failures map[string]int64 `json:"failures"`
 }
 
 // Pool is the state of all the pools that have one name, such as "blocking" or "cpu".

@@ -33,7 +33,7 @@ var (
 	ErrClosed = errors.New("the call was closed")
 
 	errInterimFlood  = malformed("too many interim replies precede it")
-	errUnaskedSwitch = errors.New("the upstream switched protocols unasked")
+	errUnaskedSwitch = malformed("it switches protocols unasked")
 )
 
 // Field is a field of a head or a trailer, in any letter case.
@@ -192,6 +192,7 @@ func (c *Call) Fail(cause error) {
 		return
 	}
 	c.err = cause
+	c.pool.countFailure(cause)
 	via := c.via
 	c.finish()
 	if via != nil {
@@ -205,6 +206,7 @@ func (c *Call) finish() {
 	c.core.Disarm(&c.timer)
 	if pool := c.pool; pool != nil {
 		c.pool = nil
+		pool.endWait(c)
 		pool.remove(c)
 	}
 	c.Changed.Wake()
@@ -228,7 +230,10 @@ func (c *Call) gotInterim(reply Reply) {
 
 // gotHead follows the filling in of Reply.
 func (c *Call) gotHead() {
-	c.progressAt = c.core.Now()
+	if c.Whole == 0 {
+		c.progressAt = c.core.Now()
+		c.pool.endWait(c)
+	}
 	c.forgetSent()
 	if c.Whole > 0 && c.Reply.Length > int64(c.Whole) && c.hasReplyBody() {
 		c.Fail(ErrTooLarge)
@@ -304,4 +309,5 @@ type wait struct {
 	timeout    time.Duration
 	progressAt time.Duration
 	hadGrace   bool
+	metered    bool // its pool counts it as waiting
 }

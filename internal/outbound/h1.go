@@ -50,12 +50,15 @@ func (h *h1Conn) rest() {
 
 // suits reports whether c should risk that the upstream is just closing h.
 func (h *h1Conn) suits(c *Call) bool {
-	return !h.expired() && (h.pool.core.Now()-h.idleSince < safeIdle || h.reader.KeepAlive > 0 || c.survivesStale())
+	return !h.expired() && !sockets.Closing(h.raw) && (h.pool.core.Now()-h.idleSince < safeIdle || h.reader.KeepAlive > 0 || c.survivesStale())
 }
+
+// mayBeStale also counts one that never had a request, as servers close those too.
+func (h *h1Conn) mayBeStale() bool { return h.used || h.pool.core.Now()-h.idleSince > time.Second }
 
 func (h *h1Conn) begin(c *Call) {
 	h.setResting(false)
-	h.used = h.used || h.pool.core.Now()-h.idleSince > time.Second // servers also close one that never had a request
+	h.used = h.mayBeStale()
 	h.call, h.heard, h.reader.Bodiless = c, false, c.Request.Method == http.MethodHead
 	c.via = h
 	c.holdBody()
@@ -185,7 +188,7 @@ func (h *h1Conn) finish(c *Call, rest []byte) {
 	for _, t := range h.reader.Trailers() {
 		c.Trailer = append(c.Trailer, Field(t))
 	}
-	h.call, h.used = nil, true
+	h.call, h.used, c.via = nil, true, nil
 	h.resume()
 	switch {
 	case c.Reply.Status == http.StatusSwitchingProtocols:

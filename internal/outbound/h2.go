@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// assumedStreams is how many a server takes until its settings say.
+	// assumedStreams is how many a server takes, until the settings of one of its connections say.
 	assumedStreams = 100
 	// mostStreams bounds a connection's, whatever they say.
 	mostStreams = 1000
@@ -58,7 +58,7 @@ type h2Stream struct {
 func newH2Conn(base conn) *h2Conn {
 	p := base.pool
 	h := &h2Conn{
-		conn: base, calls: map[uint32]*Call{}, nextStream: 1, maxStreams: assumedStreams,
+		conn: base, calls: map[uint32]*Call{}, nextStream: 1, maxStreams: p.streams,
 		link:       window.NewLink(window.Default(), largestWindow, p.core.Clock()),
 		sendWindow: http2.InitialWindow, firstSendWindow: http2.InitialWindow,
 	}
@@ -119,7 +119,7 @@ func (h *h2Conn) appendFields(out []byte, fields []Field) []byte {
 
 func (h *h2Conn) sendBody(c *Call) {
 	switch {
-	case c.sentAll || c.held || c.node.Linked():
+	case c.via != h || c.sentAll || c.held || c.node.Linked():
 	case c.unsent() == 0 && c.closed:
 		h.sendEnd(c)
 	case c.unsent() > 0 && c.stream.sendWindow > 0:

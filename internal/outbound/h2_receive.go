@@ -22,6 +22,7 @@ var (
 	errUnread         = &http2.Error{Code: http2.EnhanceYourCalm, Reason: "the upstream sends frames, and reads none"}
 
 	errGoAway = errors.New("it sent GOAWAY")
+	errReset  = errors.New("the upstream reset the stream")
 )
 
 func malformed(reason string) error { return fmt.Errorf("%w: %s", http1.ErrResponse, reason) }
@@ -93,6 +94,7 @@ func (h *h2Conn) onSettings(f *http2.Frame) *http2.Error {
 			h.firstSendWindow = int64(s.Value)
 		}
 	}
+	h.pool.streams = max(h.maxStreams, 1)
 	h.write(http2.AppendSettingsAck(h.buffer()))
 	for _, c := range h.callsAfter(0) {
 		h.sendBody(c)
@@ -110,9 +112,13 @@ func (h *h2Conn) onPing(f *http2.Frame) {
 }
 
 func (h *h2Conn) onGoAway(f *http2.Frame) {
+	how := refused
+	if f.Code == http2.NoError && f.LastStream > 0 {
+		how = turnedOver
+	}
 	h.retire()
 	for _, c := range h.callsAfter(f.LastStream) {
-		h.lose(c, refused, fmt.Errorf("%w with %v", errGoAway, f.Code))
+		h.lose(c, how, fmt.Errorf("%w with %v", errGoAway, f.Code))
 	}
 	h.restIfIdle()
 }
@@ -169,7 +175,7 @@ func (h *h2Conn) onCallFrame(c *Call, f *http2.Frame) {
 func (h *h2Conn) onReset(c *Call, code http2.Code) {
 	c.via = nil
 	h.detach(c)
-	switch cause := fmt.Errorf("the upstream reset the stream with %v", code); {
+	switch cause := fmt.Errorf("%w with %v", errReset, code); {
 	case c.Reply.Status != 0:
 		c.Fail(withCause(errCut, cause))
 	case code == http2.RefusedStream:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -25,10 +26,12 @@ type Pool struct {
 	group  *group
 	core   *core.Loop
 	origin Origin
+	meter  *metrics.UpstreamMeter
 
 	idle        []*h1Conn // the latest last
 	shared      []*h2Conn // those that take new streams
 	multiplexes bool      // the next connection may speak HTTP/2, and so serve every call that waits
+	streams     int       // how many that one is taken to allow, until its settings say
 
 	waiting, retrying list.List[*Call] // the second needs a new connection
 	queued            int
@@ -47,14 +50,15 @@ func (p *Pool) Start(c *Call) {
 		c.body, c.closed = c.Request.Body, true
 	}
 	p.group.retries.deposit()
-	p.add(c)
 	c.progressAt = p.core.Recently()
+	p.add(c)
 	p.core.Arm(&c.timer, c.progressAt+c.timeout, (*callTimer)(c))
 	p.dispatch(c)
 }
 
 func (p *Pool) add(c *Call) {
-	c.pool = p
+	c.pool, c.metered = p, true
+	p.meter.Wait(p.core.Now())
 	p.calls++
 	p.group.retries.active++
 }
@@ -71,6 +75,7 @@ func (p *Pool) leaveLine(c *Call) {
 		c.line.Remove(&c.node)
 		c.line = nil
 		p.queued--
+		p.meter.EndQueue(p.core.Now())
 	}
 }
 
@@ -97,6 +102,7 @@ func (p *Pool) dispatch(c *Call) {
 	}
 	c.line.PushBack(&c.node)
 	p.queued++
+	p.meter.Queue(p.core.Now())
 	p.advance()
 }
 
@@ -111,7 +117,7 @@ func (p *Pool) assign(c *Call) bool {
 	}
 	for len(p.idle) > 0 {
 		conn := p.idle[len(p.idle)-1]
-		if c.needsNew && conn.used {
+		if c.needsNew && conn.mayBeStale() {
 			return false
 		}
 		p.idle = slices.Delete(p.idle, len(p.idle)-1, len(p.idle))

@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/loopio/tasks"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
@@ -99,7 +100,8 @@ func (ps *Pools) For(l *scheduler.Loop, origin Origin) (*Pool, error) {
 	g := found.(*group)
 	p := g.pools[origin]
 	if p == nil {
-		p = &Pool{group: g, core: tasks.Core(l), origin: origin, multiplexes: origin.mayMultiplex()}
+		p = &Pool{group: g, core: tasks.Core(l), origin: origin, multiplexes: origin.mayMultiplex(), streams: assumedStreams}
+		p.meter = metrics.OpenUpstream(origin.Address, p.core.Clock())
 		g.pools[origin] = p
 	}
 	return p, nil
@@ -114,6 +116,7 @@ func (g *group) forget(p *Pool) {
 		return
 	}
 	delete(g.pools, p.origin)
+	p.meter.Close()
 	if len(g.pools) == 0 {
 		g.groups.Delete(g.loop.Loop)
 	}

@@ -18,6 +18,7 @@ type loss uint8
 const (
 	unsent     loss = iota // no connection could be made
 	refused                // the upstream said that it did not act on it
+	turnedOver             // likewise, as it ended a connection that had done its share
 	stale                  // its connection had been used before, and may have been closing as it was sent
 	unanswered             // the upstream may have acted on it
 )
@@ -56,18 +57,25 @@ func (c *Call) survivesStale() bool {
 func (c *Call) lost(how loss, cause error) {
 	from := c.pool
 	c.via = nil
+	if how == turnedOver { // some other call got through, so this cannot go on for ever
+		c.attempts--
+	}
 	if c.forgot || c.attempts >= mostAttempts || how >= stale && !c.Request.isIdempotent() || c.core.Stopped() != nil {
 		c.Fail(cause)
 		return
 	}
 	next := from
 	switch {
+	case how == turnedOver:
 	case how == stale && !c.needsNew: // outside the budget, as it is no sign of trouble and happens once
 		c.needsNew = true
 	case how != unsent && !from.group.retries.withdraw():
 		next = nil
 	case c.Failover != nil && (how != refused || c.attempts > 1):
 		next = c.Failover.NextPool(c, cause)
+		if next == nil && how == refused {
+			next = from
+		}
 	case how != refused:
 		next = nil
 	}
@@ -75,8 +83,11 @@ func (c *Call) lost(how loss, cause error) {
 		c.Fail(cause)
 		return
 	}
+	from.meter.Retry()
 	if next != from {
 		c.needsNew = false
+		from.countFailure(cause)
+		from.endWait(c)
 		next.add(c)
 		from.remove(c)
 	}

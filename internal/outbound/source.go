@@ -36,16 +36,19 @@ func (u *Uploader) Err() error {
 	return u.err
 }
 
+// Running reports whether the source has yet to be stopped. u may be nil.
+func (u *Uploader) Running() bool { return u != nil && u.running }
+
 // Cancel follows the end of the call. u may be nil.
 func (u *Uploader) Cancel() {
-	if u != nil && u.running {
+	if u.Running() {
 		tasks.Cancel(&u.task, cmp.Or(u.call.sendErr(), ErrClosed))
 	}
 }
 
 // Wait is Cancel, and then awaits the stopping of the source, even if t is cancelled.
 func (u *Uploader) Wait(t *scheduler.Task) {
-	if u != nil && u.running {
+	if u.Running() {
 		u.Cancel()
 		u.call.Changed.Outlast(t, func() bool { return !u.running })
 	}

@@ -216,6 +216,10 @@ func (f *forwarding) respond(w *server.Response, r *server.Request) error {
 		return f.switchProtocols(upgrade)
 	case call.Done() && call.Err() == nil && len(call.Trailer) == 0 && !f.in.IsHead():
 		f.uploader.Wait(f.in.Task)
+		if f.grpc && len(call.Arrived()) == 0 {
+			// Its status is in the head, which must then end the stream. During an upload, only one that is sent after the handler does.
+			return nil
+		}
 		return w.Bytes(out.Status, "", call.Arrived())
 	default:
 		return f.stream(w, http1.IsEventStream(contentType))
@@ -239,6 +243,10 @@ func (f *forwarding) stream(w *server.Response, events bool) error {
 	// An HTTP/1 body with a length can have no trailer.
 	if call.Reply.Length >= 0 && (in.Owner == nil || len(call.Trailer) == 0 && call.Field("trailer") == "") {
 		w.Header().Set("Content-Length", strconv.FormatInt(call.Reply.Length, 10))
+	}
+	// The upstream may never take the rest of the upload, and by then it would be too late to say that the connection closes.
+	if in.Owner != nil && f.uploader.Running() && !in.Transport.BodyArrived() {
+		w.Header().Set("Connection", "close")
 	}
 	if err := in.Handle().Send(func(w *exchange.Response) error { return w.Begin("") }); err != nil || !in.Response.HasBody() {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/session"
 )
@@ -31,14 +32,14 @@ func (f *forwarding) switchProtocols(protocol string) error {
 	if protocol == "" {
 		return f.failure(fmt.Errorf("it switched to a protocol other than %q", f.call.Request.Upgrade))
 	}
-	t := &tunnel{upstream: f.call.TakeConn(), early: bytes.Clone(f.call.Arrived()), target: f.target()}
+	t := &tunnel{loop: in.Loop, upstream: f.call.TakeConn(), early: bytes.Clone(f.call.Arrived()), target: f.target()}
 	if exchange.HasToken(protocol, "websocket") {
 		t.frames = new(frameTracker)
 	}
 	t.upstream.SetHandler((*upstreamSide)(t))
-	core, loop := in.Core, in.Loop
+	core := in.Core
 	t.unwatch = context.AfterFunc(in.Task.Context(), func() { // middleware may yet fail the request
-		core.Deliver(seam.Func(func() { loop.SetTimeout(closeTimeout, t.abortIfAlone).Unref() }))
+		core.Deliver(seam.Func(func() { t.loop.SetTimeout(closeTimeout, t.abortIfAlone).Unref() }))
 	})
 	return in.Handle().Send(func(w *exchange.Response) error {
 		w.Header.Set("Connection", "Upgrade")
@@ -50,12 +51,14 @@ func (f *forwarding) switchProtocols(protocol string) error {
 
 // tunnel is a client's connection and an upstream's. Each is read only while the other has room.
 type tunnel struct {
+	loop             *scheduler.Loop
 	client, upstream *reactor.Conn
 	early            []byte // what came with the 101
 	target           *target
 	frames           *frameTracker // of the upstream's bytes; nil unless they are WebSocket's
 	unwatch          func() bool
 
+	deadline *scheduler.Timer // of a drain
 	draining bool
 	muted    bool // the client has been sent a Close frame, which nothing may follow
 }
@@ -111,6 +114,9 @@ func (t *clientSide) OnDrain(*reactor.Conn) { t.upstream.Resume() }
 
 func (t *clientSide) OnClose(_ *reactor.Conn, cause error) {
 	t.target.load--
+	if t.draining {
+		t.deadline.Stop()
+	}
 	passClose(t.upstream, cause)
 }
 
@@ -118,7 +124,7 @@ func (t *clientSide) OnClose(_ *reactor.Conn, cause error) {
 // it has. With any other protocol, the upstream is told that the client has finished.
 func (t *clientSide) OnDraining(*reactor.Conn) {
 	t.draining = true
-	t.upstream.SetReadTimeout(closeTimeout)
+	t.deadline = t.loop.SetTimeout(closeTimeout, t.client.Close) // a read timeout would not run after the upstream's end
 	if t.frames == nil {
 		t.upstream.CloseWrite()
 	} else {
@@ -155,7 +161,7 @@ func (t *upstreamSide) OnDrain(*reactor.Conn) {
 	}
 }
 
-func (t *upstreamSide) OnTimeout(*reactor.Conn) { t.client.Close() }
+func (*upstreamSide) OnTimeout(*reactor.Conn) {}
 
 func (t *upstreamSide) OnClose(_ *reactor.Conn, cause error) {
 	if t.client != nil {

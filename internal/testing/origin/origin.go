@@ -96,20 +96,28 @@ func HTTP(r *rig.Rig, secure *tls.Config, h http.HandlerFunc) *Server {
 	})
 }
 
-// Script calls answer with the head of each HTTP/1 request. It writes what it likes, and says whether to keep the connection.
-func Script(r *rig.Rig, answer func(conn net.Conn, request *http.Request) (keep bool)) *Server {
+// Raw calls serve with each connection, which it then closes.
+func Raw(r *rig.Rig, serve func(net.Conn)) *Server {
 	r.Helper()
 	return listen(r, func(ln net.Listener) {
 		for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
 			go func() {
 				defer conn.Close()
-				for in := bufio.NewReader(conn); ; {
-					request, err := http.ReadRequest(in)
-					if err != nil || !answer(conn, request) {
-						return
-					}
-				}
+				serve(conn)
 			}()
+		}
+	})
+}
+
+// Script calls answer with the head of each HTTP/1 request. It writes what it likes, and says whether to keep the connection.
+func Script(r *rig.Rig, answer func(conn net.Conn, request *http.Request) (keep bool)) *Server {
+	r.Helper()
+	return Raw(r, func(conn net.Conn) {
+		for in := bufio.NewReader(conn); ; {
+			request, err := http.ReadRequest(in)
+			if err != nil || !answer(conn, request) {
+				return
+			}
 		}
 	})
 }

@@ -45,9 +45,11 @@ func chartsAreDrawnFromTheData(p *page) {
 	last := service(13, 2)
 	for i := range last.Processes {
 		last.Processes[i].Pools = map[string]metrics.Pool{"blocking": {Size: 64}}
+		last.Processes[i].Upstreams = map[string]metrics.Upstream{"users:80": {Waiting: metrics.Occupancy{Now: 3}}}
 	}
 	p.show(service(10, 2), service(11, 2), last)
 	p.AwaitText("#pools td:nth-child(2)", "0 of 128")
+	p.AwaitText("#upstreams td:is(:nth-child(1), :nth-child(4))", "users:80|9")
 	p.awaitPlotted("throughput", "10 10|20 20")
 	p.awaitPlotted("utilisation", "25 25|25 25")
 	p.awaitPlotted("queues", "3 3 3|7 7 7|3 3 3|7 7 7")
@@ -271,7 +273,7 @@ func openStackOutlastsRefreshes(p *page) {
 
 func emptyServiceSaysSo(p *page) {
 	p.show(metrics.Snapshot{Version: metrics.Version})
-	p.AwaitText(".empty", "No loop has stalled.|There are no workers.|No request has come yet.|Nothing is being refused.|No semaphore is in use.|No pool is in use.")
+	p.AwaitText(".empty", "No loop has stalled.|There are no workers.|No request has come yet.|Nothing is being refused.|No upstream has been called.|No semaphore is in use.|No pool is in use.")
 	for seconds := range time.Duration(2) {
 		worker := metrics.Worker{Routes: map[string]metrics.Route{metrics.NoRoute: {}}}
 		process := metrics.Process{Uptime: seconds * time.Second, Workers: []metrics.Worker{worker, {ID: 1}}, Pools: map[string]metrics.Pool{"cpu": {}}}

@@ -79,6 +79,7 @@ func (r route) mounted() bool { return strings.HasSuffix(r.name, "/") || !r.unde
 func (e *diagnosis) findSlowDependency() {
 	var routes []route
 	var calls []queue
+	var upstreams []*upstream
 	for _, p := range e.processes {
 		_, waiting := p.slowWaits()
 		routes = append(routes, where(waiting, func(r route) bool {
@@ -101,12 +102,17 @@ func (e *diagnosis) findSlowDependency() {
 			wait = max(wait, routes[0].on[metrics.Dependency].longest)
 		}
 		f.Summary = routes[0].name + " waits " + brief(wait) + " for something outside the loop."
+		upstreams = where(e.upstreams(), func(u *upstream) bool { return u.wait() >= min(wait, slowWait)/2 })
+		if len(upstreams) > 0 {
+			f.Summary += " The upstream " + upstreams[0].name + " takes " + brief(upstreams[0].wait()) + "."
+		}
 	case len(calls) > 0 && len(routesOn(e.loops)) == 0: // a TCP service has no routes to show it
 		f.Summary = "The offloaded call " + calls[0].name + " takes " + brief(calls[0].hold) + "."
 	default:
 		return
 	}
-	f.Evidence = slices.Concat(listed(routes, describing(metrics.Dependency, "awaiting")), listed(calls, queue.describeCall))
+	f.Evidence = slices.Concat(listed(routes, describing(metrics.Dependency, "awaiting")),
+		listed(upstreams, (*upstream).describe), listed(calls, queue.describeCall))
 	e.report(f)
 }
 

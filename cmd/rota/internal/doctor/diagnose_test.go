@@ -130,7 +130,10 @@ func TestSlowDependency(t *testing.T) {
 		when("offloaded call of a TCP service", offloads("blocking", 125*ms, 0)).saying("main.load takes 125ms"),
 		when("beside quick handlers that use a core", uses(step, 0), serves("GET /std/json", 2500, spent{metrics.Dependency: ms / 10}),
 			serves("GET /std/sleep", 1, spent{metrics.Dependency: 250 * ms})).saying("GET /std/sleep waits"),
+		when("one of two upstreams", slowQuery, callsUpstream("cache:80", ms, 0), callsUpstream("users:80", 250*ms, 0)).
+			saying("The upstream users:80 takes 250ms", "25% of it for a connection"),
 	)
+	expect(t, nil, when("an upstream that fails", lightLoad, callsUpstream("users:80", ms, 1)).saying("Upstream users:80", "Failures: 16 timeout."))
 }
 
 func TestProcessorFaults(t *testing.T) {

@@ -47,6 +47,7 @@ func (e *diagnosis) notes() []string {
 	}
 	changed := where(e.all, func(p *process) bool { return p.change(now.Stopping) != "" })
 	return slices.Concat(notes, e.restarts(), e.down(),
+		listed(where(e.upstreams(), (*upstream).failing), (*upstream).describe),
 		listed(changed, func(p *process) string {
 			return fmt.Sprintf("Process %v %s during the watch.", p, p.change(now.Stopping))
 		}),

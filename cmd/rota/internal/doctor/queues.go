@@ -90,11 +90,8 @@ func (p *process) callQueue(name string, of func(metrics.Process) metrics.Call) 
 }
 
 func totalOf(pool metrics.Pool) (total metrics.Call) {
-	add := func(a, b metrics.Occupancy) metrics.Occupancy {
-		return metrics.Occupancy{Now: a.Now + b.Now, Entered: a.Entered + b.Entered, Seconds: a.Seconds + b.Seconds}
-	}
 	for _, call := range pool.Calls {
-		total = metrics.Call{Queued: add(total.Queued, call.Queued), Running: add(total.Running, call.Running), Refused: total.Refused + call.Refused}
+		total = metrics.Call{Queued: total.Queued.Plus(call.Queued), Running: total.Running.Plus(call.Running), Refused: total.Refused + call.Refused}
 	}
 	return total
 }

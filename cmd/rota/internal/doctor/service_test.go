@@ -192,6 +192,20 @@ func offloads(pool string, each time.Duration, waiters int64) behaviour {
 	}
 }
 
+// callsUpstream has four calls waiting, one of them for a connection.
+func callsUpstream(name string, each time.Duration, timeouts int64) behaviour {
+	return func(s *service) {
+		u := s.process().Upstreams[name]
+		occupy(&u.Waiting, 4, each)
+		occupy(&u.Connecting, 1, each)
+		u.Failures = map[string]int64{"timeout": u.Failures["timeout"] + timeouts, "connect": 0}
+		if s.process().Upstreams == nil {
+			s.process().Upstreams = map[string]metrics.Upstream{}
+		}
+		s.process().Upstreams[name] = u
+	}
+}
+
 func backlogs(n ...int64) behaviour {
 	return func(s *service) { s.worker().Backlogged, s.worker().Connections = n[s.step%len(n)], 10 }
 }

@@ -11,6 +11,7 @@ import { activityLegend, routeTable } from "./routes.js";
 import { readSnapshot } from "./snapshot.js";
 import { StallList } from "./stalls.js";
 import { describeService, totals } from "./totals.js";
+import { upstreamTable } from "./upstreams.js";
 import { verdicts } from "./verdicts.js";
 import { workerTable } from "./workers.js";
 
@@ -30,6 +31,7 @@ const views = {
 	refusals: refusalTable,
 	semaphores: semaphoreTable,
 	pools: poolTable,
+	upstreams: upstreamTable,
 };
 
 function show(json) {

@@ -38,6 +38,7 @@ export function readSnapshot(json) {
 		workers: answering.flatMap((process) => process.workers),
 		semaphores: merged((process) => process.semaphores),
 		pools: merged(poolsInService),
+		upstreams: merged((process) => process.upstreams),
 		waiting: mergeWaiting(answering.flatMap((process) => process.workers)),
 	};
 }
@@ -59,12 +60,16 @@ function readProcess(json) {
 			size: pool.size,
 			calls: toMap(pool.calls, (call) => ({ inUse: call.running.now, waiting: call.queued.now })),
 		})),
+		upstreams: toMap(json.upstreams, (u) => ({ waiting: u.waiting.now, connecting: u.connecting.now })),
 		counters: {
 			cpu: seconds(runtime.cpu),
 			evictions,
 			semaphores: toMap(json.semaphores, (s) => ({
 				admitted: s.granted, refused: sum(values(s.refused)), reasons: toMap(s.refused, Number), waited: s.waiting.seconds,
 			})),
+			upstreams: toMap(json.upstreams, (u) => (
+				{ calls: u.waiting.entered, waited: u.waiting.seconds, retries: u.retries, failures: sum(values(u.failures)) }
+			)),
 			limiters: toMap(json.rates, ({ refused }) => ({ refused })),
 			pools: toMap(json.pools, (pool) => toMap(pool.calls, (call) => (
 				{ admitted: call.running.entered, refused: call.refused, waited: call.queued.seconds }
