@@ -8,6 +8,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +26,7 @@ import (
 	"github.com/rota/rota/internal/testing/certs"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/proxy"
 	"github.com/rota/rota/server/servertest"
 )
 
@@ -49,10 +52,15 @@ func onEachRPCStack(t *testing.T, cfg server.Config, answer answerer, test func(
 		"connect-go":                {connectHandler, dialConnect()},
 		"connect-go, speaking gRPC": {connectHandler, dialConnect(connect.WithGRPC())},
 	} {
-		for wire, secure := range map[string]bool{"TLS": true, "cleartext": false} {
+		for _, wire := range []string{"TLS", "cleartext", "TLS, through the proxy"} {
 			t.Run(name+"/"+wire, func(t *testing.T) {
 				t.Parallel()
-				s := startRPCSite(t, cfg, stack.handler(answer), secure)
+				h := stack.handler(answer)
+				handler := server.FromHTTP(h)
+				if strings.HasSuffix(wire, "proxy") {
+					handler = proxy.To("h2c://" + serveElsewhere(t, h))
+				}
+				s := startRPCSite(t, cfg, handler, wire != "cleartext")
 				s.call = stack.dial(s)
 				test(s)
 			})
@@ -60,14 +68,30 @@ func onEachRPCStack(t *testing.T, cfg server.Config, answer answerer, test func(
 	}
 }
 
-func startRPCSite(t *testing.T, cfg server.Config, h http.Handler, secure bool) *rpcSite {
+// serveElsewhere serves h with grpc-go's own transport, or else with net/http, and returns the address.
+func serveElsewhere(t *testing.T, h http.Handler) string {
+	std := httptest.NewUnstartedServer(h)
+	if rpc, ok := h.(*grpc.Server); ok {
+		go func() { _ = rpc.Serve(std.Listener) }() // it ends with Stop
+		t.Cleanup(rpc.Stop)
+	} else {
+		std.Config.Protocols = new(http.Protocols)
+		std.Config.Protocols.SetHTTP1(true)
+		std.Config.Protocols.SetUnencryptedHTTP2(true)
+		std.Start()
+		t.Cleanup(std.Close)
+	}
+	return std.Listener.Addr().String()
+}
+
+func startRPCSite(t *testing.T, cfg server.Config, h server.Handler, secure bool) *rpcSite {
 	cfg.Workers, cfg.CleartextHTTP2, cfg.Logger, cfg.DrainTimeout = 1, true, rig.WithLogs(t).Logger, 10*time.Second
 	cfg.NeverShed = []string{"/"} // the machine may be busy
 	ctx, stop := context.WithCancel(context.Background())
 	s, cert := &rpcSite{T: t, srv: server.New(cfg), stop: stop}, certs.New(t, "localhost")
-	ln := s.srv.HTTP(servertest.AnyPort, server.FromHTTP(h))
+	ln := s.srv.HTTP(servertest.AnyPort, h)
 	if secure {
-		ln, s.tls = s.srv.HTTPS(servertest.AnyPort, server.FromHTTP(h), cert.Server()), cert.Client()
+		ln, s.tls = s.srv.HTTPS(servertest.AnyPort, h, cert.Server()), cert.Client()
 	}
 	must(t, s.srv.Start(ctx))
 	t.Cleanup(func() {

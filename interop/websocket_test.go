@@ -9,6 +9,7 @@ import (
 	coder "github.com/coder/websocket"
 
 	"github.com/rota/rota/internal/testing/rig"
+	"github.com/rota/rota/server/proxy"
 	"github.com/rota/rota/server/websocket"
 )
 
@@ -111,6 +112,15 @@ func TestCoderWebSocketHijacksAConnection(t *testing.T) {
 		router := usualChi(v)
 		router.Get("/", coderEcho(ended))
 		v.serve(router)
+		v.converseAndClose(v.dialWebSocket())
+		expectNormalClosure(v, rig.Receive(v, ended))
+	})
+}
+
+func TestCoderWebSocketPassesThroughTheProxy(t *testing.T) {
+	onEach(t, http1Wires, func(v *visit) {
+		ended := make(chan error, 1)
+		v.serveOnLoop(proxy.To(serveElsewhere(v.T, coderEcho(ended))))
 		v.converseAndClose(v.dialWebSocket())
 		expectNormalClosure(v, rig.Receive(v, ended))
 	})

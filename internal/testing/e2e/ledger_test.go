@@ -15,6 +15,7 @@ const mostAhead = 640 << 10
 // ledger is the server's side of the checks. It reports to the log, which also works from another process.
 type ledger struct {
 	heldUp  atomic.Bool // a handler has blocked its loop
+	proxied atomic.Bool // so a GET may be sent again
 	log     *slog.Logger
 	open    atomic.Int64 // handlers and connections that have begun and not ended
 	crashes atomic.Int64
@@ -35,13 +36,13 @@ func (l *ledger) require(holds bool, format string, args ...any) {
 }
 
 // enter keeps the string that the server gave for a request's key.
-func (l *ledger) enter(key string) (leave func()) {
+func (l *ledger) enter(method, key string) (leave func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, kept := range l.recent {
 		if kept.given != kept.copied || kept.copied == key {
 			l.require(kept.given == kept.copied, "the string %q changed to %q", kept.copied, kept.given)
-			l.require(kept.copied != key, "request %s was handled twice", key)
+			l.require(kept.copied != key || method == "GET" && l.proxied.Load(), "request %s was handled twice", key)
 		}
 	}
 	l.recent[l.next%len(l.recent)] = keptString{key, strings.Clone(key)}

@@ -38,7 +38,7 @@ type route = func(w *server.Response, r *server.Request, o order) error
 func (s *site) addRoutes() {
 	add := func(pattern string, h route, middleware ...server.Middleware) {
 		s.mux.With(middleware...).Handle(pattern, func(w *server.Response, r *server.Request) error {
-			defer s.enter(r.Header("Key"))()
+			defer s.enter(r.Method(), r.Header("Key"))()
 			w.Header().Set("Remote", r.RemoteAddr().String())
 			return h(w, r, orderIn(r.Header))
 		})
@@ -174,7 +174,7 @@ func (s *site) stdRoutes() http.Handler {
 	mux := http.NewServeMux()
 	add := func(pattern string, h func(w http.ResponseWriter, r *http.Request, o order) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			defer s.enter(r.Header.Get("Key"))()
+			defer s.enter(r.Method, r.Header.Get("Key"))()
 			w.Header().Set("Remote", r.RemoteAddr)
 			if h(w, r, orderIn(r.Header.Get)) != nil {
 				panic(http.ErrAbortHandler)

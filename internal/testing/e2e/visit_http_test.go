@@ -79,6 +79,10 @@ func (v *visit) judge(r *request, response *http.Response, err error) error {
 	switch status, refused := response.StatusCode, response.Header.Get("Retry-After") != ""; {
 	case status == failures[path], refused && (status == 503 || status == 429 && path == "/guarded"):
 		_, err = io.Copy(io.Discard, response.Body)
+	case v.gateway && status == http.StatusBadGateway && path == "/halfway":
+		return errOver
+	case v.gateway && status == http.StatusBadGateway:
+		err = errors.New("status 502")
 	case status != http.StatusOK || failures[path] != 0:
 		text, _ := io.ReadAll(response.Body) // as much as there is
 		if err = fmt.Errorf("status %d: %.80q", status, text); !slices.Contains([]int{400, 408, 503}, status) {

@@ -31,6 +31,8 @@ type world struct {
 	lossy bool
 	// crowded ones have few connections, so that a relay could wait for itself, and a stop leaves a backlog.
 	crowded bool
+	// A gateway stands before the site, and answers 502 where that cuts a response off early.
+	gateway bool
 	// draining reports whether a stop or a reload has begun, and stopped whether the listeners may have closed.
 	draining, stopped func() bool
 
