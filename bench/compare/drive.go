@@ -47,8 +47,8 @@ func (t turn) generate(ctx context.Context, generator load.Generator, job load.J
 // measureJob is generate for a throughput sample.
 func (t turn) measureJob(ctx context.Context, generator load.Generator, job load.Job, marks ...func()) (sample, error) {
 	serverCPU, originCPU := counter[time.Duration]{read: t.server.CPUTime}, counter[time.Duration]{}
-	if t.origin != nil {
-		originCPU.read = t.origin.CPUTime
+	if len(t.origins) == 1 {
+		originCPU.read = t.origins[0].CPUTime
 		marks = append(marks, originCPU.mark)
 	}
 	result, err := t.generate(ctx, generator, job, append(marks, serverCPU.mark)...)

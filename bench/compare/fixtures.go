@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/rota/rota/bench/compare/internal/certificate"
 	"github.com/rota/rota/bench/compare/internal/load"
@@ -28,7 +29,7 @@ type fixtures struct {
 func prepareFixtures(ctx context.Context, rows []row, dir string) (e fixtures, err error) {
 	var extras []server
 	for _, r := range rows {
-		extras = append(extras, r.standIns...)
+		extras = slices.Concat(extras, r.standIns, r.forwards)
 		if r.relays {
 			extras = append(extras, originServer)
 		}
@@ -74,18 +75,30 @@ func (s suite) attachFixtures(ctx context.Context, r row, t *turn) (err error) {
 		cert := s.fixtures.certificate
 		args, t.tls = slices.Concat(c.httpsArgs, []string{"--cert", cert.CertFile, "--key", cert.KeyFile}), cert.Client
 	case r.relays:
-		if t.origin, err = s.fixtures.built(originServer).start(ctx, s.clientCore); err != nil {
-			return fmt.Errorf("start the upstream server: %w", err)
-		}
-		args = []string{"--upstream", fmt.Sprint("127.0.0.1:", t.origin.Port(httpProtocol))}
-		t.releases = append(t.releases, func() { t.origin.Stop() })
+		args, err = s.startOrigins(ctx, t, "--upstream", originServer)
+	case r.forwards != nil:
+		args, err = s.startOrigins(ctx, t, "--forward", r.forwards...)
 	case r.servesFolder:
 		args = []string{"--files", s.fixtures.folder}
 	case r.portFlags != nil:
 		return t.reservePorts(r.portFlags)
 	}
 	c.args, c.protocols = slices.Concat(c.args, args), slices.Concat([]string{r.protocol}, r.otherProtocols)
-	return nil
+	return err
+}
+
+// startOrigins returns the arguments that tell a contestant of them.
+func (s suite) startOrigins(ctx context.Context, t *turn, flag string, origins ...server) ([]string, error) {
+	var addresses []string
+	for _, origin := range origins {
+		started, err := s.fixtures.built(origin).start(ctx, s.clientCore)
+		if err != nil {
+			return nil, fmt.Errorf("start the upstream server: %w", err)
+		}
+		t.origins, t.releases = append(t.origins, started), append(t.releases, func() { started.Stop() })
+		addresses = append(addresses, fmt.Sprint("127.0.0.1:", started.Port(httpProtocol)))
+	}
+	return []string{flag, strings.Join(addresses, ",")}, nil
 }
 
 func (t *turn) reservePorts(flags []string) error {

@@ -11,8 +11,8 @@ import (
 // TestRowsHaveEveryFigure runs small versions of rows, and those that need another program.
 func TestRowsHaveEveryFigure(t *testing.T) {
 	push := pushRow(40)
-	rows := []row{push, generatorRow, agreementRow, http2ConnectRow}
-	s, servers := testSuite(t, "rota,rota-no-uring,net/http,fasthttp,gnet,floor,node,nginx,h2o,wrk", rows)
+	rows := []row{push, generatorRow, agreementRow, forwardRow, fanOutRow, slowReaderRow(0), http2ConnectRow}
+	s, servers := testSuite(t, "rota,rota-no-uring,net/http,fasthttp,gnet,floor,node,nginx,h2o,haproxy,wrk", rows)
 	for _, test := range []struct {
 		needs   string
 		servers []string
@@ -28,6 +28,10 @@ func TestRowsHaveEveryFigure(t *testing.T) {
 		{"", []string{rota, netHTTP}, []row{http2UploadRow(mebibyte)}},
 		{nginx, []string{nginx}, []row{http2Row, http2TLSRow}},
 		{h2o, []string{h2o}, []row{http2SingleRow, http2TLSRow, http2UploadRow(mebibyte)}},
+		{"", []string{rota}, []row{forwardRow, slowReaderRow(4 * mebibyte), failoverRow}},
+		{"", []string{rota, netHTTP}, []row{fanOutRow}},
+		{nginx, []string{nginx}, []row{forwardRow}},
+		{haproxy, []string{haproxy}, []row{forwardRow}},
 		{wrk, []string{rota, wrk}, []row{generatorRow}},
 	} {
 		for _, r := range test.rows {

@@ -20,6 +20,7 @@ var allRows = []row{
 	allocationsRow, unreadRow,
 	cpuRow, slicedRow, poolRow, limitedRow, uploadRow, proxyRow, stalledRow,
 	overloadComputesRow, overloadAwaitsRow, overloadStdRow, overloadDependencyRow, overloadGuardedRow, overloadAdaptiveRow,
+	forwardRow, fanOutRow, slowReaderRow(gibibyte), failoverRow,
 	upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, webSocketRow, streamsRow,
 	http2Row, http2TLSRow, http2SingleRow, http2StdRow, http2ConnectRow, http2UploadRow(10 * mebibyte), http2IdleRow,
 	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),
@@ -55,6 +56,7 @@ type row struct {
 	files          int      // Optional: the limit on each process's descriptors.
 
 	upstream     func(net.Conn) // For the proxy protocol: serves what the proxy connects to.
+	forwards     []server       // The servers that the contestants are given to pass requests on to.
 	relays       bool           // Whether servers are given an HTTP server to call.
 	servesFolder bool           // Whether servers are given a folder to serve under /files/.
 
@@ -112,11 +114,11 @@ type turn struct {
 	unpinned   bool
 	server     *proc.Server
 	port       int
-	ports      []int        // One for each of the row's portFlags.
-	tls        *tls.Config  // For the https protocol.
-	origin     *proc.Server // For a row that relays: the server that is called.
-	operator   operator     // For a demo that has a setup.
-	files      int          // The row's.
+	ports      []int          // One for each of the row's portFlags.
+	tls        *tls.Config    // For the https protocol.
+	origins    []*proc.Server // For a row that relays or forwards: the servers that are called.
+	operator   operator       // For a demo that has a setup.
+	files      int            // The row's.
 	progress   io.Writer
 	releases   []func() // They stop what was started for the server to use.
 }

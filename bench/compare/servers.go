@@ -19,6 +19,7 @@ const (
 	node        = "node"
 	nginx       = "nginx"
 	h2o         = "h2o"
+	haproxy     = "haproxy"
 	wrk         = "wrk" // No server, but a contestant among load generators.
 	floor       = "floor"
 )
@@ -69,6 +70,7 @@ var allServers = []server{
 	{name: node, protocols: httpAndEcho, needs: "node", args: []string{"peers/node/server.js"}, takesWorkers: true, compiles: true},
 	{name: nginx, protocols: httpOnly, needs: "nginx", pkg: "./peers/nginx", takesWorkers: true},
 	{name: h2o, protocols: httpOnly, needs: "h2o", pkg: "./peers/h2o", guest: true},
+	{name: haproxy, protocols: httpOnly, needs: "haproxy", pkg: "./peers/haproxy", guest: true},
 	floorServer,
 	{name: wrk, needs: "wrk"},
 }

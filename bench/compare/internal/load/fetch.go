@@ -74,6 +74,12 @@ func (r Reply) Expect(body string) error {
 	return nil
 }
 
+// AskToTheEnd sends a GET in HTTP/1.0, so that the reply is all that follows on c.
+func (c Conn) AskToTheEnd(path string) error {
+	_, err := c.tcp.Write(bytes.Replace(request(path), []byte("HTTP/1.1"), []byte("HTTP/1.0"), 1))
+	return err
+}
+
 // Download copies what the server sends to w, at rate bytes a second, until the server's FIN or ctx's end.
 func (c Conn) Download(ctx context.Context, w io.Writer, rate float64) error {
 	defer context.AfterFunc(ctx, c.Close)()

@@ -38,6 +38,7 @@ func main() {
 	overload.Register(mux)
 	if *upstream != "" {
 		mux.Handle("GET "+relay.Path, relay.Handler(*upstream))
+		mux.Handle("GET "+relay.FanOutPath, relay.FanOut(*upstream))
 	}
 	if *certFile != "" {
 		go func() { peer.Fail(peer.NewServer(mux, *h2c).ServeTLS(peer.Listen("https"), *certFile, *keyFile)) }()

@@ -18,7 +18,7 @@ import (
 var configText string
 
 type settings struct {
-	Files              string
+	Files, Forward     string
 	Address, Cert, Key string
 	Workers            int
 	Root, HTTP2        bool
@@ -33,6 +33,7 @@ func main() {
 	flag.StringVar(&s.Key, "key", "", "PEM `file` of its key")
 	flag.BoolVar(&s.HTTP2, "h2c", false, "serve HTTP/2")
 	flag.StringVar(&s.Files, "files", "", "a `folder` to serve under /files/")
+	flag.StringVar(&s.Forward, "forward", "", "`address` of the server to pass /up/ to")
 	flag.Parse()
 
 	listener := peer.ListenWeb(s.Cert)
