@@ -45,6 +45,8 @@ type client struct {
 	depth      int                       // how many requests it may have in flight
 	isFree     bool                      // it is among the worker's free clients
 	timeoutSet bool                      // the connection has a read timeout
+	answered   int                       // whole replies on the connection
+	inReply    bool                      // bytes have come since the last of those
 	outbox
 }
 
@@ -98,7 +100,7 @@ func (c *client) OnData(conn *reactor.Conn, p []byte) {
 			c.reject(err)
 			break
 		}
-		p = p[n:]
+		p, c.inReply = p[n:], event.Kind != reply.Whole
 		c.handle(event, now)
 	}
 	c.proceed(now)
@@ -112,6 +114,7 @@ func (c *client) handle(event reply.Event, now time.Duration) {
 			return
 		}
 		c.countReply(c.pending.Pop(), event.Status, now)
+		c.answered++
 		if event.Last || c.plan.single {
 			c.closeGracefully(event.Last)
 		}
@@ -145,7 +148,7 @@ func (c *client) OnEnd(conn *reactor.Conn) {
 	if now, running := c.clock(); running {
 		c.handle(c.replies.End(), now)
 		if c.conn == conn {
-			c.fail(errServerClosed)
+			c.lose(errServerClosed)
 		}
 		c.proceed(now)
 	}
@@ -153,7 +156,7 @@ func (c *client) OnEnd(conn *reactor.Conn) {
 
 func (c *client) OnClose(_ *reactor.Conn, err error) {
 	if now, running := c.clock(); running {
-		c.fail(cmp.Or(err, errServerClosed))
+		c.lose(cmp.Or(err, errServerClosed))
 		c.proceed(now)
 	}
 }

@@ -3,6 +3,7 @@ package bench
 import (
 	"time"
 
+	"github.com/rota/rota/bench/internal/reply"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -86,6 +87,17 @@ func (c *client) fail(err error) {
 	}
 }
 
+// lose follows the server's end of the connection. Some servers close after each reply without saying so, and
+// the requests that were on their way then go on the next connection. A close at any other point fails them.
+func (c *client) lose(err error) {
+	_, isHTTP := c.replies.(*reply.HTTP)
+	if isHTTP && c.answered == 1 && !c.inReply {
+		c.detach().Abort(err)
+	} else {
+		c.fail(err)
+	}
+}
+
 func (c *client) failPending(err error) {
 	for c.pending.Len() > 0 {
 		c.countFailure(c.pending.Pop(), err, c.phase == dialling && c.plan.TLS != nil)
@@ -132,4 +144,5 @@ func (c *client) detach() (conn *reactor.Conn) {
 
 func (c *client) forgetConn() {
 	c.phase, c.conn, c.http2, c.timeoutSet, c.outbox = disconnected, nil, nil, false, outbox{}
+	c.answered, c.inReply = 0, false
 }

@@ -57,6 +57,17 @@ func TestAServerMayCloseAConnectionThatIsIdle(t *testing.T) {
 	}
 }
 
+func TestAServerThatClosesAfterEachReplyUnannouncedGivesNoErrors(t *testing.T) {
+	for name, end := range map[string]func(net.Conn) bool{"hangs up": hangUp, "closes": func(net.Conn) bool { return false }} {
+		address := serve(t, listen(t), answer(func(conn net.Conn, _ int) bool { return say(conn, ok) && end(conn) }))
+		for _, pipeline := range []int{1, 4} {
+			if r := run(t, bench.Config{URL: address, Connections: 2, Pipeline: pipeline, Requests: 100}); r.Counts != (bench.Counts{Successes: 100}) {
+				t.Errorf("a server that %s, pipeline %d: %+v, errors %v", name, pipeline, r.Counts, r.Errors)
+			}
+		}
+	}
+}
+
 func TestABrokenConnectionFailsAllThatItCarried(t *testing.T) {
 	for name, c := range map[string]struct {
 		misbehave func(net.Conn) bool

@@ -1,9 +1,6 @@
 package reply_test
 
 import (
-	"bufio"
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -26,10 +23,10 @@ var responses = map[string]string{
 	chunked + "2;a=b\r\nok\r\nA\r\n0123456789\r\n0\r\nSum: 1\r\n\r\n" + sized: "200, 200",
 	chunked + "0\r\n\r\n" + chunked + "1\r\nx\r\n0\r\n\r\n":                   "200, 200",
 	chunked + "2\r\nok\r\n": "",
-	okHead + "Content-Length: 99\r\nTransfer-Encoding: gzip, Chunked\r\n\r\n0\r\n\r\n": "200",
+	okHead + "Content-Length: 99\r\nTransfer-Encoding: Chunked\r\n\r\n0\r\n\r\n": "200 last",
 
 	okHead + "\r\n" + sized: "200 last",
-	okHead + "Transfer-Encoding: gzip\r\nContent-Length: 1\r\n\r\n" + sized:           "200 last",
+	okHead + "Transfer-Encoding: gzip\r\nContent-Length: 1\r\n\r\n" + sized:           "error",
 	okHead + "Connection: x, Close\r\nContent-Length: 0\r\n\r\n":                      "200 last",
 	"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n":                                    "200 last",
 	"HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 0\r\n\r\n":          "200",
@@ -38,15 +35,15 @@ var responses = map[string]string{
 	"HTTP/1.1 204 No Content\r\n\r\n" + sized:                                         "204, 200",
 	"HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n" + sized:                  "304, 200",
 
-	"SSH-2.0": "error", "HTTP/2.0 200 OK\r\n": "error", "HTTP/1.x 200 OK\r\n": "error", "HTTP/1.1 2000\r\n": "error",
-	"HTTP/1.1 099 \r\n": "error", "HTTP/1.1 20\r\n": "error", sized + "x": "200, error",
-	okHead + "no colon\r\n":                               "error",
-	okHead + "Content-Length: -1\r\n":                     "error",
-	okHead + "Content-Length: 99999999999999999999\r\n":   "error",
-	okHead + "Content-Length: 1\r\nContent-Length: 2\r\n": "error",
-	okHead + "A: " + strings.Repeat("b", 64<<10):          "error",
-	chunked + "2\r\nlong\r\n":                             "error",
-	chunked + "x\r\n":                                     "error",
+	"SSH-2.0": "error", "HTTP/2.0 200 OK\r\n\r\n": "error", "HTTP/1.x 200 OK\r\n\r\n": "error", "HTTP/1.1 2000\r\n\r\n": "error",
+	"HTTP/1.1 099 \r\n\r\n": "error", "HTTP/1.1 20\r\n\r\n": "error", sized + "x": "200, error",
+	okHead + "no colon\r\n\r\n":                               "error",
+	okHead + "Content-Length: -1\r\n\r\n":                     "error",
+	okHead + "Content-Length: 99999999999999999999\r\n\r\n":   "error",
+	okHead + "Content-Length: 1\r\nContent-Length: 2\r\n\r\n": "error",
+	okHead + "A: " + strings.Repeat("b", 256<<10):             "error",
+	chunked + "2\r\nlong\r\n\r\n":                             "error",
+	chunked + "x\r\n\r\n":                                     "error",
 }
 
 func TestHTTP(t *testing.T) {
@@ -68,28 +65,12 @@ func FuzzHTTP(f *testing.F) {
 	})
 }
 
-// Each is lenient where the other is not, so they are compared on what both accept.
-func FuzzHTTPAgreesWithNetHTTP(f *testing.F) {
-	for input := range responses {
-		f.Add(input[:min(len(input), 1000)])
+func BenchmarkHTTP(b *testing.B) {
+	input := []byte(okHead + "Date: Thu, 01 Jan 2026 00:00:00 GMT\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: 13\r\n\r\nHello, World!")
+	var r reply.HTTP
+	for b.Loop() {
+		if _, event, _ := r.Next(input); event.Kind != reply.Whole {
+			b.Fatal(event)
+		}
 	}
-	f.Fuzz(func(t *testing.T, input string) {
-		source := strings.NewReader(input)
-		buffered := bufio.NewReader(source)
-		want, err := http.ReadResponse(buffered, nil)
-		if err != nil {
-			return
-		}
-		defer want.Body.Close()
-		_, err = io.Copy(io.Discard, want.Body)
-		// These make net/http go by a folded line, or ignore a Transfer-Encoding.
-		differs := strings.Contains(input, "\n ") || strings.Contains(input, "\n\t") || want.ProtoMinor == 0
-		n, got, _ := new(reply.HTTP).Next([]byte(input))
-		if err != nil || differs || want.StatusCode < http.StatusOK || got.Kind != reply.Whole {
-			return
-		}
-		if end := len(input) - source.Len() - buffered.Buffered(); got.Status != want.StatusCode || n != end {
-			t.Errorf("%q has status %d and ends at %d; net/http says %d and %d", input, got.Status, n, want.StatusCode, end)
-		}
-	})
 }

@@ -74,14 +74,14 @@ func (w *WebSocket) Next(p []byte) (n int, event Event, err error) {
 
 func (w *WebSocket) readUpgrade(p []byte) (int, Event, error) {
 	n, event, err := w.upgrade.Next(p)
-	switch head := &w.upgrade.head; {
-	case head.status >= http.StatusOK:
-		return 0, Event{}, fmt.Errorf("%w: the server answered with status %d", ErrUpgrade, head.status)
+	switch status := w.upgrade.reader.Status; {
+	case status >= http.StatusOK:
+		return 0, Event{}, fmt.Errorf("%w: the server answered with status %d", ErrUpgrade, status)
 	case err != nil:
 		return 0, Event{}, fmt.Errorf("%w: %w", ErrUpgrade, err)
 	case event.Kind == Nothing:
 		return n, event, nil
-	case head.accept != w.accept:
+	case w.upgrade.accept != w.accept:
 		return 0, Event{}, fmt.Errorf("%w: the server's Sec-WebSocket-Accept is wrong", ErrUpgrade)
 	}
 	w.upgrade = nil

@@ -32,7 +32,7 @@ var conversations = map[string]string{
 	upgraded + "\x09\x00":            "opened, error",
 	upgraded + "\x89\x7e\x00\x7e":    "opened, error",
 
-	switched + "\r\n": "error", switched + "Sec-WebSocket-Accept: x\r\n\r\n": "error", okHead: "error", "GET": "error",
+	switched + "\r\n": "error", switched + "Sec-WebSocket-Accept: x\r\n\r\n": "error", okHead + "\r\n": "error", "GET": "error",
 }
 
 func newWebSocket() reply.Reader { return reply.NewWebSocket(key, []byte("abc")) }

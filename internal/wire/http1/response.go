@@ -75,9 +75,6 @@ func (r *ResponseReader) EndsWithConnection() bool { return r.framing == byClose
 // Trailers returns those of a response that is done.
 func (r *ResponseReader) Trailers() []Trailer { return r.chunks.Trailers }
 
-// Held returns the memory that r holds for a head that has partly arrived.
-func (r *ResponseReader) Held() int { return cap(r.partial) }
-
 // Next consumes n bytes of in, which must not be empty. data is a head, which Fields point into, or
 // some of a body, and is on loan until the next call. An error ends the reader's use.
 func (r *ResponseReader) Next(in []byte, lim *Limits) (part Part, data []byte, n int, err error) {
@@ -129,6 +126,9 @@ func (r *ResponseReader) nextHead(in []byte, lim *Limits) (part Part, head []byt
 	if kept > 0 {
 		r.partial = append(r.partial, head...)
 		head = r.partial
+	} else if end := r.parsePlain(head, lim); end > 0 {
+		r.blank = 0
+		return Head, head[:end], end, r.interpret(head)
 	}
 	// Another protocol may never send the end of a line.
 	if start := min(len(head), len(versionPrefix)); string(head[:start]) != versionPrefix[:start] {
@@ -146,6 +146,27 @@ func (r *ResponseReader) nextHead(in []byte, lim *Limits) (part Part, head []byt
 		r.partial = bytes.Clone(head)
 	}
 	return NoPart, nil, len(in), nil
+}
+
+// parsePlain reads the usual head in one pass, and returns its size. It returns 0 for one that is odd, wrong or not all there.
+func (r *ResponseReader) parsePlain(b []byte, lim *Limits) int {
+	endsLine := func(i int) bool { return i+1 < len(b) && b[i] == '\r' && b[i+1] == '\n' }
+	status, fields := b[:skipText(b, 0)], r.Fields[:0]
+	for end := len(status); endsLine(end); {
+		start := end + len("\r\n")
+		if endsLine(start) && bytes.HasPrefix(status, []byte(versionPrefix)) && r.parseStatus(status) == nil {
+			r.Fields = fields
+			return start + len("\r\n")
+		}
+		colon := skipToken(b, start)
+		if colon == start || colon == len(b) || b[colon] != ':' || len(fields) >= lim.HeaderCount {
+			break
+		}
+		end = skipText(b, colon)
+		value := skipSpace(b[:end], colon+1)
+		fields = append(fields, Field{span(start, colon), span(value, value+len(trimSpace(b[value:end])))})
+	}
+	return 0
 }
 
 // headEnd returns the index after the first empty line from this index on, or 0.
