@@ -146,7 +146,8 @@ func (c *cache) drop(name string) {
 func (c *cache) Run() {
 	limit := c.limit()
 	for name, e := range c.entries {
-		if c.bytes > limit || c.core.Now()-e.readAt >= sweepAge {
+		age := c.core.Now() - e.readAt
+		if c.bytes > limit || age >= sweepAge || e.asset == nil && age >= staleAge {
 			c.drop(name)
 		}
 	}

@@ -21,11 +21,16 @@ func (c *content) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if header.Get("Content-Type") == "" {
 		header.Set("Content-Type", c.contentType)
 	}
-	// RFC 9110 has other units ignored, where ServeContent would answer 416.
-	if !c.seeks() || !strings.HasPrefix(r.Header.Get("Range"), "bytes=") {
+	if !c.honours(r.Header.Get("Range")) {
 		r.Header.Del("Range")
 	}
 	http.ServeContent(contentWriter{w, c}, r, "", c.modified, c.body)
+}
+
+// honours is false for another unit, which RFC 9110 says to ignore, and for several
+// ranges of a sibling, as a client would try to decompress the multipart body.
+func (c *content) honours(ranges string) bool {
+	return c.seeks() && strings.HasPrefix(ranges, "bytes=") && (c.coding == "" || !strings.Contains(ranges, ","))
 }
 
 func (c *content) seeks() bool {

@@ -194,7 +194,45 @@ func TestPrecompressedSiblings(t *testing.T) {
 		s.equal("different ETags", len(codingOf), 4)
 		s.equal("a range's coding", s.want("/files/a.js", 206, "zi", "Accept-Encoding: gzip", "Range: bytes=1-2").Get("Content-Encoding"), "gzip")
 		s.equal("an error's", s.want("/files/a.js", 416, "", "Accept-Encoding: gzip", "Range: bytes=9999999-").Get("Content-Encoding"), "")
+		s.want("/files/a.js", 200, "gzip"+padding, "Accept-Encoding: gzip", "Range: bytes=0-0,2-2")
 		s.want("/files/edited.js", 200, padding, "Accept-Encoding: gzip")
+	}
+}
+
+func TestFilesPassThroughNetHTTPMiddleware(t *testing.T) {
+	contents := map[string]string{"small": noise(4 << 10), "large": noise(1 << 20)}
+	hideWriter := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(struct{ http.ResponseWriter }{w}, r) })
+	}
+	s := start(rig.WithLogs(t), files.Config{Dir: folder(t, contents)}, func(mux *server.Mux, static *files.Handler) {
+		mux.Use(server.FromHTTPMiddleware(hideWriter))
+		mux.Handle("/stripped/", server.FromHTTPMiddleware(func(next http.Handler) http.Handler { return http.StripPrefix("/stripped", next) })(static.Serve))
+	})
+	for _, proto := range protocols {
+		s.speak(proto)
+		for name, content := range contents {
+			etag := s.want("/files/"+name, 200, content).Get("ETag")
+			s.want("/files/"+name, 304, "", "If-None-Match: "+etag)
+			s.want("/files/"+name, 206, content[5:], "Range: bytes=5-")
+			s.want("/stripped/"+name, 200, content)
+			s.equal("length", s.ask("HEAD", "/files/"+name).header.Get("Content-Length"), len(content))
+		}
+	}
+}
+
+func TestFileThatShrinksWhileItIsSentGivesACutReply(t *testing.T) {
+	for _, proto := range protocols {
+		r, dir := rig.WithLogs(t), folder(t, map[string]string{"file": ""})
+		r.Must(os.Truncate(filepath.Join(dir, "file"), 256<<20))
+		s := start(r, files.Config{Dir: dir})
+		s.speak(proto)
+		response, err := s.client.Do(newRequest("GET", "/files/file"))
+		r.Must(err)
+		r.Must(os.Truncate(filepath.Join(dir, "file"), 1<<20))
+		if n, err := io.Copy(io.Discard, response.Body); err == nil {
+			t.Errorf("%s: %d bytes look whole", proto, n)
+		}
+		response.Body.Close()
 	}
 }
 
