@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"net"
 	"sync"
+	"testing"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/testing/certs"
@@ -20,6 +21,8 @@ type tlsSite struct {
 	cert  certs.Cert
 	plain *cluster.Listener
 	wait  func() error
+	// ownRecords has Rota's record layer take over on its TLS listeners.
+	ownRecords bool
 }
 
 // tlsStart lets setUp change the TLS config and add listeners. It has one worker unless cfg says otherwise.
@@ -34,7 +37,7 @@ func tlsStart(r *rig.Rig, cfg server.Config, setUp func(*tlsSite, *tls.Config)) 
 	if setUp != nil {
 		setUp(s, secure)
 	}
-	s.ln, s.plain = s.srv.HTTPS("127.0.0.1:0", s.mux, secure), s.srv.HTTP("127.0.0.1:0", s.mux)
+	s.ln, s.plain = s.optIn(s.srv.HTTPS("127.0.0.1:0", s.mux, secure)), s.srv.HTTP("127.0.0.1:0", s.mux)
 	s.wait = sync.OnceValue(s.srv.Wait)
 	r.Must(s.srv.Start(ctx))
 	r.Cleanup(func() {
@@ -44,6 +47,30 @@ func tlsStart(r *rig.Rig, cfg server.Config, setUp func(*tlsSite, *tls.Config)) 
 		}
 	})
 	return s
+}
+
+type tlsStarter = func(*rig.Rig, server.Config, func(*tlsSite, *tls.Config)) *tlsSite
+
+// tlsEach runs test on every driver, with crypto/tls's record layer and with Rota's.
+func tlsEach(t *testing.T, test func(r *rig.Rig, start tlsStarter)) {
+	t.Run("crypto/tls", func(t *testing.T) { rig.Each(t, func(r *rig.Rig) { test(r, tlsStart) }) })
+	t.Run("MoveTLS", func(t *testing.T) { rig.Each(t, func(r *rig.Rig) { test(r, tlsStartMoving) }) })
+}
+
+func tlsStartMoving(r *rig.Rig, cfg server.Config, setUp func(*tlsSite, *tls.Config)) *tlsSite {
+	return tlsStart(r, cfg, func(s *tlsSite, secure *tls.Config) {
+		s.ownRecords = true
+		if setUp != nil {
+			setUp(s, secure)
+		}
+	})
+}
+
+func (s *tlsSite) optIn(ln *cluster.Listener) *cluster.Listener {
+	if s.ownRecords {
+		ln.MoveTLS()
+	}
+	return ln
 }
 
 func (s *tlsSite) shake(to net.Addr, cfg *tls.Config) *tls.Conn {

@@ -19,8 +19,8 @@ import (
 )
 
 func TestHTTPSCarriesPipelinedRequestsAndLargeBodiesInBothVersionsOfTLS(t *testing.T) {
-	rig.Each(t, func(r *rig.Rig) {
-		s := tlsStart(r, server.Config{}, nil)
+	tlsEach(t, func(r *rig.Rig, start tlsStarter) {
+		s := start(r, server.Config{}, nil)
 		for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 			cfg := s.cert.Client()
 			cfg.MaxVersion = version
@@ -38,9 +38,9 @@ func TestBothKindsOfHandlerSeeTheHandshakeAndTheClientsCertificate(t *testing.T)
 	describe := func(state *tls.ConnectionState) string {
 		return fmt.Sprintln(state.ServerName, state.NegotiatedProtocol, state.VerifiedChains[0][0].Subject.CommonName)
 	}
-	rig.Each(t, func(r *rig.Rig) {
+	tlsEach(t, func(r *rig.Rig, start tlsStarter) {
 		device := certs.New(r, "device-7")
-		s := tlsStart(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
+		s := start(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
 			cfg.ClientAuth, cfg.ClientCAs = tls.RequireAndVerifyClientCert, device.Pool
 			s.mux.Handle("/loop", func(w *server.Response, r *server.Request) error { return w.Text(200, describe(r.TLS())) })
 			s.mux.Mount("/std", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, describe(r.TLS)) }))
@@ -60,8 +60,8 @@ func TestBothKindsOfHandlerSeeTheHandshakeAndTheClientsCertificate(t *testing.T)
 }
 
 func TestSessionResumesOnEveryWorker(t *testing.T) {
-	rig.Each(t, func(r *rig.Rig) {
-		s := tlsStart(r, server.Config{Workers: 3}, func(s *tlsSite, _ *tls.Config) {
+	tlsEach(t, func(r *rig.Rig, start tlsStarter) {
+		s := start(r, server.Config{Workers: 3}, func(s *tlsSite, _ *tls.Config) {
 			s.mux.Handle("/", func(w *server.Response, r *server.Request) error {
 				return w.Text(200, fmt.Sprint(r.Worker().ID(), r.TLS().DidResume))
 			})
@@ -101,18 +101,18 @@ func TestClientThatConnectsAndLeavesIsNotLogged(t *testing.T) {
 }
 
 func TestTCPOverTLSEchoesEverythingAfterAHalfClose(t *testing.T) {
-	rig.Each(t, func(r *rig.Rig) {
+	tlsEach(t, func(r *rig.Rig, start tlsStarter) {
 		var ln *cluster.Listener
 		reasons := make(chan error, 1)
-		s := tlsStart(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
+		s := start(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
 			cfg = cfg.Clone()
 			cfg.NextProtos = []string{"echo"}
-			ln = s.srv.TLS("127.0.0.1:0", tcpHandler{
+			ln = s.optIn(s.srv.TLS("127.0.0.1:0", tcpHandler{
 				Open: func(c *tcpConn) error { return tcpEcho(c, []byte(c.TLS().NegotiatedProtocol)) },
 				// Awaiting makes the connection pause, with records and their end still to be reported.
 				Frame: func(c *tcpConn, p []byte) error { return errors.Join(c.Task().Sleep(0), tcpEcho(c, p)) },
 				Close: func(_ *tcpConn, reason error) { reasons <- reason },
-			}, cfg)
+			}, cfg))
 		})
 		cfg, payload := s.cert.Client(), strings.Repeat(httpPayload(), 3)
 		cfg.NextProtos = []string{"echo"}
@@ -124,11 +124,11 @@ func TestTCPOverTLSEchoesEverythingAfterAHalfClose(t *testing.T) {
 }
 
 func TestTLSTellsAnOrderlyEndFromACutRecordOrAForgedOne(t *testing.T) {
-	rig.Each(t, func(r *rig.Rig) {
+	tlsEach(t, func(r *rig.Rig, start tlsStarter) {
 		var ln *cluster.Listener
 		reasons := make(chan error, 1)
-		s := tlsStart(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
-			ln = s.srv.TLS("127.0.0.1:0", tcpHandler{Frame: tcpEcho, Close: func(_ *tcpConn, reason error) { reasons <- reason }}, cfg)
+		s := start(r, server.Config{}, func(s *tlsSite, cfg *tls.Config) {
+			ln = s.optIn(s.srv.TLS("127.0.0.1:0", tcpHandler{Frame: tcpEcho, Close: func(_ *tcpConn, reason error) { reasons <- reason }}, cfg))
 		})
 		end := func(last string) error {
 			conn := s.shake(ln.Addr(), s.cert.Client())
@@ -186,6 +186,14 @@ func TestTLSListenerWithoutACertificateFailsTheStart(t *testing.T) {
 	srv.HTTPS("127.0.0.1:0", server.NewMux(), nil)
 	srv.TLS("localhost:0", tcpEchoLines(), &tls.Config{})
 	if err := srv.Start(context.Background()); err == nil || strings.Count(err.Error(), "it has no certificate") != 2 {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMoveTLSOnAListenerWithoutTLSFailsTheStart(t *testing.T) {
+	srv := server.New(server.Config{})
+	srv.HTTP("127.0.0.1:0", server.NewMux()).MoveTLS()
+	if err := srv.Start(t.Context()); err == nil || !strings.Contains(err.Error(), "it has no TLS") {
 		t.Errorf("got %v", err)
 	}
 }

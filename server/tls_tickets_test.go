@@ -11,9 +11,9 @@ import (
 func TestSetSessionTicketKeysRotatesThemOnARunningServer(t *testing.T) {
 	for name, picks := range map[string]bool{"one config": false, "a config picked for the client": true} {
 		t.Run(name, func(t *testing.T) {
-			rig.Each(t, func(r *rig.Rig) {
+			tlsEach(t, func(r *rig.Rig, start tlsStarter) {
 				var given *tls.Config
-				s := tlsStart(r, server.Config{Workers: 2}, func(s *tlsSite, cfg *tls.Config) {
+				s := start(r, server.Config{Workers: 2}, func(s *tlsSite, cfg *tls.Config) {
 					given = cfg
 					if picks {
 						cfg.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.cert.Server(), nil }

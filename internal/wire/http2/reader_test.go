@@ -46,7 +46,14 @@ func readAll(in []byte, step func() int) (frames []string, _ *Error) {
 			var f Frame
 			var ok bool
 			var err *Error
-			if rest, ok, err = r.Next(&f, rest, &testLimits); err != nil {
+			if data.Stream != 0 { // its padding gives no piece, so the next frame must not be read with it
+				n := min(len(rest), r.dataLeft+r.padLeft)
+				_, ok, err = r.Next(&f, rest[:n], &testLimits)
+				rest = rest[n:]
+			} else {
+				rest, ok, err = r.Next(&f, rest, &testLimits)
+			}
+			if err != nil {
 				return frames, err
 			}
 			switch {

@@ -127,7 +127,7 @@ func (c *conn) onRequest(f *http2.Frame) *http2.Error {
 		return err
 	}
 	c.lastStream = f.Stream
-	code := http2.NoError
+	var code http2.Code
 	switch {
 	case f.Invalid != http2.NoError || !x.head.IsRequest() || f.EndStream && x.head.ContentLength > 0:
 		code = http2.ProtocolError

@@ -279,7 +279,7 @@ func (x *stream) Failure() error { return x.err }
 func (x *stream) Backlog() int { return x.queued.Len() }
 
 func (x *stream) HasRoom() bool {
-	return x.err == nil && x.queued.Len() < budget.Piece(x.conn.service.Cfg.Watermarks.High) && !(x.conn.congested && x.isOpen)
+	return x.err == nil && x.queued.Len() < budget.Piece(x.conn.service.Cfg.Watermarks.High) && (!x.conn.congested || !x.isOpen)
 }
 
 func (x *stream) AwaitRoom(t *scheduler.Task) error {
