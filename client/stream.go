@@ -129,10 +129,10 @@ func (c *Call) Next(t *scheduler.Task) ([]byte, error) {
 	c.reading = true
 	data, err := c.next(t)
 	c.reading = false
-	switch {
-	case err == nil:
+	switch err { //nolint:errorlint // a cancellation's cause may wrap io.EOF
+	case nil:
 		return data, nil
-	case err == io.EOF: //nolint:errorlint // a cancellation's cause may wrap it
+	case io.EOF:
 		response.Trailer = headerOf(c.call.Trailer)
 		return nil, io.EOF
 	default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 
 	"github.com/rota/rota/internal/base/logqueue"
@@ -54,7 +55,7 @@ var anyLength = http1.Limits{RequestLine: 1 << 20}
 
 // Check reports a part of r's first line that could not be sent as it is.
 func (r *Request) Check() error {
-	if r.Method == "CONNECT" {
+	if r.Method == http.MethodConnect {
 		return errors.New("CONNECT is not supported")
 	}
 	if err := http1.CheckRequest(r.Method, r.Host, r.Target, &anyLength); err != nil {

@@ -103,7 +103,7 @@ func readAsNetHTTP(in []byte) (string, http.Header, error) {
 	source := bytes.NewReader(in)
 	buffered := bufio.NewReader(source)
 	response, err := http.ReadResponse(buffered, nil) //nolint:bodyclose // it holds nothing
-	for err == nil && response.StatusCode < 200 && response.StatusCode != 101 {
+	for err == nil && response.StatusCode < 200 && response.StatusCode != http.StatusSwitchingProtocols {
 		response, err = http.ReadResponse(buffered, nil) //nolint:bodyclose // likewise
 	}
 	if err != nil {
