@@ -322,20 +322,25 @@ func TestWrappedBodyKeepsItsLimitsAndTrailers(t *testing.T) {
 	})
 }
 
+func (s *httpSite) handleSubscribers(topics *server.Topics) <-chan error {
+	ended := make(chan error, 2)
+	s.handle("/events", func(w *server.Response, _ *server.Request) error {
+		stream, err := w.Events()
+		if err == nil {
+			err = errors.Join(stream.Subscribe(topics, "news"), stream.Wait())
+		}
+		ended <- err
+		return err
+	})
+	return ended
+}
+
 func TestWrappedEventStreamGetsTopicsAndEndsAtAHalfCloseOrAStop(t *testing.T) {
 	httpEach(t, server.Config{}, func(s *httpSite) {
 		s.watch()
 		topics, err := server.NewTopics(server.TopicsConfig{})
 		s.Must(err)
-		ended := make(chan error, 2)
-		s.handle("/events", func(w *server.Response, _ *server.Request) error {
-			stream, err := w.Events()
-			if err == nil {
-				err = errors.Join(stream.Subscribe(topics, "news"), stream.Wait())
-			}
-			ended <- err
-			return err
-		})
+		ended := s.handleSubscribers(topics)
 		leaver, stayer := s.dial(httpHead("GET /events")), s.dial(httpHead("GET /events"))
 		bodies := []io.Reader{leaver.head().Body, stayer.head().Body}
 		for _, message := range []string{"short", strings.Repeat("long", 5000)} {
@@ -371,15 +376,7 @@ func TestWrappedSubscriberThatStopsReadingIsCutOff(t *testing.T) {
 		seen := s.watch()
 		topics, err := server.NewTopics(server.TopicsConfig{MaxBacklog: 100_000})
 		s.Must(err)
-		ended := make(chan error, 1)
-		s.handle("/events", func(w *server.Response, _ *server.Request) error {
-			stream, err := w.Events()
-			if err == nil {
-				err = errors.Join(stream.Subscribe(topics, "news"), stream.Wait())
-			}
-			ended <- err
-			return err
-		})
+		ended := s.handleSubscribers(topics)
 		body := s.dial(httpHead("GET /events")).head().Body
 		for range 200 {
 			s.Must(topics.Publish("news", []byte(strings.Repeat("x", 10_000))))
