@@ -231,7 +231,7 @@ func TestPanicInTheMiddlewaresWriterEndsTheHandler(t *testing.T) {
 		s.use(wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(panickingWriter{w}, r) }))
 		_, ended := s.handleEndless()
 		s.dial(httpHead("GET /endless")).want(500, "Internal Server Error\n")
-		rig.Receive(s, ended)
+		s.equal("the handler was told", rig.Receive(s, ended) != nil, true)
 	})
 }
 
@@ -244,7 +244,7 @@ func TestSlowClientSlowsAWrappedHandlerAndItsLeavingFreesAll(t *testing.T) {
 		s.equal("ran ahead by under 1 MiB", written.Load() < 1<<20, true)
 		s.equal("counted", budget.Used() > before+128<<10, true)
 		s.Reset(c.Client)
-		rig.Receive(s, ended)
+		s.equal("the handler was told", rig.Receive(s, ended) != nil, true)
 		rig.Receive(s, seen)
 		s.Eventually("the memory is given back", func() bool { return budget.Used() <= before })
 		s.wantNoFailureLogged()
@@ -395,7 +395,7 @@ func TestStopThatTimesOutEndsAWrappedHandlerAndItsMiddleware(t *testing.T) {
 		_, ended := s.handleEndless()
 		s.dial(httpHead("GET /endless")).head()
 		s.drain()
-		rig.Receive(s, ended)
+		s.equal("the handler was told", rig.Receive(s, ended) != nil, true)
 		rig.Receive(s, seen)
 	})
 }

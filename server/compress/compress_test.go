@@ -319,7 +319,7 @@ func TestClientThatStopsReadingStopsTheHandlerAndItsLeavingFreesAll(t *testing.T
 		_, err := io.CopyN(io.Discard, endless.Body, 1<<20)
 		v.must(err)
 		endless.Body.Close()
-		rig.Receive(v, ended)
+		v.equal("the handler was told", rig.Receive(v, ended) != nil, true)
 		v.equal("held under 2 MiB", backlog.Load() < 2<<20, true)
 		rig.WithLogs(v.T).Eventually("the memory is given back", func() bool { return budget.Used() <= before })
 	})
