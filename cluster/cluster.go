@@ -66,7 +66,7 @@ func (n *primaryNeeds) addHandler(description, shape string) {
 type supervisor interface {
 	Reload(ctx context.Context) error
 	Scale(ctx context.Context, workers int) error
-	Workers(ctx context.Context) ([]primary.WorkerStatus, error)
+	Status(ctx context.Context) ([]primary.WorkerStatus, primary.Moves, error)
 	Ready() error
 	Live() error
 	AnnounceStop()

@@ -56,7 +56,7 @@ func (w *Worker) notifyDrain(c *reactor.Conn) {
 		return
 	}
 	conns.SetMark(c, true)
-	if m := w.migrationOf(c); m.moving() {
+	if m := w.migrationOf(c); m != nil {
 		if unparsed, idle := m.unparsed(c); idle && m.move(c, unparsed) {
 			return
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/process"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
 )
@@ -81,11 +82,10 @@ func (p *listenerInternals) Close() {
 	p.listener.cluster.listenersChanged()
 }
 
-// AllowMoves lets the listener's connections move between workers, while their handler is a
-// [drain.Migratable] one or calls Move. reopen is called for one that arrives, and then gets its unparsed bytes.
-// A read timeout that was running goes on, in place of any that those set.
-func (p *listenerInternals) AllowMoves(reopen func(*Worker, *reactor.Conn) reactor.Handler) {
-	p.listener.reopen = reopen
+// AllowMoves lets the listener's connections move between workers that name the same protocol, while their
+// handler is a [drain.Migratable] one or calls Move. reopen sets the handler of one that arrives.
+func (p *listenerInternals) AllowMoves(protocol string, reopen func(*Worker, *reactor.Conn, drain.Arrival)) {
+	p.listener.protocol, p.listener.reopen = protocol, reopen
 }
 
 // OnMoveTLS says that the listener has TLS, and has enable called once if the user opts in to moving it.
@@ -113,12 +113,20 @@ func (p *workerInternals) Grace(c *reactor.Conn) time.Duration {
 func (p *workerInternals) Staying(c *reactor.Conn) bool { return p.worker.staying[c] }
 
 // Moving reports whether c is to move to another worker, and so need not end.
-func (p *workerInternals) Moving(c *reactor.Conn) bool { return p.worker.migrationOf(c).moving() }
+func (p *workerInternals) Moving(c *reactor.Conn) bool { return p.worker.moving(c) }
+
+// MoveSoon is for a handler that is Moving, and has just become idle.
+func (p *workerInternals) MoveSoon(c *reactor.Conn) { p.worker.notifySoon(c) }
+
+// Declined counts and logs a connection from another worker that the caller is about to close.
+func (p *workerInternals) Declined(c *reactor.Conn, reason error) {
+	p.worker.noteDeclined(c.RemoteAddr(), reason)
+}
 
 // Served follows each response on c, and reports whether to call Move.
 func (p *workerInternals) Served(c *reactor.Conn) bool {
 	w := p.worker
-	return w.loadWatch.Served(c, w.core.Now()) || w.migrationOf(c).moving()
+	return w.loadWatch.Served(c, w.core.Now()) || w.moving(c)
 }
 
 // Move is called between two messages. If it reports true, c is closing as far as its handler can tell.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rota/rota/cluster/internal/proxyproto"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 )
 
@@ -20,15 +21,16 @@ type opener = func(*Worker, *reactor.Conn) reactor.Handler
 type Listener struct {
 	listenerHidden //nolint:unused // reached through package seam
 
-	cluster *Cluster
-	index   int
-	address string
-	open    opener
-	reopen  opener // for a connection from another worker; nil if they cannot move
-	useKeys func([][32]byte)
-	moveTLS func() // nil unless it has TLS
-	problem error  // with its settings, which the start reports
-	bound   atomic.Pointer[net.Addr]
+	cluster  *Cluster
+	index    int
+	address  string
+	open     opener
+	reopen   func(*Worker, *reactor.Conn, drain.Arrival) // for a connection from another worker; nil if they cannot move
+	protocol string                                      // of those, which both workers must speak
+	useKeys  func([][32]byte)
+	moveTLS  func() // nil unless it has TLS
+	problem  error  // with its settings, which the start reports
+	bound    atomic.Pointer[net.Addr]
 
 	limit, connections atomic.Int64
 	ownDrainTimeout    atomic.Int64

@@ -3,6 +3,8 @@ package cluster
 // This file moves connections between workers: from one that retires, and from one that is busy.
 
 import (
+	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -44,13 +46,18 @@ func (w *Worker) reportBusy() {
 }
 
 func (w *Worker) canMove(c *reactor.Conn) bool {
-	return !w.sockets.Closing(c) && w.cluster.listeners[w.sockets.Listener(c)].reopen != nil
+	return !w.sockets.Closing(c) && w.cluster.listeners[w.sockets.Listener(c)].reopen != nil && (w.primary == nil || w.sockets.CanExport(c))
+}
+
+// moving reports whether c is to leave a retiring worker for another, if its handler lets it.
+func (w *Worker) moving(c *reactor.Conn) bool {
+	return w.migrationOf(c).moving() && w.sockets.CanExport(c)
 }
 
 // move is called between two of c's messages, and reports whether c is leaving.
 func (w *Worker) move(c *reactor.Conn, unparsed []byte) bool {
-	if m := w.migrationOf(c); m.moving() {
-		return m.move(c, unparsed)
+	if w.moving(c) {
+		return w.migrationOf(c).move(c, unparsed)
 	}
 	if w.drainRequested || !w.transfer.send(c, unparsed, true) {
 		return false
@@ -63,7 +70,11 @@ func (w *Worker) move(c *reactor.Conn, unparsed []byte) bool {
 // detach is the start of every move. then gets the socket with all its unhandled input, unless c fails first.
 func (w *Worker) detach(c *reactor.Conn, unparsed []byte, then func(driver.Detached)) bool {
 	unparsed = slices.Clone(unparsed)
-	return w.sockets.Detach(c, func(d driver.Detached) {
+	detach := w.sockets.Detach
+	if _, stateful := c.Handler().(drain.Stateful); stateful {
+		detach = w.sockets.DetachWithOutput
+	}
+	return detach(c, func(d driver.Detached) {
 		if len(d.Unread) > 0 {
 			d.ReadTimeout = 0 // bytes that no handler has seen may have ended that wait
 		}
@@ -72,24 +83,47 @@ func (w *Worker) detach(c *reactor.Conn, unparsed []byte, then func(driver.Detac
 	})
 }
 
+// arrival is a connection from another worker.
+type arrival struct {
+	driver.Detached
+	protocol   string
+	state      []byte // its handler's
+	rebalanced bool
+}
+
 // readmit is the end of every move. The connection is already counted.
-func (w *Worker) readmit(ln *Listener, d driver.Detached, rebalanced bool) {
-	w.admitters[ln.index].admit(d.Socket, func(c *reactor.Conn) reactor.Handler {
-		if d.Local != nil {
-			w.sockets.Relay(c, d.Local, d.Remote)
+func (w *Worker) readmit(ln *Listener, a arrival) {
+	w.admitters[ln.index].admit(a.Socket, func(c *reactor.Conn) reactor.Handler {
+		if a.Local != nil {
+			w.sockets.Relay(c, a.Local, a.Remote)
 		}
-		if rebalanced {
+		if len(a.Unsent) > 0 {
+			_, _ = w.sockets.Queue(c, a.Unsent) // a failure aborts c, which its handler hears of
+		}
+		if a.protocol != ln.protocol { // a second reload has overtaken the move
+			w.noteDeclined(c.RemoteAddr(), fmt.Errorf("it speaks %s, and the listener now %s", a.protocol, ln.protocol))
+			c.Close()
+			return nil
+		}
+		if a.rebalanced {
 			w.loadWatch.Arrived(c)
 		}
 		w.drainIfLate(c)
-		c.SetHandler(ln.reopen(w, c))
-		// The timeout comes last, as the handler takes these bytes for the start of a message.
-		w.sockets.Replay(c, d.Unread)
-		if d.ReadTimeout > 0 {
-			c.SetReadTimeout(d.ReadTimeout)
-		}
+		ln.reopen(w, c, drain.Arrival{State: a.state, Unread: a.Unread, ReadTimeout: a.ReadTimeout})
 		return nil
 	})
+}
+
+// noteDeclined is for a connection from another worker that cannot be carried on.
+func (w *Worker) noteDeclined(remote net.Addr, reason error) {
+	if w.migrations == nil { // or else its end is counted
+		w.declined++
+	}
+	w.logFailedMove("closing a connection that could not be restored", remote, reason)
+}
+
+func (w *Worker) logFailedMove(message string, remote net.Addr, reason error) {
+	w.moveLog.Do(func() { w.loop.Logger().Warn(message, "remote", fmt.Sprint(remote), "error", reason) })
 }
 
 // migration empties one listener of a retiring worker. Connections are served
@@ -133,7 +167,7 @@ func (w *Worker) migrationOf(c *reactor.Conn) *migration {
 func (m *migration) moving() bool { return m != nil && m.movable && !m.worker.stopping.Load() }
 
 func (m *migration) unparsed(c *reactor.Conn) (input []byte, idle bool) {
-	if h, ok := c.Handler().(drain.Migratable); ok && m.moving() {
+	if h, ok := c.Handler().(drain.Migratable); ok && m.worker.moving(c) && !m.worker.sockets.Closing(c) {
 		return h.Unparsed()
 	}
 	return nil, false
@@ -166,8 +200,10 @@ func (m *migration) moveSome() {
 		if m.worker.primary.congested() {
 			return
 		}
-		delete(m.toMove, c)
-		if unparsed, idle := m.unparsed(c); !idle || !m.worker.transfer.send(c, unparsed, false) {
+		if unparsed, idle := m.unparsed(c); idle {
+			m.move(c, unparsed)
+		} else {
+			delete(m.toMove, c)
 			m.toNotify.Push(c)
 		}
 	}

@@ -19,6 +19,15 @@ type Status struct {
 	Mode Mode `json:"mode"`
 	// Workers is in the order of their IDs. One that is starting or draining may share its ID with another.
 	Workers []WorkerStatus `json:"workers"`
+	// Moves is nil except in a primary.
+	Moves *Moves `json:"moves,omitempty"`
+}
+
+// Moves counts, since the primary started, what became of the connections of workers that were replaced or scaled away.
+type Moves struct {
+	Moved int `json:"moved"`
+	// Closed counts those that ended instead, whichever side closed them, and those that the new worker could not restore.
+	Closed int `json:"closed"`
 }
 
 // WorkerStatus is the state of a worker. A worker process's lag and memory are up to a second old.
@@ -76,11 +85,11 @@ var workerStates = [...]WorkerState{
 }
 
 func (c *Cluster) primaryStatus(ctx context.Context) (Status, error) {
-	workers, err := c.supervisor.Workers(ctx)
+	workers, moves, err := c.supervisor.Status(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{PID: os.Getpid(), Mode: ProcessMode}
+	status := Status{PID: os.Getpid(), Mode: ProcessMode, Moves: new(Moves(moves))}
 	for _, w := range workers {
 		status.Workers = append(status.Workers, WorkerStatus{
 			ID: w.ID, PID: w.PID, State: workerStates[w.State], Generation: w.Generation,

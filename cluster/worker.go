@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/dispatch"
 	"github.com/rota/rota/internal/base/seam"
@@ -57,6 +59,9 @@ type Worker struct {
 	staying        map[*reactor.Conn]bool // see letStay
 	locals         sync.Map               // a *T under each *Local[T]
 
+	closedRetiring, declined int // see [fdpass.Report]
+	moveLog                  rate.Sometimes
+
 	jobs          map[*scheduler.Future[struct{}]]context.CancelCauseFunc
 	jobsCancelled bool
 }
@@ -79,8 +84,13 @@ type sockets interface {
 	Dismiss(c *reactor.Conn)
 
 	Detach(c *reactor.Conn, then func(driver.Detached)) bool
+	DetachWithOutput(c *reactor.Conn, then func(driver.Detached)) bool
+	CanDetach(c *reactor.Conn) bool
+	CanExport(c *reactor.Conn) bool
+	ExportTLS(detached driver.Socket) (_ driver.Socket, state []byte, _ error)
+	ImportTLS(plain driver.Socket, state []byte) (driver.Socket, error)
+	Queue(c *reactor.Conn, p []byte) (more bool, err error)
 	Relay(c *reactor.Conn, local, remote net.Addr)
-	Replay(c *reactor.Conn, p []byte)
 }
 
 type admitter struct {
@@ -93,6 +103,7 @@ type admitter struct {
 func newWorker(c *Cluster, id int, loop *reactor.Loop) *Worker {
 	w := &Worker{cluster: c, id: id, loop: loop, core: tasks.Core(loop.Loop), sockets: seam.Open(loop), ended: make(chan struct{})}
 	w.jobs = map[*scheduler.Future[struct{}]]context.CancelCauseFunc{}
+	w.moveLog = rate.Sometimes{First: 20, Interval: time.Second}
 	w.idleLists = map[int]*balance.IdleList{}
 	w.loadWatch = balance.NewLoadWatch(balance.LoadConfig[*reactor.Conn]{Read: w.reading, ReportBusy: w.reportBusy, CanMove: w.canMove})
 	*seam.Open(w) = workerInternals{w}
@@ -159,7 +170,7 @@ func (w *Worker) admitSome(limit int) (more bool) {
 func (w *Worker) admit(a accepted) {
 	w.connections++
 	if a.moved != nil {
-		w.readmit(a.port.listener, *a.moved, true)
+		w.readmit(a.port.listener, arrival{Detached: *a.moved, protocol: a.port.listener.protocol, rebalanced: true})
 		return
 	}
 	e := &w.admitters[a.port.listener.index]
@@ -172,6 +183,9 @@ func (w *Worker) release(ln *Listener) {
 		entry.leaving--
 	} else {
 		ln.count(-1)
+	}
+	if w.migrations != nil {
+		w.closedRetiring++
 	}
 	if w.primary != nil {
 		w.primary.reportSoon()

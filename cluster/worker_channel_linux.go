@@ -5,13 +5,15 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/cluster/internal/balance"
 	"github.com/rota/rota/cluster/internal/fdpass"
+	"github.com/rota/rota/cluster/internal/movestate"
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/workerlink"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -21,11 +23,13 @@ const reportDelay = 5 * time.Millisecond
 
 // primaryChannel is a worker process's end of the channel. It is loop-only.
 type primaryChannel struct {
-	worker   *Worker
-	link     *workerlink.Link
-	importer driver.Importer
-	channel  *fdpass.Channel
-	flushing map[*reactor.Conn]struct{} // about to be sent
+	worker         *Worker
+	link           *workerlink.Link
+	importer       driver.Importer
+	channel        *fdpass.Channel
+	flushing       map[*reactor.Conn]struct{} // about to be sent
+	saved          []fdpass.Socket            // these await the next barrier
+	behindBarriers int                        // those, and the ones that await its answer
 
 	room      []int // as last reported
 	report    *scheduler.Timer
@@ -73,7 +77,7 @@ func (pc *primaryChannel) Report() fdpass.Report {
 			pc.limitLog.Do(func() { ln.logLimit(pc.worker.loop) })
 		}
 	}
-	return fdpass.Report{Connections: pc.worker.load(), Room: pc.room}
+	return fdpass.Report{Connections: pc.worker.load(), Room: pc.room, Closed: max(pc.worker.closedRetiring, 0), Declined: pc.worker.declined}
 }
 
 func (pc *primaryChannel) Reserve(p fdpass.Socket) bool {
@@ -109,6 +113,7 @@ func (pc *primaryChannel) Take(p fdpass.Socket) {
 	socket, err := pc.importer.ImportSocket(p.FD, p.Remote)
 	if err != nil {
 		w.loop.Logger().Debug("a connection was lost on its way to a worker", "error", err)
+		clear(p.State)
 		w.release(ln)
 		return
 	}
@@ -117,11 +122,30 @@ func (pc *primaryChannel) Take(p fdpass.Socket) {
 		entry.admit(socket, entry.open)
 		return
 	}
-	d := driver.Detached{Socket: socket, Unread: p.Unread, ReadTimeout: p.ReadTimeout}
-	if p.Local.IsValid() {
-		d.Local, d.Remote = net.TCPAddrFromAddrPort(p.Local), net.TCPAddrFromAddrPort(p.Remote)
+	a, err := pc.unpack(socket, p)
+	if err != nil {
+		w.noteDeclined(net.TCPAddrFromAddrPort(p.Remote), err)
+		w.release(ln)
+		return
 	}
-	w.readmit(ln, d, p.Rebalanced)
+	w.readmit(ln, a)
+}
+
+// unpack closes socket if it fails.
+func (pc *primaryChannel) unpack(socket driver.Socket, p fdpass.Socket) (a arrival, _ error) {
+	state, err := movestate.Decode(p.State)
+	if err != nil {
+		clear(p.State)
+		socket.Close()
+		return a, err
+	}
+	a = arrival{protocol: state.Protocol, state: state.Handler, rebalanced: p.Rebalanced}
+	a.Unread, a.Unsent, a.ReadTimeout = state.Unread, state.Unsent, state.ReadTimeout
+	if state.Local.IsValid() {
+		a.Local, a.Remote = net.TCPAddrFromAddrPort(state.Local), net.TCPAddrFromAddrPort(p.Remote)
+	}
+	a.Socket, err = pc.worker.sockets.ImportTLS(socket, state.TLS)
+	return a, err
 }
 
 func (pc *primaryChannel) listen(ln *Listener, fd int) {
@@ -145,7 +169,7 @@ func (pc *primaryChannel) congested() bool {
 			delete(pc.flushing, c)
 		}
 	}
-	return !pc.channel.HasRoom() || len(pc.flushing) >= mostFlushing
+	return !pc.channel.HasRoom() || len(pc.flushing)+pc.behindBarriers >= mostFlushing
 }
 
 func (pc *primaryChannel) reportBusy() { pc.link.Offer(workerlink.Message{Busy: true}) }
@@ -165,26 +189,78 @@ func (pc *primaryChannel) listenerAt(i int) *Listener {
 
 func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte, rebalanced bool) bool {
 	w := pc.worker
-	if len(unparsed) > fdpass.MaxUnread || pc.congested() {
+	if pc.congested() || !w.sockets.CanDetach(c) || !w.sockets.CanExport(c) || len(unparsed)+c.Buffered() > drain.MaxBuffered {
 		return false
 	}
 	p := fdpass.Socket{Kind: fdpass.Moved, Listener: w.sockets.Listener(c), Rebalanced: rebalanced}
+	state := movestate.State{Protocol: w.cluster.listeners[p.Listener].protocol}
+	if h, stateful := c.Handler().(drain.Stateful); stateful {
+		if !h.CanSave() {
+			return false
+		}
+		var err error
+		if state.Handler, err = h.Save(); err != nil {
+			w.logFailedMove("closing a connection that could not be saved", c.RemoteAddr(), err)
+			w.notifySoon(c)
+			return false
+		}
+	}
 	detaching := w.detach(c, unparsed, func(d driver.Detached) {
 		delete(pc.flushing, c)
-		fd, err := driver.Export(d.Socket)
-		if err != nil {
-			w.loop.Logger().Debug("a connection was lost on its way from a worker", "error", err)
+		if err := pc.pack(&p, state, d); err != nil {
+			w.logFailedMove("a connection was lost on its way from a worker", d.Remote, err)
 			return
 		}
-		p.FD, p.Unread, p.ReadTimeout = fd, d.Unread, d.ReadTimeout
-		p.Local, p.Remote = balance.AddrPort(d.Local), balance.AddrPort(d.Remote)
 		w.connections++ // until the primary has it
-		pc.channel.Send(p)
+		if w.migrations != nil {
+			w.closedRetiring-- // its release follows
+		}
+		pc.sendAfterBarrier(p)
 	})
 	if detaching {
 		pc.flushing[c] = struct{}{}
 	}
 	return detaching
+}
+
+// pack takes over d's socket, even if it fails.
+func (pc *primaryChannel) pack(p *fdpass.Socket, state movestate.State, d driver.Detached) error {
+	socket, keys, err := pc.worker.sockets.ExportTLS(d.Socket)
+	defer clear(keys)
+	if err != nil {
+		socket.Close()
+		return err
+	}
+	if p.FD, err = driver.Export(socket); err != nil {
+		return err
+	}
+	state.Unread, state.Unsent, state.ReadTimeout, state.Local, state.TLS = d.Unread, d.Unsent, d.ReadTimeout, balance.AddrPort(d.Local), keys
+	p.Remote, p.Secret, p.State = balance.AddrPort(d.Remote), keys != nil, state.Encode()
+	return nil
+}
+
+// sendAfterBarrier waits until the primary has passed on all that this process has published or sent
+// so far. Otherwise what the connection publishes from its new worker could overtake that.
+func (pc *primaryChannel) sendAfterBarrier(p fdpass.Socket) {
+	pc.behindBarriers++
+	pc.saved = append(pc.saved, p)
+	if len(pc.saved) == 1 {
+		pc.worker.pend(pc.sendBarrier)
+	}
+}
+
+// sendBarrier uses a channel that does not exist, so the primary answers as soon as it reads the message.
+func (pc *primaryChannel) sendBarrier() {
+	sockets := pc.saved
+	pc.saved = nil
+	pc.link.Forward(bus.Message{Channel: "barrier", To: bus.Primary}, func(bus.Reply) {
+		pc.worker.post(func() {
+			pc.behindBarriers -= len(sockets)
+			for _, p := range sockets {
+				pc.channel.Send(p)
+			}
+		})
+	})
 }
 
 func (pc *primaryChannel) Acknowledged(taken int, _ fdpass.Report) {
@@ -197,11 +273,17 @@ func (pc *primaryChannel) Acknowledged(taken int, _ fdpass.Report) {
 // Returned serves on a connection that the primary has no place for.
 func (pc *primaryChannel) Returned(p fdpass.Socket) {
 	if pc.worker.core.Stopped() != nil {
-		unix.Close(p.FD)
+		p.Close()
 		return
 	}
 	pc.count(pc.worker.cluster.listeners[p.Listener])
 	pc.Take(p)
+	pc.worker.countDown(1)
+}
+
+// Lost follows the end of the primary, which may have passed the connection on.
+func (pc *primaryChannel) Lost(p fdpass.Socket) {
+	p.Close()
 	pc.worker.countDown(1)
 }
 

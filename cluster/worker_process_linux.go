@@ -101,7 +101,7 @@ func (p *workerProcess) join(ctx context.Context) (_ *workerlink.Welcome, err er
 	w.primary, w.transfer, p.uplink = p.toPrimary, p.toPrimary, p.link.Forward
 	hello := &workerlink.Hello{Oldest: workerlink.OldestVersion, Newest: workerlink.NewestVersion, Patience: p.stopTimeout(), Release: p.release()}
 	for _, ln := range p.listeners {
-		hello.Listeners = append(hello.Listeners, workerlink.Listener{Address: ln.address, Movable: ln.reopen != nil})
+		hello.Listeners = append(hello.Listeners, workerlink.Listener{Address: ln.address, Moves: ln.protocol})
 	}
 	p.link.Send(workerlink.Message{Hello: hello})
 	go p.listen(w)

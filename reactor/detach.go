@@ -5,13 +5,30 @@ import (
 	"github.com/rota/rota/reactor/internal/tlsstream"
 )
 
+func (c *Conn) canDetach() bool {
+	encrypted, isTLS := c.socket().(*tlsstream.Stream)
+	return c.in != inputEnded && c.writable() && (!isTLS || encrypted.CanDetach())
+}
+
+// detachWithOutput is detach that does not wait for the peer to read: what is unsent goes with the socket.
+func (c *Conn) detachWithOutput(then func(driver.Detached)) bool {
+	var unsent []byte
+	if !c.detach(func(d driver.Detached) {
+		d.Unsent = unsent
+		then(d)
+	}) {
+		return false
+	}
+	c.output.Skip(driver.InterruptSend(c.stream))
+	unsent = c.output.MoveTo(nil, c.output.Len())
+	c.finish()
+	return true
+}
+
 // detach is Close that sends no FIN: once the output has left, the socket goes to then, just before
 // OnClose. If the connection fails first, then is not called. It reports false if c cannot be detached.
 func (c *Conn) detach(then func(driver.Detached)) bool {
-	if c.in == inputEnded || !c.writable() {
-		return false
-	}
-	if encrypted, isTLS := c.socket().(*tlsstream.Stream); isTLS && !encrypted.CanDetach() {
+	if !c.canDetach() {
 		return false
 	}
 	c.refuseOffLoopWrites()

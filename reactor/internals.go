@@ -70,6 +70,14 @@ func (*internals) Replay(c *Conn, p []byte) { c.replay(p) }
 // before OnClose. If c fails first, then is not called. It reports false if c cannot be detached.
 func (*internals) Detach(c *Conn, then func(driver.Detached)) bool { return c.detach(then) }
 
+// DetachWithOutput is Detach that ends c in this turn, and gives then the output that has not left.
+func (*internals) DetachWithOutput(c *Conn, then func(driver.Detached)) bool {
+	return c.detachWithOutput(then)
+}
+
+// CanDetach reports whether Detach would succeed.
+func (*internals) CanDetach(c *Conn) bool { return c.canDetach() }
+
 // SkipKeepAlive spares the loop's dials the system calls that set keep-alive, where the driver can. It is for brief connections.
 func (p *internals) SkipKeepAlive() { p.loop.noKeepAlive = true }
 

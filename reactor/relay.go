@@ -17,6 +17,7 @@ type relayed struct {
 
 func (r *relayed) LocalAddr() net.Addr  { return r.local }
 func (r *relayed) RemoteAddr() net.Addr { return r.remote }
+func (r *relayed) InterruptSend() int   { return driver.InterruptSend(r.Stream) }
 
 // socket returns the stream with its optional methods in view.
 func (c *Conn) socket() driver.Stream {

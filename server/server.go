@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/internal/base/logqueue"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
@@ -56,35 +57,47 @@ func New(cfg Config) *Server {
 func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
 	open, reopen := s.httpOpeners(address, h)
 	ln := s.listen(address, open)
-	seam.Open(ln).AllowMoves(reopen)
+	seam.Open(ln).AllowMoves("http", reopen)
 	return ln
 }
 
-// httpOpeners returns the openers of a new connection, and of an HTTP/1 one from another worker.
-func (s *Server) httpOpeners(address string, h Handler) (open, reopen opener) {
+// httpOpeners returns the openers of a new connection, and of an HTTP/1 or upgraded one from another worker.
+func (s *Server) httpOpeners(address string, h Handler) (open opener, reopen reopener) {
 	if h == nil {
 		s.problems.Add(fmt.Errorf("the HTTP listener on %q has no handler", address))
 	}
 	services := cluster.NewLocal(func(w *cluster.Worker) httpService { return s.newHTTPService(w, h) })
 	open = func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).open(c) }
-	reopen = func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).http1.Reopen(c) }
+	upgraded := restoring(findRestorer)
+	reopen = func(w *cluster.Worker, c *reactor.Conn, a drain.Arrival) {
+		if a.State != nil {
+			upgraded(w, c, a)
+		} else {
+			services.Get(w).http1.Reopen(c, a)
+		}
+	}
 	return open, reopen
 }
 
 // TCP serves h, which is a [TCPHandler], on address. Call it before Start.
 func (s *Server) TCP(address string, h TCPService) *cluster.Listener {
-	return s.listen(address, s.tcpOpener(address, h))
+	o := s.tcpOpeners(address, h)
+	ln := s.listen(address, o.open)
+	if o.reopen != nil {
+		seam.Open(ln).AllowMoves(o.protocol, o.reopen)
+	}
+	return ln
 }
 
-func (s *Server) tcpOpener(address string, h TCPService) (open opener) {
+func (s *Server) tcpOpeners(address string, h TCPService) (o tcpOpeners) {
 	err := errors.New("it has no handler")
 	if h != nil {
-		open, err = h.opener()
+		o, err = h.openers()
 	}
 	if err != nil {
 		s.problems.Add(fmt.Errorf("the TCP listener on %q: %w", address, err))
 	}
-	return open
+	return o
 }
 
 type opener = func(*cluster.Worker, *reactor.Conn) reactor.Handler

@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/rota/rota/cluster"
@@ -15,7 +16,7 @@ import (
 
 // TCPService is a [TCPHandler] with any type of state.
 type TCPService interface {
-	opener() (opener, error)
+	openers() (tcpOpeners, error)
 }
 
 // TCPHandler serves connections that each carry a state of type S. Its functions
@@ -57,27 +58,54 @@ type TCPHandler[S any] struct {
 	// Close is called last, exactly once, and may await. cause is nil if the
 	// connection ended in order and all output reached the kernel.
 	Close func(c *Conn[S], cause error)
+
+	// Save and Restore, which go together, let a connection move to another worker process at a reload. It moves
+	// between two frames, with its buffered input and output, idle time, addresses and subscriptions.
+	//
+	// Save is the last call in the old process, in place of Draining and Close, so it should stop the timers and
+	// release whatever else State holds. It cannot await. If it fails, the connection drains as it would without Save.
+	Save func(c *Conn[S]) (SavedState, error)
+	// Restore is the first call in the new process, in place of Open, and may await. If it fails or
+	// panics, the connection is closed after what was written, the reason is logged, and Close is not called.
+	Restore func(c *Conn[S], saved SavedState) error
+	// Name identifies the handler to another release: a connection moves only to one of the same name.
+	// Handlers of one [Protocol] that have Save each need their own.
+	Name string
 }
 
 // tcpService is one listener on one worker.
 type tcpService[S any] struct {
 	*TCPHandler[S]
-	worker *cluster.Worker
-	core   *core.Loop
-	spares session.Pool[tcpSession[S]]
+	protocol string // see [movedConn]
+	layer    *protocolLayer[S]
+	worker   *cluster.Worker
+	core     *core.Loop
+	spares   session.Pool[tcpSession[S]]
 }
 
-func (h TCPHandler[S]) opener() (opener, error) {
-	open, err := h.stateOpener()
-	return func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
+// tcpOpeners begin a listener's connections.
+type tcpOpeners struct {
+	open     opener
+	reopen   reopener // nil unless they can move
+	protocol string
+}
+
+func (h TCPHandler[S]) openers() (tcpOpeners, error) {
+	open, restore, err := h.stateOpener("", new(protocolLayer[S]))
+	o := tcpOpeners{protocol: strings.TrimSpace("tcp " + h.Name), open: func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
 		var zero S
 		return open(w, raw, zero)
-	}, err
+	}}
+	if restore != nil {
+		o.reopen = restoring(func(string) restorer { return restore })
+	}
+	return o, err
 }
 
 type stateOpener[S any] func(w *cluster.Worker, raw *reactor.Conn, state S) reactor.Handler
 
-func (h TCPHandler[S]) stateOpener() (stateOpener[S], error) {
+// stateOpener returns no restorer unless h has Restore.
+func (h TCPHandler[S]) stateOpener(protocol string, layer *protocolLayer[S]) (stateOpener[S], restorer, error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxFrame", &h.MaxFrame, 4<<20)
 	setting.Default(&problems, "IdleTimeout", &h.IdleTimeout, 0)
@@ -90,14 +118,38 @@ func (h TCPHandler[S]) stateOpener() (stateOpener[S], error) {
 	if h.Idle != nil && h.IdleTimeout == 0 {
 		problems.Add(errors.New("its Idle function needs an IdleTimeout"))
 	}
+	if (h.Save == nil) != (h.Restore == nil) {
+		problems.Add(errors.New("its Save and Restore functions go together"))
+	}
+	if h.Save != nil && h.Frame == nil {
+		problems.Add(errors.New("its Save function needs a Frame, as a connection moves between two frames"))
+	}
 	services := cluster.NewLocal(func(w *cluster.Worker) tcpService[S] {
-		return tcpService[S]{TCPHandler: &h, worker: w, core: tasks.Core(w.Loop().Loop)}
+		return tcpService[S]{TCPHandler: &h, protocol: protocol, layer: layer, worker: w, core: tasks.Core(w.Loop().Loop)}
 	})
+	var restore restorer
+	if h.Restore != nil {
+		restore = func(w *cluster.Worker, raw *reactor.Conn, m *movedConn, unread []byte) {
+			c := new(Conn[S])
+			c.serve(raw, services.Get(w))
+			c.arrive(m, unread)
+		}
+	}
 	return func(w *cluster.Worker, raw *reactor.Conn, state S) reactor.Handler {
-		c := &Conn[S]{State: state, raw: raw, service: services.Get(w)}
-		seam.Open(c).Raw = raw
-		raw.SetHandler((*connEvents[S])(c))
+		c := &Conn[S]{State: state}
+		events := c.serve(raw, services.Get(w))
 		c.work()
-		return (*connEvents[S])(c)
-	}, problems.Err()
+		return events
+	}, restore, problems.Err()
+}
+
+// serve makes c the handler of raw.
+func (c *Conn[S]) serve(raw *reactor.Conn, service *tcpService[S]) (events reactor.Handler) {
+	c.raw, c.service, events = raw, service, (*connEvents[S])(c)
+	seam.Open(c).Raw = raw
+	if service.Save != nil {
+		events = movableEvents[S]{(*connEvents[S])(c)}
+	}
+	raw.SetHandler(events)
+	return events
 }

@@ -42,6 +42,8 @@ type Conn[S any] struct {
 	halfClosed, stopped bool
 	opened, drained     bool // Open, or Draining, was called
 	idle                bool // Idle is due
+	stays               bool // Save was called, so it cannot move any more
+	disowned            bool // its state has left this process, or was never restored in it, so Close is not called
 	// Each of these is an event that has arrived, and whether the handler has had it.
 	ended, endHandled    bool
 	closed, closeHandled bool
@@ -109,7 +111,7 @@ func (c *Conn[S]) Abort(cause error) {
 	c.raw.Abort(cause)
 }
 
-// Task returns the task of the running Open, Frame, Idle, End or Close, which is valid until that
+// Task returns the task of the running Open, Restore, Frame, Idle, End or Close, which is valid until that
 // returns. It is cancelled when the connection closes, except in Close. With none running, its awaits fail.
 func (c *Conn[S]) Task() *scheduler.Task {
 	// The second look shows that the session, which may be ending, will find the task exposed and not reuse it.

@@ -26,6 +26,7 @@ var (
 func (e *connEvents[S]) OnData(_ *reactor.Conn, p []byte) {
 	e.idles = 0
 	s := (*Conn[S])(e).attach()
+	s.timeLeft = 0
 	s.wakeStream()
 	s.Receive(p, s)
 }
@@ -70,6 +71,9 @@ func (e *connEvents[S]) OnTimeout(raw *reactor.Conn) {
 
 func (e *connEvents[S]) OnDraining(raw *reactor.Conn) {
 	c := (*Conn[S])(e)
+	if c.moving() {
+		return // if it cannot move in time, there is another notice
+	}
 	if c.service.Draining == nil {
 		if c.session == nil || c.session.stream == nil { // a stream's quiet may be a wait for another peer
 			c.awaitInput()
@@ -174,11 +178,12 @@ func (c *Conn[S]) followsClose(err error) bool {
 func (c *Conn[S]) windingDown() bool {
 	worker := seam.Open(c.service.worker)
 	return worker.DrainNotified(c.raw) && !worker.Staying(c.raw) && c.service.Draining == nil &&
-		(c.session == nil || c.session.Input.Len() == 0)
+		(c.session == nil || c.session.Input.Len() == 0) && !c.moving()
 }
 
-func (c *Conn[S]) awaitInput() {
-	timeout := c.service.IdleTimeout
+func (c *Conn[S]) awaitInput() { c.awaitInputFor(c.service.IdleTimeout) }
+
+func (c *Conn[S]) awaitInputFor(timeout time.Duration) {
 	if c.windingDown() {
 		timeout = seam.Open(c.service.worker).Grace(c.raw)
 	}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/reactor"
@@ -26,6 +27,10 @@ type tcpSession[S any] struct {
 	borrowed []byte         // the frame that is on loan, in debug mode
 	kept     int            // the memory of a message that the handler is putting together from frames
 	opening  bool
+
+	betweenFrames bool          // the task has frames to handle, and is in none of the handler's functions
+	arrival       *movedConn    // until it has been restored
+	timeLeft      time.Duration // of the idle timeout, in the process that it came from
 }
 
 // Run is the task.
@@ -34,10 +39,17 @@ func (s *tcpSession[S]) Run() {
 	c.task.Store(s.Task)
 	if c.closed {
 		c.closeHandled, c.stopped = true, true
-		if c.service.Close != nil {
+		if c.service.Close != nil && !c.disowned {
 			c.service.Close(c, c.cause)
 		}
 		return
+	}
+	if s.arrival != nil {
+		c.opened = true
+		if err := s.restore(); err != nil {
+			s.decline(err)
+			return
+		}
 	}
 	if err := s.handleEvents(); err != nil && !c.followsClose(err) {
 		c.fail(err)
@@ -101,7 +113,12 @@ func (s *tcpSession[S]) open() error {
 }
 
 func (s *tcpSession[S]) handleFrames() error {
-	for s.Input.Len() > s.seen {
+	defer func() { s.betweenFrames = false }()
+	for c := s.owner; s.Input.Len() > s.seen; {
+		s.betweenFrames = true
+		if c.moving() && seam.Open(c.service.worker).Move(c.raw, s.Input.Bytes()) {
+			return nil
+		}
 		// After CloseWrite there is no room to wait for, and frames still arrive.
 		if err := s.Pace(); s.owner.over() || err != nil && !errors.Is(err, reactor.ErrClosed) {
 			return err
@@ -110,7 +127,8 @@ func (s *tcpSession[S]) handleFrames() error {
 			return err
 		}
 		frame, whole, err := s.takeFrame(s.Task)
-		if whole {
+		if whole && !c.disowned { // it may have moved while it awaited memory
+			s.betweenFrames, s.timeLeft = false, 0
 			err = s.owner.service.Frame(s.owner, frame)
 			s.endFrame()
 		}
@@ -217,19 +235,29 @@ func (s *tcpSession[S]) Ended(crash error) {
 	s.Running = false
 	if crash != nil {
 		session.LogFailure(context.Background(), s.Loop.Logger(), c.RemoteAddr(), crash)
+		if s.arrival != nil {
+			s.decline(crash)
+		}
 		c.fail(crash)
+	}
+	timeout := c.service.IdleTimeout
+	if s.timeLeft > 0 {
+		timeout, s.timeLeft = min(timeout, s.timeLeft), 0
+	}
+	if c.moving() {
+		seam.Open(c.service.worker).MoveSoon(c.raw)
 	}
 	switch {
 	case c.closed && !c.closeHandled:
 		s.Start(s) // a new task, which is not cancelled
 	case s.Input.Len()+s.kept > 0 && !c.over():
 		s.WantInput()
-		c.awaitInput()
+		c.awaitInputFor(timeout)
 	default:
 		s.Detach()
 		session.Sockets.Release(c.raw)
 		s.owner, s.seen, s.kept, s.borrowed, c.session = nil, 0, 0, nil, nil
 		c.service.spares.Put(s)
-		c.awaitInput()
+		c.awaitInputFor(timeout)
 	}
 }

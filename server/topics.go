@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/setting"
@@ -17,6 +18,7 @@ import (
 	"github.com/rota/rota/internal/ipc/process"
 	primary "github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server/internal/topiclog"
 )
 
 var (
@@ -54,10 +56,13 @@ type Topics struct {
 	localTopics map[string][]*localTopic
 	fanouts     map[*scheduler.Loop]*workerFanout
 	published   uint64
-	registered  bool // see register
+	registered  bool         // see register
+	log         topiclog.Log // see topics_move.go
+	logExpiry   *time.Timer
 
 	// The bytes on their way to other processes. Counts have a bound of their own, so a backlog does not refuse them.
 	relayed, counting atomic.Int64
+	countedMoving     atomic.Bool // the last count was taken while connections may have been moving
 }
 
 // localTopic is a topic's subscribers on one loop.
@@ -81,6 +86,9 @@ func NewTopics(cfg TopicsConfig) (*Topics, error) {
 	if primary.IsWorker() && !process.Self.Bus.Register(t.channel(), t.receive) {
 		return nil, fmt.Errorf("two Topics have the Name %q: in process mode each needs its own", cfg.Name)
 	}
+	if primary.IsWorker() {
+		workerTopics.Store(cfg.Name, t)
+	}
 	return t, nil
 }
 
@@ -97,7 +105,7 @@ func (t *Topics) Publish(topic string, message []byte) error {
 	if slices.ContainsFunc(t.localTopics[topic], func(a *localTopic) bool { return a.fanout.queued >= t.cfg.MaxQueued }) {
 		return t.errBehind()
 	}
-	t.enqueue(topic, message, func() {})
+	t.enqueue(topic, message, 0, func() {})
 	return nil
 }
 
@@ -106,17 +114,21 @@ func (t *Topics) errBehind() error {
 }
 
 // enqueue needs the lock. Each fanout calls taken, when it takes the message up or has nobody left for it.
-func (t *Topics) enqueue(topic string, message []byte, taken func()) {
+func (t *Topics) enqueue(topic string, message []byte, number int64, taken func()) {
 	t.published++
 	published := newPublication(message)
 	for _, a := range t.localTopics[topic] {
-		a.fanout.enqueue(queuedMessage{a, published, t.published, taken})
+		a.fanout.enqueue(queuedMessage{a, published, t.published, number, taken})
 	}
 }
 
 func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscription {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.joinLocked(loop, topic, to)
+}
+
+func (t *Topics) joinLocked(loop *scheduler.Loop, topic string, to subscriber) *subscription {
 	c := t.fanouts[loop]
 	if c == nil {
 		c = newWorkerFanout(t, loop)
@@ -129,7 +141,7 @@ func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscr
 		t.localTopics[topic] = append(t.localTopics[topic], &localTopic{topic: topic, fanout: c})
 		c.topicCount++
 	}
-	s := &subscription{local: t.localTopics[topic][i], to: to, after: t.published}
+	s := &subscription{local: t.localTopics[topic][i], to: to, after: t.published, seen: t.log.Latest()}
 	s.node.Value = s
 	s.local.members.PushBack(&s.node)
 	s.local.size++

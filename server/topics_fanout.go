@@ -33,6 +33,7 @@ type queuedMessage struct {
 	local   *localTopic
 	message publication
 	serial  uint64
+	number  int64 // the primary's, or 0
 	taken   func()
 }
 
@@ -136,8 +137,11 @@ type delivery workerFanout
 
 func (d *delivery) Run() {
 	s, cfg := d.round[0], &d.topics.cfg
-	switch d.round = d.round[1:]; {
-	case !s.node.Linked() || d.current.serial <= s.after:
+	number := d.current.number
+	had := d.current.serial <= s.after || number > 0 && number <= s.seen
+	d.round, s.seen = d.round[1:], max(s.seen, number)
+	switch {
+	case !s.node.Linked() || had:
 	case s.to.backlog()-2*d.largest < cfg.MaxBacklog:
 		if err := s.to.deliver(d.current.message); errors.Is(err, ErrBadFrame) || errors.Is(err, ErrFrameTooLarge) {
 			d.refusals.Do(func() {

@@ -20,6 +20,9 @@ import (
 // countTimeout bounds the wait for a process that is frozen. One that is only busy answers apart from its loop.
 const countTimeout = 10 * time.Second
 
+// recountDelay is ample for one connection to move.
+const recountDelay = 250 * time.Millisecond
+
 var errCountTimeout = fmt.Errorf("a worker process did not count its subscribers: %w", context.DeadlineExceeded)
 
 func (t *Topics) channel() string { return fmt.Sprintf("topics/%q", t.cfg.Name) }
@@ -50,7 +53,7 @@ func (t *Topics) relay(uplink bus.Handler, topic string, message []byte, quiet b
 		pending.Add(-cost)
 		return t.errBehind()
 	}
-	uplink(bus.Message{Channel: t.channel(), To: bus.Everyone, Quiet: quiet, Body: body}, func(a bus.Reply) {
+	uplink(bus.Message{Channel: t.channel(), To: bus.Everyone, Quiet: quiet, Numbered: quiet, Body: body}, func(a bus.Reply) {
 		pending.Add(-cost)
 		done(a)
 	})
@@ -59,6 +62,13 @@ func (t *Topics) relay(uplink bus.Handler, topic string, message []byte, quiet b
 
 // receive answers once every fanout has the message in hand, so the publisher's bound is also their queues'.
 func (t *Topics) receive(relayed bus.Message, done func(bus.Reply)) {
+	if len(relayed.Body) == 0 { // this process has just joined
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.log.SkipTo(relayed.Number)
+		done(bus.Reply{})
+		return
+	}
 	length, size := binary.Uvarint(relayed.Body)
 	if size <= 0 || length > uint64(len(relayed.Body)-size) {
 		done(bus.Reply{Problem: "a malformed message"})
@@ -66,6 +76,7 @@ func (t *Topics) receive(relayed bus.Message, done func(bus.Reply)) {
 	}
 	topic, message := string(relayed.Body[size:][:length]), relayed.Body[size:][length:]
 	if !relayed.Quiet {
+		t.countedMoving.Store(relayed.Moving)
 		done(bus.Reply{Body: binary.AppendUvarint(nil, uint64(t.subscribersHere(topic)))})
 		return
 	}
@@ -78,7 +89,8 @@ func (t *Topics) receive(relayed bus.Message, done func(bus.Reply)) {
 		}
 	}
 	left.Store(int64(len(t.localTopics[topic])) + 1)
-	t.enqueue(topic, message, taken)
+	t.record(relayed, topic, message)
+	t.enqueue(topic, message, relayed.Number, taken)
 	taken()
 }
 
@@ -91,8 +103,23 @@ func (t *Topics) subscribersHere(topic string) (n int) {
 	return n
 }
 
-// count calls done once, on any goroutine, unless it fails.
+// count calls done once, on any goroutine, unless it fails. No process counts a
+// subscriber that is between two of them, so during a move it does not trust a first 0.
 func (t *Topics) count(topic string, done func(int)) error {
+	return t.countOnce(topic, func(n int) {
+		if n > 0 || !t.countedMoving.Load() {
+			done(n)
+			return
+		}
+		time.AfterFunc(recountDelay, func() {
+			if t.countOnce(topic, done) != nil {
+				done(0)
+			}
+		})
+	})
+}
+
+func (t *Topics) countOnce(topic string, done func(int)) error {
 	uplink := process.Self.Bus.Uplink()
 	if uplink == nil {
 		done(t.subscribersHere(topic))

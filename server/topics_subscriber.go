@@ -26,6 +26,7 @@ type subscription struct {
 	local *localTopic
 	to    subscriber
 	after uint64 // the last message that was published before it
+	seen  int64  // the primary's number of the last message that it has had, here or in another process
 }
 
 // subscriptions is those of one connection.

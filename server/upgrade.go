@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
@@ -13,8 +16,21 @@ import (
 // Protocol is one that an HTTP/1.1 connection can be upgraded to, and that a
 // [TCPHandler] then serves. Package websocket is built on it.
 type Protocol[S any] struct {
+	protocolHidden[S] //nolint:unused // reached through package seam
+
 	name string
 	open stateOpener[S]
+}
+
+type protocolHidden[S any] = seam.Hidden[protocolLayer[S]] //nolint:unused // reached through package seam
+
+// restorers has a restorer for each of a worker process's protocols whose connections can move.
+var restorers sync.Map
+
+func findRestorer(protocol string) restorer {
+	found, _ := restorers.Load(protocol)
+	restore, _ := found.(restorer)
+	return restore
 }
 
 // NewProtocol returns the protocol of that name in the Upgrade field, or what is wrong with h.
@@ -22,11 +38,18 @@ func NewProtocol[S any](name string, h TCPHandler[S]) (*Protocol[S], error) {
 	if base, version, versioned := strings.Cut(name, "/"); !http1.ValidName(base) || versioned && !http1.ValidName(version) {
 		return nil, fmt.Errorf("%q is not a valid name for a protocol", name)
 	}
-	open, err := h.stateOpener()
+	p, key := &Protocol[S]{name: name}, fmt.Sprintf("for %s named %q", name, h.Name)
+	open, restore, err := h.stateOpener(key, seam.Open(p))
 	if err != nil {
 		return nil, err
 	}
-	return &Protocol[S]{name, open}, nil
+	if restore != nil && workerlink.IsWorker() {
+		if _, taken := restorers.LoadOrStore(key, restore); taken {
+			return nil, fmt.Errorf("two handlers that have Save have the Name %q: in process mode each needs its own", h.Name)
+		}
+	}
+	p.open = open
+	return p, nil
 }
 
 // Check returns a [*StatusError] of 426 or 400 unless r asks for the protocol.

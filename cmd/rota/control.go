@@ -32,7 +32,8 @@ func statusCommand() *cobra.Command {
 func reloadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "reload", Short: "Replace a service's workers with the binary that is now on disk", Args: cobra.NoArgs,
-		Long: `Replace a service's workers with the binary that is now on disk, and return once the new ones serve.
+		Long: `Replace a service's workers with the binary that is now on disk, and return once the new ones serve
+and no more connections are moving to them. It says how many were moved, and how many closed.
 If they fail to start, the old ones serve on, and the command fails with the reason.`,
 	}
 	return controlling(cmd, func([]string) (controlsock.Request, error) {
@@ -59,6 +60,10 @@ func controlling(cmd *cobra.Command, parse func(args []string) (controlsock.Requ
 	path := flags.String("control", "", "the `path` of the service's control socket (default $"+controlsock.Variable+", or else the only service of this user)")
 	flags.Var(&pid, "pid", "the primary's PID, if several services are running")
 	asJSON := flags.Bool("json", false, "print JSON, and not a table")
+	var wait bool
+	if cmd.Name() != controlsock.Status {
+		flags.BoolVar(&wait, "wait", false, "return only once the old workers have exited")
+	}
 	cmd.MarkFlagsMutuallyExclusive("control", "pid")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request, err := parse(args)
@@ -69,17 +74,38 @@ func controlling(cmd *cobra.Command, parse func(args []string) (controlsock.Requ
 		if flags.Changed("pid") && pid == 0 || flags.Changed("control") && strings.TrimSpace(*path) == "" {
 			return errors.New("no service is named: give --pid a PID or --control a path, or leave both out")
 		}
-		status, err := ask(cmd.Context(), *path, int(pid), request)
-		switch {
-		case err != nil:
+		p := progress{status: func(ctx context.Context) (cluster.Status, error) {
+			return ask(ctx, *path, int(pid), controlsock.Request{Command: controlsock.Status})
+		}}
+		if p.before, err = p.status(cmd.Context()); err != nil {
 			return err
-		case *asJSON:
+		}
+		p.now = p.before
+		changes := request.Command != controlsock.Status
+		if changes {
+			if p.now, err = ask(cmd.Context(), *path, int(pid), request); err != nil {
+				return err
+			}
+		}
+		counted := changes && p.before.Moves != nil && p.now.Moves != nil // an older primary does not count
+		if counted {
+			lines := cmd.OutOrStdout()
+			if *asJSON {
+				lines = io.Discard
+			}
+			if err := p.follow(cmd.Context(), lines, wait); err != nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "It succeeded, but its progress is unknown:", err)
+			}
+		}
+		if *asJSON {
 			out := json.NewEncoder(cmd.OutOrStdout())
 			out.SetIndent("", "  ")
-			return out.Encode(status)
-		default:
-			return printStatus(cmd.OutOrStdout(), status)
+			return out.Encode(p.now)
 		}
+		if err = printStatus(cmd.OutOrStdout(), p.now); err == nil && counted {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), &p)
+		}
+		return err
 	}
 	return cmd
 }

@@ -29,6 +29,7 @@ type demoOptions struct {
 	admin           adminAddress
 	https           string
 	keys            server.KeyPair
+	moveTLS         bool
 	proxy, upstream string
 	forward         []string
 	files           string
@@ -60,6 +61,7 @@ In process mode, SIGHUP reloads it.`,
 	flags.StringVar(&o.https, "https", "", "serve HTTP/1.1 and HTTP/2 over TLS on this `address`")
 	flags.StringVar(&o.keys.CertFile, "cert", "", "the PEM `file` of the certificate chain, reloaded when it changes")
 	flags.StringVar(&o.keys.KeyFile, "key", "", "the PEM `file` of its key")
+	flags.BoolVar(&o.moveTLS, "move-tls", false, "move its TLS 1.3 connections to the new workers at a reload")
 	flags.StringVar(&o.echo, "echo", "", "serve TCP echo on this `address`")
 	flags.StringVar(&o.proxy, "proxy", "", "serve a TCP proxy on this `address`")
 	flags.StringVar(&o.upstream, "upstream", "", "the `address` that the proxy connects to")
@@ -132,12 +134,19 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 	if (o.https == "") != (o.keys.CertFile == "") || (o.https == "") != (o.keys.KeyFile == "") {
 		return nil, errors.New("--https, --cert and --key go together: give all three")
 	}
+	if o.moveTLS && o.https == "" {
+		return nil, errors.New("--move-tls needs --https")
+	}
 	if o.https != "" {
 		certificates, err := server.TLSFromFiles(o.server.Logger, o.keys)
 		if err != nil {
 			return nil, err
 		}
-		listeners = append(listeners, listener{"https", srv.HTTPS(o.https, routes, certificates)})
+		secure := srv.HTTPS(o.https, routes, certificates)
+		if o.moveTLS {
+			secure.MoveTLS()
+		}
+		listeners = append(listeners, listener{"https", secure})
 	}
 	if o.echo != "" {
 		listeners = append(listeners, listener{"echo", srv.TCP(o.echo, demo.Echo())})

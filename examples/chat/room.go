@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"golang.org/x/time/rate"
@@ -15,6 +16,7 @@ import (
 const (
 	topic          = "lobby"
 	linesPerSecond = 5
+	stateVersion   = 1
 )
 
 // event is what the page receives. A guest sends bare text, and so cannot pose as another.
@@ -63,7 +65,22 @@ func newRoom(nextGuest counter) (server.HandlerFunc, error) {
 		return nil, err
 	}
 	r := &room{topics: topics, nextGuest: nextGuest}
-	return websocket.New(websocket.Handler[guest]{MaxMessage: 2 << 10, Open: r.join, Message: r.say, Close: r.leave})
+	return websocket.New(websocket.Handler[guest]{MaxMessage: 2 << 10, Open: r.join, Message: r.say, Close: r.leave, Save: save, Restore: restore})
+}
+
+func newGuest(name string) guest { return guest{name, rate.NewLimiter(linesPerSecond, linesPerSecond)} }
+
+// save and restore keep a guest in the room through a reload. The subscription moves by itself.
+func save(c *conn) (server.SavedState, error) {
+	return server.SavedState{Version: stateVersion, Data: []byte(c.State.name)}, nil
+}
+
+func restore(c *conn, saved server.SavedState) error {
+	if saved.Version != stateVersion {
+		return errors.New("an unknown version") // which closes the connection
+	}
+	c.State = newGuest(string(saved.Data))
+	return nil
 }
 
 func (r *room) join(c *conn) error {
@@ -71,7 +88,7 @@ func (r *room) join(c *conn) error {
 	if err != nil {
 		return err
 	}
-	c.State = guest{fmt.Sprint("guest-", number), rate.NewLimiter(linesPerSecond, linesPerSecond)}
+	c.State = newGuest(fmt.Sprint("guest-", number))
 	if _, err := c.Send(websocket.Message{Data: event{Kind: "welcome", Guest: c.State.name}.encode()}); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ package main
 
 import (
 	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
@@ -18,17 +19,25 @@ import (
 )
 
 const (
-	loginTime   = 5 * time.Second
-	heartbeat   = 15 * time.Second
-	longestLull = 3 * heartbeat
-	maxCommand  = 4 << 10
+	loginTime    = 5 * time.Second
+	heartbeat    = 15 * time.Second
+	longestLull  = 3 * heartbeat
+	maxCommand   = 4 << 10
+	stateVersion = 1
 )
 
 var errSilent = errors.New("no answer to heartbeats")
 
 type device struct {
 	id       string // empty until it has logged in
+	loginBy  time.Time
 	deadline *scheduler.Timer
+}
+
+// savedDevice is what a device takes to the next release. Its subscription and idle time move by themselves.
+type savedDevice struct {
+	ID      string
+	LoginBy time.Time
 }
 
 type conn = server.Conn[device]
@@ -39,8 +48,7 @@ func devices(online *server.Topics, token string) server.TCPService {
 		MaxFrame:    1 << 10,
 		IdleTimeout: heartbeat,
 		Open: func(c *conn) error {
-			// A timer of its own, as a trickle of bytes would put the idle timeout off.
-			c.State.deadline = c.Worker().Loop().SetTimeout(loginTime, func() { sendAway(c, "no login in time") })
+			awaitLogin(c, time.Now().Add(loginTime))
 			return nil
 		},
 		Frame: func(c *conn, frame []byte) error {
@@ -67,7 +75,36 @@ func devices(online *server.Topics, token string) server.TCPService {
 			}
 			c.Worker().Loop().Logger().Info("device left", "id", c.State.id, "cause", cause)
 		},
+		Save:    save,
+		Restore: restore,
 	}
+}
+
+// awaitLogin has a timer of its own, as a trickle of bytes would put the idle timeout off.
+func awaitLogin(c *conn, by time.Time) {
+	c.State.loginBy = by
+	c.State.deadline = c.Worker().Loop().SetTimeout(time.Until(by), func() { sendAway(c, "no login in time") })
+}
+
+func save(c *conn) (server.SavedState, error) {
+	if c.State.deadline != nil {
+		c.State.deadline.Stop()
+	}
+	data, err := json.Marshal(savedDevice{c.State.id, c.State.loginBy})
+	return server.SavedState{Version: stateVersion, Data: data}, err
+}
+
+func restore(c *conn, saved server.SavedState) error {
+	var d savedDevice
+	if saved.Version != stateVersion || json.Unmarshal(saved.Data, &d) != nil {
+		sendAway(c, "the gateway was upgraded")
+		return errors.New("the saved state is not of this release")
+	}
+	c.State.id = d.ID
+	if d.ID == "" {
+		awaitLogin(c, d.LoginBy)
+	}
+	return nil
 }
 
 func logIn(c *conn, online *server.Topics, message, token string) error {

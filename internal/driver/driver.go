@@ -136,6 +136,20 @@ type Stream interface {
 // ErrSending means that a stream has bytes of its own to send first, and will report [Events.Sent].
 var ErrSending = errors.New("the stream is still sending")
 
+// Interrupter is a [Stream] whose Send goes on after it has returned.
+type Interrupter interface {
+	// InterruptSend ends the Send that is outstanding, if any, ahead of Detach. It returns what [Events.Sent] would have reported.
+	InterruptSend() (sent int)
+}
+
+// InterruptSend is [Interrupter.InterruptSend] for any stream.
+func InterruptSend(s Stream) (sent int) {
+	if sender, ok := s.(Interrupter); ok {
+		return sender.InterruptSend()
+	}
+	return 0
+}
+
 // Duplicator is a [Stream] whose socket a goroutine can also write to, as for sendfile.
 type Duplicator interface {
 	// Duplicate returns a second handle on the socket. The caller closes it.

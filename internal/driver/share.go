@@ -48,8 +48,8 @@ type Exporter interface {
 
 // Detached is what another loop, of this process or another, needs to carry a connection on.
 type Detached struct {
-	Socket        Socket
-	Unread        []byte
-	Local, Remote net.Addr // Local is nil unless a proxy gave both
-	ReadTimeout   time.Duration
+	Socket         Socket
+	Unread, Unsent []byte
+	Local, Remote  net.Addr // Local is nil unless a proxy gave both
+	ReadTimeout    time.Duration
 }

@@ -51,6 +51,15 @@ type Handler[S any] struct {
 	// nil if either side closed with 1000, 1001 or no code. A client that just hangs up
 	// gives [io.ErrUnexpectedEOF].
 	Close func(c *Conn[S], cause error)
+
+	// Save and Restore let a connection move to another worker process at a reload, even in the middle of a
+	// message; see [server.TCPHandler.Save]. Save is the last call in the old process, in place of Close.
+	Save func(c *Conn[S]) (server.SavedState, error)
+	// Restore is the first call in the new one, in place of Accept and Open. If it fails, the connection
+	// is closed with the code of a [*CloseError] or else 1001, the reason is logged, and Close is not called.
+	Restore func(c *Conn[S], saved server.SavedState) error
+	// Name identifies the handler to another release. If several have Save, each needs its own.
+	Name string
 }
 
 // Message is text, which is valid UTF-8, or binary.
@@ -87,7 +96,7 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 	h.MaxMessage = min(h.MaxMessage, math.MaxInt/4) // so that sums cannot overflow
 	e := &endpoint[S]{Handler: h, origins: parseOrigins(&problems, h.Origins)}
 	var err error
-	e.protocol, err = server.NewProtocol("websocket", server.TCPHandler[Conn[S]]{
+	e.protocol, err = server.NewProtocol("websocket", e.withMoves(server.TCPHandler[Conn[S]]{
 		Framing:     framing{maxMessage: h.MaxMessage, binary: h.BinaryTopics},
 		MaxFrame:    max(h.MaxMessage, ws.MaxControlFramePayloadSize) + ws.MaxHeaderSize,
 		IdleTimeout: h.PingInterval,
@@ -96,10 +105,11 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 		Idle:        func(tcp *server.Conn[Conn[S]], quiet time.Duration) error { return connOf(tcp).idle(quiet) },
 		Draining:    func(tcp *server.Conn[Conn[S]]) { connOf(tcp).drain() },
 		Close:       func(tcp *server.Conn[Conn[S]], cause error) { connOf(tcp).closed(cause) },
-	})
+	}))
 	problems.Add(err)
 	if problems.Err() != nil {
 		return nil, fmt.Errorf("websocket: %w", problems.Err())
 	}
+	e.carryOwnState()
 	return e.upgrade, nil
 }

@@ -4,14 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
-	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/loopio/tasks"
+	"github.com/rota/rota/internal/wire/packed"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 )
@@ -21,6 +23,9 @@ const (
 	// The kernel counts descriptors in flight against their user's limit, and packets against a buffer.
 	window        = 4 * batchSize
 	windowBatches = 32
+	windowBytes   = maxPacket
+	// mostWaiting bounds the state that a further socket would have to wait behind.
+	mostWaiting = 1 << 20
 	// A back-off follows a refusal, and a send for which the kernel had no room. It doubles until a socket is taken.
 	shortestBackOff = 20 * time.Millisecond
 	longestBackOff  = 250 * time.Millisecond
@@ -36,6 +41,8 @@ type Handler interface {
 	Acknowledged(taken int, r Report)
 	// Returned gives back a socket that the other side has not taken, and never will.
 	Returned(s Socket)
+	// Lost gives back a secret socket that the other side may have taken. It must only be closed.
+	Lost(s Socket)
 	// Resumed follows a back-off.
 	Resumed()
 }
@@ -47,15 +54,20 @@ type Channel struct {
 	fd      int // -1 once closed
 	unwatch func()
 
-	waiting      list.Ring[Socket]
-	unacked      []batch
-	inFlight     int // the sockets in those
-	serial       int
-	probing      bool // an empty batch is to be sent
-	flushDue     bool
-	backOffTimer *scheduler.Timer
-	delay        time.Duration
+	waiting       list.Ring[Socket]
+	waitingBytes  int // of their states
+	piecesSent    int // the bytes of the first one's state that have gone ahead
+	unacked       []batch
+	inFlight      int // the sockets in those
+	bytesInFlight int
+	serial        int
+	probing       bool // an empty batch is to be sent
+	flushDue      bool
+	backOffTimer  *scheduler.Timer
+	delay         time.Duration
 
+	pieces          []byte // that have arrived
+	lastPiece       int    // its serial number
 	pendingAck      *ack
 	input, output   []byte
 	control, record []byte
@@ -64,7 +76,14 @@ type Channel struct {
 type batch struct {
 	serial  int
 	sockets []Socket
+	size    int
 	sentAt  time.Duration
+}
+
+// Close closes the descriptor, and overwrites the state.
+func (s Socket) Close() {
+	unix.Close(s.FD)
+	clear(s.State)
 }
 
 // Pair returns the two ends of a new channel.
@@ -93,7 +112,9 @@ func New(loop *reactor.Loop, fd int, handler Handler) (_ *Channel, err error) {
 func (c *Channel) Load() int { return c.waiting.Len() + c.inFlight }
 
 // HasRoom reports whether a socket would leave soon.
-func (c *Channel) HasRoom() bool { return c.Load() < window && c.Open() }
+func (c *Channel) HasRoom() bool {
+	return c.Load() < window && c.waitingBytes < mostWaiting && c.Open()
+}
 
 // Open reports whether the other side is taking sockets.
 func (c *Channel) Open() bool { return c.backOffTimer == nil && c.fd >= 0 }
@@ -113,6 +134,7 @@ func (c *Channel) Send(s Socket) {
 		return
 	}
 	c.waiting.Push(s)
+	c.waitingBytes += len(s.State)
 	c.flushLater()
 }
 
@@ -128,30 +150,70 @@ type flusher Channel
 func (r *flusher) Run() {
 	c := (*Channel)(r)
 	c.flushDue = false
-	for (c.waiting.Len() > 0 || c.probing) && c.Open() && c.inFlight < window && len(c.unacked) < windowBatches {
-		c.sendBatch()
+	for (c.waiting.Len() > 0 || c.probing) && c.Open() && c.inFlight < window && len(c.unacked) < windowBatches && c.bytesInFlight < windowBytes {
+		if c.waiting.Len() > 0 && c.unsentState() > pieceSize {
+			c.sendPiece()
+		} else {
+			c.sendBatch()
+		}
+	}
+}
+
+// unsentState is of the first socket that waits.
+func (c *Channel) unsentState() int { return len(c.waiting.At(0).State) - c.piecesSent }
+
+func (c *Channel) popWaiting() Socket {
+	s := c.waiting.Pop()
+	c.waitingBytes, c.piecesSent = c.waitingBytes-len(s.State), 0
+	return s
+}
+
+func (c *Channel) beginPacket(kind byte) []byte {
+	c.serial++
+	return packed.AppendNumbers(append(c.output[:0], kind), c.serial)
+}
+
+func (c *Channel) sendPiece() {
+	piece := c.waiting.At(0).State[c.piecesSent:][:pieceSize]
+	packet := packed.AppendStrings(packed.AppendNumbers(c.beginPacket(pieceType), c.piecesSent), piece)
+	c.piecesSent += pieceSize
+	if !c.sendPacket(packet, nil) {
+		c.handler.Returned(c.popWaiting())
 	}
 }
 
 func (c *Channel) sendBatch() {
-	const largestRecord = MaxUnread + driver.ReadSize + 256
-	c.serial++
-	b := batch{serial: c.serial, sentAt: tasks.Core(c.loop.Loop).Clock()}
-	packet := appendNumbers(append(c.output[:0], batchType), b.serial)
+	const otherFields = 256
+	packet := c.beginPacket(batchType)
+	var sockets []Socket
+	for c.waiting.Len() > 0 && len(sockets) < batchSize && c.unsentState() <= min(pieceSize, maxPacket-otherFields-len(packet)) {
+		c.record = c.waiting.At(0).appendTo(c.record[:0], c.piecesSent)
+		packet = packed.AppendStrings(packet, c.record)
+		clear(c.record)
+		sockets = append(sockets, c.popWaiting())
+	}
+	if !c.sendPacket(packet, sockets) {
+		c.returnAll(sockets)
+	}
+}
+
+func (c *Channel) sendPacket(packet []byte, sockets []Socket) (sent bool) {
 	var fds [batchSize]int
-	for c.waiting.Len() > 0 && len(b.sockets) < batchSize && len(packet) < maxPacket-largestRecord {
-		s := c.waiting.Pop()
-		fds[len(b.sockets)], b.sockets = s.FD, append(b.sockets, s)
-		c.record = s.append(c.record[:0])
-		packet = appendString(packet, c.record)
+	for i, s := range sockets {
+		fds[i] = s.FD
 	}
+	noteStep("sending", sockets)
+	err := c.transmit(packet, fds[:len(sockets)])
+	noteStep("sent", sockets)
+	clear(packet) // it may hold keys
 	c.output = packet
-	if c.transmit(packet, fds[:len(b.sockets)]) != nil {
+	if err != nil {
 		c.backOff()
-		c.returnAll(b.sockets)
-		return
+		return false
 	}
-	c.unacked, c.inFlight, c.probing = append(c.unacked, b), c.inFlight+len(b.sockets), false
+	c.unacked = append(c.unacked, batch{c.serial, sockets, len(packet), tasks.Core(c.loop.Loop).Clock()})
+	c.inFlight, c.bytesInFlight, c.probing = c.inFlight+len(sockets), c.bytesInFlight+len(packet), false
+	return true
 }
 
 func (c *Channel) transmit(packet []byte, fds []int) error {
@@ -170,7 +232,7 @@ func (c *Channel) returnAll(sockets []Socket) {
 
 func (c *Channel) returnWaiting() {
 	for range c.waiting.Len() {
-		c.handler.Returned(c.waiting.Pop())
+		c.handler.Returned(c.popWaiting())
 	}
 }
 
@@ -192,6 +254,7 @@ func (c *Channel) removeBatch(serial int) []Socket {
 	for i, b := range c.unacked {
 		if b.serial == serial {
 			c.unacked, c.inFlight = append(c.unacked[:i], c.unacked[i+1:]...), c.inFlight-len(b.sockets)
+			c.bytesInFlight -= b.size
 			return b.sockets
 		}
 	}
@@ -209,8 +272,9 @@ func (c *Channel) Recall(far int) {
 		if err != nil || n == 0 {
 			break
 		}
-		if packet := (fields{rest: c.input[1:n]}); c.input[0] == batchType {
-			recalled = append(recalled, c.removeBatch(packet.number())...)
+		if packet := (packed.Reader{Rest: c.input[1:n]}); c.input[0] != ackType {
+			recalled = append(recalled, c.removeBatch(packet.Int())...)
+			clear(c.input[:n])
 		} else {
 			acks = append(acks, bytes.Clone(c.input[:n]))
 		}
@@ -224,7 +288,7 @@ func (c *Channel) Recall(far int) {
 	c.returnWaiting()
 }
 
-// Close reads the last packets, and returns every socket that has no ack.
+// Close reads the last packets, and returns every socket that has no ack, but for the secret ones that were sent.
 // That is safe only if none is in flight, or the other side has ended.
 func (c *Channel) Close() {
 	if c.fd < 0 {
@@ -241,11 +305,23 @@ func (c *Channel) Close() {
 		c.take()
 	}
 	for len(c.unacked) > 0 {
-		c.returnAll(c.removeBatch(c.unacked[0].serial))
+		for _, s := range c.removeBatch(c.unacked[0].serial) {
+			if s.Secret {
+				c.handler.Lost(s)
+			} else {
+				c.handler.Returned(s)
+			}
+		}
 	}
 	c.returnWaiting()
 }
 
 func isFull(err error) bool {
 	return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.ENOMEM)
+}
+
+func noteStep(step string, sockets []Socket) {
+	if hook := process.Self.OnSecretStep; hook != nil && slices.ContainsFunc(sockets, func(s Socket) bool { return s.Secret }) {
+		hook(step)
+	}
 }

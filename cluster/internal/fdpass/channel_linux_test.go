@@ -1,8 +1,11 @@
 package fdpass
 
 import (
+	"bytes"
 	"context"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,11 +18,12 @@ import (
 
 // handler notes sockets by their Listener, which the tests use to number them.
 type handler struct {
-	room             int
-	onTake           func()
-	taken, returned  []int
-	settled, resumed int
-	report           Report
+	room                  int
+	onTake                func()
+	taken, returned, lost []int
+	states                [][]byte // of those taken, if they had any
+	settled, resumed      int
+	report                Report
 }
 
 func (s *handler) Reserve(Socket) bool {
@@ -28,6 +32,9 @@ func (s *handler) Reserve(Socket) bool {
 }
 
 func (s *handler) Take(p Socket) {
+	if p.State != nil {
+		s.states = append(s.states, p.State)
+	}
 	if s.taken = append(s.taken, p.Listener); s.onTake != nil {
 		s.onTake()
 	}
@@ -37,6 +44,11 @@ func (s *handler) Take(p Socket) {
 func (s *handler) Returned(p Socket) {
 	s.returned = append(s.returned, p.Listener)
 	unix.Close(p.FD)
+}
+
+func (s *handler) Lost(p Socket) {
+	s.lost = append(s.lost, p.Listener)
+	p.Close()
 }
 
 func (*handler) Report() Report                     { return sampleReport }
@@ -85,7 +97,9 @@ func cross(t *testing.T, test func(*crossing)) {
 func (c *crossing) send(n int, p Socket) {
 	for range n {
 		p.FD, _ = unix.Dup(c.pipe[1]) // a failure shows as a returned socket
-		c.Send(p)
+		own := p
+		own.State = bytes.Clone(p.State) // the channel overwrites it
+		c.Send(own)
 		p.Listener++
 	}
 	c.sent += n
@@ -114,7 +128,7 @@ func numbers(from, to int) (all []int) {
 	return all
 }
 
-func TestPacketsOfVersion1(t *testing.T) {
+func TestPacketsOfVersion2(t *testing.T) {
 	cross(t, func(c *crossing) {
 		next := func() string {
 			packet, n := make([]byte, 256), -1
@@ -125,12 +139,12 @@ func TestPacketsOfVersion1(t *testing.T) {
 			return string(packet[:max(n, 0)])
 		}
 		c.send(1, sampleSocket)
-		expectSame(t, next(), "B\x01\x22"+parcelBytes)
-		for _, packet := range []string{"Z a future type", "R\x01\x01\x05" + reportBytes + "further fields", "B\x09"} {
+		expectSame(t, next(), "B\x01\x10"+parcelBytes)
+		for _, packet := range []string{"Z a future type", "R\x01\x01\x07" + reportBytes + "further fields", "B\x09"} {
 			_, err := unix.Write(c.far, []byte(packet))
 			expectSame(t, err, nil)
 		}
-		expectSame(t, next(), "R\x09\x00\x05"+reportBytes)
+		expectSame(t, next(), "R\x09\x00\x07"+reportBytes)
 		expectSame(t, c.near, handler{settled: 1, report: sampleReport})
 	})
 }
@@ -150,15 +164,63 @@ func TestWindowBoundsWhatIsAfloatAndAllArriveInOrder(t *testing.T) {
 	})
 }
 
-func TestLargeSocketsArriveOrComeBack(t *testing.T) {
+func noise(size int) []byte {
+	p := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(p) // it cannot fail
+	return p
+}
+
+func TestStatesOfAnySizeArriveWhole(t *testing.T) {
 	cross(t, func(c *crossing) {
 		other := &handler{room: math.MaxInt}
 		defer c.man(other).Close()
-		c.send(40, Socket{Unread: make([]byte, MaxUnread)})
-		c.until(func() bool { return c.Load() == 0 })
-		if len(other.taken) == 0 || len(other.taken)+len(c.near.returned) != c.sent {
-			t.Errorf("%v were taken, and %v returned", other.taken, c.near.returned)
+		var want [][]byte
+		for _, size := range []int{1, pieceSize - 1, pieceSize, pieceSize + 1, 9, 2 * pieceSize, 5 << 20, 40 << 10, 40<<10 + 1, 40<<10 + 2, 40<<10 + 3} {
+			want = append(want, noise(size))
+			c.send(1, Socket{State: noise(size)})
 		}
+		expectSame(t, c.HasRoom(), false)
+		c.until(func() bool { return c.Load() == 0 })
+		expectSame(t, slices.EqualFunc(other.states, want, bytes.Equal), true)
+	})
+}
+
+func TestPiecesThatWereTakenBackAreNotJoinedToAnotherState(t *testing.T) {
+	cross(t, func(c *crossing) {
+		other := &handler{room: math.MaxInt}
+		c.send(1, Socket{State: noise(3*pieceSize + 1)})
+		c.until(func() bool { return len(c.unacked) == 2 })
+		far := c.man(other)
+		defer far.Close()
+		far.receiveOne()
+		c.Recall(c.far)
+		c.send(1, Socket{Listener: 1, State: noise(pieceSize + 2)})
+		c.until(func() bool { return c.Load() == 0 })
+		expectSame(t, [][]int{c.near.returned, other.taken}, [][]int{{0}, {1}})
+		expectSame(t, bytes.Equal(other.states[0], noise(pieceSize+2)), true)
+	})
+}
+
+func TestSecretSocketComesBackOnlyWithProofThatItWasNotUsed(t *testing.T) {
+	cross(t, func(c *crossing) {
+		send := func(number int) {
+			c.send(1, Socket{Listener: number, Secret: true})
+			c.until(func() bool { return c.inFlight == 1 })
+		}
+		send(0)
+		c.Recall(c.far)
+		send(1)
+		refusing := c.man(&handler{})
+		c.until(func() bool { return c.near.resumed > 0 })
+		refusing.Close()
+
+		// The other side reads the packet, and its ack never arrives.
+		send(2)
+		_, err := unix.Read(c.far, make([]byte, 256))
+		c.Must(err)
+		c.send(1, Socket{Listener: 3, Secret: true}) // which has yet to leave
+		c.Close()
+		expectSame(t, [][]int{c.near.returned, c.near.lost}, [][]int{{0, 1, 3}, {2}})
 	})
 }
 

@@ -7,8 +7,8 @@ func FuzzPacket(f *testing.F) {
 	f.Add([]byte(parcelBytes))
 	f.Add([]byte(reportBytes))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if socket, err := parseSocket(data); err == nil {
-			again, err := parseSocket(socket.append(nil))
+		if socket, err := parseSocket(data, []byte("ab")); err == nil {
+			again, err := parseSocket(socket.appendTo(nil, 0), nil)
 			expectSame(t, err, nil)
 			expectSame(t, again, socket)
 		}

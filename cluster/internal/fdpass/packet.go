@@ -1,26 +1,30 @@
 package fdpass
 
 import (
-	"encoding/binary"
 	"errors"
-	"math"
 	"net/netip"
 	"time"
+
+	"github.com/rota/rota/internal/wire/packed"
 )
 
-// A packet is a type byte and unsigned varints; a string has its length before it. A batch has a
-// serial number and then a string for each socket, whose descriptors come with it in order. An ack
-// has the serial number, how many were taken, and the report as a string. Readers ignore what follows
-// the fields that they know, and packets of other types.
+// A packet is a type byte, a serial number, and the fields of package packed. Readers ignore
+// what follows the fields that they know, and packets of other types.
 const (
+	// A batch has a string for each socket, whose descriptors come with it in order.
 	batchType = 'B'
-	ackType   = 'R'
+	// A piece has an offset and a string: part of the state of the next batch's first socket.
+	pieceType = 'P'
+	// An ack answers a batch or a piece. It has how many sockets were taken, and the report as a string.
+	ackType = 'R'
 )
 
 const (
 	maxPacket = 128 << 10
-	// MaxUnread leaves room in a packet for what a driver has read ahead.
-	MaxUnread = 32 << 10
+	// pieceSize is the most of one socket's state that a packet holds.
+	pieceSize = 96 << 10
+	// MaxState bounds a socket's state.
+	MaxState = 64 << 20
 )
 
 // Kind says what a socket's descriptor is.
@@ -33,17 +37,18 @@ const (
 	Listening             // a port
 )
 
-// Socket is a socket on its way to another process. Whoever holds it closes FD.
+// Socket is a socket on its way to another process. Whoever holds it closes it.
 type Socket struct {
 	FD       int
 	Kind     Kind
-	Listener int // by the numbers of the worker at one end
-	// Remote is the zero value for a Unix socket. Local is set only if a proxy gave both.
-	Remote, Local netip.AddrPort
-	ReadTimeout   time.Duration
-	Unread        []byte
-	// Rebalanced says that it left a busy worker, and not one that retires. It is left out when false.
+	Listener int            // by the numbers of the worker at one end
+	Remote   netip.AddrPort // the zero value for a Unix socket
+	// Rebalanced says that it left a busy worker, and not one that retires.
 	Rebalanced bool
+	// Secret says that State holds keys, with which only one process may ever write.
+	Secret bool
+	// State is what a worker needs to carry a moved connection on. The primary does not read it.
+	State []byte
 	// Queued is the sender's own note of how long it has kept the socket waiting. It does not travel.
 	Queued time.Duration
 }
@@ -52,88 +57,48 @@ type Socket struct {
 type Report struct {
 	Connections int
 	Room        []int // by listener
+	// Closed counts the connections that ended there while it retired, and Declined those that came to it and could not be restored.
+	Closed, Declined int
 }
 
-var errMalformed = errors.New("a malformed packet")
-
-func appendNumbers(b []byte, numbers ...int) []byte {
-	for _, n := range numbers {
-		b = binary.AppendUvarint(b, uint64(n))
-	}
-	return b
-}
-
-func appendString(b, s []byte) []byte { return append(appendNumbers(b, len(s)), s...) }
-
-func (p *Socket) append(b []byte) []byte {
+// appendTo leaves out the first sent bytes of the state, which went ahead in pieces.
+func (s Socket) appendTo(b []byte, sent int) []byte {
 	var scratch [64]byte
-	b = appendNumbers(b, int(p.Kind), p.Listener, int((p.ReadTimeout+time.Millisecond-1)/time.Millisecond))
-	for _, address := range [...]netip.AddrPort{p.Remote, p.Local} {
-		text, _ := address.AppendBinary(scratch[:0]) // it never fails
-		b = appendString(b, text)
+	remote, _ := s.Remote.AppendBinary(scratch[:0]) // it never fails
+	b = packed.AppendNumbers(b, int(s.Kind), s.Listener, sent)
+	return packed.AppendStrings(packed.AppendBools(b, s.Rebalanced, s.Secret), remote, s.State[sent:])
+}
+
+var errPieces = errors.New("pieces of a socket's state are missing")
+
+// parseSocket is given the pieces that came just before.
+func parseSocket(b, pieces []byte) (Socket, error) {
+	r := packed.Reader{Rest: b}
+	s := Socket{Kind: Kind(r.Int()), Listener: r.Int()}
+	sent := r.Int()
+	s.Rebalanced, s.Secret = r.Bool(), r.Bool()
+	err := s.Remote.UnmarshalBinary(r.Bytes())
+	if sent > 0 {
+		if sent != len(pieces) {
+			return s, errPieces
+		}
+		s.State = pieces
 	}
-	b = appendString(b, p.Unread)
-	if p.Rebalanced {
-		b = appendNumbers(b, 1)
-	}
-	return b
+	s.State = append(s.State, r.Bytes()...)
+	return s, errors.Join(err, r.Err)
 }
 
 func (r Report) append(b []byte) []byte {
-	return appendNumbers(appendNumbers(b, r.Connections, len(r.Room)), r.Room...)
-}
-
-// fields reads a packet. After an error it gives zeros.
-type fields struct {
-	rest []byte
-	err  error
-}
-
-func (f *fields) number() int {
-	n, size := binary.Uvarint(f.rest)
-	if size <= 0 || int(n) < 0 {
-		f.rest, f.err = nil, errMalformed
-		return 0
-	}
-	f.rest = f.rest[size:]
-	return int(n)
-}
-
-func (f *fields) milliseconds() time.Duration {
-	const most = math.MaxInt64/time.Millisecond - 1 // more would turn negative, which means no timeout
-	return min(time.Duration(f.number()), most) * time.Millisecond
-}
-
-// length reads the number of things that follow, each of a byte or more.
-func (f *fields) length() int {
-	n := f.number()
-	if n > len(f.rest) {
-		f.rest, f.err = nil, errMalformed
-		return 0
-	}
-	return n
-}
-
-func (f *fields) string() (s []byte) {
-	n := f.length()
-	s, f.rest = f.rest[:n], f.rest[n:]
-	return s
-}
-
-func parseSocket(b []byte) (Socket, error) {
-	f := fields{rest: b}
-	p := Socket{Kind: Kind(f.number()), Listener: f.number(), ReadTimeout: f.milliseconds()}
-	err := errors.Join(p.Remote.UnmarshalBinary(f.string()), p.Local.UnmarshalBinary(f.string()))
-	p.Unread = append(p.Unread, f.string()...)
-	p.Rebalanced = len(f.rest) > 0 && f.rest[0] == 1
-	return p, errors.Join(err, f.err)
+	b = packed.AppendNumbers(packed.AppendNumbers(b, r.Connections, len(r.Room)), r.Room...)
+	return packed.AppendNumbers(b, r.Closed, r.Declined)
 }
 
 func parseReport(b []byte) (Report, error) {
-	f := fields{rest: b}
-	r := Report{Connections: f.number(), Room: make([]int, f.length())}
+	f := packed.Reader{Rest: b}
+	r := Report{Connections: f.Int(), Room: make([]int, f.Count())}
 	for i := range r.Room {
-		r.Room[i] = f.number()
+		r.Room[i] = f.Int()
 	}
-	return r, f.err
+	r.Closed, r.Declined = f.Int(), f.Int()
+	return r, f.Err
 }

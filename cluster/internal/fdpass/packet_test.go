@@ -4,22 +4,17 @@ import (
 	"net/netip"
 	"reflect"
 	"testing"
-	"time"
 )
 
-// A primary outlives many releases. If these bytes change, package link needs a new version.
+// A primary outlives many releases. If these bytes change, package workerlink needs a new version.
 var (
-	sampleSocket = Socket{
-		Kind: Moved, Listener: 2, ReadTimeout: 300 * time.Millisecond, Unread: []byte("GET"),
-		Remote: netip.MustParseAddrPort("192.0.2.1:258"), Local: netip.MustParseAddrPort("[::1]:80"),
-	}
-	sampleReport = Report{Connections: 300, Room: []int{0, 5}}
+	sampleSocket = Socket{Kind: Moved, Listener: 2, Remote: netip.MustParseAddrPort("192.0.2.1:258"), Secret: true, State: []byte("GET")}
+	sampleReport = Report{Connections: 300, Room: []int{0, 5}, Closed: 7, Declined: 1}
 )
 
 const (
-	parcelBytes = "\x01\x02\xac\x02" + "\x06\xc0\x00\x02\x01\x02\x01" +
-		"\x12\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\x50\x00" + "\x03GET"
-	reportBytes = "\xac\x02\x02\x00\x05"
+	parcelBytes = "\x01\x02\x00" + "\x00\x01" + "\x06\xc0\x00\x02\x01\x02\x01" + "\x03GET"
+	reportBytes = "\xac\x02\x02\x00\x05\x07\x01"
 )
 
 func expectSame[T any](t *testing.T, got, want T) {
@@ -29,12 +24,12 @@ func expectSame[T any](t *testing.T, got, want T) {
 	}
 }
 
-func TestRecordsOfVersion1(t *testing.T) {
-	expectSame(t, string(sampleSocket.append(nil)), parcelBytes)
+func TestRecordsOfVersion2(t *testing.T) {
+	expectSame(t, string(sampleSocket.appendTo(nil, 0)), parcelBytes)
 	expectSame(t, string(sampleReport.append(nil)), reportBytes)
 	expectSame(t, []Kind{Accepted, Moved, Listening}, []Kind{0, 1, 2})
 	for _, future := range []string{"", "\x07further fields"} {
-		p, parcelErr := parseSocket([]byte(parcelBytes + future))
+		p, parcelErr := parseSocket([]byte(parcelBytes+future), nil)
 		r, reportErr := parseReport([]byte(reportBytes + future))
 		expectSame(t, p, sampleSocket)
 		expectSame(t, r, sampleReport)
@@ -42,15 +37,9 @@ func TestRecordsOfVersion1(t *testing.T) {
 	}
 }
 
-func TestShortTimeoutDoesNotBecomeNone(t *testing.T) {
-	p, err := parseSocket((&Socket{ReadTimeout: time.Microsecond}).append(nil))
-	expectSame(t, p, Socket{ReadTimeout: time.Millisecond})
-	expectSame(t, err, nil)
-}
-
 func TestTruncatedRecordsAreErrors(t *testing.T) {
 	for n := range len(parcelBytes) {
-		if _, err := parseSocket([]byte(parcelBytes[:n])); err == nil {
+		if _, err := parseSocket([]byte(parcelBytes[:n]), nil); err == nil {
 			t.Errorf("%d bytes passed for a socket", n)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/tasks"
+	"github.com/rota/rota/internal/wire/packed"
 )
 
 // packetsPerTurn keeps a burst of connections from slowing the loop.
@@ -54,12 +55,15 @@ func (c *Channel) receiveOne() (more bool) {
 	if messages, _ := unix.ParseSocketControlMessage(c.control[:controlSize]); len(messages) > 0 {
 		fds, _ = unix.ParseUnixRights(&messages[0]) // no other kind was asked for
 	}
-	switch packet := (&fields{rest: c.input[1:n]}); c.input[0] {
+	switch packet := (&packed.Reader{Rest: c.input[1:n]}); c.input[0] {
 	case batchType:
 		fds = c.receiveBatch(packet, c.leaveOneFree(fds))
+	case pieceType:
+		c.receivePiece(packet)
 	case ackType:
 		c.receiveAck(packet)
 	}
+	clear(c.input[:n]) // it may have held keys
 	for _, fd := range fds {
 		unix.Close(fd)
 	}
@@ -82,26 +86,49 @@ func (c *Channel) leaveOneFree(fds []int) []int {
 
 // receiveBatch takes sockets up to the first that it cannot. At the descriptor limit the kernel
 // sets MSG_CTRUNC and leaves out the last descriptors, so their sockets are declined too.
-func (c *Channel) receiveBatch(packet *fields, fds []int) (unused []int) {
-	r := &ack{serial: packet.number()}
+func (c *Channel) receiveBatch(packet *packed.Reader, fds []int) (unused []int) {
+	r := &ack{serial: packet.Int()}
+	pieces := c.piecesBefore(r.serial)
 	for ; len(fds) > 0; fds = fds[1:] {
-		s, err := parseSocket(packet.string())
-		s.FD = fds[0]
+		s, err := parseSocket(packet.Bytes(), pieces)
+		s.FD, pieces = fds[0], nil
 		if err != nil || !c.handler.Reserve(s) {
+			clear(s.State)
 			break
 		}
 		r.sockets = append(r.sockets, s)
 	}
+	noteStep("received", r.sockets)
 	c.pendingAck = r
 	c.acknowledge()
 	return fds
+}
+
+// piecesBefore takes the pieces that have arrived, unless a packet since then was taken back.
+func (c *Channel) piecesBefore(serial int) (pieces []byte) {
+	pieces, c.pieces = c.pieces, nil
+	if serial != c.lastPiece+1 {
+		clear(pieces)
+		return nil
+	}
+	return pieces
+}
+
+func (c *Channel) receivePiece(packet *packed.Reader) {
+	serial, offset := packet.Int(), packet.Int()
+	pieces := c.piecesBefore(serial)
+	if offset <= min(len(pieces), MaxState) {
+		c.pieces, c.lastPiece = append(pieces[:offset], packet.Bytes()...), serial
+	}
+	c.pendingAck = &ack{serial: serial}
+	c.acknowledge()
 }
 
 // acknowledge sends the pending ack. Any error but a full channel means that the
 // sender has ended, and so cannot give the sockets to anybody else.
 func (c *Channel) acknowledge() (sent bool) {
 	c.record = c.handler.Report().append(c.record[:0])
-	c.output = appendString(appendNumbers(append(c.output[:0], ackType), c.pendingAck.serial, len(c.pendingAck.sockets)), c.record)
+	c.output = packed.AppendStrings(packed.AppendNumbers(append(c.output[:0], ackType), c.pendingAck.serial, len(c.pendingAck.sockets)), c.record)
 	if isFull(c.transmit(c.output, nil)) {
 		c.backOff()
 		return false
@@ -113,24 +140,26 @@ func (c *Channel) acknowledge() (sent bool) {
 func (c *Channel) take() {
 	sockets := c.pendingAck.sockets
 	c.pendingAck = nil
+	noteStep("acknowledged", sockets)
 	for _, s := range sockets {
 		c.handler.Take(s)
 	}
 }
 
-func (c *Channel) receiveAck(packet *fields) {
-	serial, taken := packet.number(), packet.number()
-	report, err := parseReport(packet.string())
+func (c *Channel) receiveAck(packet *packed.Reader) {
+	serial, taken := packet.Int(), packet.Int()
+	report, err := parseReport(packet.Bytes())
 	if err != nil {
 		return // its batch stays overdue, so the other side gets no more
 	}
 	sockets := c.removeBatch(serial)
+	noteStep("answered", sockets)
 	taken = min(taken, len(sockets))
 	if taken > 0 {
 		c.delay = 0
 	}
 	for _, s := range sockets[:taken] {
-		unix.Close(s.FD)
+		s.Close()
 	}
 	if taken < len(sockets) {
 		c.backOff()

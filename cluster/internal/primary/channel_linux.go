@@ -21,7 +21,16 @@ type queuedConn struct {
 
 func (c queuedConn) Port() *balance.Port { return &c.port.Port }
 func (c queuedConn) Source() netip.Addr  { return c.Remote.Addr() }
-func (c queuedConn) Close()              { unix.Close(c.FD) }
+
+func (c queuedConn) Close() {
+	if c.Kind == fdpass.Moved && !c.Rebalanced {
+		c.port.set.moves.noteLost(1)
+	}
+	c.Socket.Close()
+}
+
+// noteLost is for connections that were counted as moved, and then closed after all.
+func (m *Moves) noteLost(n int) { m.Moved, m.Closed = m.Moved-n, m.Closed+n }
 
 // workerChannel is the primary's end of the channel that passes sockets to and from
 // one worker process. It is a [balance.Target], a [balance.Worker] and an [fdpass.Handler], and loop-only.
@@ -33,12 +42,14 @@ type workerChannel struct {
 	workerEnd int              // kept open to take back what the worker has not read
 
 	// These are indexed by the worker's own numbers for its listeners.
-	ports   []*port
-	movable []bool
-	report  fdpass.Report
+	ports  []*port
+	moves  []string // see [workerlink.Listener]
+	report fdpass.Report
 
-	suspect  bool // it was stalled, and has not been heard from since
-	reserved int  // migrating connections that Take has yet to see
+	hasNumbers bool // see [messageRouter.sendNumbers]
+	retiring   bool
+	suspect    bool // it was stalled, and has not been heard from since
+	reserved   int  // migrating connections that Take has yet to see
 
 	surveys   list.Ring[func(balance.State)] // those that it has yet to answer
 	offloadTo *workerChannel                 // where its rebalanced connections go
@@ -77,11 +88,26 @@ func (w *workerChannel) disable() {
 	}
 }
 
+// retire tells the worker to drain, and which listeners' connections another worker can carry on.
+func (w *workerChannel) retire() {
+	order := &workerlink.Retire{}
+	for i, p := range w.ports {
+		order.Movable = append(order.Movable, slices.ContainsFunc(w.set.balancer.Targets, func(other *workerChannel) bool {
+			return other.takes(p, fdpass.Moved) && other.moves[other.listener(p)] == w.moves[i]
+		}))
+	}
+	w.retiring = true
+	w.link.Send(workerlink.Message{Retire: order})
+}
+
 // close follows the worker's exit. Whatever it did not acknowledge goes to other workers.
 func (w *workerChannel) close() {
 	w.disable()
 	w.offloadTo = nil
 	w.channel.Close()
+	if w.retiring {
+		w.set.moves.Closed += w.report.Connections
+	}
 	unix.Close(w.workerEnd)
 	w.set.balancer.Advance()
 }
@@ -99,7 +125,7 @@ func (w *workerChannel) allowance(p *port, kind fdpass.Kind) int {
 
 func (w *workerChannel) takes(p *port, kind fdpass.Kind) bool {
 	i := w.listener(p)
-	return i >= 0 && (kind != fdpass.Moved || w.movable[i])
+	return i >= 0 && (kind != fdpass.Moved || w.moves[i] != "")
 }
 
 func (w *workerChannel) ID() int      { return w.id }
@@ -142,6 +168,9 @@ func (w *workerChannel) Reserve(s fdpass.Socket) bool {
 
 func (w *workerChannel) Take(s fdpass.Socket) {
 	w.reserved--
+	if !s.Rebalanced {
+		w.set.moves.Moved++
+	}
 	b, c := w.set.balancer, queuedConn{s, w.ports[s.Listener]}
 	placed := s.Rebalanced && slices.Contains(b.Targets, w.offloadTo) && b.PlaceOn(w.offloadTo, c)
 	if !placed {
@@ -153,9 +182,13 @@ func (*workerChannel) Report() fdpass.Report { return fdpass.Report{} }
 func (w *workerChannel) Resumed()            { w.set.balancer.Advance() }
 
 func (w *workerChannel) Acknowledged(_ int, r fdpass.Report) {
+	w.set.moves.Closed += r.Closed - w.report.Closed
+	w.set.moves.noteLost(r.Declined - w.report.Declined)
 	w.report, w.suspect = r, false
 	w.set.balancer.Advance()
 }
+
+func (w *workerChannel) Lost(s fdpass.Socket) { queuedConn{s, w.ports[s.Listener]}.Close() }
 
 func (w *workerChannel) Returned(s fdpass.Socket) {
 	port := w.ports[s.Listener]

@@ -30,6 +30,7 @@ type portSet struct {
 	sharing     driver.Sharing
 	ports       []*port // in the order of the balancer's
 	closing     bool
+	moves       Moves
 
 	stale      bool // the sockets must be reassigned
 	retry      *scheduler.Timer

@@ -47,3 +47,6 @@ type WorkerStatus struct {
 	Lag                               time.Duration
 	Memory                            int64
 }
+
+// Moves counts what became of the connections of workers that retired.
+type Moves struct{ Moved, Closed int }

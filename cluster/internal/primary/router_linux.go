@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
@@ -13,9 +14,12 @@ import (
 type messageRouter struct {
 	toPrimary bus.Handler
 
-	mu   sync.Mutex // held while a broadcast is queued, so that all get them in one order
-	byID map[int]bus.Handler
-	all  []bus.Handler
+	mu          sync.Mutex // held while a broadcast is queued, so that all get them in one order
+	byID        map[int]bus.Handler
+	all         []bus.Handler
+	numbers     map[string]int64 // the latest of each channel that has them
+	draining    bool             // some worker is
+	movingUntil time.Time        // the last of its connections may be on its way
 }
 
 // Route is the [bus.Handler] that forwards a message to its recipients.
@@ -41,6 +45,11 @@ func (p *Primary) Route(msg bus.Message, done func(bus.Reply)) {
 func (r *messageRouter) broadcast(msg bus.Message, done func(bus.Reply)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if msg.Numbered {
+		r.numbers[msg.Channel]++
+		msg.Numbered, msg.Number = false, r.numbers[msg.Channel]
+	}
+	msg.Moving = r.draining || time.Now().Before(r.movingUntil)
 	all := r.all
 	if local := process.Self.Bus.LocalHandler(msg.Channel); local != nil {
 		all = append(slices.Clip(all), local)
@@ -62,7 +71,25 @@ func (p *Primary) updateRoutes() {
 		}
 	}
 	p.serving.Store(int64(len(p.portSet.balancer.Targets)))
-	p.router.mu.Lock()
-	defer p.router.mu.Unlock()
-	p.router.byID, p.router.all = byID, all
+	r := &p.router
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.byID, r.all = byID, all
+	if r.draining {
+		r.movingUntil = time.Now().Add(p.cfg.QueueTimeout + time.Second)
+	}
+	r.draining = slices.ContainsFunc(p.workers, func(m *workerProc) bool { return m.state == Draining })
+	for _, m := range p.workers {
+		if m.stopTimeout > 0 && !m.channel.hasNumbers {
+			m.channel.hasNumbers = true
+			r.sendNumbers(m.link.Forward)
+		}
+	}
+}
+
+// sendNumbers needs the lock. It tells a new worker where each channel has got to.
+func (r *messageRouter) sendNumbers(to bus.Handler) {
+	for channel, number := range r.numbers {
+		to(bus.Message{Channel: channel, To: bus.Everyone, Quiet: true, Number: number}, func(bus.Reply) {})
+	}
 }

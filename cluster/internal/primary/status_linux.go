@@ -11,16 +11,17 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// Workers describes every worker, in the order of their IDs.
-func (p *Primary) Workers(ctx context.Context) ([]WorkerStatus, error) {
-	workers := make(chan []WorkerStatus, 1)
+// Status describes every worker, in the order of their IDs, and counts the moves so far.
+func (p *Primary) Status(ctx context.Context) ([]WorkerStatus, Moves, error) {
+	var workers []WorkerStatus
+	var moves Moves
 	if err := p.call(ctx, context.Background(), func(*scheduler.Task) error {
-		workers <- p.describeWorkers()
+		workers, moves = p.describeWorkers(), p.portSet.moves
 		return nil
 	}); err != nil {
-		return nil, err
+		return nil, Moves{}, err
 	}
-	return <-workers, nil
+	return workers, moves, nil
 }
 
 func (p *Primary) describeWorkers() (workers []WorkerStatus) {

@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rota/rota/cluster/internal/fdpass"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
@@ -138,7 +137,7 @@ func (m *workerProc) welcome(hello *workerlink.Hello, size int) (err error) {
 	m.limitStart()
 	var addresses []string
 	for _, ln := range hello.Listeners {
-		addresses, s.movable = append(addresses, ln.Address), append(s.movable, ln.Movable)
+		addresses, s.moves = append(addresses, ln.Address), append(s.moves, ln.Moves)
 	}
 	if s.ports, err = p.portSet.portsFor(addresses); err != nil {
 		return err
@@ -251,11 +250,7 @@ func (m *workerProc) withdraw() {
 func (m *workerProc) retire() {
 	p := m.primary
 	m.withdraw()
-	order := &workerlink.Retire{}
-	for _, port := range m.channel.ports {
-		order.Movable = append(order.Movable, slices.ContainsFunc(p.portSet.balancer.Targets, func(s *workerChannel) bool { return s.takes(port, fdpass.Moved) }))
-	}
-	m.link.Send(workerlink.Message{Retire: order})
+	m.channel.retire()
 	m.killAfter(m.stopTimeout + workerlink.ExitTime)
 	if m.needsReplacing {
 		p.hurryOverMemory(m.id)

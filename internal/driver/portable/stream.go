@@ -48,6 +48,9 @@ type stream struct {
 	events             driver.Events // nil once nothing more may be reported
 	reading, requested bool
 	ended              bool
+	writing            bool    // the outcome of a Send has yet to be reported
+	lastWrite          outcome // and is here, if it has been taken from written
+	taken              bool
 	readSize           int
 	writeErr           error // waits behind the input that came before it
 }
@@ -70,11 +73,9 @@ func newStream(p *poller, conn net.Conn, events driver.Events) *stream {
 }
 
 func (s *stream) report() {
-	var written outcome
-	wrote := len(s.written) > 0
-	if wrote {
-		written = <-s.written
-		s.writeErr = written.err
+	if len(s.written) > 0 {
+		s.takeWritten()
+		s.writeErr = s.lastWrite.err
 	}
 	if s.events != nil && s.reading && len(s.read) > 0 {
 		s.reportRead(<-s.read)
@@ -83,10 +84,13 @@ func (s *stream) report() {
 	case s.events == nil:
 	case s.writeErr != nil && (!s.reading || s.ended):
 		s.fail(s.writeErr)
-	case s.writeErr == nil && wrote:
-		s.events.Sent(written.n)
+	case s.writeErr == nil && s.taken:
+		s.writing, s.taken = false, false
+		s.events.Sent(s.lastWrite.n)
 	}
 }
+
+func (s *stream) takeWritten() { s.lastWrite, s.taken = <-s.written, true }
 
 func (s *stream) reportRead(done outcome) {
 	defer done.buf.Put()
@@ -139,6 +143,7 @@ func (s *stream) Send(bufs [][]byte) (int, error) {
 	for _, p := range bufs {
 		buf.B = append(buf.B, p[:min(len(p), size-len(buf.B))]...)
 	}
+	s.writing = true
 	s.poller.goroutines.Go(func() {
 		n, err := s.Write(buf.B)
 		buf.Put()
@@ -146,6 +151,20 @@ func (s *stream) Send(bufs [][]byte) (int, error) {
 		s.notice.Post()
 	})
 	return 0, nil
+}
+
+// InterruptSend leaves a failure for the socket's next owner to meet.
+func (s *stream) InterruptSend() (sent int) {
+	if !s.writing {
+		return 0
+	}
+	if !s.taken {
+		_ = s.SetWriteDeadline(time.Unix(1, 0)) // it fails only on a closed socket, whose write has ended too
+		s.takeWritten()
+		_ = s.SetWriteDeadline(time.Time{})
+	}
+	s.writing, s.taken = false, false
+	return s.lastWrite.n
 }
 
 func (s *stream) Unsent() int { return s.askKernel(sockets.Unsent) }

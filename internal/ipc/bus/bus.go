@@ -23,7 +23,13 @@ type Message struct {
 	Channel string `json:"channel"`
 	To      int    `json:"to"`
 	Quiet   bool   `json:"quiet,omitempty"` // the sender does not want the handler's result
-	Body    []byte `json:"-"`
+	// Numbered asks the primary to give a message for Everyone the next Number of its channel, from 1. A worker
+	// that joins first gets, for each such channel, a message with the latest Number and no body.
+	Numbered bool  `json:"numbered,omitempty"`
+	Number   int64 `json:"number,omitempty"`
+	// Moving is set by the primary on a message for Everyone, while connections may be between two workers.
+	Moving bool   `json:"moving,omitempty"`
+	Body   []byte `json:"-"`
 }
 
 // Reply is the outcome of a message.

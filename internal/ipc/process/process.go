@@ -19,6 +19,8 @@ var Self = struct {
 	Bus bus.Endpoint
 	// WorkerStarted is closed once this process has started as a worker.
 	WorkerStarted chan struct{}
+	// OnSecretStep is nil, except in the test that kills processes at each step of passing on a connection's keys.
+	OnSecretStep func(step string)
 }{WorkerStarted: make(chan struct{})}
 
 // ClusterID identifies a cluster by its address in memory.

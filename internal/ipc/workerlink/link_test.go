@@ -25,12 +25,12 @@ func framed(head, body string) string {
 }
 
 // A primary outlives many releases. If this fails, the change needs a new version.
-func TestFramesOfVersion1(t *testing.T) {
+func TestFramesOfVersion2(t *testing.T) {
 	if f := newFrame(header{Message: Message{Stop: true}}, []byte("hi")); string(f.head)+string(f.body) != "\x00\x00\x00\x0d\x00\x00\x00\x02{\"stop\":true}hi" {
 		t.Errorf("the frame is %q and %q", f.head, f.body)
 	}
 	for text, h := range map[string]header{
-		`{"hello":{"oldest":1,"newest":2,"listeners":[{"address":":80","movable":true}],"patience":5}}`: {Message: Message{Hello: &Hello{1, 2, []Listener{{":80", true}}, 5, nil}}},
+		`{"hello":{"oldest":1,"newest":2,"listeners":[{"address":":80","moves":"http"}],"patience":5}}`: {Message: Message{Hello: &Hello{1, 2, []Listener{{":80", "http"}}, 5, nil}}},
 		`{"welcome":{"version":1,"id":2,"size":3,"generation":4,"bound":[{"network":"tcp","name":"[::]:80"}],"beat_every":5,"ticket_keys":["AQ=="]}}`: {
 			Message: Message{Welcome: &Welcome{1, 2, 3, 4, []Address{{"tcp", "[::]:80"}}, 5, [][]byte{{1}}}},
 		},

@@ -15,8 +15,8 @@ import (
 
 // The versions that this release speaks.
 const (
-	OldestVersion = 1
-	NewestVersion = 1
+	OldestVersion = 2
+	NewestVersion = 2
 )
 
 const (
@@ -84,7 +84,8 @@ type Limits struct {
 // Listener is an address that a worker serves.
 type Listener struct {
 	Address string `json:"address"`
-	Movable bool   `json:"movable,omitempty"` // it takes connections that another worker has served
+	// Moves names the protocol of the connections that it gives to other workers and takes from them, if it does.
+	Moves string `json:"moves,omitempty"`
 }
 
 // Version returns the newest version that both sides speak.
@@ -150,7 +151,7 @@ type Ended struct {
 	TimedOut bool   `json:"timed_out,omitempty"`
 }
 
-// header is a Message, or a message or reply of the bus. Version 1 fixes the JSON names.
+// header is a Message, or a message or reply of the bus. The version fixes the JSON names.
 type header struct {
 	Message
 	Serial     uint64       `json:"serial,omitempty"`

@@ -61,6 +61,8 @@ func newSite(cfg server.Config, certificate *tls.Config) (*site, error) {
 		plainDoor: s.HTTP(anyPort, s.mux), secureDoor: s.HTTPS(anyPort, s.mux, certificate), proxiedDoor: s.HTTP(anyPort, s.mux),
 		framesDoor: s.TCP(anyPort, s.frames()), sealedDoor: s.TLS(anyPort, s.frames(), certificate), relayDoor: s.TCP(anyPort, s.relay()),
 	}
+	s.doors[secureDoor].MoveTLS()
+	s.doors[sealedDoor].MoveTLS()
 	s.doors[proxiedDoor].SetProxyProtocol("127.0.0.1", "::1")
 	return s, nil
 }
@@ -116,6 +118,13 @@ func (s *site) closed(l *life) {
 	}
 }
 
+// saved ends a connection's life in this process, as Close would.
+func (s *site) saved(l *life) (server.SavedState, error) {
+	s.require(*l == life{opened: true}, "Save came in the state %+v", *l)
+	s.closed(l)
+	return server.SavedState{}, nil
+}
+
 // The first byte of a frame or a message says what to do before it is echoed.
 const (
 	echoAtOnce byte = iota
@@ -149,6 +158,11 @@ func (s *site) frames() server.TCPService {
 			return err
 		},
 		Close: func(c *server.Conn[life], _ error) { s.closed(&c.State) },
+		Save:  func(c *server.Conn[life]) (server.SavedState, error) { return s.saved(&c.State) },
+		Restore: func(c *server.Conn[life], _ server.SavedState) error {
+			s.opened(&c.State)
+			return nil
+		},
 	}
 }
 
@@ -181,5 +195,10 @@ func (s *site) webSocket() websocket.Handler[life] {
 			return err
 		},
 		Close: func(c *websocket.Conn[life], _ error) { s.closed(&c.State) },
+		Save:  func(c *websocket.Conn[life]) (server.SavedState, error) { return s.saved(&c.State) },
+		Restore: func(c *websocket.Conn[life], _ server.SavedState) error {
+			s.opened(&c.State)
+			return nil
+		},
 	}
 }

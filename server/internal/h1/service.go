@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/core"
+	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
 	"github.com/rota/rota/server/internal/session"
@@ -35,10 +36,15 @@ func (s *Service) Open(c *reactor.Conn) reactor.Handler {
 	return newConn{s}
 }
 
-// Reopen returns the handler of a connection that comes from another worker, between two requests.
-func (s *Service) Reopen(c *reactor.Conn) reactor.Handler {
+// Reopen carries on a connection that comes from another worker, between two requests.
+func (s *Service) Reopen(c *reactor.Conn, a drain.Arrival) {
 	c.SetReadTimeout(s.Cfg.IdleTimeout)
-	return s
+	c.SetHandler(s)
+	// The timeout comes last, as the handler takes these bytes for the start of a request.
+	session.Sockets.Replay(c, a.Unread)
+	if a.ReadTimeout > 0 {
+		c.SetReadTimeout(a.ReadTimeout)
+	}
 }
 
 // newConn is the handler of a connection that has sent nothing yet.

@@ -10,5 +10,7 @@ func Echo() server.TCPService {
 			_, err := c.Write(data)
 			return err
 		},
+		Save:    func(*server.Conn[struct{}]) (server.SavedState, error) { return server.SavedState{}, nil },
+		Restore: func(*server.Conn[struct{}], server.SavedState) error { return nil },
 	}
 }

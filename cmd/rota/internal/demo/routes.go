@@ -36,6 +36,10 @@ func Routes(limits Limits) (*server.Mux, error) {
 	if err != nil {
 		return nil, err
 	}
+	counter, err := countMessages()
+	if err != nil {
+		return nil, err
+	}
 	findsItsLimit, err := adaptive()
 	if err != nil {
 		return nil, err
@@ -57,6 +61,7 @@ func Routes(limits Limits) (*server.Mux, error) {
 		{"GET /whoami", "/whoami", "The process and worker that took this connection", whoami, stdWhoami},
 		{"GET /panic", "/panic", "A handler that panics, which costs only its request", crash, stdCrash},
 		{"GET /ws", "", "A WebSocket that sends each message back", sockets, nil},
+		{"GET /ws/count", "", "A WebSocket that counts its messages, and names its process. The count outlasts a reload", counter, nil},
 	}
 	mux, std := server.NewMux(), http.NewServeMux()
 	onLoop, onGoroutine := index(routes)
