@@ -55,41 +55,34 @@ func New(cfg Config) *Server {
 // HTTP serves h on address: "host:port", ":port", a bare port, "[::1]:port" or
 // "unix:PATH". Call it before Start, which binds the address.
 func (s *Server) HTTP(address string, h Handler) *cluster.Listener {
-	open, reopen := s.httpOpeners(address, h)
-	ln := s.listen(address, open)
-	seam.Open(ln).AllowMoves("http", reopen)
-	return ln
+	return s.listenPlain(address, s.httpOpeners(address, h))
 }
 
 // httpOpeners returns the openers of a new connection, and of an HTTP/1 or upgraded one from another worker.
-func (s *Server) httpOpeners(address string, h Handler) (open opener, reopen reopener) {
+func (s *Server) httpOpeners(address string, h Handler) (o openers) {
 	if h == nil {
 		s.problems.Add(fmt.Errorf("the HTTP listener on %q has no handler", address))
 	}
 	services := cluster.NewLocal(func(w *cluster.Worker) httpService { return s.newHTTPService(w, h) })
-	open = func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).open(c) }
+	o.protocol = "http"
+	o.open = func(w *cluster.Worker, c *reactor.Conn) reactor.Handler { return services.Get(w).open(c) }
 	upgraded := restoring(findRestorer)
-	reopen = func(w *cluster.Worker, c *reactor.Conn, a drain.Arrival) {
+	o.reopen = func(w *cluster.Worker, c *reactor.Conn, a drain.Arrival) {
 		if a.State != nil {
 			upgraded(w, c, a)
 		} else {
 			services.Get(w).http1.Reopen(c, a)
 		}
 	}
-	return open, reopen
+	return o
 }
 
 // TCP serves h, which is a [TCPHandler], on address. Call it before Start.
 func (s *Server) TCP(address string, h TCPService) *cluster.Listener {
-	o := s.tcpOpeners(address, h)
-	ln := s.listen(address, o.open)
-	if o.reopen != nil {
-		seam.Open(ln).AllowMoves(o.protocol, o.reopen)
-	}
-	return ln
+	return s.listenPlain(address, s.tcpOpeners(address, h))
 }
 
-func (s *Server) tcpOpeners(address string, h TCPService) (o tcpOpeners) {
+func (s *Server) tcpOpeners(address string, h TCPService) (o openers) {
 	err := errors.New("it has no handler")
 	if h != nil {
 		o, err = h.openers()
@@ -101,6 +94,25 @@ func (s *Server) tcpOpeners(address string, h TCPService) (o tcpOpeners) {
 }
 
 type opener = func(*cluster.Worker, *reactor.Conn) reactor.Handler
+
+// openers begin a listener's connections.
+type openers struct {
+	open     opener
+	reopen   reopener // nil unless they can move
+	protocol string
+}
+
+func (o openers) allowMoves(ln *cluster.Listener) {
+	if o.reopen != nil {
+		seam.Open(ln).AllowMoves(o.protocol, o.reopen)
+	}
+}
+
+func (s *Server) listenPlain(address string, o openers) *cluster.Listener {
+	ln := s.listen(address, o.open)
+	o.allowMoves(ln)
+	return ln
+}
 
 func (s *Server) listen(address string, open opener) *cluster.Listener {
 	s.listeners++

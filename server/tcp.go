@@ -16,7 +16,7 @@ import (
 
 // TCPService is a [TCPHandler] with any type of state.
 type TCPService interface {
-	openers() (tcpOpeners, error)
+	openers() (openers, error)
 }
 
 // TCPHandler serves connections that each carry a state of type S. Its functions
@@ -83,16 +83,9 @@ type tcpService[S any] struct {
 	spares   session.Pool[tcpSession[S]]
 }
 
-// tcpOpeners begin a listener's connections.
-type tcpOpeners struct {
-	open     opener
-	reopen   reopener // nil unless they can move
-	protocol string
-}
-
-func (h TCPHandler[S]) openers() (tcpOpeners, error) {
+func (h TCPHandler[S]) openers() (openers, error) {
 	open, restore, err := h.stateOpener("", new(protocolLayer[S]))
-	o := tcpOpeners{protocol: strings.TrimSpace("tcp " + h.Name), open: func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
+	o := openers{protocol: strings.TrimSpace("tcp " + h.Name), open: func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
 		var zero S
 		return open(w, raw, zero)
 	}}

@@ -16,21 +16,16 @@ import (
 // Clients that ask for HTTP/2 get it, unless cfg.NextProtos is set and lacks "h2".
 // cfg is copied, but its SetSessionTicketKeys works at any time.
 func (s *Server) HTTPS(address string, h Handler, cfg *tls.Config) *cluster.Listener {
-	open, reopen := s.httpOpeners(address, h)
-	ln := s.listenTLS(address, open, cfg, offeringHTTP(cfg))
-	if s.Role() == cluster.Standalone { // the state of TLS cannot leave its process
-		seam.Open(ln).AllowMoves(reopen)
-	}
-	return ln
+	return s.listenTLS(address, s.httpOpeners(address, h), cfg, offeringHTTP(cfg))
 }
 
 // TLS is [Server.TCP] over TLS. The handler's Open follows the handshake.
 func (s *Server) TLS(address string, h TCPService, cfg *tls.Config) *cluster.Listener {
-	return s.listenTLS(address, s.tcpOpener(address, h), cfg, cfg.Clone())
+	return s.listenTLS(address, s.tcpOpeners(address, h), cfg, cfg.Clone())
 }
 
 // listenTLS serves with cfg, which is the listener's own copy of given.
-func (s *Server) listenTLS(address string, open opener, given, cfg *tls.Config) *cluster.Listener {
+func (s *Server) listenTLS(address string, o openers, given, cfg *tls.Config) *cluster.Listener {
 	if cfg == nil || len(cfg.Certificates) == 0 && cfg.GetCertificate == nil && cfg.GetConfigForClient == nil {
 		s.problems.Add(fmt.Errorf("the TLS listener on %q: %w", address, errNoCertificate))
 	}
@@ -41,10 +36,15 @@ func (s *Server) listenTLS(address string, open opener, given, cfg *tls.Config) 
 			current = withGivenKeys
 		}
 		return c.AcceptTLS(current, func(c *reactor.Conn) reactor.Handler {
-			return seam.Open(w).TakeOver(c, func(c *reactor.Conn) reactor.Handler { return open(w, c) })
+			return seam.Open(w).TakeOver(c, func(c *reactor.Conn) reactor.Handler { return o.open(w, c) })
 		})
 	})
+	o.protocol += " over TLS"
+	if s.Role() == cluster.Standalone { // crypto/tls can move within its process
+		o.allowMoves(ln)
+	}
 	seam.Open(ln).OnMoveTLS(func() {
+		o.allowMoves(ln)
 		if cfg != nil { // or else Start reports that
 			session.Sockets.LetTLSMove(cfg)
 			session.Sockets.LetTLSMove(withGivenKeys)

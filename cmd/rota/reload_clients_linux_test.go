@@ -8,7 +8,6 @@ import (
 	"io"
 	"os/exec"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/rota/rota/internal/testing/rig"

@@ -31,15 +31,27 @@ func TestKillingAnyProcessAtAnyStepNeverReusesANonce(t *testing.T) {
 			t.Run(victim+" dies at "+step, func(t *testing.T) {
 				t.Parallel()
 				s := start(t, Settings{Workers: 2, Greet: true, PauseAt: step})
+				defer s.resume()
 				c := s.connect(secureTCP)
-				pids := map[string]int{"old": c.ask("echo").pid, "primary": s.primary.Cmd.Process.Pid}
+				pidOf := func(text string) int {
+					pid, err := strconv.Atoi(text)
+					s.Must(err)
+					return pid
+				}
+				// A handle, unlike a PID, cannot come to mean another process once the old worker has exited.
+				processes := map[string]*os.Process{"primary": s.primary.Cmd.Process}
+				processes["old"], _ = os.FindProcess(c.ask("echo").pid) // it never fails on Linux
 				s.deploy()
 				s.primary.Signal(syscall.SIGHUP)
-				paused, _ := strconv.Atoi(s.primary.AwaitLog(`pausing (\d+)\n`)[1])
-				pids["new"], _ = strconv.Atoi(s.primary.AwaitLogs(`"a worker is serving" worker=\d+ pid=(\d+)`, 3)[2][1])
-				pids[strings.Fields(step)[0]] = paused
+				newPID := pidOf(s.primary.AwaitLogs(`"a worker is serving" worker=\d+ pid=(\d+)`, 3)[2][1])
+				if paused := pidOf(s.primary.AwaitLog(`pausing (\d+)\n`)[1]); strings.HasPrefix(step, "new") {
+					newPID = paused
+				}
+				processes["new"], _ = os.FindProcess(newPID)
 				time.Sleep(100 * time.Millisecond) // for the others to go as far as they can, and the primary to try to take it back
-				s.Must(syscall.Kill(pids[victim], syscall.SIGKILL))
+				if err := processes[victim].Kill(); !errors.Is(err, os.ErrProcessDone) {
+					s.Must(err)
+				}
 				s.resume()
 
 				// The old worker is not needed once it has sent, nor a new one until it has read.

@@ -16,16 +16,26 @@ type Socket struct {
 	records  *tlsrecord.Conn
 	state    *tls.ConnectionState
 	unopened []byte
+	unsent   []byte // records
 }
 
-// CanDetach reports whether Detach may follow, once the owner has stopped reading and its output has left.
+// CanDetach reports whether Detach may follow, once the owner has stopped reading and sending.
 func (s *Stream) CanDetach() bool {
-	return s.hs == nil && s.hasKeys() && !s.inputEnded && !s.peerEnded && s.out.Len() == 0
+	return s.hs == nil && s.hasKeys() && !s.inputEnded && !s.peerEnded
 }
 
-// Detach implements [driver.Stream]. Records that were not opened travel in the socket.
+// InterruptSend implements [driver.Interrupter]. What has been sealed counts as sent, since it leaves with the socket.
+func (s *Stream) InterruptSend() (sent int) {
+	s.out.Skip(driver.InterruptSend(s.Stream))
+	sent, s.owed, s.blocked = s.owed, 0, false
+	return sent
+}
+
+// Detach implements [driver.Stream]. Records that were not opened, or not sent, travel in the socket.
 func (s *Stream) Detach() (_ driver.Socket, unread []byte) {
 	loose := &Socket{tls: s.tls, wire: s.wire, records: s.records, state: s.state}
+	s.InterruptSend()
+	loose.unsent = s.out.MoveTo(nil, s.out.Len())
 	if s.unopened != nil {
 		loose.unopened = bytes.Clone(s.unopened.B)
 	}
@@ -46,5 +56,9 @@ func (h *Host) Adopt(poller driver.Poller, socket *Socket, events driver.Events)
 		s.wire.write = s.queueRecord
 	}
 	s.keep(socket.unopened)
+	if len(socket.unsent) > 0 {
+		s.out.Add(socket.unsent)
+		s.later(s.sendOwnRecords)
+	}
 	return s, nil
 }

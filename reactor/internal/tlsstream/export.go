@@ -26,9 +26,9 @@ var blankState = tls.Server(nil, &tls.Config{Renegotiation: tls.RenegotiateOnceA
 
 // exported is read by other releases, so fields may be added, and none may change.
 type exported struct {
-	Version  int
-	Records  *tlsrecord.State
-	Unopened []byte `json:",omitempty"`
+	Version          int
+	Records          *tlsrecord.State
+	Unopened, Unsent []byte `json:",omitempty"`
 
 	Curve                      tls.CurveID
 	Protocol, ServerName       string     `json:",omitempty"`
@@ -51,7 +51,7 @@ func (s *Socket) Export() (driver.Socket, []byte, error) {
 	}
 	defer records.Erase()
 	e := exported{
-		Version: exportVersion, Records: records, Unopened: s.unopened, Curve: s.state.CurveID, Protocol: s.state.NegotiatedProtocol,
+		Version: exportVersion, Records: records, Unopened: s.unopened, Unsent: s.unsent, Curve: s.state.CurveID, Protocol: s.state.NegotiatedProtocol,
 		ServerName: s.state.ServerName, Resumed: s.state.DidResume, HelloRetried: s.state.HelloRetryRequest, ECH: s.state.ECHAccepted,
 		PeerCertificates: encodeChain(s.state.PeerCertificates),
 	}
@@ -69,7 +69,7 @@ func Import(inner driver.Socket, state []byte) (_ *Socket, err error) {
 	if json.Unmarshal(state, &e) != nil || e.Version != exportVersion || e.Records == nil {
 		return nil, errExport
 	}
-	s := &Socket{Socket: inner, unopened: e.Unopened, state: e.connectionState()}
+	s := &Socket{Socket: inner, unopened: e.Unopened, unsent: e.Unsent, state: e.connectionState()}
 	if s.records, err = tlsrecord.Import(e.Records); err != nil {
 		return nil, err
 	}
