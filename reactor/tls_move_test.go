@@ -3,6 +3,7 @@ package reactor_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -84,7 +85,9 @@ func TestTLSConnectionGoesOnFromItsExportedState(t *testing.T) {
 				}
 			}
 			stop()
-			<-ended
+			if err := <-ended; !errors.Is(err, context.Canceled) {
+				r.Error(err)
+			}
 			if h.hops > 0 != (version == tls.VersionTLS13) {
 				r.Errorf("version %x made %d moves", version, h.hops)
 			}
