@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/client"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/scheduler"
 )
@@ -231,5 +232,17 @@ func TestBadRequestIsNamedAndNeverSent(t *testing.T) {
 			}
 		})
 		c.equal("connections", c.upstream.Accepted.Load(), 0)
+	})
+}
+
+func TestHeadThatHasPartlyArrivedCountsInTheBudget(t *testing.T) {
+	virtual(t, func(r *rig.Rig) {
+		c := scripted(r, client.Config{Timeout: 5 * time.Second}, map[string]string{"/": "HTTP/1.1 200 keep\r\nX: " + payload[:200_000]})
+		c.run(func(t *scheduler.Task) {
+			t.Loop().SetTimeout(time.Second, func() { c.equal("it is counted", budget.Used() >= 200_000, true) })
+			_, err := c.Get(t, c.url+"/")
+			c.wantErr(err, context.DeadlineExceeded)
+		})
+		c.equal("what is counted afterwards", budget.Used(), 0)
 	})
 }

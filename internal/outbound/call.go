@@ -98,8 +98,8 @@ type transport interface {
 	noteRead(c *Call)
 	// cancel follows c's detaching, before both directions have ended.
 	cancel(c *Call)
-	// promised returns the memory that c's reply may yet take unasked.
-	promised(c *Call) int
+	// held returns the memory that the connection holds for c's reply, or has promised to it.
+	held(c *Call) int
 }
 
 // Done reports whether the whole reply has come, or the call has failed.
@@ -289,7 +289,7 @@ func (c *Call) count() {
 		held += cap(c.body)
 	}
 	if c.via != nil {
-		held += c.via.promised(c)
+		held += c.via.held(c)
 	}
 	if (held > budget.Allowance || c.account.Bytes() > 0) && c.err == nil {
 		c.account.Set(c.core.Ledger(), (*callMemory)(c), held)
@@ -301,7 +301,15 @@ type callMemory Call
 func (m *callMemory) Evict() { (*Call)(m).Fail(budget.ErrExhausted) }
 
 func (m *callMemory) AwaitsPeer() bool {
-	return m.via != nil && m.Reply.Status != 0 && (m.Whole > 0 || m.reading && !(*Call)(m).MayBeQuiet())
+	return m.via != nil && m.awaitsInput()
+}
+
+// awaitsInput is false while the upstream is at work on its answer, as that is no stall.
+func (m *callMemory) awaitsInput() bool {
+	if m.Reply.Status == 0 {
+		return m.via.held((*Call)(m)) > 0
+	}
+	return m.Whole > 0 || m.reading && !(*Call)(m).MayBeQuiet()
 }
 
 // wait is the state of a call's timeout.

@@ -152,6 +152,9 @@ func (h *h1Conn) OnData(_ *reactor.Conn, in []byte) {
 			h.finish(c, in)
 		}
 	}
+	if h.call == c && h.reader.Held() > 0 {
+		c.count()
+	}
 	if h.call == c && !h.paused && c.unread() >= budget.Piece(readAhead) {
 		h.paused = true
 		h.raw.Pause()
@@ -222,7 +225,7 @@ func (h *h1Conn) resume() {
 	}
 }
 
-func (*h1Conn) promised(*Call) int { return 0 }
+func (h *h1Conn) held(*Call) int { return h.reader.Held() }
 
 // cancel resets the connection, so that the upstream cannot take a cut request for a whole one, and stops its work.
 func (h *h1Conn) cancel(c *Call) {

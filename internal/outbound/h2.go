@@ -165,7 +165,7 @@ func (h *h2Conn) noteRead(c *Call) {
 	}
 }
 
-func (h *h2Conn) promised(c *Call) int { return c.stream.window.Promised(&h.link, c.input.Cap()) }
+func (h *h2Conn) held(c *Call) int { return c.stream.window.Promised(&h.link, c.input.Cap()) }
 
 func (h *h2Conn) cancel(c *Call) {
 	h.write(http2.AppendReset(h.buffer(), c.stream.id, http2.Cancel))

@@ -226,7 +226,7 @@ func (m *multiplexer) onGoAway(f *http2.GoAwayFrame) error {
 	switch {
 	case f.ErrCode != http2.ErrCodeNo:
 		return fmt.Errorf("GOAWAY with %v: %s", f.ErrCode, f.DebugData())
-	case f.LastStreamID > m.lastServed || !m.draining():
+	case f.LastStreamID > m.lastServed || !m.draining() && !m.crowded: // an idle connection may make way
 		return wrong("GOAWAY names stream %d, after %d; draining: %v", f.LastStreamID, m.lastServed, m.draining())
 	}
 	m.goingAway, m.lastServed = true, f.LastStreamID

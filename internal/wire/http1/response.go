@@ -75,6 +75,9 @@ func (r *ResponseReader) EndsWithConnection() bool { return r.framing == byClose
 // Trailers returns those of a response that is done.
 func (r *ResponseReader) Trailers() []Trailer { return r.chunks.Trailers }
 
+// Held returns the memory that r holds for a head that has partly arrived.
+func (r *ResponseReader) Held() int { return cap(r.partial) }
+
 // Next consumes n bytes of in, which must not be empty. data is a head, which Fields point into, or
 // some of a body, and is on loan until the next call. An error ends the reader's use.
 func (r *ResponseReader) Next(in []byte, lim *Limits) (part Part, data []byte, n int, err error) {
