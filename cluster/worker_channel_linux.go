@@ -27,9 +27,10 @@ type primaryChannel struct {
 	link           *workerlink.Link
 	importer       driver.Importer
 	channel        *fdpass.Channel
-	flushing       map[*reactor.Conn]struct{} // about to be sent
-	saved          []fdpass.Socket            // these await the next barrier
-	behindBarriers int                        // those, and the ones that await its answer
+	flushing       map[*reactor.Conn]time.Duration // about to be sent, since then on the loop's clock
+	atPrimary      int                             // see [fdpass.Report]
+	saved          []fdpass.Socket                 // these await the next barrier
+	behindBarriers int                             // those, and the ones that await its answer
 
 	room      []int // as last reported
 	report    *scheduler.Timer
@@ -39,7 +40,7 @@ type primaryChannel struct {
 
 func newPrimaryChannel(w *Worker, link *workerlink.Link, importer driver.Importer, fd int) (_ *primaryChannel, err error) {
 	pc := &primaryChannel{
-		worker: w, link: link, importer: importer, flushing: map[*reactor.Conn]struct{}{},
+		worker: w, link: link, importer: importer, flushing: map[*reactor.Conn]time.Duration{},
 		room: make([]int, len(w.cluster.listeners)), limitLog: rate.Sometimes{Interval: time.Minute},
 	}
 	pc.report = w.loop.SetTimeout(reportDelay, func() { pc.channel.Report() })
@@ -158,18 +159,23 @@ func (pc *primaryChannel) listen(ln *Listener, fd int) {
 	}
 }
 
+// congested counts every connection between here and its new worker. Nobody serves those, so few should be on their way at once.
 func (pc *primaryChannel) congested() bool {
-	const mostFlushing = 256
-	for c := range pc.flushing {
-		if len(pc.flushing) < mostFlushing {
+	const mostOnTheirWay = 64
+	room := mostOnTheirWay - pc.behindBarriers - pc.channel.Load() - pc.atPrimary
+	if room <= 0 || !pc.channel.HasRoom() {
+		return true
+	}
+	for c, since := range pc.flushing {
+		if len(pc.flushing) < room {
 			break
 		}
 		// One whose client is slow to read keeps nobody else waiting, and one that failed is never sent.
-		if c.Buffered() > 0 || pc.worker.sockets.Closed(c) {
+		if c.Buffered() > 0 || pc.worker.sockets.Closed(c) && pc.worker.core.Now()-since > migrationStep {
 			delete(pc.flushing, c)
 		}
 	}
-	return !pc.channel.HasRoom() || len(pc.flushing)+pc.behindBarriers >= mostFlushing
+	return len(pc.flushing) >= room
 }
 
 func (pc *primaryChannel) reportBusy() { pc.link.Offer(workerlink.Message{Busy: true}) }
@@ -218,7 +224,7 @@ func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte, rebalanced bool
 		pc.sendAfterBarrier(p)
 	})
 	if detaching {
-		pc.flushing[c] = struct{}{}
+		pc.flushing[c] = w.core.Now()
 	}
 	return detaching
 }
@@ -263,8 +269,9 @@ func (pc *primaryChannel) sendBarrier() {
 	})
 }
 
-func (pc *primaryChannel) Acknowledged(taken int, _ fdpass.Report) {
-	pc.worker.countDown(taken)
+func (pc *primaryChannel) Acknowledged(taken []fdpass.Socket, r fdpass.Report) {
+	pc.atPrimary = r.Connections
+	pc.worker.countDown(len(taken))
 	for _, m := range pc.worker.migrations {
 		m.moveSome()
 	}

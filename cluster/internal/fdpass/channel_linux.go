@@ -37,8 +37,8 @@ type Handler interface {
 	Reserve(s Socket) bool
 	Take(s Socket)
 	Report() Report
-	// Acknowledged follows each ack, with the number of sockets that the other side has taken.
-	Acknowledged(taken int, r Report)
+	// Acknowledged follows each ack, with the sockets that the other side has taken, which are closed here.
+	Acknowledged(taken []Socket, r Report)
 	// Returned gives back a socket that the other side has not taken, and never will.
 	Returned(s Socket)
 	// Lost gives back a secret socket that the other side may have taken. It must only be closed.

@@ -51,9 +51,11 @@ func (s *handler) Lost(p Socket) {
 	p.Close()
 }
 
-func (*handler) Report() Report                     { return sampleReport }
-func (s *handler) Acknowledged(taken int, r Report) { s.settled, s.report = s.settled+taken, r }
-func (s *handler) Resumed()                         { s.resumed++ }
+func (*handler) Report() Report { return sampleReport }
+func (s *handler) Acknowledged(taken []Socket, r Report) {
+	s.settled, s.report = s.settled+len(taken), r
+}
+func (s *handler) Resumed() { s.resumed++ }
 
 // crossing is a channel whose far end nobody reads at first. Every socket is a copy of a pipe's writing end.
 type crossing struct {

@@ -53,7 +53,8 @@ type Socket struct {
 	Queued time.Duration
 }
 
-// Report is the state of a worker, which comes with each ack.
+// Report is the state of a worker, which comes with each ack. A primary sets only Connections, for a worker
+// that retires: how many moving connections it holds for each worker that serves.
 type Report struct {
 	Connections int
 	Room        []int // by listener

@@ -167,5 +167,5 @@ func (c *Channel) receiveAck(packet *packed.Reader) {
 		c.returnWaiting()
 	}
 	c.flushLater()
-	c.handler.Acknowledged(taken, report)
+	c.handler.Acknowledged(sockets[:taken], report)
 }

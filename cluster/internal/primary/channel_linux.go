@@ -23,10 +23,21 @@ func (c queuedConn) Port() *balance.Port { return &c.port.Port }
 func (c queuedConn) Source() netip.Addr  { return c.Remote.Addr() }
 
 func (c queuedConn) Close() {
-	if c.Kind == fdpass.Moved && !c.Rebalanced {
+	if leftRetiring(c.Socket) {
 		c.port.set.moves.noteLost(1)
+		c.port.set.noteMoveEnded(1)
 	}
 	c.Socket.Close()
+}
+
+func leftRetiring(s fdpass.Socket) bool { return s.Kind == fdpass.Moved && !s.Rebalanced }
+
+// noteMoveEnded tells the workers that retire that they can send more.
+func (s *portSet) noteMoveEnded(n int) {
+	s.moving -= n
+	for _, w := range s.retiring {
+		w.channel.Report()
+	}
 }
 
 // noteLost is for connections that were counted as moved, and then closed after all.
@@ -47,7 +58,6 @@ type workerChannel struct {
 	report fdpass.Report
 
 	hasNumbers bool // see [messageRouter.sendNumbers]
-	retiring   bool
 	suspect    bool // it was stalled, and has not been heard from since
 	reserved   int  // migrating connections that Take has yet to see
 
@@ -96,7 +106,7 @@ func (w *workerChannel) retire() {
 			return other.takes(p, fdpass.Moved) && other.moves[other.listener(p)] == w.moves[i]
 		}))
 	}
-	w.retiring = true
+	w.set.retiring = append(w.set.retiring, w)
 	w.link.Send(workerlink.Message{Retire: order})
 }
 
@@ -105,7 +115,8 @@ func (w *workerChannel) close() {
 	w.disable()
 	w.offloadTo = nil
 	w.channel.Close()
-	if w.retiring {
+	if i := slices.Index(w.set.retiring, w); i >= 0 {
+		w.set.retiring = slices.Delete(w.set.retiring, i, i+1)
 		w.set.moves.Closed += w.report.Connections
 	}
 	unix.Close(w.workerEnd)
@@ -168,8 +179,9 @@ func (w *workerChannel) Reserve(s fdpass.Socket) bool {
 
 func (w *workerChannel) Take(s fdpass.Socket) {
 	w.reserved--
-	if !s.Rebalanced {
+	if leftRetiring(s) {
 		w.set.moves.Moved++
+		w.set.moving++
 	}
 	b, c := w.set.balancer, queuedConn{s, w.ports[s.Listener]}
 	placed := s.Rebalanced && slices.Contains(b.Targets, w.offloadTo) && b.PlaceOn(w.offloadTo, c)
@@ -178,10 +190,25 @@ func (w *workerChannel) Take(s fdpass.Socket) {
 	}
 }
 
-func (*workerChannel) Report() fdpass.Report { return fdpass.Report{} }
-func (w *workerChannel) Resumed()            { w.set.balancer.Advance() }
+func (w *workerChannel) Report() fdpass.Report {
+	if !slices.Contains(w.set.retiring, w) {
+		return fdpass.Report{}
+	}
+	return fdpass.Report{Connections: (w.set.moving + w.reserved) / max(len(w.set.balancer.Targets), 1)}
+}
 
-func (w *workerChannel) Acknowledged(_ int, r fdpass.Report) {
+func (w *workerChannel) Resumed() { w.set.balancer.Advance() }
+
+func (w *workerChannel) Acknowledged(taken []fdpass.Socket, r fdpass.Report) {
+	moved := 0
+	for _, s := range taken {
+		if leftRetiring(s) {
+			moved++
+		}
+	}
+	if moved > 0 {
+		w.set.noteMoveEnded(moved)
+	}
 	w.set.moves.Closed += r.Closed - w.report.Closed
 	w.set.moves.noteLost(r.Declined - w.report.Declined)
 	w.report, w.suspect = r, false

@@ -31,6 +31,8 @@ type portSet struct {
 	ports       []*port // in the order of the balancer's
 	closing     bool
 	moves       Moves
+	retiring    []*workerChannel
+	moving      int // connections that have left those, and that no other worker has taken yet
 
 	stale      bool // the sockets must be reassigned
 	retry      *scheduler.Timer

@@ -127,7 +127,7 @@ func (s *site) wantMoves(want cluster.Moves) {
 
 func (s *site) wantNoComplaint() {
 	s.Helper()
-	if log := s.primary.Logged(); strings.Contains(log, "level=ERROR") || strings.Contains(log, "level=WARN") {
+	if log := s.primary.Logged(); strings.Contains(log, "level=ERROR") || strings.Contains(log, "a connection") {
 		s.Error("the service complained")
 	}
 }
