@@ -14,9 +14,9 @@ import (
 )
 
 // movingDemo has one worker, and moves TLS connections.
-func (h *host) movingDemo(flags ...string) (p *process, certFile string) {
+func (h *host) movingDemo() (p *process, certFile string) {
 	secure, certFile := secureFlags(h.T)
-	return h.demo(append(append(secure, "--move-tls", "--workers", "1"), flags...)...), certFile
+	return h.demo(append(secure, "--move-tls", "--workers", "1")...), certFile
 }
 
 // reloadAll returns the new worker's PID, once the old has exited.
