@@ -20,9 +20,11 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 	inBothModes(t, func(s *service) {
 		s.dialBoth()
 		s.get(s.url("/call/db.query"), http.StatusOK)
+		s.get(s.url("/upstream"), http.StatusOK)
 		text := s.get(s.adminURL+"/metrics", http.StatusOK)
 		for _, m := range documentedMetrics(s) {
-			if !strings.Contains(text, fmt.Sprintf("# TYPE %s %s\n", m.name, m.kind)) {
+			needsOverload := m.name == "rota_http_requests_shed_total" // which has a test of its own
+			if !needsOverload && !strings.Contains(text, fmt.Sprintf("# TYPE %s %s\n", m.name, m.kind)) {
 				s.Errorf("there is no %s %s", m.kind, m.name)
 			}
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/rota/rota/client"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/observe"
@@ -117,6 +118,10 @@ func programRoutes(srv *server.Server, folder string) (*server.Mux, error) {
 	mux.Handle("/status/{code}", func(w *server.Response, r *server.Request) error {
 		code, err := strconv.Atoi(r.PathValue("code"))
 		w.SetStatus(code)
+		return err
+	})
+	mux.Handle("/upstream", func(_ *server.Response, r *server.Request) error {
+		_, err := client.Default.Get(r.Task(), "http://"+r.LocalAddr().String()+"/status/200")
 		return err
 	})
 	mux.Handle("/call/{name}", func(w *server.Response, r *server.Request) error {
