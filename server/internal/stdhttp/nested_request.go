@@ -149,7 +149,8 @@ func (n *nested) takeBody(from *http.Request) {
 	case own != nil && own == x.body && !own.begun.Load():
 	case r.ContentLength == 0 && x.body == nil: // it may be a mere wrapper of nothing, and an upgrade needs to know
 		first := make([]byte, 1)
-		if _, b.err = io.ReadFull(from.Body, first); b.err == nil {
+		_, b.err = io.ReadFull(from.Body, first)
+		if b.err == nil {
 			b.source = io.MultiReader(bytes.NewReader(first), from.Body)
 		}
 		if !errors.Is(b.err, io.EOF) {
