@@ -102,7 +102,7 @@ func (v *visit) judge(r *request, response *http.Response, err error) error {
 		return fmt.Errorf("%s of %d: %w", path, r.size, err)
 	}
 	v.served.Add(1)
-	v.keptAlive = true
+	v.keptAlive.Store(true)
 	return nil
 }
 

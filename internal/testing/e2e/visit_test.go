@@ -53,7 +53,7 @@ type visit struct {
 	// These are for the excuse of a drain, which may close a connection that has been quiet for a second.
 	asked, askedBefore time.Time
 	answering          bool
-	keptAlive          bool // it has had a whole response
+	keptAlive          atomic.Bool // it has had a whole response
 }
 
 // wrongError is what no fault excuses. Any other error is a connection that ended early.
@@ -156,7 +156,7 @@ func (v *visit) excuses(err error) bool {
 		return true
 	case v.door == netDoor && v.draining(): // net/http closes these, as it sees fit
 		return true
-	case v.crowded && v.door != netDoor && v.keptAlive && !v.answering && v.asked.Sub(v.askedBefore) >= leastIdle: // it made way
+	case v.crowded && v.door != netDoor && v.keptAlive.Load() && !v.answering && v.asked.Sub(v.askedBefore) >= leastIdle: // it made way
 		return true
 	case (v.crowded || v.door == relayDoor) && v.stopped():
 		return !v.answering || v.door == relayDoor
