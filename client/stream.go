@@ -129,15 +129,14 @@ func (c *Call) Next(t *scheduler.Task) ([]byte, error) {
 	c.reading = true
 	data, err := c.next(t)
 	c.reading = false
-	switch err { //nolint:errorlint // a cancellation's cause may wrap io.EOF
-	case nil:
-		return data, nil
-	case io.EOF:
+	if err == io.EOF { //nolint:errorlint // a cancellation's cause may wrap it
 		response.Trailer = headerOf(c.call.Trailer)
 		return nil, io.EOF
-	default:
+	}
+	if err != nil {
 		return nil, c.describe(err)
 	}
+	return data, nil
 }
 
 // Stop ends the call. If its reply has not ended, the upstream sees it cancelled.

@@ -63,7 +63,7 @@ const (
 
 // IsRequest reports whether h is a well-formed one (RFC 9113, section 8.3.1).
 func (h *Head) IsRequest() bool {
-	if h.Method == "CONNECT" {
+	if h.Method == http.MethodConnect {
 		return !h.malformed && h.pseudo == hasMethod|hasAuthority
 	}
 	return !h.malformed && h.pseudo&^hasAuthority == hasMethod|hasScheme|hasPath && h.Path != ""

@@ -78,12 +78,10 @@ func answer(path string, reply func(n int) string) func(net.Conn) {
 func run(ctx context.Context, job Job) (Result, error) { return Bench(ctx, job, func() {}) }
 
 // greet reads as many bytes as request has, and sends reply.
-func greet(conn net.Conn, request, reply string) bool {
-	_, err := io.ReadFull(conn, make([]byte, len(request)))
-	if err == nil {
-		_, err = io.WriteString(conn, reply)
+func greet(conn net.Conn, request, reply string) {
+	if _, err := io.ReadFull(conn, make([]byte, len(request))); err == nil {
+		_, _ = io.WriteString(conn, reply) // the client reports a failure
 	}
-	return err == nil
 }
 
 func TestRunFailsOnABadReplyAfterGoodOnes(t *testing.T) {

@@ -3,8 +3,10 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -60,7 +62,9 @@ func OpenStreams(ctx context.Context, port int, path string, count int) (*Stream
 func (s *Streams) open(port int, path string) {
 	one := &stream{awaited: true}
 	s.all = append(s.all, one)
-	lost := func(_ *reactor.Conn, err error) { s.fail(fmt.Errorf("%w: an event stream: %v", ErrLost, err)) }
+	lost := func(_ *reactor.Conn, err error) {
+		s.fail(fmt.Errorf("%w: an event stream: %w", ErrLost, cmp.Or(err, io.EOF)))
+	}
 	handler := reactor.Funcs{Data: func(_ *reactor.Conn, p []byte) { s.receive(one, p) }, Close: lost}
 	s.loop.Dial(s.ctx, address(port), handler).OnSettled(func(conn *reactor.Conn, err error) {
 		if err == nil {

@@ -23,7 +23,7 @@ const (
 const (
 	// Wait is how long Awaits does so before it computes.
 	Wait = 5 * time.Millisecond
-	// The dependency serves Slots calls at a time, for callTime each, and queues the rest.
+	// Slots is how many calls the dependency serves at a time, for callTime each. It queues the rest.
 	Slots    = 20
 	callTime = 100 * time.Millisecond
 )
