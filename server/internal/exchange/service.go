@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/wire/http1"
@@ -101,4 +102,9 @@ type SharedLimits struct {
 	// connections cannot take the room that the limit on connections leaves the others.
 	ExtraStreams    atomic.Int64
 	MaxExtraStreams int64
+}
+
+// IdleTime is how long c's idle timeout has been running. c's read timeout must be that one.
+func (s *Service) IdleTime(c *reactor.Conn) time.Duration {
+	return min(s.Cfg.IdleTimeout, core.LongestDelay) - seam.Open(c.Loop()).ReadTimeLeft(c)
 }

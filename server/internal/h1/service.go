@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
-	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
@@ -53,9 +52,9 @@ type newConn struct{ *Service }
 // IdleFor never lets it make way: its client would not retry a first request.
 func (newConn) IdleFor(*reactor.Conn) (d time.Duration, idle bool) { return 0, false }
 
-// IdleFor implements [hooks.KeepAlive]. The idle timeout has been running for that long.
+// IdleFor implements [hooks.KeepAlive].
 func (s *Service) IdleFor(c *reactor.Conn) (d time.Duration, idle bool) {
-	return min(s.Cfg.IdleTimeout, core.LongestDelay) - seam.Open(c.Loop()).ReadTimeLeft(c), true
+	return s.IdleTime(c), true
 }
 
 // OnMakeWay implements [hooks.KeepAlive]. HTTP/1 has no message for it.

@@ -6,8 +6,6 @@ package h2
 import (
 	"time"
 
-	"github.com/rota/rota/internal/base/seam"
-	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -93,7 +91,7 @@ func (c *conn) IdleFor(raw *reactor.Conn) (d time.Duration, idle bool) {
 	if c.timeout != idleTimeout || c.lastStream == 0 {
 		return 0, false
 	}
-	return min(c.service.Cfg.IdleTimeout, core.LongestDelay) - seam.Open(raw.Loop()).ReadTimeLeft(raw), true
+	return c.service.IdleTime(raw), true
 }
 
 // OnMakeWay has no time for two GOAWAY frames. One tells the client that a request which crosses it can be sent again.
