@@ -36,6 +36,8 @@ type Handler[S any] struct {
 	IdleTimeout time.Duration
 	// BinaryTopics sends published messages as binary, and not as text.
 	BinaryTopics bool
+	// Compression compresses messages (RFC 7692) for the clients that offer it.
+	Compression bool
 
 	// Accept sees a valid request before it is upgraded, and returns the connection's state.
 	// It may set header fields. Its error is answered as any HTTP handler's is. The upgrade
