@@ -46,6 +46,10 @@ type TopicsConfig struct {
 	MaxQueued int
 	// MaxSubscriptions bounds those of one connection. The default is 1,024.
 	MaxSubscriptions int
+	// History keeps recent messages, so that a subscriber that reconnects gets what it missed. By default none are kept.
+	History History
+	// Broker makes the topics and their history span every instance that uses it. By default they stay inside the service.
+	Broker Broker
 }
 
 // Topics sends messages to the connections that subscribe to a name, on whichever worker and in
