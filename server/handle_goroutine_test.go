@@ -174,6 +174,32 @@ func TestGoroutinesEventsArriveWhole(t *testing.T) {
 	})
 }
 
+func TestSendThatAGoroutineLeavesWithABlockedLoopFollowsTheOneUnderWay(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		large := strings.Repeat("a", 8<<20)
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			task := r.Task()
+			begun, begin := scheduler.NewFuture[int](task.Loop())
+			first := scheduler.Go(task.Context(), task.Loop(), func(*scheduler.Task) (int, error) {
+				_, err := w.WriteString(large[:1]) // a first write does not await
+				begin(0, err)
+				return w.WriteString(large[1:])
+			})
+			_, begunErr := begun.Await(task)
+			leftErr := blockingOn(func(w *server.Response, _ *server.Request) error {
+				_, second := w.WriteString("b")
+				_, third := w.WriteString("c")
+				return errors.Join(second, third)
+			})(w, r)
+			_, lastErr := w.WriteString("d")
+			_, firstErr := first.Await(task)
+			return errors.Join(begunErr, leftErr, lastErr, firstErr)
+		})
+		body := s.dial(httpHead("GET /")).reply().text
+		s.equal("what follows the large write", strings.TrimPrefix(body, large), "bcd")
+	})
+}
+
 func TestAwaitFromAnotherGoroutineOrACallbackSaysWhatToDo(t *testing.T) {
 	httpEach(t, server.Config{}, func(s *httpSite) {
 		s.handle("/", func(w *server.Response, r *server.Request) error {

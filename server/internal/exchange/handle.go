@@ -24,7 +24,7 @@ var (
 	errLate           = errors.New("server: a request or its response was used after its handler returned: copy what a goroutine needs before starting it")
 	errOtherLoop      = errors.New("server: a task cannot await a request or connection of another loop")
 	errUnfinishedSend = errors.New("server: the handler returned while another task or goroutine was sending its response: wait for that first")
-	errSendUnderWay   = errors.New("server: a callback, or a goroutine that the loop waits for, cannot send while another task is sending")
+	errSendUnderWay   = errors.New("server: a callback cannot send while another task is sending")
 	errInCallback     = errors.New("server: a callback cannot await, as reading a body does: start a task with scheduler.Go")
 )
 
@@ -75,10 +75,11 @@ type access struct {
 	edited   atomic.Bool            // edits is not empty
 
 	// The rest is the loop's own.
-	unused  []Handle
-	batch   int // the size of the last allocation of handles
-	editing bool
-	senders cond.Signal
+	unused      []Handle
+	batch       int // the size of the last allocation of handles
+	editing     bool
+	senders     cond.Signal
+	queuedSends []func() // edits that found another send under way, and cannot await its end
 }
 
 func (r *Request) newHandle() *Handle {
@@ -241,6 +242,9 @@ func (h *Handle) Send(fn func(*Response) error) error {
 // EndSend lets the next sender in.
 func (w *Response) EndSend() {
 	w.sending = false
+	if w.Request.queuedSends != nil {
+		w.Request.makeQueuedSends()
+	}
 	w.Request.endAwaiting()
 	w.Request.wakeSenders()
 }

@@ -47,11 +47,30 @@ func (r *Request) makeEdits() {
 	r.edits = nil
 	r.edited.Store(false)
 	r.mu.Unlock()
+	r.runEdits(edits)
+}
+
+func (r *Request) runEdits(edits []func()) {
+	defer func(was bool) { r.editing = was }(r.editing)
 	r.editing = true
-	defer func() { r.editing = false }()
 	for _, edit := range edits {
 		edit()
 	}
+}
+
+// sendInTurn calls send, which is an edit, now or else as soon as the send that is under way ends.
+func (r *Request) sendInTurn(send func()) {
+	if r.Response.sending {
+		r.queuedSends = append(r.queuedSends, send)
+		return
+	}
+	send()
+}
+
+func (r *Request) makeQueuedSends() {
+	sends := r.queuedSends
+	r.queuedSends = nil
+	r.runEdits(sends)
 }
 
 // loopCall is a function that a goroutine has the loop run, in a task that ends with the request.
@@ -136,8 +155,10 @@ func (h *Handle) SendOffLoop(size int, fn func(*Response) error) error {
 			return false
 		}
 		late = h.EditLater(func() {
-			r.deferred.release(size)
-			h.noteLoss(h.Send(fn))
+			r.sendInTurn(func() {
+				r.deferred.release(size)
+				h.noteLoss(h.Send(fn))
+			})
 		})
 		if late != nil {
 			r.deferred.release(size)
