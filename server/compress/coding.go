@@ -9,8 +9,9 @@ import (
 	"hash/crc32"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/rota/rota/server/internal/deflate"
 )
 
 // coding is a value of Content-Encoding.
@@ -23,8 +24,8 @@ const (
 )
 
 const (
-	// pieceSize is the most that is compressed at once, which takes about half a millisecond. It is one block of zstd.
-	pieceSize = 64 << 10
+	// pieceSize is the most that is compressed at once. It is one block of zstd.
+	pieceSize = deflate.PieceSize
 	// A piece that is shorter than minCompressed would not shrink, and is stored.
 	minCompressed = 64
 
@@ -75,7 +76,7 @@ func (e *envelope) appendEnd(out []byte) []byte {
 
 // compressors makes each of its two on first use.
 type compressors struct {
-	deflate *flate.Writer
+	deflate *deflate.Compressor
 	zstd    *zstd.Encoder
 	out     bytes.Buffer
 }
@@ -92,21 +93,11 @@ func (c *compressors) blocks(kind coding, plain []byte) []byte {
 		c.out.Write([]byte{byte(size << 3), byte(size >> 5), 0}) // RFC 8878, section 3.1.1.2
 		c.out.Write(plain)
 	case kind == gzipCoding:
-		c.deflatePiece(plain)
+		return c.deflate.Piece(plain)
 	default:
 		return c.zstdBlock(plain)
 	}
 	return c.out.Bytes()
-}
-
-func (c *compressors) deflatePiece(plain []byte) {
-	// The level is valid, and a bytes.Buffer never fails.
-	if c.deflate == nil {
-		c.deflate, _ = flate.NewWriter(nil, flate.DefaultCompression)
-	}
-	c.deflate.Reset(&c.out)
-	_, _ = c.deflate.Write(plain)
-	_ = c.deflate.Flush()
 }
 
 // zstdBlock takes the one block out of a frame, since some clients stop at the end of the first frame. That block can follow

@@ -11,6 +11,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/rota/rota/server/internal/exchange"
+
+	"github.com/rota/rota/server/internal/deflate"
 )
 
 func decoder(name string, from io.Reader) (io.Reader, error) {
@@ -58,7 +60,7 @@ func roundTrip(t *testing.T, shared *compressors, pieces [][]byte) {
 }
 
 func TestPiecesThatAreCompressedApartDecodeAsOneStream(t *testing.T) {
-	random, shared := rand.New(rand.NewPCG(1, 2)), new(compressors)
+	random, shared := rand.New(rand.NewPCG(1, 2)), &compressors{deflate: new(deflate.Compressor)}
 	roundTrip(t, shared, [][]byte{prose(random, pieceSize), make([]byte, pieceSize), prose(random, pieceSize)})
 	for range 200 {
 		pieces := make([][]byte, random.IntN(8))
@@ -71,7 +73,7 @@ func TestPiecesThatAreCompressedApartDecodeAsOneStream(t *testing.T) {
 
 func FuzzPieces(f *testing.F) {
 	f.Add(prose(rand.New(rand.NewPCG(3, 4)), 2000), uint16(300))
-	shared := new(compressors)
+	shared := &compressors{deflate: new(deflate.Compressor)}
 	f.Fuzz(func(t *testing.T, text []byte, size uint16) {
 		var pieces [][]byte
 		for ; len(text) > 0; text = text[len(pieces[len(pieces)-1]):] {

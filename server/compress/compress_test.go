@@ -22,6 +22,7 @@ import (
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/files"
+	"github.com/rota/rota/server/internal/deflate"
 	"github.com/rota/rota/server/proxy"
 	"github.com/rota/rota/server/servertest"
 )
@@ -183,9 +184,7 @@ func TestWhatMustNotOrWouldNotShrinkIsLeftAlone(t *testing.T) {
 func TestHeadThatWaitsForItsBodyIsTheOneThatWasCommitted(t *testing.T) {
 	each(t, func(v *visit) {
 		v.serve(func(w *server.Response, r *server.Request) error {
-			busy := engines.Get(r.Worker())
-			busy.hasTime()
-			busy.used = bytesPerTurn
+			engines.Get(r.Worker()).Spend(deflate.BytesPerTurn)
 			defer w.Header().Set("Late", "1")
 			return w.Bytes(200, "text/plain", text[:10_000])
 		})

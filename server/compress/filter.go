@@ -97,7 +97,7 @@ func (f *filter) goesAtOnce(size int) bool {
 	case f.queued.Len() > 0 || size > pieceSize:
 		return false
 	case f.unsent == 0:
-		return size <= budget.Allowance || f.engine.hasTime()
+		return size <= budget.Allowance || f.engine.HasTime()
 	default:
 		return f.streamsEvents() && tasks.Current(f.request.Loop) == nil
 	}
@@ -183,7 +183,7 @@ func (f *filter) sendWaitingHead(plain, compressed []byte) ([]byte, error) {
 }
 
 func (f *filter) Flush() {
-	if f.inLine && f.engine.hasTime() {
+	if f.inLine && f.engine.HasTime() {
 		f.step()
 	}
 	f.flushDue = f.queued.Len() > 0
@@ -206,7 +206,7 @@ func (f *filter) AwaitRoom(t *scheduler.Task) error {
 func (f *filter) Backlog() int { return f.queued.Len() + f.Transport.Backlog() }
 
 func (f *filter) CatchUp(t *scheduler.Task) {
-	if f.inLine && f.engine.hasTime() {
+	if f.inLine && f.engine.HasTime() {
 		f.step()
 	}
 	if f.inLine && f.queued.Len() > 0 {
