@@ -77,14 +77,14 @@ type TCPHandler[S any] struct {
 type tcpService[S any] struct {
 	*TCPHandler[S]
 	protocol string // see [movedConn]
-	layer    *protocolLayer[S]
+	layer    *protocolHooks[S]
 	worker   *cluster.Worker
 	core     *core.Loop
 	spares   session.Pool[tcpSession[S]]
 }
 
 func (h TCPHandler[S]) openers() (openers, error) {
-	open, restore, err := h.stateOpener("", new(protocolLayer[S]))
+	open, restore, err := h.stateOpener("", new(protocolHooks[S]))
 	o := openers{protocol: strings.TrimSpace("tcp " + h.Name), open: func(w *cluster.Worker, raw *reactor.Conn) reactor.Handler {
 		var zero S
 		return open(w, raw, zero)
@@ -98,7 +98,7 @@ func (h TCPHandler[S]) openers() (openers, error) {
 type stateOpener[S any] func(w *cluster.Worker, raw *reactor.Conn, state S) reactor.Handler
 
 // stateOpener returns no restorer unless h has Restore.
-func (h TCPHandler[S]) stateOpener(protocol string, layer *protocolLayer[S]) (stateOpener[S], restorer, error) {
+func (h TCPHandler[S]) stateOpener(protocol string, layer *protocolHooks[S]) (stateOpener[S], restorer, error) {
 	var problems setting.Problems
 	setting.Default(&problems, "MaxFrame", &h.MaxFrame, 4<<20)
 	setting.Default(&problems, "IdleTimeout", &h.IdleTimeout, 0)

@@ -1,10 +1,22 @@
 package server
 
+import "github.com/rota/rota/server/internal/published"
+
+// protocolHooks is what package websocket adds to its [TCPHandler]. Any of them may be nil.
+type protocolHooks[S any] struct {
+	protocolLayer[S]
+	// WritePublished queues a published message, in place of the framing. It must not await.
+	WritePublished func(c *Conn[S], message []byte, frames *published.Frames) error
+	// Incomplete is lent all that has arrived of a frame, each time that grows. It may await.
+	Incomplete func(c *Conn[S], input []byte)
+}
+
 // served is a [Conn] with any type of state, as its socket's handler.
 type served interface { //nolint:unused // reached through package seam
 	unhandled() []byte
 	unsubscribeAll()
 	keep(bytes int)
+	awaitPermit() error
 }
 
 // Unhandled lends the input that has arrived, and that the handler has not been given yet.
@@ -28,6 +40,16 @@ func (p *connInternals) Keep(bytes int) { //nolint:unused // reached through pac
 		c.keep(bytes)
 	}
 }
+
+// AwaitPermit precedes the growth of what Keep counts. It awaits only for a large message, while memory is tight.
+func (p *connInternals) AwaitPermit() error { //nolint:unused // reached through package seam
+	if c, ok := p.Raw.Handler().(served); ok {
+		return c.awaitPermit()
+	}
+	return nil
+}
+
+func (e *connEvents[S]) awaitPermit() error { return e.session.awaitPermitToKeep(e.session.Task) }
 
 func (e *connEvents[S]) keep(bytes int) {
 	if e.session != nil {

@@ -131,6 +131,8 @@ func (s *tcpSession[S]) handleFrames() error {
 			s.betweenFrames, s.timeLeft = false, 0
 			err = s.owner.service.Frame(s.owner, frame)
 			s.endFrame()
+		} else if err == nil && !c.over() {
+			s.showIncomplete()
 		}
 		if err != nil {
 			return err
@@ -139,12 +141,19 @@ func (s *tcpSession[S]) handleFrames() error {
 	return nil
 }
 
+// showIncomplete lets a protocol refuse a frame before the rest of it arrives.
+func (s *tcpSession[S]) showIncomplete() {
+	if show := s.owner.service.layer.Incomplete; show != nil {
+		s.betweenFrames = false
+		show(s.owner, s.Input.Bytes()[:s.seen])
+		s.Input.Recycle()
+	}
+}
+
 // takeFrame lends the next frame until endFrame. Finding part of a large one, it awaits the permit to read on.
 func (s *tcpSession[S]) takeFrame(t *scheduler.Task) (frame []byte, whole bool, err error) {
-	if session.IsLarge(s.kept, 0) {
-		if err := s.awaitFramePermit(t, s.owner.service.MaxFrame); err != nil {
-			return nil, false, err
-		}
+	if err := s.awaitPermitToKeep(t); err != nil {
+		return nil, false, err
 	}
 	input := s.Input.Bytes()
 	frame, size, err := s.split(input)
@@ -187,6 +196,13 @@ func (s *tcpSession[S]) awaitFramePermit(t *scheduler.Task, size int) error {
 		}
 	}
 	return nil
+}
+
+func (s *tcpSession[S]) awaitPermitToKeep(t *scheduler.Task) error {
+	if !session.IsLarge(s.kept, 0) {
+		return nil
+	}
+	return s.awaitFramePermit(t, s.owner.service.MaxFrame)
 }
 
 // keep counts the memory of a message that spans frames, which takes one permit for all of them. Zero ends it.

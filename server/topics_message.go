@@ -2,53 +2,54 @@ package server
 
 import (
 	"reflect"
-	"sync"
 
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/wire/http1"
+	"github.com/rota/rota/server/internal/published"
 )
-
-// sharedSize is the size from which subscribers share a message. A smaller one is
-// cheaper to copy, as it then leaves in one piece with its neighbours.
-const sharedSize = buffer.ChunkSize
 
 // publication is a message on its way to subscribers.
 type publication struct {
 	data   []byte
-	frames *sync.Map // of *buffer.Shared, by kind of framing; nil if it is not shared
+	frames *published.Frames // nil if it is for one subscriber
 }
 
-func newPublication(data []byte) publication {
-	if len(data) < sharedSize {
-		return publication{data: data}
-	}
-	return publication{data, new(sync.Map)}
-}
+func newPublication(data []byte) publication { return publication{data, new(published.Frames)} }
 
-func (p publication) isShared() bool { return p.frames != nil }
+// isShared reports whether p is large enough for subscribers' outputs to refer to one copy of it.
+func (p publication) isShared() bool { return p.frames != nil && len(p.data) >= published.SharedSize }
 
 // framed returns p as framing sends it, which it works out once for all loops. owner
 // stands in for a framing that cannot be compared with others. Without a framing, p is sent as it is.
 func (p publication) framed(framing frameAppender, owner any) (*buffer.Shared, error) {
-	kind := owner
+	kind := framingKind{owner}
 	if framing == nil || reflect.ValueOf(framing).Comparable() {
-		kind = framing
+		kind.framing = framing
 	}
-	frame, found := p.frames.Load(kind)
-	if found {
-		return frame.(*buffer.Shared), nil
-	}
-	text := p.data
-	if framing != nil {
-		const headroom = 32 // for most framings' headers
-		var err error
-		text, err = framing.Append(make([]byte, 0, len(p.data)+headroom), p.data)
-		if err != nil {
-			return nil, err
+	return published.Frame(p.frames, kind, func() (*buffer.Shared, error) {
+		if framing == nil {
+			return buffer.Share(p.data), nil
 		}
+		const headroom = 32 // for most framings' headers
+		text, err := framing.Append(make([]byte, 0, len(p.data)+headroom), p.data)
+		return buffer.Share(text), err
+	})
+}
+
+type framingKind struct{ framing any }
+
+// writePublished queues p as one frame. It is loop-only, and never awaits.
+func (c *Conn[S]) writePublished(p publication) error {
+	h := c.service
+	if h.layer.WritePublished != nil {
+		return h.layer.WritePublished(c, p.data, p.frames)
 	}
-	frame, _ = p.frames.LoadOrStore(kind, buffer.Share(text))
-	return frame.(*buffer.Shared), nil
+	// Comparing framings is slow, so only a handler's first subscriber does it.
+	frame, err := published.Frame(p.frames, h.TCPHandler, func() (*buffer.Shared, error) { return p.framed(h.Framing, h.TCPHandler) })
+	if err != nil {
+		return err
+	}
+	return published.Write(c.raw, frame)
 }
 
 // frameAppender is the half of a [Framing] that writes.

@@ -22,7 +22,7 @@ type Protocol[S any] struct {
 	open stateOpener[S]
 }
 
-type protocolHidden[S any] = seam.Hidden[protocolLayer[S]] //nolint:unused // reached through package seam
+type protocolHidden[S any] = seam.Hidden[protocolHooks[S]] //nolint:unused // reached through package seam
 
 // restorers has a restorer for each of a worker process's protocols whose connections can move.
 var restorers sync.Map
