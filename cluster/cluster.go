@@ -15,7 +15,7 @@ import (
 )
 
 // Cluster is a set of listeners and the workers that serve them. It runs once.
-// Listen and NewChannel precede Start; the other methods are safe from any goroutine.
+// Listen, NewChannel and Singleton precede Start; the other methods are safe from any goroutine.
 type Cluster struct {
 	clusterHidden //nolint:unused // reached through package seam
 
@@ -28,6 +28,7 @@ type Cluster struct {
 	acceptLoops []*acceptLoop
 	supervisor  supervisor // nil but in a primary
 	channels    map[string]messageHandler
+	singletons  []*singleton
 	dispatcher  *dispatch.Dispatcher // the primary's; nil without channels
 	uplink      bus.Handler          // in process mode
 	onStopped   func()               // of a worker process, once it has stopped
@@ -121,6 +122,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 		finish(err)
 		return c.err
 	}
+	c.startSingletons()
 	context.AfterFunc(ctx, func() { finish(nil) })
 	return nil
 }

@@ -13,20 +13,30 @@ import (
 //
 // A job is cancelled, with [ErrDraining], once the worker's last connection has closed, and OnStop waits for it
 // to return. One that should end sooner can watch [Worker.Draining]. If one is enough for
-// the whole service, start it in OnStart where the ID is 0; at a reload, the old and the new then overlap.
+// the whole service, use [Cluster.Singleton].
 func (w *Worker) Go(job func(*scheduler.Task) error) {
 	if phases := w.core; !phases.OnLoop() {
 		phases.Deliver(seam.Func(func() { w.Go(job) }))
 		return
 	}
-	ctx, cancel := context.WithCancelCause(w.loop.Context())
-	done := scheduler.Go(ctx, w.loop.Loop, func(t *scheduler.Task) (struct{}, error) {
+	ctx := w.loop.Context()
+	w.startJob(ctx, func(t *scheduler.Task) error {
 		err := job(t)
-		if stopped := t.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, ErrDraining)); err != nil && !stopped {
+		if stopped := t.Err() != nil && isCancellation(err); err != nil && !stopped {
 			w.loop.Logger().ErrorContext(ctx, "a worker's job failed", "worker", w.id, "error", err)
 		}
-		return struct{}{}, nil
+		return nil
 	})
+}
+
+func isCancellation(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, ErrDraining)
+}
+
+// startJob starts a task that the worker cancels, and waits for, before OnStop.
+func (w *Worker) startJob(ctx context.Context, job func(*scheduler.Task) error) *scheduler.Future[struct{}] {
+	ctx, cancel := context.WithCancelCause(ctx)
+	done := scheduler.Go(ctx, w.loop.Loop, func(t *scheduler.Task) (struct{}, error) { return struct{}{}, job(t) })
 	w.jobs[done] = cancel
 	if w.jobsCancelled {
 		cancel(ErrDraining)
@@ -36,6 +46,7 @@ func (w *Worker) Go(job func(*scheduler.Task) error) {
 		delete(w.jobs, done)
 		w.advance()
 	})
+	return done
 }
 
 // endJobs cancels the jobs, and queues next once they have returned.

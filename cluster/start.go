@@ -34,6 +34,9 @@ func (c *Cluster) start(ctx context.Context, failed func(error)) (_ stopper, err
 			return nothing, fmt.Errorf("listen on %q: %w", ln.address, err)
 		}
 	}
+	if err := c.prepareSingletons(); err != nil {
+		return nothing, err
+	}
 	if ctx.Err() != nil {
 		return nothing, interrupted(ctx)
 	}

@@ -94,6 +94,7 @@ var (
 	findUser       func(context.Context, string) (User, error)
 	loadRows       func(context.Context) ([]Row, error)
 	migrate, sweep func(context.Context) error
+	takeFromOutbox func(context.Context, func([]byte) error) error
 	normalize      func(Row) error
 	parse          func(*scheduler.Task, string) (Row, error)
 	store          func(*scheduler.Task, Row) error

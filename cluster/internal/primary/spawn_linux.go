@@ -125,10 +125,10 @@ func (p *osProcess) signal(s os.Signal) {
 // wait returns when the process has exited, and its last words have been heard.
 func (p *osProcess) wait() error {
 	err := p.cmd.Wait()
+	p.link.Finish() // first, so that what it published precedes what the next holder of its permits does
 	if left := p.member.leave(); left != nil {
 		err = errors.Join(err, left)
 	}
-	p.link.Finish()
 	select {
 	case <-p.quiet:
 	case <-time.After(stderrGrace):

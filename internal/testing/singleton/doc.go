@@ -1,0 +1,2 @@
+// Package singleton tests Server.Singleton with real processes. It has only tests.
+package singleton
