@@ -27,6 +27,26 @@ func TestServerLinksNoMetricsCommandLineOrPeer(t *testing.T) {
 	}
 }
 
+func TestOnlyProgramsThatImportPackageRedisLinkItsClient(t *testing.T) {
+	const client, ours = "github.com/redis/go-redis/v9", modulePath + "redis"
+	linking := 0
+	for line := range strings.Lines(goCommand(t, "list", "-f", `{{.ImportPath}} {{.Name}} {{join .Deps " "}}`, "./...")) {
+		fields := strings.Fields(line)
+		pkg, name, deps := fields[0], fields[1], fields[2:]
+		if !slices.Contains(deps, client) {
+			continue
+		}
+		linking++
+		isProgram := name == "main" || strings.HasPrefix(pkg, modulePath+"cmd/")
+		if allowed := pkg == ours || isProgram && slices.Contains(deps, ours); !allowed {
+			t.Errorf("%s links %s", pkg, client)
+		}
+	}
+	if linking == 0 {
+		t.Errorf("not even %s links %s", ours, client)
+	}
+}
+
 func TestModuleHasNoReplacementWhichGoInstallWouldRefuse(t *testing.T) {
 	if text := goCommand(t, "mod", "edit", "-print"); strings.Contains(text, "=>") {
 		t.Error(text)
@@ -47,7 +67,7 @@ var layers = [][]string{
 	{"internal/ipc", "internal/blocking", "internal/outbound"},
 	{"cluster", "client"},
 	{"server"},
-	{"observe", "bench"},
+	{"observe", "bench", "redis"},
 	{"cmd", "examples"},
 }
 

@@ -29,6 +29,8 @@ type Config struct {
 	Per time.Duration
 	// Burst is the weight that is allowed at once, after a pause. The default is Rate.
 	Burst int
+	// Store makes the rate hold for all instances together. The default is none: each instance counts alone.
+	Store *Store
 }
 
 // KeyedConfig describes a [Keyed]. A zero field takes its default.
@@ -44,6 +46,10 @@ type pace struct {
 	interval time.Duration // in which a weight of 1 is refilled
 	burst    int64
 }
+
+// cost is the time in which weight is refilled, and depth that for the whole burst.
+func (p pace) cost(weight int) time.Duration { return time.Duration(weight) * p.interval }
+func (p pace) depth() time.Duration          { return time.Duration(p.burst) * p.interval }
 
 func (p pace) settings() shm.Settings { return shm.Settings{int64(p.interval), p.burst} }
 func paceOf(s shm.Settings) pace      { return pace{time.Duration(s[0]), s[1]} }

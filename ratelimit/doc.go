@@ -7,8 +7,8 @@
 //	}
 //
 // A limiter is a token bucket: it holds Burst, starts full, and refills evenly at its rate. A call that is
-// refused takes nothing. In process mode a rate holds for the whole service. [Keyed] gives each client
-// or tenant a rate of its own.
+// refused takes nothing. In process mode a rate holds for the whole service, and with a [Store] for all
+// its instances. [Keyed] gives each client or tenant a rate of its own.
 //
 // Package server has middleware that does this for routes and frames.
 package ratelimit

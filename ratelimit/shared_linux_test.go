@@ -9,7 +9,7 @@ import (
 )
 
 // inWorker moves s to a new member of primary's region, which serves.
-func inWorker(primary *shm.Region, release int64, s *store) {
+func inWorker(primary *shm.Region, release int64, s *buckets) {
 	number := made(primary.Join())
 	primary.Activate(number, release)
 	made(s.moveTo(made(shm.Attach(int(primary.File().Fd()), number))))
@@ -19,7 +19,7 @@ func TestKeyHasOneBucketInAllProcessesAndThroughAReload(t *testing.T) {
 	primary := made(shm.Create())
 	for i, release := range []int64{1, 1, 2, 2} {
 		k := made(NewKeyed[string](KeyedConfig{PerKey: Config{Name: "logins", Rate: 3, Per: time.Hour}}))
-		inWorker(primary, release, &k.store)
+		inWorker(primary, release, &k.buckets)
 		if err := k.AllowBlocking(ctx, "ann", 1); (retryAfter(err) > 19*time.Minute) != (i == 3) {
 			t.Errorf("call %d: %v", i, err)
 		}
@@ -32,11 +32,11 @@ func TestKeyHasOneBucketInAllProcessesAndThroughAReload(t *testing.T) {
 func TestNewReleaseChangesTheRateForAllWithoutServingOutTheOldDebt(t *testing.T) {
 	primary := made(shm.Create())
 	old, next := made(New(Config{Name: "mail", Rate: 1, Per: 24 * time.Hour})), made(New(Config{Name: "mail", Rate: 1, Per: time.Hour}))
-	inWorker(primary, 1, &old.store)
+	inWorker(primary, 1, &old.buckets)
 	if err := old.AllowBlocking(ctx, 1); err != nil {
 		t.Fatal(err)
 	}
-	inWorker(primary, 2, &next.store)
+	inWorker(primary, 2, &next.buckets)
 	for _, l := range []*Limiter{next, old} {
 		if wait := retryAfter(l.AllowBlocking(ctx, 1)); wait.Round(10*time.Minute) != time.Hour {
 			t.Errorf("the wait is %v", wait)
@@ -47,8 +47,8 @@ func TestNewReleaseChangesTheRateForAllWithoutServingOutTheOldDebt(t *testing.T)
 func BenchmarkShared(b *testing.B) {
 	primary, cfg := made(shm.Create()), Config{Name: "fast", Rate: 20_000_000, Burst: 1 << 30}
 	plain, keyed := made(New(cfg)), made(NewKeyed[netip.Prefix](KeyedConfig{PerKey: cfg}))
-	inWorker(primary, 1, &plain.store)
-	inWorker(primary, 1, &keyed.store)
+	inWorker(primary, 1, &plain.buckets)
+	inWorker(primary, 1, &keyed.buckets)
 	client := netip.MustParsePrefix("192.0.2.1/32")
 	for name, allow := range map[string]func() error{
 		"plain": func() error { return plain.AllowBlocking(ctx, 1) },

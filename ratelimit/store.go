@@ -1,93 +1,74 @@
 package ratelimit
 
+// With a Store, the instance's own bucket mirrors the one that all instances share, and is never
+// emptier than that. A call takes from it first. So a flood is refused without asking the store,
+// and if the store gives no answer, the instance's own decision stands.
+
 import (
-	"fmt"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"context"
 	"time"
-	"unsafe"
 
 	"github.com/rota/rota/internal/base/keyhash"
-	"github.com/rota/rota/internal/base/shm"
-	"github.com/rota/rota/internal/metrics"
+	"github.com/rota/rota/internal/base/ratestore"
+	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/scheduler"
 )
 
-// store keeps a limiter's buckets: in the service's shared memory if there is any, and otherwise on the heap.
-type store struct {
-	name  string
-	size  int  // in buckets
-	own   pace // what this release asks for
-	meter *metrics.RateMeter
+// Store keeps rates for several instances of a service. Package redis provides one.
+// While it does not answer, each instance allows the whole rate by itself.
+type Store struct{ seam.Hidden[ratestore.Store] }
 
-	mu    sync.Mutex // for making a place
-	place atomic.Pointer[place]
+// remote is one rate in a Store.
+type remote struct {
+	store ratestore.Store
+	rate  ratestore.Rate
 }
 
-type place struct {
-	table
-	secret keyhash.Secret
-	area   *shm.Area // nil on the heap
-}
-
-func (s *store) init(name string, size int, own pace) error {
-	s.name, s.size, s.own = strings.TrimSpace(name), size, own
-	s.meter = metrics.RateNamed(s.name)
-	s.meter.SetLimit(own.perSecond())
-	shm.Want(s.name)
-	if shm.Current() == nil {
-		return nil // a primary gets its region later, and may never need the heap
+// join has the buckets kept in store too, unless that is nil or the zero value.
+func (s *buckets) join(store *Store, maxKeys int) {
+	if store != nil && *seam.Open(store) != nil {
+		s.remote = &remote{*seam.Open(store), ratestore.Rate{Name: s.name, MaxKeys: maxKeys}}
 	}
-	_, err := s.open()
-	return err
 }
 
-func (p pace) perSecond() float64 { return float64(time.Second) / float64(p.interval) }
-
-// open returns where the buckets are now.
-func (s *store) open() (*place, error) {
-	region := shm.Current()
-	if p := s.place.Load(); p != nil && (p.area != nil || region == nil) {
-		return p, nil
-	}
-	return s.moveTo(region)
-}
-
-// moveTo makes the place in region, or on the heap if that is nil.
-func (s *store) moveTo(region *shm.Region) (*place, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if region == nil {
-		if s.place.Load() == nil {
-			s.place.Store(&place{table: table{make([]bucket, s.size), time.Now()}, secret: keyhash.NewSecret()})
-		}
-		return s.place.Load(), nil
-	}
-	area, err := region.Open(shm.RatesKind, s.name, s.size*int(unsafe.Sizeof(bucket{})), s.own.settings())
+// confirm asks the store for the weight that mirror has just given. It returns 0, or how long the call has to wait.
+func (r *remote) confirm(c caller, in *table, mirror *bucket, key keyhash.Digest, p pace, weight int) (time.Duration, error) {
+	charge := ratestore.Charge{Rate: r.rate, Key: key, Cost: p.cost(weight), Depth: p.depth()}
+	owner, asked := mirror.key.Load(), time.Now()
+	answer, err := c.ask(r.store, charge)
 	if err != nil {
-		return nil, fmt.Errorf("ratelimit: sharing %q: %w", s.name, err)
+		return 0, err
 	}
-	s.place.Store(&place{table{shm.Slice[bucket](area), region.Epoch()}, region.Secret(), area})
-	s.meter.Shared.Store(true)
-	return s.place.Load(), nil
+	var refund, wait time.Duration
+	if answer.Refused {
+		refund, wait = charge.Cost, max(answer.Debt+charge.Cost-charge.Depth, 1)
+	}
+	if mirror.key.Load() == owner {
+		// The debt is counted from the question, so that the answer's delay cannot overstate it.
+		in.correct(mirror, refund, asked.Add(answer.Debt))
+	}
+	return wait, nil
 }
 
-// take charges weight to b, which is in at.
-func (s *store) take(at *place, b *bucket, weight int) error {
-	p := s.own
-	if at.area != nil {
-		p = paceOf(at.area.Agree(p.settings()))
+// caller is a task, or else a goroutine's context.
+type caller struct {
+	task *scheduler.Task
+	ctx  context.Context
+}
+
+// ask waits for the store's answer. It fails only if the caller is cancelled.
+func (c caller) ask(store ratestore.Store, charge ratestore.Charge) (ratestore.Answer, error) {
+	if c.task != nil {
+		answered, settle := scheduler.NewFuture[ratestore.Answer](c.task.Loop())
+		store.Take(charge, func(a ratestore.Answer) { settle(a, nil) })
+		return answered.Await(c.task)
 	}
-	switch {
-	case weight < 1:
-		return fmt.Errorf("ratelimit: the weight is %d: it must be at least 1", weight)
-	case int64(weight) > p.burst:
-		return ErrTooHeavy
+	answered := make(chan ratestore.Answer, 1)
+	store.Take(charge, func(a ratestore.Answer) { answered <- a })
+	select {
+	case a := <-answered:
+		return a, nil
+	case <-c.ctx.Done():
+		return ratestore.Answer{}, c.ctx.Err()
 	}
-	if wait := at.take(b, p, weight); wait > 0 {
-		s.meter.Refused.Add(1)
-		return &ExceededError{RetryAfter: wait}
-	}
-	s.meter.Allowed.Add(1)
-	return nil
 }

@@ -26,7 +26,7 @@ type table struct {
 
 // take returns 0 if it took weight from b, and otherwise how long that has to wait.
 func (t *table) take(b *bucket, p pace, weight int) time.Duration {
-	cost, depth := time.Duration(weight)*p.interval, time.Duration(p.burst)*p.interval
+	cost, depth := p.cost(weight), p.depth()
 	for {
 		was := b.fullAt.Load()
 		now := time.Since(t.epoch) // after the load, so that it is no earlier than the last taker's
@@ -38,6 +38,16 @@ func (t *table) take(b *bucket, p pace, weight int) time.Duration {
 			return debt + cost - depth
 		case b.fullAt.CompareAndSwap(was, int64(now+debt+cost)):
 			return 0
+		}
+	}
+}
+
+// correct gives refund back to b, but leaves it full no sooner than fullAt.
+func (t *table) correct(b *bucket, refund time.Duration, fullAt time.Time) {
+	for {
+		was := b.fullAt.Load()
+		if b.fullAt.CompareAndSwap(was, max(was-int64(refund), int64(fullAt.Sub(t.epoch)))) {
+			return
 		}
 	}
 }

@@ -4,6 +4,7 @@ package keyhash
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"net/netip"
@@ -82,7 +83,19 @@ func isPlain(kind reflect.Kind) bool { return kind >= reflect.Bool && kind <= re
 
 // Sum returns the hash of key. Keys that are equal have the same.
 func (h Hasher[K]) Sum(secret Secret, key K) uint64 {
-	b := make([]byte, 0, 128)
+	return siphash.Hash(secret[0], secret[1], h.appendKey(make([]byte, 0, 128), key))
+}
+
+// Digest identifies a key among machines, which share no secret. It is too long for anybody to find another key that has it.
+type Digest [16]byte
+
+// Digest returns key's.
+func (h Hasher[K]) Digest(key K) Digest {
+	sum := sha256.Sum256(h.appendKey(make([]byte, 0, 128), key))
+	return Digest(sum[:len(Digest{})])
+}
+
+func (h Hasher[K]) appendKey(b []byte, key K) []byte {
 	for _, p := range h.parts {
 		switch at := unsafe.Add(unsafe.Pointer(&key), p.offset); p.form {
 		case plain:
@@ -96,7 +109,7 @@ func (h Hasher[K]) Sum(secret Secret, key K) uint64 {
 			b = append(appendAddress(b, network.Addr()), byte(network.Bits()))
 		}
 	}
-	return siphash.Hash(secret[0], secret[1], b)
+	return b
 }
 
 // appendText puts the length first, so that the fields "ab" and "c" differ from "a" and "bc".

@@ -1,0 +1,106 @@
+//go:build unix
+
+package redis
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/rota/rota/internal/testing/rig"
+)
+
+func TestURLs(t *testing.T) {
+	for text, want := range map[string]string{
+		"redis://db.test:7000":              "tcp db.test:7000 0  false",
+		" REDIS://db.test:7000/3\n":         "tcp db.test:7000 3  false",
+		"valkeys://ann:p%2F@ss@[::1]:7000":  "tcp [::1]:7000 0 annp/@ss true",
+		"unix:///run/redis@a.sock?db=2":     "unix /run/redis@a.sock 2  false",
+		"unix://:secret@/run/redis.sock":    "unix /run/redis.sock 0 secret false",
+		"":                                  "must have the form",
+		"redis://":                          "must have the form",
+		"db.test:7000":                      "must have the form",
+		"http://:secret@db.test":            "must have the form",
+		"redis://:secret/x@db.test":         "percent-encoded",
+		"redis://ann:1#secret@db.test":      "percent-encoded",
+		"redis://:secret%@db.test":          "percent-encoded",
+		"redis://ann:secret":                "malformed",
+		"redis://:secret@db.test/first":     "invalid database number",
+		"redis://db.test/0?password=secret": "unexpected option: password",
+	} {
+		options, err := parseURL(text)
+		if err != nil {
+			if got := err.Error(); !strings.Contains(got, want) || strings.Contains(got, "secret") {
+				t.Errorf("%q: %v", text, err)
+			}
+		} else if got := fmt.Sprintf("%s %s %d %s %t", options.Network, options.Addr, options.DB, options.Username+options.Password, options.TLSConfig != nil); got != want {
+			t.Errorf("%q gave %q", text, got)
+		}
+	}
+}
+
+func FuzzURLKeepsThePasswordToItself(f *testing.F) {
+	f.Add("ann:", "", "db.test:7000/1")
+	f.Add(":1/", "?#%", "[::1")
+	f.Fuzz(func(t *testing.T, before, after, host string) {
+		const secret = "hunter2"
+		options, err := parseURL("redis://" + before + secret + after + "@" + host)
+		shown := fmt.Sprint(err)
+		if err == nil {
+			shown = options.Addr
+		}
+		if strings.Contains(shown, secret) && !strings.Contains(host, "2") {
+			t.Error(shown)
+		}
+	})
+}
+
+func TestPasswordIsUsedAndNeverShown(t *testing.T) {
+	password := strings.Repeat("hunter2", 30)
+	for name, c := range map[string]struct {
+		options []string
+		want    string
+	}{
+		"right":  {[]string{"--requirepass", password}, "<nil>"},
+		"wrong":  {[]string{"--requirepass", "other"}, "WRONGPASS"},
+		"quoted": {[]string{"--rename-command", "AUTH", "", "--rename-command", "HELLO", ""}, "unknown command"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, c.options...)
+			client := s.connect(Config{URL: "unix://:" + password + "@" + s.Socket})
+			s.allowed(1, "ann", s.limiter(client, fourADay))
+			shown := fmt.Sprintf("%v %+v %s", client.Ping(t.Context()), client.cfg, s.Logs.Logged())
+			if !strings.HasPrefix(shown, c.want) && !strings.Contains(s.Logs.Logged(), c.want) || strings.Contains(shown, "hunter2") {
+				t.Error(shown)
+			}
+		})
+	}
+}
+
+type lineWriter chan string
+
+func (w lineWriter) Write(p []byte) (int, error) {
+	select {
+	case w <- string(p):
+	default:
+	}
+	return len(p), nil
+}
+
+func TestClientStartsWithoutTheServerAndTakesTheLibrarysLog(t *testing.T) {
+	s := newSite(t)
+	s.Kill()
+	lines := make(lineWriter, 1)
+	c := must(New(Config{URL: s.URL, Logger: slog.New(slog.NewTextHandler(lines, &slog.HandlerOptions{Level: slog.LevelDebug}))}))
+	defer c.Close()
+	if err := c.Ping(t.Context()); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), s.Socket) {
+		t.Errorf("Ping: %v", err)
+	}
+	if line := rig.Receive(t, lines); !strings.Contains(line, "DEBUG") || !strings.Contains(line, "failed to dial") {
+		t.Error(line)
+	}
+	s.Restart()
+	s.Eventually("an answer", func() bool { return c.Ping(t.Context()) == nil })
+}
