@@ -170,3 +170,12 @@ func TestHTTPSSpeaksHTTP1ToAServerThatPrefersHTTP2(t *testing.T) {
 		t.Error("the caller's TLS config was changed")
 	}
 }
+
+func TestChunkSizesMayBePaddedWithSpaces(t *testing.T) {
+	const padded = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2   \r\nok\r\n001\t\r\n!\r\n0 \r\n\r\n"
+	address := serve(t, listen(t), answer(func(conn net.Conn, _ int) bool { return say(conn, padded) }))
+	r := run(t, bench.Config{URL: address, Connections: 1, Pipeline: 2, Requests: 10})
+	if wantCounts(t, r, bench.Counts{Successes: 10}); r.Reconnects != 0 {
+		t.Errorf("%d reconnects", r.Reconnects)
+	}
+}

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/rota/rota/internal/base/textfile"
 )
 
 // ReadResult reads the JSON of a [Result]. It refuses other JSON, and a format version that it does not know.
+// The text may be UTF-8, or UTF-16 with a byte order mark, as PowerShell saves it.
 func ReadResult(r io.Reader) (Result, error) {
 	var text json.RawMessage
-	decoder := json.NewDecoder(r)
+	decoder := json.NewDecoder(textfile.NewReader(r))
 	switch err := decoder.Decode(&text); {
 	case errors.Is(err, io.EOF):
 		return Result{}, notAResult(errors.New("it is empty"))

@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/internal/base/logqueue"
+	"github.com/rota/rota/internal/base/textfile"
 )
 
 // rereadAfter is how long a certificate is served before its files are looked at again.
@@ -56,8 +56,8 @@ func TLSFromFiles(log *slog.Logger, pairs ...KeyPair) (*tls.Config, error) {
 }
 
 func (p KeyPair) load() (*tls.Certificate, error) {
-	chain, chainErr := os.ReadFile(p.CertFile)
-	key, keyErr := os.ReadFile(p.KeyFile)
+	chain, chainErr := textfile.Read(p.CertFile)
+	key, keyErr := textfile.Read(p.KeyFile)
 	cert, pairErr := tls.X509KeyPair(chain, key)
 	if err := cmp.Or(chainErr, keyErr, checkWhole(chain), pairErr); err != nil {
 		return nil, fmt.Errorf("load the certificate %q with the key %q: %w", p.CertFile, p.KeyFile, err)
@@ -72,7 +72,7 @@ func checkWhole(chain []byte) error {
 		whole++
 	}
 	if whole < begun {
-		return fmt.Errorf("only %d of its %d PEM blocks can be read: it is cut short, or has a byte order mark or odd line endings", whole, begun)
+		return fmt.Errorf("only %d of its %d PEM blocks can be read: it is cut short, or has a byte order mark after its start, or odd line endings", whole, begun)
 	}
 	return nil
 }

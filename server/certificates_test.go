@@ -42,6 +42,19 @@ func TestCertificateIsChosenByTheNameAskedFor(t *testing.T) {
 	})
 }
 
+func TestCertificateFilesMayBeginWithAByteOrderMark(t *testing.T) {
+	rig.Each(t, func(r *rig.Rig) {
+		pair := saveCertificate(r, r.TempDir(), "marked.test")
+		for _, path := range []string{pair.CertFile, pair.KeyFile} {
+			text, err := os.ReadFile(path)
+			r.Must(errors.Join(err, os.WriteFile(path, append([]byte("\ufeff"), text...), 0o600)))
+		}
+		if got := serveFiles(r, pair)(""); got != "marked.test" {
+			r.Errorf("got the certificate %q", got)
+		}
+	})
+}
+
 func TestRenewedCertificateIsServedAndABadOneIsReportedOnce(t *testing.T) {
 	tcpVirtual(t, func(r *rig.Rig) {
 		dir := r.TempDir()

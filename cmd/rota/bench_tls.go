@@ -6,10 +6,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/rota/rota/internal/base/textfile"
 )
 
 // tlsFlags says whom the generator trusts, and who it is.
@@ -39,7 +40,7 @@ func (f tlsFlags) config() (*tls.Config, error) {
 	}
 	config := &tls.Config{InsecureSkipVerify: f.insecure, ServerName: strings.TrimSpace(f.serverName)}
 	if f.authorities != "" {
-		text, err := os.ReadFile(f.authorities)
+		text, err := textfile.Read(f.authorities)
 		if err != nil {
 			return nil, fmt.Errorf("--cacert: %w", err)
 		}
@@ -49,8 +50,10 @@ func (f tlsFlags) config() (*tls.Config, error) {
 		}
 	}
 	if f.cert != "" {
-		pair, err := tls.LoadX509KeyPair(f.cert, cmp.Or(f.key, f.cert))
-		if err != nil {
+		chain, chainErr := textfile.Read(f.cert)
+		key, keyErr := textfile.Read(cmp.Or(f.key, f.cert))
+		pair, pairErr := tls.X509KeyPair(chain, key)
+		if err := cmp.Or(chainErr, keyErr, pairErr); err != nil {
 			return nil, fmt.Errorf("--cert and --key: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
