@@ -33,6 +33,7 @@ type demoOptions struct {
 	proxy, upstream string
 	forward         []string
 	files           string
+	dashboard       demo.Dashboard
 }
 
 func demoCommand() *cobra.Command {
@@ -112,7 +113,7 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	routes, err := demo.Routes(limits)
+	routes, err := demo.Routes(limits, &o.dashboard)
 	if err != nil {
 		return nil, err
 	}
@@ -166,6 +167,9 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 func (o *demoOptions) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	if !o.admin.off() {
+		o.server.Supervision.OnEvent = o.onEvent
+	}
 	log, srv := o.server.Logger, server.New(o.server)
 	listeners, err := o.listen(srv)
 	if err != nil {
@@ -175,6 +179,9 @@ func (o *demoOptions) run(ctx context.Context) error {
 	if !o.admin.off() {
 		admin = observe.New(srv, observe.Config{})
 		defer admin.Close()
+		if err := o.dashboard.Attach(srv); err != nil {
+			return err
+		}
 	}
 	if srv.Role() == cluster.WorkerProcess {
 		return quietStop(ctx, srv.Run(ctx)) // only the primary prints
@@ -188,6 +195,7 @@ func (o *demoOptions) run(ctx context.Context) error {
 		stop()
 		return errors.Join(fmt.Errorf("--admin: %w", err), srv.Wait())
 	}
+	o.dashboard.Set(adminAt)
 	for _, ln := range listeners {
 		log.Info("serving", "protocol", ln.protocol, "address", ln.Addr().String(), "workers", srv.WorkerCount())
 	}
@@ -207,6 +215,13 @@ func (o *demoOptions) run(ctx context.Context) error {
 		log.Warn("stopped", "error", err)
 	}
 	return quietStop(ctx, err)
+}
+
+func (o *demoOptions) onEvent(e cluster.Event) {
+	if e.Kind == cluster.EventServing {
+		o.dashboard.Announce()
+	}
+	e.Log(o.server.Logger)
 }
 
 // quietStop drops an error that says only that the demo was asked to stop, and did.

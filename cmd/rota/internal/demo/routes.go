@@ -31,7 +31,7 @@ type route struct {
 }
 
 // Routes returns the HTTP service.
-func Routes(limits Limits) (*server.Mux, error) {
+func Routes(limits Limits, dashboard *Dashboard) (*server.Mux, error) {
 	sockets, err := echoMessages()
 	if err != nil {
 		return nil, err
@@ -60,11 +60,11 @@ func Routes(limits Limits) (*server.Mux, error) {
 		{"GET /events", "/events", "A server-sent event every 100 ms", events, stdEvents},
 		{"GET /whoami", "/whoami", "The process and worker that took this connection", whoami, stdWhoami},
 		{"GET /panic", "/panic", "A handler that panics, which costs only its request", crash, stdCrash},
-		{"GET /ws", "", "A WebSocket that sends each message back", sockets, nil},
+		{"GET /ws", "", "A WebSocket that sends each message back, compressed if the client offers that", sockets, nil},
 		{"GET /ws/count", "", "A WebSocket that counts its messages, and names its process. The count outlasts a reload", counter, nil},
 	}
 	mux, std := server.NewMux(), http.NewServeMux()
-	onLoop, onGoroutine := index(routes)
+	onLoop, onGoroutine := index(routes, dashboard)
 	for _, r := range append(routes, route{Pattern: "GET /{$}", handler: onLoop, Std: onGoroutine}) {
 		mux.Handle(r.Pattern, r.handler)
 		if r.Std != nil {

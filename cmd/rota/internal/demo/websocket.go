@@ -12,7 +12,8 @@ import (
 func echoMessages() (server.HandlerFunc, error) {
 	type conn = websocket.Conn[struct{}]
 	return websocket.New(websocket.Handler[struct{}]{
-		Name: "echo",
+		Name:        "echo",
+		Compression: true,
 		Message: func(c *conn, m websocket.Message) error {
 			_, err := c.Send(m)
 			return err
