@@ -298,7 +298,7 @@ func TestLargeBodyIsCompressedOverManyTurnsAndCountedMeanwhile(t *testing.T) {
 			return errors.Join(err, failure)
 		})
 		v.wantBody(v.send("GET", "/"), v.coding, large)
-		v.equal("a share for each turn", turns.Load() >= int64(len(large)/bytesPerTurn-2), true)
+		v.equal("a share for each turn", turns.Load() >= int64(len(large)/deflate.BytesPerTurn-2), true)
 		v.equal("counted", counted.Load() >= int64(len(text)/2), true)
 	})
 }
