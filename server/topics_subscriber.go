@@ -8,7 +8,6 @@ import (
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/exchange"
-	"github.com/rota/rota/server/internal/session"
 )
 
 var errSubscribeOffLoop = errors.New("server: only a connection's own loop can subscribe it: call Subscribe in its handler, or through Loop.Post")
@@ -85,15 +84,7 @@ func (c *Conn[S]) Unsubscribe(topics *Topics, topic string) {
 type connSubscriber[S any] Conn[S]
 
 func (s *connSubscriber[S]) deliver(message publication) error {
-	if !message.isShared() {
-		_, err := (*Conn[S])(s).WriteFrame(message.data)
-		return err
-	}
-	frame, err := message.framed(s.service.Framing, s.service)
-	if err == nil {
-		_, err = session.Sockets.QueueShared(s.raw, frame)
-	}
-	return err
+	return (*Conn[S])(s).writePublished(message)
 }
 
 func (s *connSubscriber[S]) backlog() int { return s.raw.Buffered() }
