@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/rota/rota/bench/internal/reply"
@@ -26,6 +27,7 @@ const (
 type pendingRequest struct {
 	start    time.Duration // its latency counts from here
 	sent     time.Duration // its timeout counts from here
+	script   uint16        // its index in the plan
 	stage    uint8         // it is counted only in the stage that issued it
 	refusals uint8         // of its HTTP/2 streams
 }
@@ -59,11 +61,11 @@ func (c *client) hasRoom() bool {
 }
 
 // issue sends a request, after connecting if need be.
-func (c *client) issue(start, now time.Duration) {
-	c.pending.Push(pendingRequest{start: start, sent: now, stage: c.stage})
+func (c *client) issue(request pendingRequest) {
+	c.pending.Push(request)
 	switch c.phase {
 	case ready:
-		c.send(1, now)
+		c.send(1, request.sent)
 	case disconnected:
 		c.dial()
 	}
@@ -78,7 +80,9 @@ func (c *client) send(requests int, now time.Duration) {
 	if !c.timeoutSet {
 		c.setTimeout(c.plan.Timeout)
 	}
-	c.unwritten += requests
+	for i := c.pending.Len() - requests; i < c.pending.Len(); i++ {
+		c.unwritten.Push(c.pending.At(i).script)
+	}
 	c.write()
 }
 
@@ -95,6 +99,9 @@ func (c *client) OnData(conn *reactor.Conn, p []byte) {
 	}
 	c.counters.bytesReceived += int64(len(p))
 	for len(p) > 0 && c.conn == conn {
+		if replies, isHTTP := c.replies.(*reply.HTTP); isHTTP && c.pending.Len() > 0 {
+			replies.Bodiless = c.plan.scripts[c.pending.At(0).script].method == http.MethodHead
+		}
 		n, event, err := c.replies.Next(p)
 		if err != nil {
 			c.reject(err)
@@ -113,9 +120,10 @@ func (c *client) handle(event reply.Event, now time.Duration) {
 			c.reject(reply.ErrBad)
 			return
 		}
-		c.countReply(c.pending.Pop(), event.Status, now)
+		request := c.pending.Pop()
+		c.countReply(request, event.Status, now)
 		c.answered++
-		if event.Last || c.plan.single {
+		if event.Last || c.plan.scripts[request.script].single {
 			c.closeGracefully(event.Last)
 		}
 	case reply.Opened:

@@ -48,7 +48,7 @@ func (c *client) dialled(conn *reactor.Conn, err error) {
 	}
 	var upgrade []byte
 	conn.SetHandler(c)
-	c.replies, upgrade = c.plan.open()
+	c.replies, upgrade = c.plan.scripts[0].open()
 	if upgrade == nil {
 		c.becomeReady(now)
 		return
@@ -119,7 +119,7 @@ func (c *client) closeGracefully(announced bool) {
 		return
 	}
 	if c.written == 0 {
-		c.put(c.plan.closeFrame)
+		c.put(c.plan.scripts[0].closeFrame)
 	}
 	conn := c.detach()
 	if !announced {

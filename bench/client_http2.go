@@ -35,7 +35,7 @@ func (c *client) startHTTP2(conn *reactor.Conn) {
 		return
 	}
 	h := &http2Conn{client: c, conn: conn}
-	h.session = h2client.New(c.plan.stream, h.settle)
+	h.session = h2client.New(h.settle)
 	c.phase, c.http2, c.http2Conns = upgrading, h, append(c.http2Conns, h)
 	conn.SetHandler(h)
 	h.setTimeout(c.plan.Timeout)
@@ -58,7 +58,7 @@ func (h *http2Conn) send(now time.Duration) {
 	for c.pending.Len() > 0 && h.session.CanOpen() {
 		request := c.pending.Pop()
 		request.sent = now
-		h.session.Open(request)
+		h.session.Open(request, c.plan.scripts[request.script].stream)
 		if c.plan.single {
 			h.session.StopOpening()
 		}

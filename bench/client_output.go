@@ -3,6 +3,7 @@ package bench
 import (
 	"github.com/gobwas/ws"
 
+	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/reactor"
 )
 
@@ -11,28 +12,36 @@ const writePiece = 128 << 10
 
 // outbox is what a client has yet to write.
 type outbox struct {
-	unwritten int    // requests, of which the first may be partly written
-	written   int    // bytes of that one
-	control   []byte // a frame to go between two requests
+	unwritten list.Ring[uint16] // the scripts of requests, of which the first may be partly written
+	written   int               // bytes of that one
+	control   []byte            // a frame to go between two requests
 	full      bool
 }
 
 func (c *client) write() {
-	for request := c.plan.request; !c.full; {
+	for !c.full {
 		switch {
 		case c.control != nil && c.written == 0:
 			c.put(c.control)
 			c.control = nil
-		case c.unwritten == 0:
+		case c.unwritten.Len() == 0:
 			return
-		case len(request)-c.written > writePiece:
-			c.put(request[c.written:][:writePiece])
-			c.written += writePiece
 		default:
-			c.put(request[c.written:])
-			c.unwritten, c.written = c.unwritten-1, 0
+			c.writePiece()
 		}
 	}
+}
+
+func (c *client) writePiece() {
+	rest := c.plan.scripts[c.unwritten.At(0)].request[c.written:]
+	if len(rest) > writePiece {
+		c.put(rest[:writePiece])
+		c.written += writePiece
+		return
+	}
+	c.put(rest)
+	c.unwritten.Pop()
+	c.written = 0
 }
 
 func (c *client) put(p []byte) { c.full = !c.writeTo(c.conn, p) }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Config describes a run. Only URL is needed: a zero field takes its default.
+// Config describes a run. Only URL, or Targets, is needed: a zero field takes its default.
 type Config struct {
 	// URL is the target. Its scheme is http (the default), https, ws or wss, or tcp or tls for
 	// an echo server. "8080" and ":8080/path" mean localhost. A user and password become basic
@@ -18,6 +18,10 @@ type Config struct {
 	Header http.Header
 	// Body is the body of each HTTP request, or the message to be echoed, which is 64 bytes by default.
 	Body []byte
+	// Targets takes the place of URL and Method for several HTTP requests, which are sent in turn and
+	// reported apart in [Result.Targets]. They share the connections, so they must have one scheme, host
+	// and port. There can be up to 1,000.
+	Targets []Target
 	// TLS is for https, wss and tls. The default verifies the server with the system's roots.
 	TLS *tls.Config
 	// HTTP2 speaks HTTP/2 and nothing else: by ALPN for https, and with prior knowledge for http.
@@ -53,6 +57,16 @@ type Config struct {
 	Interval time.Duration
 	// OnProgress, if set, is called on the goroutine that called [Run] or [Sweep], and should return quickly.
 	OnProgress func(Progress)
+}
+
+// Target is one of the requests in [Config.Targets].
+type Target struct {
+	// Method and URL are as in [Config].
+	Method, URL string
+	// Header joins [Config.Header], and replaces its fields of the same names.
+	Header http.Header
+	// Body replaces [Config.Body], unless it is nil.
+	Body []byte
 }
 
 // Progress is the state of a run that is under way.

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -25,8 +24,9 @@ const (
 // plan is a Config that was checked, with its defaults filled in. Loops share it, and only read it.
 type plan struct {
 	Config
-	target target
-	script
+	target  target   // with Targets, only its scheme and host
+	scripts []script // one for each of the Targets, or else just one
+	single  bool     // every connection carries one request
 }
 
 func newPlan(cfg Config) (plan, error) {
@@ -34,13 +34,25 @@ func newPlan(cfg Config) (plan, error) {
 	var problems setting.Problems
 	p.checkLoad(&problems)
 	p.checkTimes(&problems)
-	var err error
-	if p.target, err = parseTarget(cfg.URL); err != nil {
-		return plan{}, errors.Join(fmt.Errorf("bad URL: %w", err), problems.Err())
+	prepare := p.prepareURL
+	if len(p.Targets) > 0 {
+		prepare = p.prepareTargets
+	}
+	if err := errors.Join(prepare(), problems.Err()); err != nil {
+		return plan{}, err
 	}
 	p.prepareTLS()
-	p.script, err = newScript(p.target, p.Config)
-	return p, errors.Join(err, problems.Err())
+	p.single = !slices.ContainsFunc(p.scripts, func(s script) bool { return !s.single })
+	return p, nil
+}
+
+func (p *plan) prepareURL() (err error) {
+	if p.target, err = parseTarget(p.URL); err != nil {
+		return fmt.Errorf("bad URL: %w", err)
+	}
+	only, err := newScript(p.target, p.Config)
+	p.scripts = []script{only}
+	return err
 }
 
 func (p *plan) checkLoad(problems *setting.Problems) {
@@ -123,10 +135,14 @@ func (p *plan) prepareTLS() {
 }
 
 func (p *plan) settings() Settings {
-	return Settings{
-		URL: p.target.String(), Method: p.method, HeaderNames: slices.Sorted(maps.Keys(p.header)), BodyBytes: len(p.body),
+	s := Settings{
+		URL:         p.target.String(),
 		Connections: p.Connections, Loops: p.Loops, Pipeline: p.Pipeline, HTTP2: p.HTTP2, Streams: p.Streams, NewConnections: p.NewConnections,
 		Rate: p.Rate, DurationSeconds: p.Duration.Seconds(), Requests: p.Requests,
 		WarmupSeconds: p.Warmup.Seconds(), TimeoutSeconds: p.Timeout.Seconds(),
 	}
+	if only := &p.scripts[0]; len(p.Targets) == 0 {
+		s.Method, s.HeaderNames, s.BodyBytes = only.method, only.headerNames(), len(only.body)
+	}
+	return s
 }

@@ -34,6 +34,8 @@ type Result struct {
 	// Curve is Latency from percentile 0 to 100, in steps that narrow toward the tail.
 	Curve    []Percentile `json:"curve,omitempty"`
 	Timeline []Interval   `json:"timeline,omitempty"`
+	// Targets has the share of each of [Config.Targets], in their order.
+	Targets []TargetResult `json:"targets,omitempty"`
 	// BytesSent and BytesReceived include heads and frames, but not the overhead of TLS. They are
 	// what moved during the measurement, so replies to the warm-up's last requests are among them.
 	BytesSent     int64 `json:"bytes_sent"`
@@ -47,10 +49,25 @@ type Result struct {
 	Sweep *SweepResult `json:"sweep,omitempty"`
 }
 
+// TargetResult is what a run measured for one [Target]. Its fields mean what those of [Result] and [Settings] do.
+type TargetResult struct {
+	Method            string          `json:"method"`
+	URL               string          `json:"url"`
+	HeaderNames       []string        `json:"header_names,omitempty"`
+	BodyBytes         int             `json:"body_bytes"`
+	RequestsPerSecond float64         `json:"requests_per_second"`
+	Counts            Counts          `json:"counts"`
+	Unfinished        int64           `json:"unfinished"`
+	Statuses          map[int]int64   `json:"statuses,omitempty"`
+	Errors            map[Cause]int64 `json:"errors,omitempty"`
+	Latency           Latency         `json:"latency"`
+}
+
 // Settings is the [Config] of a run, with its defaults filled in and its secrets left out.
 type Settings struct {
+	// URL is only the scheme and the host if the run had Targets. Their methods, headers and bodies are in [Result.Targets].
 	URL string `json:"url"`
-	// Method is empty unless the target is http or https.
+	// Method is empty unless the run had one URL, and that is http or https.
 	Method          string   `json:"method,omitempty"`
 	HeaderNames     []string `json:"header_names,omitempty"`
 	BodyBytes       int      `json:"body_bytes"`

@@ -33,6 +33,7 @@ type schedule struct {
 	from  time.Duration
 	rate  float64 // of the whole run; 0 in a closed loop
 	quota int64
+	first int64 // where its requests begin in the rotation of targets
 }
 
 func newSchedule(own share, st stage, rate float64) schedule {
@@ -43,7 +44,20 @@ func newSchedule(own share, st stage, rate float64) schedule {
 	if st.requests > 0 {
 		total = min(total, st.requests)
 	}
-	return schedule{share: own, from: st.from, rate: rate, quota: own.of(total)}
+	s := schedule{share: own, from: st.from, rate: rate, quota: own.of(total)}
+	// Each loop takes up the rotation where the one before it will stop, so a count of requests is split evenly.
+	for earlier := (share{0, own.loops, own.connections}); earlier.loop < own.loop; earlier.loop++ {
+		s.first += earlier.of(st.requests)
+	}
+	return s
+}
+
+// script returns which of so many scripts request i sends.
+func (s *schedule) script(i int64, scripts int) uint16 {
+	if scripts == 1 {
+		return 0
+	}
+	return uint16((s.first + i) % int64(scripts))
 }
 
 // due returns the time of request i at a fixed rate.
@@ -56,12 +70,13 @@ func (s *schedule) dueBy(now time.Duration) int64 {
 	return min(s.of(int64(float64(now-s.from)*s.rate/float64(time.Second))+1), s.quota)
 }
 
-// waits yields how long the requests from first up to end have been due.
+// waits yields how long every stride-th request from first up to end has been due.
 // So that any number is quick, neighbours among very many share a wait.
-func (s *schedule) waits(first, end int64, now time.Duration, yield func(wait time.Duration, requests int64)) {
+func (s *schedule) waits(first, end, stride int64, now time.Duration, yield func(wait time.Duration, requests int64)) {
 	const mostGroups = 4096
-	group := (end-first)/mostGroups + 1
-	for i := first; i < end; i += group {
-		yield(now-s.due(i), min(group, end-i))
+	count := (end - first + stride - 1) / stride
+	group := count/mostGroups + 1
+	for i := int64(0); i < count; i += group {
+		yield(now-s.due(first+i*stride), min(group, count-i))
 	}
 }

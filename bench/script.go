@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,22 +20,23 @@ import (
 // defaultMessage ends its line, so that a server that echoes lines answers it too.
 var defaultMessage = []byte(strings.Repeat("rotary ", 9) + "\n")
 
-// script is what every connection says.
+// script is one request of a run, and what a connection says before and after it.
 type script struct {
 	protocol protocol
+	url      string // without its secrets
 	method   string
 	header   http.Header
 	body     []byte
 
 	request    []byte            // as it is sent
 	stream     *h2client.Request // in its place, for HTTP/2
-	single     bool              // a connection carries one request
+	single     bool              // its connection carries nothing after it
 	upgrade    []byte            // the head of a WebSocket's, without its key and its end
 	closeFrame []byte            // sent before an orderly close
 }
 
 func newScript(t target, cfg Config) (s script, err error) {
-	s = script{protocol: t.protocol, body: cfg.Body, single: cfg.NewConnections}
+	s = script{protocol: t.protocol, url: t.String(), body: cfg.Body, single: cfg.NewConnections}
 	if s.header, err = checkHeader(cfg.Header); err != nil {
 		return s, err
 	}
@@ -107,6 +109,8 @@ func (s *script) writeWebSocket(t target) error {
 	return nil
 }
 
+func (s *script) headerNames() []string { return slices.Sorted(maps.Keys(s.header)) }
+
 func clientFrame(opcode ws.OpCode, payload []byte) []byte {
 	return ws.MustCompileFrame(ws.MaskFrame(ws.NewFrame(opcode, true, payload)))
 }
@@ -122,6 +126,6 @@ func (s *script) open() (replies reply.Reader, upgrade []byte) {
 	case protocolEcho:
 		return &reply.Echo{Message: s.body}, nil
 	default:
-		return &reply.HTTP{Bodiless: s.method == http.MethodHead}, nil
+		return &reply.HTTP{}, nil
 	}
 }

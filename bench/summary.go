@@ -3,7 +3,11 @@ package bench
 import "time"
 
 func (p *plan) emptyResult(started time.Time) Result {
-	return Result{FormatVersion: FormatVersion, Started: started.UTC(), Settings: p.settings()}
+	result := Result{FormatVersion: FormatVersion, Started: started.UTC(), Settings: p.settings()}
+	for _, s := range p.scripts[:len(p.Targets)] {
+		result.Targets = append(result.Targets, TargetResult{Method: s.method, URL: s.url, HeaderNames: s.headerNames(), BodyBytes: len(s.body)})
+	}
+	return result
 }
 
 // result sums up a measurement whose loops have ended.
@@ -21,27 +25,51 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 		lag.Merge(w.counters.lag.Histogram)
 		signs.unsolicited += w.counters.unsolicited
 		signs.streamLimit = min(signs.streamLimit, w.streamLimit)
-		result.Unsent += w.unfinished(func(wait time.Duration, requests int64) {
+		result.Unsent += w.unfinished(func(script uint16, wait time.Duration, requests int64) {
 			result.Unfinished += requests
-			if w.plan.Rate > 0 && wait > median {
+			overdue := w.plan.Rate > 0 && wait > median
+			if overdue {
 				latency.add(wait, requests)
+			}
+			if len(result.Targets) > 0 {
+				result.Targets[script].Unfinished += requests
+				if overdue {
+					w.counters.targets[script].latency.add(wait, requests)
+				}
 			}
 			signs.addUnfinished(wait, longest, requests)
 		})
 	}
 	result.Latency, result.Curve, result.Generator.Lag = latency.summary(), latency.curve(), lag.summary()
+	for i := range result.Targets {
+		r.sumTarget(&result.Targets[i], i, workers)
+	}
 	result.Warnings = warnings(&result, signs)
 	return result
 }
 
+// sumTarget adds up what the loops counted for target i.
+func (r *recording) sumTarget(sum *TargetResult, i int, workers []*worker) {
+	total := workers[0].counters.targets[i].tally
+	for _, w := range workers {
+		own := w.counters.targets[i]
+		if own.tally != total {
+			total.add(own.tally)
+		}
+		addCounts(&sum.Statuses, own.statuses)
+		addCounts(&sum.Errors, own.causes)
+	}
+	sum.Counts, sum.Latency, sum.RequestsPerSecond = total.Counts, total.latency.summary(), perSecond(total.Successes, r.elapsed)
+}
+
 // unfinished yields how long the requests without an outcome had waited when the
 // worker stopped. It returns how many of them had no connection.
-func (w *worker) unfinished(yield func(wait time.Duration, requests int64)) (unsent int64) {
+func (w *worker) unfinished(yield func(script uint16, wait time.Duration, requests int64)) (unsent int64) {
 	add := func(request pendingRequest, sent bool) {
 		if request.stage != w.stage {
 			return
 		}
-		yield(w.until-request.start, 1)
+		yield(request.script, w.until-request.start, 1)
 		if !sent {
 			unsent++
 		}
@@ -57,7 +85,11 @@ func (w *worker) unfinished(yield func(wait time.Duration, requests int64)) (uns
 		}
 	}
 	if w.plan.Rate > 0 {
-		w.schedule.waits(w.issued, w.dueCount, w.until, yield)
+		scripts := len(w.plan.scripts)
+		for i := range int64(scripts) {
+			script := w.schedule.script(w.issued+i, scripts)
+			w.schedule.waits(w.issued+i, w.dueCount, int64(scripts), w.until, func(wait time.Duration, requests int64) { yield(script, wait, requests) })
+		}
 		unsent += w.dueCount - w.issued
 	}
 	return unsent
@@ -73,8 +105,12 @@ func (l *counters) addTo(r *Result) {
 			addCount(&r.Statuses, status, n)
 		}
 	}
-	for cause, n := range l.causes {
-		addCount(&r.Errors, cause, n)
+	addCounts(&r.Errors, l.causes)
+}
+
+func addCounts[K comparable](counts *map[K]int64, more map[K]int64) {
+	for key, n := range more {
+		addCount(counts, key, n)
 	}
 }
 

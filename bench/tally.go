@@ -1,8 +1,11 @@
 package bench
 
 import (
+	"errors"
 	"net/http"
 	"time"
+
+	"github.com/rota/rota/bench/internal/h2client"
 )
 
 // tally is the outcomes in a span of time.
@@ -26,15 +29,32 @@ func (t *tally) addReply(status int, latency time.Duration) {
 	}
 }
 
+// addFailure counts a connection error in causes too. It takes whether err ended an attempt to connect with TLS.
+func (t *tally) addFailure(err error, handshaking bool, causes *map[Cause]int64) {
+	switch {
+	case errors.Is(err, errTimeout):
+		t.Timeouts++
+	case errors.Is(err, h2client.ErrRefused):
+		t.Refusals++
+	default:
+		t.ConnectionErrors++
+		addCount(causes, causeOf(err, handshaking), 1)
+	}
+}
+
 // take moves all of other into t.
 func (t *tally) take(other *tally) {
+	t.add(other)
+	other.reset()
+}
+
+func (t *tally) add(other *tally) {
 	t.Successes += other.Successes
 	t.Refusals += other.Refusals
 	t.OtherStatuses += other.OtherStatuses
 	t.Timeouts += other.Timeouts
 	t.ConnectionErrors += other.ConnectionErrors
 	t.latency.Merge(other.latency.Histogram)
-	other.reset()
 }
 
 func (t *tally) reset() {
@@ -65,12 +85,31 @@ type counters struct {
 	unsolicited              int64 // connections on which more came than was asked for
 	queued                   int64
 	lag                      histogram
+	targets                  []targetTally // empty unless the run has Targets
 }
 
-func newCounters() counters { return counters{causes: map[Cause]int64{}, lag: newHistogram()} }
+// targetTally is the outcomes of one target over a whole stage.
+type targetTally struct {
+	*tally
+	statuses map[int]int64
+	causes   map[Cause]int64
+}
+
+func newCounters(targets int) counters {
+	l := counters{lag: newHistogram(), targets: make([]targetTally, targets)}
+	for i := range l.targets {
+		l.targets[i].tally = newTally()
+	}
+	return l
+}
 
 func (l *counters) reset() {
-	clear(l.causes)
+	for i, own := range l.targets {
+		if own.Total() > 0 { // clearing an unused histogram would only make its pages resident
+			own.reset()
+			l.targets[i] = targetTally{tally: own.tally}
+		}
+	}
 	l.lag.Reset()
-	*l = counters{causes: l.causes, lag: l.lag}
+	*l = counters{lag: l.lag, targets: l.targets}
 }

@@ -2,11 +2,9 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"time"
 
-	"github.com/rota/rota/bench/internal/h2client"
 	"github.com/rota/rota/bench/internal/hrtimer"
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
@@ -56,7 +54,7 @@ func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worke
 	own := share{int64(index), int64(p.Loops), int64(p.Connections)}
 	w := &worker{
 		plan: p, ctx: ctx, loop: loop, epoch: epoch, clients: make([]*client, own.of(own.connections)),
-		schedule: schedule{share: own}, until: forever, tally: newTally(), counters: newCounters(), streamLimit: p.Streams,
+		schedule: schedule{share: own}, until: forever, tally: newTally(), counters: newCounters(len(p.Targets)), streamLimit: p.Streams,
 	}
 	for i := range w.clients {
 		w.clients[i] = &client{worker: w, depth: p.depth()}
@@ -126,8 +124,9 @@ func (w *worker) dispatch(now time.Duration) {
 		if paced {
 			start = w.schedule.due(w.issued)
 		}
+		request := pendingRequest{start: start, sent: now, stage: w.stage, script: w.schedule.script(w.issued, len(w.plan.scripts))}
 		w.issued++
-		c.issue(start, now)
+		c.issue(request)
 		w.markFree(c)
 	}
 	w.counters.queued += w.dueCount - max(w.issued, known)
@@ -138,10 +137,16 @@ func (w *worker) dispatch(now time.Duration) {
 }
 
 func (w *worker) countReply(request pendingRequest, status int, now time.Duration) {
-	if request.stage == w.stage {
-		w.completed++
-		w.counters.statuses[status]++
-		w.tally.addReply(status, now-request.start)
+	if request.stage != w.stage {
+		return
+	}
+	w.completed++
+	w.counters.statuses[status]++
+	w.tally.addReply(status, now-request.start)
+	if len(w.counters.targets) > 0 {
+		own := &w.counters.targets[request.script]
+		own.addReply(status, now-request.start)
+		addCount(&own.statuses, status, 1)
 	}
 }
 
@@ -151,20 +156,16 @@ func (w *worker) countFailure(request pendingRequest, err error, handshaking boo
 		return
 	}
 	w.completed++
-	switch {
-	case errors.Is(err, errTimeout):
-		w.tally.Timeouts++
-	case errors.Is(err, h2client.ErrRefused):
-		w.tally.Refusals++
-	default:
-		w.tally.ConnectionErrors++
-		w.counters.causes[causeOf(err, handshaking)]++
+	w.tally.addFailure(err, handshaking, &w.counters.causes)
+	if len(w.counters.targets) > 0 {
+		own := &w.counters.targets[request.script]
+		own.addFailure(err, handshaking, &own.causes)
 	}
 }
 
 func (w *worker) updateDue(now time.Duration) {
 	if due := w.schedule.dueBy(now); due > w.dueCount {
-		w.schedule.waits(w.dueCount, due, now, w.counters.lag.add)
+		w.schedule.waits(w.dueCount, due, 1, now, w.counters.lag.add)
 		w.dueCount = due
 	}
 }

@@ -37,7 +37,7 @@ type benchOptions struct {
 func benchCommand() *cobra.Command {
 	var o benchOptions
 	cmd := &cobra.Command{
-		Use:   "bench URL",
+		Use:   "bench {URL | --targets FILE}",
 		Short: "Put load on a server, and measure it",
 		Long: `Put load on a server, and measure its throughput and latency.
 
@@ -48,10 +48,11 @@ Ctrl-C ends the run early, with its result. The exit status is 3 if a threshold 
   rota bench --rate 10k --max-p99 20ms --html report.html 8080/json
   rota bench --http2 -c 64 --streams 16 https://localhost:8443/plaintext
   rota bench --sweep 10ms -d 5s 8080/json
+  rota bench --rate 1k --targets requests.txt
   rota bench -D order.json -T application/json -H 'Authorization: Bearer abc' 8080/echo`,
 		Args: oneURL,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := o.prepare(cmd, args[0]); err != nil {
+			if err := o.prepare(cmd, args); err != nil {
 				return err
 			}
 			result, err := o.measure(cmd)
@@ -90,7 +91,7 @@ Ctrl-C ends the run early, with its result. The exit status is 3 if a threshold 
 
 func oneURL(cmd *cobra.Command, args []string) error {
 	switch {
-	case len(args) == 1:
+	case len(args) == 1, len(args) == 0 && cmd.Flags().Changed("targets"):
 		return nil
 	case len(args) == 0:
 		return errors.New("name the target, as in 'rota bench http://localhost:8080/' (see 'rota bench --help')")
@@ -101,21 +102,24 @@ func oneURL(cmd *cobra.Command, args []string) error {
 }
 
 // prepare finds every mistake that can be found before the run.
-func (o *benchOptions) prepare(cmd *cobra.Command, url string) (err error) {
-	o.load.URL = url
+func (o *benchOptions) prepare(cmd *cobra.Command, args []string) (err error) {
+	if len(args) > 0 {
+		o.load.URL = args[0]
+	}
 	if o.sweep.P99 == 0 && (o.sweep.MaxRate != 0 || o.sweep.MaxSteps != 0) {
 		return errors.New("--sweep-max-rate and --sweep-steps need a sweep: add one such as --sweep 10ms")
 	}
 	if err := checkForeignUsage(cmd, o.load); err != nil {
 		return err
 	}
-	if err := checkOutputs(o.save, o.html, o.request.bodyFile); err != nil {
+	if err := o.request.apply(cmd.Context(), &o.load); err != nil {
 		return err
 	}
-	if o.load.TLS, err = o.tls.config(); err != nil {
+	if err := checkOutputs(o.save, o.html, o.request.inputs); err != nil {
 		return err
 	}
-	return o.request.apply(cmd.Context(), &o.load)
+	o.load.TLS, err = o.tls.config()
+	return err
 }
 
 func (o *benchOptions) measure(cmd *cobra.Command) (bench.Result, error) {

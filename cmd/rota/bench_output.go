@@ -11,13 +11,18 @@ import (
 // outputFile is the path of a report, or empty for none.
 type outputFile string
 
+// inputFile is a file that a run has read, with what an error calls it.
+type inputFile struct{ path, role string }
+
 // checkOutputs finds out before a run whether its reports could be written.
-func checkOutputs(save, html outputFile, bodyFile string) error {
-	switch {
-	case save.is(string(html)):
+func checkOutputs(save, html outputFile, inputs []inputFile) error {
+	if save.is(string(html)) {
 		return errors.New("--save and --html name the same file")
-	case save.is(bodyFile) || html.is(bodyFile):
-		return errors.New("a report would replace the --body-file: give it another name")
+	}
+	for _, input := range inputs {
+		if save.is(input.path) || html.is(input.path) {
+			return fmt.Errorf("a report would replace %s: give it another name", input.role)
+		}
 	}
 	if err := save.probe(); err != nil {
 		return fmt.Errorf("--save: %w", err)

@@ -20,10 +20,12 @@ const maxBody = 1 << 30
 
 // requestFlags says what is sent.
 type requestFlags struct {
-	method   string
-	header   http.Header
-	body     *string
-	bodyFile string
+	method      string
+	header      http.Header
+	body        *string
+	bodyFile    string
+	targetsFile string
+	inputs      []inputFile // those that apply has read
 }
 
 func (r *requestFlags) register(flags *pflag.FlagSet) {
@@ -35,6 +37,7 @@ func (r *requestFlags) register(flags *pflag.FlagSet) {
 	flags.FuncP("header", "H", "add a `header`, as 'Name: value'; repeat it for more", r.addHeader)
 	flags.Func("body", "send this `text` as the body, or as the message to be echoed", r.setBody)
 	flags.FuncP("body-file", "D", "send this `file`, or standard input for -", r.setBodyFile)
+	flags.Var(parsed(&r.targetsFile, "file", fileOrStdin), "targets", "send in turn the requests in this file, in vegeta's HTTP format, and report each apart; - is standard input")
 	flags.FuncP("content-type", "T", "the Content-Type `header`", field("Content-Type"))
 	flags.FuncP("accept", "A", "the Accept `header`", field("Accept"))
 	flags.Func("host", "the Host `header`", field("Host"))
@@ -75,11 +78,15 @@ func (r *requestFlags) setBody(text string) error {
 }
 
 func (r *requestFlags) setBodyFile(path string) (err error) {
-	r.bodyFile = path
-	if path != "-" {
-		_, err = fileName[string](path)
-	}
+	r.bodyFile, err = fileOrStdin(path)
 	return err
+}
+
+func fileOrStdin(path string) (string, error) {
+	if path == "-" {
+		return path, nil
+	}
+	return fileName[string](path)
 }
 
 func (r *requestFlags) apply(ctx context.Context, load *bench.Config) (err error) {
@@ -87,23 +94,31 @@ func (r *requestFlags) apply(ctx context.Context, load *bench.Config) (err error
 	switch {
 	case r.body != nil && r.bodyFile != "":
 		return errors.New("--body and --body-file both give the body: leave one out")
+	case r.bodyFile == "-" && r.targetsFile == "-":
+		return errors.New("--body-file and --targets cannot both be standard input")
 	case r.body != nil:
 		load.Body = []byte(*r.body)
 	case r.bodyFile != "":
-		if load.Body, err = awaitBody(ctx, r.bodyFile); err != nil {
+		if load.Body, err = r.read(ctx, r.bodyFile, "the --body-file"); err != nil {
 			return fmt.Errorf("--body-file: %w", err)
+		}
+	}
+	if r.targetsFile != "" {
+		if load.Targets, err = r.readTargets(ctx); err != nil {
+			return fmt.Errorf("--targets: %w", err)
 		}
 	}
 	return nil
 }
 
-// awaitBody lets Ctrl-C end the wait for a terminal or a pipe.
-func awaitBody(ctx context.Context, path string) ([]byte, error) {
+// read lets Ctrl-C end the wait for a terminal or a pipe.
+func (r *requestFlags) read(ctx context.Context, path, role string) ([]byte, error) {
+	r.inputs = append(r.inputs, inputFile{path, role})
 	var body []byte
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		body, err = readBody(path)
+		body, err = readInput(path)
 		done <- err
 	}()
 	select {
@@ -114,7 +129,7 @@ func awaitBody(ctx context.Context, path string) ([]byte, error) {
 	}
 }
 
-func readBody(path string) ([]byte, error) {
+func readInput(path string) ([]byte, error) {
 	source := os.Stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -126,7 +141,7 @@ func readBody(path string) ([]byte, error) {
 	}
 	body, err := io.ReadAll(io.LimitReader(source, maxBody+1))
 	if len(body) > maxBody {
-		return nil, errors.New("a body is held in memory, and may be 1 GiB at most")
+		return nil, errors.New("it is held in memory, and may be 1 GiB at most")
 	}
 	return body, err
 }

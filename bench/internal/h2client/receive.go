@@ -86,7 +86,7 @@ func (s *Session[T]) applySettings(f *http2.Frame) {
 		switch value := int(min(setting.Value, http2.MaxWindow)); setting.ID {
 		case http2.HeaderTableSize:
 			s.encoder.SetTableSize(setting.Value)
-			s.block = nil
+			s.blockOf = nil
 		case http2.MaxConcurrentStreams:
 			s.maxStreams = value
 		case http2.InitialWindowSize:
@@ -144,7 +144,7 @@ func (s *Session[T]) onHead(st *stream[T], end bool) error {
 		}
 	case status >= http.StatusOK:
 		st.status, st.left, st.sized = status, s.head.ContentLength, s.head.ContentLength >= 0
-		if s.request.Bodiless || status == http.StatusNoContent || status == http.StatusNotModified {
+		if st.bodiless || status == http.StatusNoContent || status == http.StatusNotModified {
 			st.left, st.sized = 0, true
 		}
 	case status == 0 || end:

@@ -1,21 +1,19 @@
 package h2client
 
 import (
-	"slices"
-
 	"github.com/rota/rota/internal/wire/http2"
 )
 
 // Open starts a request.
-func (s *Session[T]) Open(tag T) {
+func (s *Session[T]) Open(tag T, request *Request) {
 	st := s.newStream()
-	*st = stream[T]{tag: tag, id: s.nextID, unsent: s.request.Body, window: s.streamWindow}
+	*st = stream[T]{tag: tag, id: s.nextID, bodiless: request.Bodiless, unsent: request.Body, window: s.streamWindow}
 	s.streams[st.id] = st
 	s.nextID += 2
 	s.closing = s.nextID > http2.MaxStream
 
 	start := len(s.out)
-	s.out = s.appendFields(http2.BeginHeaders(s.out))
+	s.out = s.appendFields(http2.BeginHeaders(s.out), request)
 	s.out = http2.EndHeaders(s.out, start, st.id, len(st.unsent) == 0)
 	s.enqueue(st)
 }
@@ -30,17 +28,18 @@ func (s *Session[T]) newStream() *stream[T] {
 	return st
 }
 
-func (s *Session[T]) appendFields(dst []byte) []byte {
-	if s.block != nil {
+func (s *Session[T]) appendFields(dst []byte, request *Request) []byte {
+	if s.blockOf == request {
 		return append(dst, s.block...)
 	}
 	start := len(dst)
-	for _, f := range s.request.Fields {
+	for _, f := range request.Fields {
 		dst = s.encoder.AppendField(dst, f.Name, f.Value)
 	}
 	// A field of one byte is an index, which leaves the table as it is.
-	if len(dst)-start == len(s.request.Fields) {
-		s.block = slices.Clone(dst[start:])
+	s.blockOf = nil
+	if len(dst)-start == len(request.Fields) {
+		s.block, s.blockOf = append(s.block[:0], dst[start:]...), request
 	}
 	return dst
 }

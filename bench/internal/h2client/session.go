@@ -1,4 +1,4 @@
-// Package h2client is the client's side of an HTTP/2 connection, for a load generator: it sends one request
+// Package h2client is the client's side of an HTTP/2 connection, for a load generator: it sends a few requests
 // over and over, and keeps no bodies. It does no I/O, and has no clock.
 package h2client
 
@@ -32,7 +32,7 @@ var (
 	ErrGoAway = errors.New("the server sent GOAWAY")
 )
 
-// Request is what every stream sends. Sessions share it, and only read it.
+// Request is what a stream sends. Sessions share it, and only read it.
 type Request struct {
 	// Fields begins with the pseudo-fields.
 	Fields []http2.Field
@@ -43,8 +43,7 @@ type Request struct {
 
 // Session is one connection. T is what the caller knows a request by.
 type Session[T any] struct {
-	request *Request
-	done    func(tag T, status int, err error)
+	done func(tag T, status int, err error)
 
 	streams map[uint32]*stream[T]
 	spare   []*stream[T]
@@ -62,7 +61,8 @@ type Session[T any] struct {
 	maxStreams, streamWindow, window int
 
 	encoder http2.Encoder
-	block   []byte            // the request's header block, once it no longer changes the table
+	block   []byte // the last header block, if it did not change the table
+	blockOf *Request
 	out     []byte            // frames other than DATA
 	senders list.Ring[uint32] // streams with a body to send, which may have ended since
 }
@@ -70,6 +70,7 @@ type Session[T any] struct {
 // stream lasts until both of its sides have ended.
 type stream[T any] struct {
 	tag      T
+	bodiless bool
 	id       uint32
 	answered bool // its outcome has been reported
 
@@ -85,11 +86,11 @@ type stream[T any] struct {
 
 // New returns a session whose preface is waiting in [Session.Output].
 // done gets each request's outcome, once, and must not call the session.
-func New[T any](request *Request, done func(tag T, status int, err error)) *Session[T] {
+func New[T any](done func(tag T, status int, err error)) *Session[T] {
 	out := http2.AppendSettings([]byte(http2.Preface),
 		http2.Setting{ID: http2.EnablePush}, http2.Setting{ID: http2.InitialWindowSize, Value: receiveWindow})
 	return &Session[T]{
-		request: request, done: done, streams: map[uint32]*stream[T]{}, nextID: 1,
+		done: done, streams: map[uint32]*stream[T]{}, nextID: 1,
 		maxStreams: http2.MaxStream, streamWindow: http2.InitialWindow, window: http2.InitialWindow,
 		out: http2.AppendWindowUpdate(out, 0, receiveWindow-http2.InitialWindow),
 	}

@@ -34,10 +34,10 @@ func exchange(t *testing.T, s *Session[int], in []byte) (data, window int) {
 }
 
 func openOne(t *testing.T, request *Request) *Session[int] {
-	s := New(request, func(int, int, error) {})
+	s := New(func(int, int, error) {})
 	s.Output(nil, 0)
 	exchange(t, s, windowSetting(10))
-	s.Open(0)
+	s.Open(0, request)
 	return s
 }
 
@@ -83,10 +83,10 @@ func FuzzEveryRequestHasOneOutcome(f *testing.F) {
 	f.Add(slices.Concat(windowSetting(1<<30), http2.AppendWindowUpdate(nil, 0, 1<<20), http2.AppendPing(nil, [8]byte{}, false)), uint8(99))
 	f.Fuzz(func(t *testing.T, in []byte, piece uint8) {
 		var outcomes [4]int
-		s, opened := New(post, func(i, _ int, _ error) { outcomes[i]++ }), 0
+		s, opened := New(func(i, _ int, _ error) { outcomes[i]++ }), 0
 		for p := range slices.Chunk(append(http2.AppendSettings(nil), in...), int(piece)+1) {
 			for ; opened < len(outcomes) && s.CanOpen(); opened++ {
-				s.Open(opened)
+				s.Open(opened, post)
 			}
 			if s.Receive(p) != nil {
 				break

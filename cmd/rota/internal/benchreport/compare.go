@@ -69,7 +69,7 @@ func (c *Comparison) add(key, label string, before, after float64, write func(fl
 
 // String describes the comparison for a terminal.
 func (c Comparison) String() string {
-	origin := func(r bench.Result) string { return target(r.Settings) + ", " + started(r) }
+	origin := func(r bench.Result) string { return target(r) + ", " + started(r) }
 	parts := []string{paragraph("Old: "+origin(c.before), "New: "+origin(c.after)), c.table.String()}
 	if len(c.Differences) > 0 {
 		lines := []string{"Warning: the settings differ, which may explain a change."}
@@ -116,6 +116,7 @@ func settings(r bench.Result) []setting {
 	}
 	return []setting{
 		{"URL", s.URL},
+		{"targets", cmp.Or(requests(r), none)},
 		{"method", cmp.Or(s.Method, none)},
 		{"headers", cmp.Or(strings.Join(slices.Sorted(slices.Values(s.HeaderNames)), " "), none)},
 		{"body", amount(float64(s.BodyBytes), " B")},

@@ -17,6 +17,7 @@ type summary struct {
 	Steps    table
 	Detail   string
 	Tables   []table
+	Targets  table // without rows, unless the run had several requests
 	Notes    []string
 	Warnings []string
 }
@@ -31,6 +32,9 @@ func Summary(r bench.Result) string {
 	for _, t := range s.Tables {
 		parts = append(parts, t.String())
 	}
+	if len(s.Targets.Rows) > 0 {
+		parts = append(parts, s.Targets.String())
+	}
 	parts = append(parts, paragraph(s.Notes...))
 	for _, warning := range s.Warnings {
 		parts = append(parts, paragraph("Warning: "+warning))
@@ -40,8 +44,8 @@ func Summary(r bench.Result) string {
 
 func summarize(r bench.Result) summary {
 	s := summary{
-		Target: target(r.Settings), Load: load(r), Headline: throughput(r),
-		Tables: []table{outcomes(r)}, Notes: notes(r), Warnings: warnings(r),
+		Target: target(r), Load: load(r), Headline: throughput(r),
+		Tables: []table{outcomes(r)}, Targets: targets(r), Notes: notes(r), Warnings: warnings(r),
 	}
 	if r.Latency.Samples > 0 {
 		s.Tables = append(s.Tables, latencies(r))
@@ -54,7 +58,12 @@ func summarize(r bench.Result) summary {
 	return s
 }
 
-func target(s bench.Settings) string { return strings.TrimSpace(s.Method + " " + s.URL) }
+func target(r bench.Result) string {
+	if len(r.Targets) > 0 {
+		return counted(len(r.Targets), "target") + " on " + r.Settings.URL
+	}
+	return strings.TrimSpace(r.Settings.Method + " " + r.Settings.URL)
+}
 
 func load(r bench.Result) string {
 	s := r.Settings
@@ -141,7 +150,7 @@ func outcomes(r bench.Result) table {
 		refusals["REFUSED_STREAM"] = refusedStreams
 	}
 	add("Successes", r.Counts.Successes, breakdown(successes))
-	if r.Settings.Method != "" {
+	if r.Settings.Method != "" || len(r.Targets) > 0 {
 		add("Refusals", r.Counts.Refusals, breakdown(refusals))
 		add("Other statuses", r.Counts.OtherStatuses, breakdown(others))
 	}
