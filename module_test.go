@@ -20,7 +20,10 @@ func goCommand(t *testing.T, args ...string) string {
 
 func TestServerLinksNoMetricsCommandLineOrPeer(t *testing.T) {
 	linked := goCommand(t, "list", "-deps", "./server", "./server/websocket")
-	for _, unwanted := range []string{"prometheus", "cobra", "fasthttp", "gnet/v2\n", "netpoll", "klauspost", "uber.org/zap", "\ntesting\n"} {
+	if strings.Contains(goCommand(t, "list", "-deps", "./server"), "klauspost") {
+		t.Error("package server links a compressor")
+	}
+	for _, unwanted := range []string{"prometheus", "cobra", "fasthttp", "gnet/v2\n", "netpoll", "zstd", "uber.org/zap", "\ntesting\n"} {
 		if strings.Contains(linked, unwanted) {
 			t.Errorf("it links %q", unwanted)
 		}

@@ -83,7 +83,8 @@ func (c *Conn[S]) sendLast(body []byte) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	if !c.closeSent {
-		_, _ = c.writeFrame(ws.OpClose, body) // the handler's Close hears of a failure
+		_ = c.flushOutbox() // the handler's Close hears of a failure
+		_, _ = c.writeFrame(ws.OpClose, body)
 		c.closeSent = true
 		seam.Open(c.tcp).UnsubscribeAll()
 	}
@@ -147,6 +148,13 @@ func (c *Conn[S]) after(d time.Duration, step func()) {
 	c.timer = c.Worker().Loop().SetTimeout(d, step)
 }
 
+// end follows the client's FIN.
+func (c *Conn[S]) end() error {
+	c.flush()
+	c.tcp.Close()
+	return nil
+}
+
 func (c *Conn[S]) closed(cause error) {
 	if c.timer != nil {
 		c.timer.Stop()
@@ -156,8 +164,9 @@ func (c *Conn[S]) closed(cause error) {
 	}
 	c.sending.Lock()
 	c.closeSent, c.discarding = true, true
+	_ = c.flushOutbox() // which only empties it by now
 	c.sending.Unlock()
-	c.dropPartial()
+	c.endMessage()
 	if c.endpoint.Close != nil {
 		c.endpoint.Close(c, cmp.Or(c.cause, cause))
 	}

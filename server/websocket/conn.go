@@ -6,9 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gobwas/ws"
-	"github.com/valyala/bytebufferpool"
-
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/loopio/tasks"
@@ -26,11 +23,19 @@ type Conn[S any] struct {
 	tcp         *server.Conn[Conn[S]]
 	endpoint    *endpoint[S]
 	subprotocol string
-	partial     *Message // whose last fragment has not been handled; nil between messages
+	partial     *[]byte // the fragments so far of a message, as they arrived; nil between messages
+	outbox      *outbox // nil unless a message waits to be compressed
 	cause       error
 	timer       *scheduler.Timer // for the next step in closing
 
-	sending     sync.Mutex  // keeps frames apart, and guards closeSent against other goroutines
+	// These are about the message that is arriving.
+	checked            int // how many of its bytes were found to be valid
+	binary, compressed bool
+	checkCost          uint8 // see freeChecks
+
+	windowBits uint8 // of the compression that was agreed, or 0
+
+	sending     sync.Mutex  // keeps frames apart, and guards closeSent and outbox against other goroutines
 	closeQueued atomic.Bool // another goroutine has called Close
 
 	handling   bool // Open or Message is running
@@ -50,56 +55,17 @@ func (c *Conn[S]) raw() *reactor.Conn { return seam.Open(c.tcp).Raw }
 
 func (c *Conn[S]) onLoop() bool { return tasks.Core(c.raw().Loop().Loop).OnLoop() }
 
-// Send queues a copy of m. It never awaits. more is false once the output has passed the
-// high watermark: m was still accepted, but the caller should wait for drain. Text that is
-// not UTF-8 is refused with [server.ErrBadFrame], and the connection stays open. Once a
-// Close frame has been sent, the error is [reactor.ErrClosed].
-func (c *Conn[S]) Send(m Message) (more bool, err error) {
-	op, err := m.opCode()
-	if err != nil {
-		return false, err
-	}
-	return c.send(op, m.Data)
-}
+func (c *Conn[S]) debug() bool { return tasks.Core(c.raw().Loop().Loop).Debug() }
 
-func (c *Conn[S]) send(op ws.OpCode, payload []byte) (more bool, err error) {
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	if c.closeSent || c.closeQueued.Load() {
-		return false, reactor.ErrClosed
-	}
-	return c.writeFrame(op, payload)
-}
-
-var frameBuffers bytebufferpool.Pool
-
-func (c *Conn[S]) writeFrame(op ws.OpCode, payload []byte) (more bool, err error) {
-	if !c.onLoop() { // in one write, or the loop could put a published message after the header
-		buf := frameBuffers.Get()
-		defer frameBuffers.Put(buf)
-		if buf.B, err = appendHeader(buf.B, op, len(payload)); err != nil {
-			return false, err
-		}
-		buf.B = append(buf.B, payload...)
-		return c.tcp.Write(buf.B)
-	}
-	if err := writeHeader((*output[S])(c), op, len(payload)); err != nil {
-		return false, err
-	}
-	return c.tcp.Write(payload)
-}
-
-type output[S any] Conn[S]
-
-func (o *output[S]) Write(p []byte) (int, error) {
-	_, err := o.tcp.Write(p)
-	return len(p), err
-}
-
-// WaitDrain is [server.Conn.WaitDrain].
+// WaitDrain is [server.Conn.WaitDrain]. It also awaits the compression of what was sent.
 func (c *Conn[S]) WaitDrain(t *scheduler.Task) error {
-	if c.onLoop() && c.closeSent {
-		return reactor.ErrClosed
+	if c.onLoop() {
+		if err := c.awaitOutbox(t); err != nil {
+			return err
+		}
+		if c.closeSent {
+			return reactor.ErrClosed
+		}
 	}
 	return c.tcp.WaitDrain(t)
 }

@@ -1,4 +1,4 @@
-// Package websocket serves WebSocket connections (RFC 6455) on the loop.
+// Package websocket serves WebSocket connections (RFC 6455) on the loop, with optional compression (RFC 7692).
 //
 //	echo, err := websocket.New(websocket.Handler[struct{}]{
 //		Message: func(c *websocket.Conn[struct{}], m websocket.Message) error {
@@ -10,7 +10,7 @@
 //	mux.Handle("GET /ws", echo)
 //
 // A handler gets whole messages, in order. Pings, fragments, UTF-8 and the closing
-// handshake are seen to here. An idle connection holds no goroutine, task or buffer.
+// handshake are seen to here. An idle connection holds no goroutine, task, buffer or compressor.
 //
 // The next message waits while the handler awaits, and while the output is full, so a
 // handler that only replies needs no care. To push, subscribe the connection to a

@@ -40,22 +40,33 @@ func (framing) Continues(data []byte) bool {
 	return err == nil && !header.Fin
 }
 
+// admits lets pass what may be part of a compressed message, as only the connection knows better.
 func (f framing) admits(h ws.Header) bool {
-	state := ws.StateServerSide
-	if h.OpCode == ws.OpContinuation {
-		state |= ws.StateFragmented // only the connection knows better
+	continues, limit := h.OpCode == ws.OpContinuation, f.maxMessage
+	if continues || h.Rsv == compressedBit {
+		limit = compressedLimit(limit)
 	}
-	return ws.CheckHeader(h, state) == nil && (h.OpCode.IsControl() || h.Length <= int64(f.maxMessage))
+	return checkHeader(h, continues, true) == nil && (h.OpCode.IsControl() || h.Length <= int64(limit))
 }
 
-// Append is for published messages.
+func checkHeader(h ws.Header, fragmented, compression bool) error {
+	state := ws.StateServerSide
+	if fragmented {
+		state |= ws.StateFragmented
+	}
+	if compression && (h.OpCode == ws.OpText || h.OpCode == ws.OpBinary) {
+		h.Rsv &^= compressedBit
+	}
+	return ws.CheckHeader(h, state)
+}
+
+// Append is for published messages, and does not compress.
 func (f framing) Append(dst, message []byte) ([]byte, error) {
 	op, err := Message{message, f.binary}.opCode()
 	if err != nil {
 		return dst, err
 	}
-	dst, err = appendHeader(dst, op, len(message))
-	return append(dst, message...), err
+	return appendFrame(dst, op, message), nil
 }
 
 func (m Message) opCode() (ws.OpCode, error) {

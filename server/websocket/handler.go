@@ -9,9 +9,11 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/internal/published"
 )
 
 // Handler serves connections that each carry a state of type S. A zero field takes its
@@ -27,7 +29,7 @@ type Handler[S any] struct {
 	Origins []string
 	// Subprotocols are in order of preference. A client that offers none of them gets none.
 	Subprotocols []string
-	// MaxMessage bounds a received message. A larger one closes with 1009. The default is 4 MiB.
+	// MaxMessage bounds a received message, after it is inflated. A larger one closes with 1009. The default is 4 MiB.
 	MaxMessage int
 	// PingInterval is the quiet time after which the client is pinged. The default is half of IdleTimeout.
 	PingInterval time.Duration
@@ -36,7 +38,9 @@ type Handler[S any] struct {
 	IdleTimeout time.Duration
 	// BinaryTopics sends published messages as binary, and not as text.
 	BinaryTopics bool
-	// Compression compresses messages (RFC 7692) for the clients that offer it.
+	// Compression agrees on permessage-deflate (RFC 7692) with the clients that offer it. Each message is compressed
+	// by itself, so a connection holds no compressor. One that is under 128 bytes, or would not shrink, is sent as it is.
+	// A message's size then says something about its content: do not put a secret and a stranger's text in the same one.
 	Compression bool
 
 	// Accept sees a valid request before it is upgraded, and returns the connection's state.
@@ -100,10 +104,11 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 	var err error
 	e.protocol, err = server.NewProtocol("websocket", e.withMoves(server.TCPHandler[Conn[S]]{
 		Framing:     framing{maxMessage: h.MaxMessage, binary: h.BinaryTopics},
-		MaxFrame:    max(h.MaxMessage, ws.MaxControlFramePayloadSize) + ws.MaxHeaderSize,
+		MaxFrame:    max(compressedLimit(h.MaxMessage), ws.MaxControlFramePayloadSize) + ws.MaxHeaderSize,
 		IdleTimeout: h.PingInterval,
 		Open:        func(tcp *server.Conn[Conn[S]]) error { return connOf(tcp).open() },
 		Frame:       func(tcp *server.Conn[Conn[S]], frame []byte) error { return connOf(tcp).receive(frame) },
+		End:         func(tcp *server.Conn[Conn[S]]) error { return connOf(tcp).end() },
 		Idle:        func(tcp *server.Conn[Conn[S]], quiet time.Duration) error { return connOf(tcp).idle(quiet) },
 		Draining:    func(tcp *server.Conn[Conn[S]]) { connOf(tcp).drain() },
 		Close:       func(tcp *server.Conn[Conn[S]], cause error) { connOf(tcp).closed(cause) },
@@ -111,6 +116,11 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 	problems.Add(err)
 	if problems.Err() != nil {
 		return nil, fmt.Errorf("websocket: %w", problems.Err())
+	}
+	hooks := seam.Open(e.protocol)
+	hooks.Incomplete = func(tcp *server.Conn[Conn[S]], input []byte) { connOf(tcp).receiveIncomplete(input) }
+	hooks.WritePublished = func(tcp *server.Conn[Conn[S]], message []byte, frames *published.Frames) error {
+		return connOf(tcp).writePublished(message, frames)
 	}
 	e.carryOwnState()
 	return e.upgrade, nil

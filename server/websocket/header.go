@@ -8,6 +8,9 @@ import (
 	"github.com/gobwas/ws"
 )
 
+// compressedBit is RSV1, as [ws.Header.Rsv] has it. It marks the first frame of a compressed message.
+const compressedBit = 0b100
+
 // workspace holds what package ws would otherwise allocate for each frame's header.
 type workspace struct {
 	in      bytes.Reader
@@ -27,20 +30,24 @@ func readHeader(data []byte) (header ws.Header, size int, err error) {
 	return header, size, err
 }
 
+func plainHeader(op ws.OpCode, length int) ws.Header {
+	return ws.Header{Fin: true, OpCode: op, Length: int64(length)}
+}
+
 func writeHeader(to io.Writer, op ws.OpCode, length int) error {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	return w.write(to, op, length)
+	return ws.WriteHeaderBuffer(to, plainHeader(op, length), w.scratch[:])
 }
 
-func appendHeader(dst []byte, op ws.OpCode, length int) ([]byte, error) {
+func appendHeader(dst []byte, header ws.Header) []byte {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 	w.out.Reset()
-	err := w.write(&w.out, op, length)
-	return append(dst, w.out.Bytes()...), err
+	_ = ws.WriteHeaderBuffer(&w.out, header, w.scratch[:]) // every length fits, and a bytes.Buffer never fails
+	return append(dst, w.out.Bytes()...)
 }
 
-func (w *workspace) write(to io.Writer, op ws.OpCode, length int) error {
-	return ws.WriteHeaderBuffer(to, ws.Header{Fin: true, OpCode: op, Length: int64(length)}, w.scratch[:])
+func appendFrame(dst []byte, op ws.OpCode, payload []byte) []byte {
+	return append(appendHeader(dst, plainHeader(op, len(payload))), payload...)
 }

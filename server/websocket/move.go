@@ -15,7 +15,10 @@ import (
 func (e *endpoint[S]) withMoves(h server.TCPHandler[Conn[S]]) server.TCPHandler[Conn[S]] {
 	h.Name = e.Name
 	if e.Save != nil {
-		h.Save = func(tcp *server.Conn[Conn[S]]) (server.SavedState, error) { return e.Save(connOf(tcp)) }
+		h.Save = func(tcp *server.Conn[Conn[S]]) (server.SavedState, error) {
+			defer connOf(tcp).flush()
+			return e.Save(connOf(tcp))
+		}
 	}
 	if e.Restore != nil {
 		h.Restore = func(tcp *server.Conn[Conn[S]], saved server.SavedState) error { return connOf(tcp).restore(saved) }
@@ -31,27 +34,44 @@ func (e *endpoint[S]) carryOwnState() {
 	layer.Save = func(tcp *server.Conn[Conn[S]]) []byte { return connOf(tcp).encode() }
 	layer.Restore = func(tcp *server.Conn[Conn[S]], state []byte) error {
 		tcp.State.endpoint = e
+		defer connOf(tcp).keep(0)
 		return connOf(tcp).decode(state)
 	}
 }
 
-// encode is read by other releases, so fields are only ever added, at the end.
+// encode is read by other releases, so fields are only ever added, at the end. Compressed fragments have fields
+// of their own: a release without compression must refuse the rest of their message, and not take them for plain.
 func (c *Conn[S]) encode() []byte {
-	var partial Message
-	if c.partial != nil {
-		partial = *c.partial
+	var plain, compressed []byte
+	if c.compressed {
+		compressed = c.fragments()
+	} else {
+		plain = c.fragments()
 	}
-	b := packed.AppendBools(packed.AppendStrings(nil, c.subprotocol), c.partial != nil, partial.Binary)
-	return packed.AppendStrings(b, partial.Data)
+	fragmented := c.partial != nil
+	b := packed.AppendBools(packed.AppendStrings(nil, c.subprotocol), fragmented && !c.compressed, fragmented && c.binary)
+	b = packed.AppendNumbers(packed.AppendStrings(b, plain), c.windowBits)
+	return packed.AppendStrings(packed.AppendBools(b, fragmented && c.compressed), compressed)
 }
 
 func (c *Conn[S]) decode(state []byte) error {
 	r := packed.Reader{Rest: state}
 	c.subprotocol = string(r.Bytes())
 	fragmented := r.Bool()
-	if partial := (Message{Binary: r.Bool(), Data: r.Bytes()}); fragmented {
-		c.partial = &partial
-		seam.Open(c.tcp).Keep(len(partial.Data))
+	c.binary = r.Bool()
+	fragments := r.Bytes()
+	if len(r.Rest) > 0 {
+		bits := r.Int()
+		if bits != 0 && (bits < minWindowBits || bits > maxWindowBits) {
+			return packed.ErrMalformed
+		}
+		c.windowBits, c.compressed = uint8(bits), r.Bool()
+		if compressed := r.Bytes(); c.compressed {
+			fragmented, fragments = true, compressed
+		}
+	}
+	if fragmented {
+		c.partial = &fragments
 	}
 	return r.Err
 }

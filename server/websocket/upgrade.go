@@ -29,7 +29,19 @@ func (e *endpoint[S]) upgrade(w *server.Response, r *server.Request) (err error)
 	if subprotocol != "" {
 		w.Header().Set("Sec-WebSocket-Protocol", subprotocol)
 	}
-	return e.protocol.Switch(w, r, Conn[S]{State: state, endpoint: e, subprotocol: subprotocol})
+	return e.protocol.Switch(w, r, Conn[S]{State: state, endpoint: e, subprotocol: subprotocol, windowBits: e.agreeOnCompression(w, r)})
+}
+
+func (e *endpoint[S]) agreeOnCompression(w *server.Response, r *server.Request) (windowBits uint8) {
+	const field = "Sec-WebSocket-Extensions"
+	if !e.Compression {
+		return 0
+	}
+	answer, windowBits := negotiate(strings.Join(r.Headers().Values(field), ","), r.Header("User-Agent"))
+	if answer != "" {
+		w.Header().Set(field, answer)
+	}
+	return windowBits
 }
 
 func (e *endpoint[S]) check(w *server.Response, r *server.Request) error {
