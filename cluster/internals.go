@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/internal/metrics"
@@ -27,6 +29,13 @@ type (
 
 // MaxConnections returns that setting with its default, once the workers run.
 func (p *clusterInternals) MaxConnections() int { return p.cluster.cfg.MaxConnections }
+
+// ListenUDP adds a UDP address. serve is called for the service of each socket that a worker reads, perhaps before its loop runs.
+func (p *clusterInternals) ListenUDP(address string, serve udpOpener) *Listener {
+	ln := p.cluster.Listen(driver.UDPScheme+strings.TrimPrefix(strings.TrimSpace(address), driver.UDPScheme), nil)
+	ln.serveUDP = serve
+	return ln
+}
 
 // MustNotHaveStarted panics, saying what happened, if the cluster was started.
 func (p *clusterInternals) MustNotHaveStarted(what string) { p.cluster.mustNotHaveStarted(what) }

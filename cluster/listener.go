@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/cluster/internal/proxyproto"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
 )
@@ -25,6 +27,7 @@ type Listener struct {
 	index    int
 	address  string
 	open     opener
+	serveUDP udpOpener                                   // nil unless it is a UDP listener, which has no open
 	reopen   func(*Worker, *reactor.Conn, drain.Arrival) // for a connection from another worker; nil if they cannot move
 	protocol string                                      // of those, which both workers must speak
 	useKeys  func([][32]byte)
@@ -55,8 +58,14 @@ func (c *Cluster) mustNotHaveStarted(what string) {
 }
 
 func (ln *Listener) check() error {
+	if ln.serveUDP != nil {
+		return ln.problem
+	}
 	if ln.open == nil {
 		return errors.New("the function that opens connections is nil")
+	}
+	if _, err := driver.ParseAddress(ln.address); strings.HasPrefix(ln.address, driver.UDPScheme) {
+		return err // or a primary would bind it for datagrams
 	}
 	return ln.problem
 }
@@ -105,6 +114,9 @@ func (ln *Listener) SetDrainTimeout(d time.Duration) {
 func (ln *Listener) SetProxyProtocol(trusted ...string) {
 	ln.cluster.mustNotHaveStarted("SetProxyProtocol was called")
 	open, err := proxyproto.Wrap(trusted, ln.open, (*Worker).takeOver)
+	if ln.serveUDP != nil {
+		err = errors.New("a UDP listener cannot use it")
+	}
 	if err != nil {
 		ln.problem = errors.Join(ln.problem, fmt.Errorf("PROXY protocol: %w", err))
 	} else if ln.open != nil { // or else Start reports that

@@ -37,6 +37,8 @@ type primaryLink interface {
 	admitWaiting()
 	// congested reports whether a move would have to wait.
 	congested() bool
+	// returnUDP says that the worker has stopped reading a socket that it was lent.
+	returnUDP(listener, number int)
 }
 
 func (w *Worker) reportBusy() {

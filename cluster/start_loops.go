@@ -87,6 +87,12 @@ func (c *Cluster) bind() error {
 		sharing = driver.FirstShared
 	}
 	for _, ln := range c.listeners {
+		if ln.serveUDP != nil {
+			if err := c.bindUDP(ln, network); err != nil {
+				return err
+			}
+			continue
+		}
 		port, err := driver.Listen(network, ln.address, sharing)
 		if err != nil {
 			return err
@@ -126,6 +132,11 @@ func (c *Cluster) runLoops(ctx context.Context, failed func(error)) error {
 		}
 		if !a.started {
 			a.closeUnused()
+		}
+	}
+	if err == nil {
+		for _, w := range c.workers {
+			w.post(w.startUDP)
 		}
 	}
 	return err

@@ -16,6 +16,7 @@ import (
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/stall"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/datagram"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor"
@@ -44,7 +45,8 @@ type Worker struct {
 	displaced atomic.Int64 // idle ones that made way for a new client
 
 	// The rest is the loop's own.
-	admitters      []admitter   // by listener
+	admitters      []admitter // by listener
+	udp            []*udpSocket
 	connections    int          // accepted ones, with their handlers
 	primary        primaryLink  // nil unless it is a process
 	transfer       connTransfer // nil if it is the only loop of its service
@@ -69,6 +71,7 @@ type Worker struct {
 // sockets is what a worker needs of its loop beyond the public API. Package reactor documents each method.
 type sockets interface {
 	Network() driver.Network
+	UDP() *datagram.Host
 	SetWorker(id int)
 	Metrics() metrics.Worker
 	OnDeadlock(timeout time.Duration, report func(*stall.Deadlock))

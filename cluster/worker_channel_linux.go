@@ -87,7 +87,7 @@ func (pc *primaryChannel) Reserve(p fdpass.Socket) bool {
 		return false
 	}
 	switch ln := listeners[p.Listener]; {
-	case p.Kind == fdpass.Listening:
+	case p.Kind == fdpass.Listening, p.Kind == fdpass.Datagrams:
 		return !w.drainRequested
 	case ln.room() == 0 || ln.closed.Load():
 		return false
@@ -109,6 +109,10 @@ func (pc *primaryChannel) Take(p fdpass.Socket) {
 	w, ln := pc.worker, pc.worker.cluster.listeners[p.Listener]
 	if p.Kind == fdpass.Listening {
 		pc.listen(ln, p.FD)
+		return
+	}
+	if p.Kind == fdpass.Datagrams {
+		pc.borrowUDP(ln, p)
 		return
 	}
 	socket, err := pc.importer.ImportSocket(p.FD, p.Remote)

@@ -116,6 +116,7 @@ func (w *Worker) drain() {
 	for _, ln := range c.listeners {
 		w.loop.SetTimeout(ln.drainTimeout(), func() {
 			w.abort(func(conn *reactor.Conn) bool { return w.sockets.Listener(conn) == ln.index })
+			w.abortUDP(ln)
 		})
 	}
 	w.loop.SetTimeout(c.longestDrain(), w.abortAll)
@@ -123,6 +124,7 @@ func (w *Worker) drain() {
 	if w.primary != nil {
 		w.primary.admitWaiting()
 	}
+	w.drainUDP()
 	w.drainBegun, w.drainBegunAt, w.staying = true, w.core.Clock(), map[*reactor.Conn]bool{}
 	for _, conn := range w.sockets.Conns() {
 		w.drainConn(conn)
@@ -150,7 +152,7 @@ func (w *Worker) letStay(c *reactor.Conn) {
 	}).Unref()
 }
 
-func (w *Worker) isEmpty() bool { return w.connections == 0 }
+func (w *Worker) isEmpty() bool { return w.connections == 0 && w.udpDrained() }
 
 func (w *Worker) finish() {
 	if !w.isEmpty() { // a primary has assigned one more
@@ -169,7 +171,12 @@ func (w *Worker) runOnStop() {
 	})
 }
 
-func (w *Worker) abortAll() { w.abort(func(*reactor.Conn) bool { return true }) }
+func (w *Worker) abortAll() {
+	w.abort(func(*reactor.Conn) bool { return true })
+	for _, ln := range w.cluster.listeners {
+		w.abortUDP(ln)
+	}
+}
 
 func (w *Worker) abort(overdue func(*reactor.Conn) bool) {
 	aborted := 0

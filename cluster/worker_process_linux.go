@@ -118,8 +118,12 @@ func (p *workerProcess) applyWelcome(welcome *workerlink.Welcome) {
 	p.workers[0].id, p.generation = welcome.ID, welcome.Generation
 	for i, at := range welcome.Bound[:len(p.listeners)] {
 		var addr net.Addr = &net.UnixAddr{Net: at.Network, Name: at.Name}
-		if tcp, err := netip.ParseAddrPort(at.Name); at.Network == "tcp" && err == nil {
-			addr = net.TCPAddrFromAddrPort(tcp)
+		switch ip, err := netip.ParseAddrPort(at.Name); {
+		case err != nil:
+		case at.Network == "tcp":
+			addr = net.TCPAddrFromAddrPort(ip)
+		case at.Network == "udp":
+			addr = net.UDPAddrFromAddrPort(ip)
 		}
 		p.listeners[i].bound.Store(&addr)
 	}
@@ -154,6 +158,8 @@ func (p *workerProcess) onMessage(m workerlink.Message) {
 		p.workers[0].post(func() { p.workers[0].makeWay(p.toPrimary.listenerAt(m.MakeWay.Listener), m.MakeWay.Clients) })
 	case m.Offload != nil:
 		p.workers[0].post(func() { p.workers[0].loadWatch.Offload(m.Offload.Load) })
+	case m.RecallUDP != nil:
+		p.workers[0].post(func() { p.toPrimary.recallUDP(*m.RecallUDP) })
 	case m.Unready:
 		p.unready.Store(true)
 	case m.Retire != nil:

@@ -59,6 +59,12 @@ var (
 	upstreamConnecting = define(counter, "upstream_connection_wait_seconds_total", "The part of that time without a connection.", "process", "upstream")
 	upstreamRetries    = define(counter, "upstream_retries_total", "Requests that it left unanswered, and that were sent again.", "process", "upstream")
 	upstreamFailures   = define(counter, "upstream_failures_total", "Calls that failed there.", "process", "upstream", "reason")
+
+	udpReceived = define(counter, "udp_received_total", "Datagrams that were read.", "process", "socket")
+	udpSent     = define(counter, "udp_sent_total", "Datagrams that left the send queue.", "process", "socket")
+	udpDropped  = define(counter, "udp_dropped_total", "Datagrams that were dropped, by the kernel or by Rota.", "process", "socket", "reason")
+	udpFailures = define(counter, "udp_handler_failures_total", "Datagrams whose handler returned an error or panicked.", "process", "socket")
+	udpPending  = define(gauge, "udp_pending", "Datagrams whose handler awaits, or that wait for one that does.", "process", "socket")
 )
 
 // tabulate adds up the processes, so that a worker that drains and its successor are one series.
@@ -94,6 +100,9 @@ func (t table) addProcess(p metrics.Process, l *labels) {
 	}
 	for name, u := range p.Upstreams {
 		t.addUpstream(u, p.Name, l.name(scope{label: "upstream"}, name))
+	}
+	for name, u := range p.UDP {
+		t.addUDP(u, p.Name, l.name(scope{label: "socket"}, name))
 	}
 	for _, w := range p.Workers {
 		worker := strconv.Itoa(w.ID)
@@ -191,5 +200,15 @@ func (t table) addUpstream(u metrics.Upstream, process, name string) {
 	t.add(upstreamRetries, float64(u.Retries), process, name)
 	for reason, n := range u.Failures {
 		t.add(upstreamFailures, float64(n), process, name, reason)
+	}
+}
+
+func (t table) addUDP(u metrics.UDP, process, socket string) {
+	t.add(udpReceived, float64(u.Received), process, socket)
+	t.add(udpSent, float64(u.Sent), process, socket)
+	t.add(udpFailures, float64(u.Failed), process, socket)
+	t.add(udpPending, float64(u.Pending), process, socket)
+	for reason, n := range u.Dropped {
+		t.add(udpDropped, float64(n), process, socket, reason)
 	}
 }

@@ -43,7 +43,7 @@ func readProcess(srv *server.Server) metrics.Process {
 		Name: mainProcess, PID: os.Getpid(), Draining: srv.Draining().Err() != nil, Runtime: readRuntime(), Uptime: metrics.Uptime(),
 		Buffered: budget.Used(), Budget: budget.Limit(), Evictions: budget.Evictions(),
 		Semaphores: metrics.Semaphores(), Rates: metrics.Rates(), Pools: metrics.Pools(), Upstreams: metrics.Upstreams(),
-		Workers: clusterOf(srv).Metrics(),
+		UDP: metrics.UDPSockets(), Workers: clusterOf(srv).Metrics(),
 	}
 	switch srv.Role() {
 	case cluster.WorkerProcess:

@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/datagram"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
 )
@@ -36,6 +37,9 @@ func (p *internals) Notify(fd int, ready func()) (stop func(), err error) {
 func (p *internals) Accept(port driver.Port, taker acceptor.Taker) (*acceptor.Acceptor, error) {
 	return p.loop.accept(port, taker)
 }
+
+// UDP returns the owner of the loop's UDP sockets.
+func (p *internals) UDP() *datagram.Host { return &p.loop.udp }
 
 // Admitter returns a function that makes a listener's socket, accepted elsewhere, a
 // connection of this loop. released is called once for each, when it has gone.

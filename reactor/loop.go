@@ -17,6 +17,7 @@ import (
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/stall"
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/datagram"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/reactor/internal/tlsstream"
@@ -39,6 +40,7 @@ type Loop struct {
 
 	conns             list.List[*Conn]
 	acceptors         []*acceptor.Acceptor
+	udp               datagram.Host
 	unflushed         list.Ring[*Conn]
 	batch             batch
 	accepted, dialled connGroup
@@ -83,6 +85,7 @@ func New(cfg Config) (*Loop, error) {
 	if l.poller, err = network.NewPoller(); err != nil {
 		return nil, fmt.Errorf("make a loop: %w", err)
 	}
+	l.udp.Init(l.core, l.poller)
 	l.accepted, l.dialled = connGroup{loop: l, core: l.core, throttles: true}, connGroup{loop: l, core: l.core}
 	l.dialling, l.cancelDials = context.WithCancelCause(context.Background())
 	*seam.Open(l) = internals{loop: l}
@@ -134,6 +137,7 @@ func (p ioPhase) Abort(cause error) {
 	for _, a := range p.loop.acceptors {
 		a.Abort()
 	}
+	p.loop.udp.Abort(cause)
 	for _, c := range p.loop.conns.Values() {
 		c.noteAbandoned()
 		c.Abort(cause)

@@ -150,7 +150,7 @@ func (s *Server) Start(ctx context.Context) error {
 func (s *Server) start(ctx context.Context) error {
 	err := s.problems.Err()
 	if s.listeners == 0 {
-		err = errors.New("the server has no listeners: call HTTP or TCP first")
+		err = errors.New("the server has no listeners: call HTTP, TCP or UDP first")
 	}
 	if err != nil {
 		seam.Open(s.cluster).StartFailed()

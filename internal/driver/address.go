@@ -11,6 +11,12 @@ import (
 // Systemd is the [Address.Network] of a socket that systemd passed, whose Name is its FileDescriptorName.
 const Systemd = "systemd"
 
+// SystemdUDP is Systemd for a datagram socket.
+const SystemdUDP = "systemd-udp"
+
+// UDPScheme marks a UDP address where it stands among TCP ones, as in the worker protocol.
+const UDPScheme = "udp://"
+
 // Address is a place to listen on or dial, in the terms of package net.
 type Address struct {
 	Network, Name string
@@ -24,6 +30,46 @@ func ParseAddress(text string) (Address, error) {
 		return Address{}, fmt.Errorf("bad address %q: %w", text, err)
 	}
 	return address, nil
+}
+
+// ParseUDPAddress reads those forms but "unix:PATH", with or without [UDPScheme].
+func ParseUDPAddress(text string) (Address, error) {
+	address, err := ParseAddress(strings.TrimPrefix(strings.TrimSpace(text), UDPScheme))
+	switch {
+	case err != nil:
+		return Address{}, err
+	case address.Network == "unix":
+		return Address{}, fmt.Errorf("bad address %q: UDP needs an IP address and a port", text)
+	case address.Network == Systemd:
+		return Address{Network: SystemdUDP, Name: address.Name}, nil
+	default:
+		return Address{Network: "udp", Name: address.Name}, nil
+	}
+}
+
+// ParseListener reads the address of a cluster's listener, which is a UDP one if it has [UDPScheme].
+func ParseListener(text string) (Address, error) {
+	if strings.HasPrefix(text, UDPScheme) {
+		return ParseUDPAddress(text)
+	}
+	return ParseAddress(text)
+}
+
+// IsUDP reports whether a is for datagrams.
+func (a Address) IsUDP() bool { return a.Network == "udp" || a.Network == SystemdUDP }
+
+// ListenUDP opens a UDP port on network.
+func ListenUDP(network Network, address string, sharing Sharing) (DatagramPort, error) {
+	at, err := ParseUDPAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	at.Sharing = sharing
+	port, err := network.Listen(at)
+	if err != nil {
+		return nil, err
+	}
+	return port.(DatagramPort), nil
 }
 
 // Listen opens a port on network, at an address in one of those forms.

@@ -24,9 +24,12 @@ const Batch = 32
 // Network opens sockets and pollers. It is safe from any goroutine.
 type Network interface {
 	NewPoller() (Poller, error)
+	// Listen returns a [DatagramPort] for a UDP address.
 	Listen(Address) (Port, error)
 	// Dial blocks until the connection is made or ctx ends.
 	Dial(ctx context.Context, to Address) (Socket, error)
+	// DialUDP returns a socket that exchanges datagrams with one peer. It does not block.
+	DialUDP(to netip.AddrPort) (DatagramPort, error)
 }
 
 // Checker is a [Network] for tests, on which a loop asserts the states of its connections.
@@ -60,6 +63,8 @@ type Poller interface {
 	// Watch takes over p. Dispatch calls ready when a connection may be waiting,
 	// at the start and after each time that Accept or Waiting found none.
 	Watch(p Port, ready func()) (Listener, error)
+	// AdoptUDP takes over p, even if it fails. The socket starts out not reading.
+	AdoptUDP(p DatagramPort, events DatagramEvents) (DatagramSocket, error)
 }
 
 // Connector is a [Poller] that can make a TCP connection without blocking.

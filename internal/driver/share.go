@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Sharing says whether a TCP port is one of several on an address, among which the kernel spreads connections.
+// Sharing says whether a TCP or UDP port is one of several on an address, among which the kernel spreads peers.
 type Sharing uint8
 
 // The first of a group is bound alone, so that it fails if another program has the address.
@@ -24,12 +24,13 @@ func Shared(p Port) bool {
 
 // Sibling returns the address for a further port beside p.
 func Sibling(p Port) Address {
-	return Address{Network: "tcp", Name: p.Addr().String(), Sharing: FurtherShared}
+	return Address{Network: p.Addr().Network(), Name: p.Addr().String(), Sharing: FurtherShared}
 }
 
-// Importer is a [Network] that takes sockets from another process. Both methods take over fd, even if they fail.
+// Importer is a [Network] that takes sockets from another process. The methods take over fd, even if they fail.
 type Importer interface {
 	ImportPort(fd int) (Port, error)
+	ImportUDP(fd int) (DatagramPort, error)
 	// ImportSocket is told the address of a TCP peer, which the kernel forgets at a reset.
 	ImportSocket(fd int, remote netip.AddrPort) (Socket, error)
 }

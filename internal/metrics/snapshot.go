@@ -50,6 +50,7 @@ type Process struct {
 	Rates      map[string]Rate      `json:"rates,omitempty"`
 	Pools      map[string]Pool      `json:"pools"`
 	Upstreams  map[string]Upstream  `json:"upstreams,omitempty"`
+	UDP        map[string]UDP       `json:"udp,omitempty"`
 	Workers    []Worker             `json:"workers"`
 }
 
@@ -113,6 +114,18 @@ type Upstream struct {
 	Retries    int64     `json:"retries"`
 	// Failures is by the name of each [Failure].
 	Failures map[string]int64 `json:"failures"`
+}
+
+// UDP is the datagrams of one listener, by its address, or of all [LoopSockets].
+type UDP struct {
+	Received int64 `json:"received"`
+	Sent     int64 `json:"sent"`
+	// Failed counts the handlers that returned an error or panicked.
+	Failed int64 `json:"failed"`
+	// Pending is a gauge of the datagrams whose handler awaits, or that wait for one that does.
+	Pending int64 `json:"pending"`
+	// Dropped is by the name of each [Drop]. A primary, which holds the listeners' sockets, counts the kernel's.
+	Dropped map[string]int64 `json:"dropped"`
 }
 
 // Pool is the state of all the pools that have one name, such as "blocking" or "cpu".

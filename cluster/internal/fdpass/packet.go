@@ -35,6 +35,7 @@ const (
 	Accepted  Kind = iota // a connection that nobody has read from
 	Moved                 // one that a worker has served
 	Listening             // a port
+	Datagrams             // a UDP socket
 )
 
 // Socket is a socket on its way to another process. Whoever holds it closes it.
@@ -49,6 +50,8 @@ type Socket struct {
 	Secret bool
 	// State is what a worker needs to carry a moved connection on. The primary does not read it.
 	State []byte
+	// Number tells a listener's UDP sockets apart. It travels only with those.
+	Number int
 	// Queued is the sender's own note of how long it has kept the socket waiting. It does not travel.
 	Queued time.Duration
 }
@@ -67,7 +70,11 @@ func (s Socket) appendTo(b []byte, sent int) []byte {
 	var scratch [64]byte
 	remote, _ := s.Remote.AppendBinary(scratch[:0]) // it never fails
 	b = packed.AppendNumbers(b, int(s.Kind), s.Listener, sent)
-	return packed.AppendStrings(packed.AppendBools(b, s.Rebalanced, s.Secret), remote, s.State[sent:])
+	b = packed.AppendStrings(packed.AppendBools(b, s.Rebalanced, s.Secret), remote, s.State[sent:])
+	if s.Kind == Datagrams {
+		b = packed.AppendNumbers(b, s.Number)
+	}
+	return b
 }
 
 var errPieces = errors.New("pieces of a socket's state are missing")
@@ -86,6 +93,9 @@ func parseSocket(b, pieces []byte) (Socket, error) {
 		s.State = pieces
 	}
 	s.State = append(s.State, r.Bytes()...)
+	if s.Kind == Datagrams {
+		s.Number = r.Int()
+	}
 	return s, errors.Join(err, r.Err)
 }
 

@@ -115,6 +115,7 @@ func (w *workerChannel) close() {
 	w.disable()
 	w.offloadTo = nil
 	w.channel.Close()
+	w.takeBackUDP()
 	if i := slices.Index(w.set.retiring, w); i >= 0 {
 		w.set.retiring = slices.Delete(w.set.retiring, i, i+1)
 		w.set.moves.Closed += w.report.Connections
@@ -205,6 +206,9 @@ func (w *workerChannel) Acknowledged(taken []fdpass.Socket, r fdpass.Report) {
 		if leftRetiring(s) {
 			moved++
 		}
+		if s.Kind == fdpass.Datagrams {
+			w.noteUDPArrived(s)
+		}
 	}
 	if moved > 0 {
 		w.set.noteMoveEnded(moved)
@@ -218,6 +222,10 @@ func (w *workerChannel) Acknowledged(taken []fdpass.Socket, r fdpass.Report) {
 func (w *workerChannel) Lost(s fdpass.Socket) { queuedConn{s, w.ports[s.Listener]}.Close() }
 
 func (w *workerChannel) Returned(s fdpass.Socket) {
+	if s.Kind == fdpass.Datagrams {
+		w.noteUDPDeclined(s)
+		return
+	}
 	port := w.ports[s.Listener]
 	if s.Kind != fdpass.Listening {
 		w.set.balancer.Enqueue(queuedConn{s, port}, s.Queued)

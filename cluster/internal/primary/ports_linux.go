@@ -3,6 +3,7 @@ package primary
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -29,6 +30,7 @@ type portSet struct {
 	coordinator *balance.Coordinator[*workerChannel, *port]
 	sharing     driver.Sharing
 	ports       []*port // in the order of the balancer's
+	workers     int     // how many there are to be
 	closing     bool
 	moves       Moves
 	retiring    []*workerChannel
@@ -56,7 +58,8 @@ type port struct {
 	set     *portSet
 	key     workerlink.ListenerKey
 	sockets []*portSocket // with the kernel policy, one for each ID there has been; nil once closed
-	bound   driver.Port   // the first of those
+	udp     []*udpSocket  // in their place for a UDP address, under any policy
+	bound   driver.Port   // the first of either
 
 	stopKeeping func() // ends the restoring of a Unix socket's file
 }
@@ -73,19 +76,35 @@ func (s *portSet) portsFor(addresses []string) (ports []*port, err error) {
 	for i, key := range workerlink.ListenerKeys(addresses) {
 		at := slices.IndexFunc(s.ports, func(p *port) bool { return p.key == key })
 		if at < 0 {
-			master, err := driver.Listen(seam.Open(s.loop).Network(), addresses[i], s.sharing)
-			if err != nil {
+			if err := s.bind(addresses[i], key); err != nil {
 				return nil, err
 			}
-			p := &port{set: s, key: key, bound: master, sockets: []*portSocket{{master: master}}}
-			p.Port = balance.Port{Addr: master.Addr(), Resume: func() { p.eachAcceptor((*acceptor.Acceptor).Resume) }}
-			p.keepFile()
-			at = len(s.ports)
-			s.ports, s.balancer.Ports = append(s.ports, p), append(s.balancer.Ports, &p.Port)
+			at = len(s.ports) - 1
 		}
 		ports = append(ports, s.ports[at])
 	}
 	return ports, nil
+}
+
+func (s *portSet) bind(address string, key workerlink.ListenerKey) (err error) {
+	p, network := &port{set: s, key: key}, seam.Open(s.loop).Network()
+	if strings.HasPrefix(address, driver.UDPScheme) {
+		p.bound, err = driver.ListenUDP(network, address, driver.FirstShared)
+	} else {
+		p.bound, err = driver.Listen(network, address, s.sharing)
+	}
+	if err != nil {
+		return err
+	}
+	p.Port = balance.Port{Addr: p.bound.Addr(), Resume: func() { p.eachAcceptor((*acceptor.Acceptor).Resume) }}
+	p.keepFile()
+	s.ports, s.balancer.Ports = append(s.ports, p), append(s.balancer.Ports, &p.Port)
+	if !key.IsUDP() {
+		p.sockets = []*portSocket{{master: p.bound}}
+		return nil
+	}
+	p.addUDP(p.bound)
+	return p.growUDP() // now, as a socket that joins later takes peers from the others
 }
 
 // keepFile puts a new socket in the place of a Unix one whose file has gone. Such a socket is never lent.
@@ -154,6 +173,9 @@ func (s *portSet) close() {
 
 // reassign lends each socket to the worker of its number, and accepts from the rest.
 func (p *port) reassign() error {
+	if p.udp != nil {
+		return p.reassignUDP()
+	}
 	if p.sockets == nil {
 		return nil
 	}
@@ -218,6 +240,7 @@ func (p *port) eachAcceptor(do func(*acceptor.Acceptor)) {
 
 func (p *port) close() {
 	p.stopKeeping()
+	p.closeUDP()
 	for _, socket := range p.sockets {
 		socket.stopAccepting()
 		socket.master.Close()

@@ -72,6 +72,7 @@ func New(cfg Config) (_ *Primary, err error) {
 	shm.Offer()
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.portSet = newPortSet(p.loop, balance.Config{Policy: cfg.Policy, QueueTimeout: cfg.QueueTimeout, OnProgress: p.changed.Wake}, cfg.ReusePort)
+	p.portSet.workers = cfg.Workers
 	p.rotateTicketKeys()
 	p.loop.SetInterval(cfg.TicketKeyPeriod, p.rotateTicketKeys)
 	p.loop.SetInterval(p.beatEvery(), func() {

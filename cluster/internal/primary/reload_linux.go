@@ -182,6 +182,7 @@ func (p *Primary) resize(launched []*workerProc, size int) {
 	for len(p.slots) < size {
 		p.slots = append(p.slots, &workerSlot{budget: p.freshBudget()})
 	}
+	p.portSet.workers = size
 	p.install(launched)
 	var surplus []*workerProc
 	for id := size; id < len(p.slots); id++ {

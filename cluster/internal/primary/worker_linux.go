@@ -112,6 +112,8 @@ func (m *workerProc) onMessage(msg workerlink.Message, size int) {
 		m.primary.portSet.coordinator.NoteBusy(m.channel)
 	case msg.State != nil:
 		m.channel.noteState(msg.State)
+	case msg.ReturnedUDP != nil:
+		m.channel.noteUDPReturned(msg.ReturnedUDP.Listener, msg.ReturnedUDP.Number)
 	case msg.Leave:
 		m.leave()
 	case msg.Ended != nil:

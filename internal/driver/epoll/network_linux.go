@@ -21,6 +21,9 @@ type Network struct{}
 
 // Listen implements [driver.Network].
 func (Network) Listen(at driver.Address) (driver.Port, error) {
+	if at.IsUDP() {
+		return newUDPSocket(listen.BindUDP(at))
+	}
 	bound, err := listen.Bind(at)
 	if err != nil {
 		return nil, err

@@ -40,6 +40,7 @@ type poller struct {
 	vectors    []unix.Iovec
 	batch      batch
 	input      [driver.ReadSize]byte
+	udp        *udpScratch // nil until a UDP socket is adopted
 }
 
 // NewPoller implements [driver.Network].

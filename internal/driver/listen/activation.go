@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -16,7 +17,7 @@ import (
 // passed is a descriptor that systemd gave this process.
 type passed struct {
 	file  *os.File
-	addr  net.Addr // nil unless it is a listening stream socket
+	addr  net.Addr // nil unless it is a listening stream socket or a UDP one
 	taken bool
 }
 
@@ -26,29 +27,31 @@ var (
 	taking    sync.Mutex
 )
 
-// activate returns the socket that systemd passed for at, or nil if at is an ordinary address that has none.
-func activate(at driver.Address) (*Bound, error) {
-	if at.Network == driver.Systemd {
-		if p := take(func(p *passed) bool { return p.file.Name() == at.Name }); p != nil {
-			return p.listen()
+// activate claims the socket that systemd passed for at. It returns nil if at is an ordinary address that has none.
+func activate(at driver.Address) (*passed, error) {
+	if at.Network == driver.Systemd || at.Network == driver.SystemdUDP {
+		if p := take(at, func(p *passed) bool { return p.file.Name() == at.Name }); p != nil {
+			return p, nil
 		}
-		return nil, fmt.Errorf("listen on systemd:%s: %w", at.Name, whyNotPassed(at.Name))
+		return nil, fmt.Errorf("listen on systemd:%s: %w", at.Name, whyNotPassed(at))
 	}
 	if len(allPassed()) == 0 {
 		return nil, nil
 	}
-	if p := takeBoundTo(at); p != nil {
-		return p.listen()
-	}
-	return nil, nil
+	return takeBoundTo(at), nil
 }
 
-// take claims the first free listening socket that matches.
-func take(matches func(*passed) bool) *passed {
+// suits reports whether p is of the kind that at asks for. A unit can give both kinds one name.
+func (p *passed) suits(at driver.Address) bool {
+	return p.addr != nil && at.IsUDP() == (p.addr.Network() == "udp")
+}
+
+// take claims the first free socket that suits at, and matches.
+func take(at driver.Address, matches func(*passed) bool) *passed {
 	taking.Lock()
 	defer taking.Unlock()
 	for _, p := range allPassed() {
-		if p.addr != nil && !p.taken && matches(p) {
+		if p.suits(at) && !p.taken && matches(p) {
 			p.taken = true
 			return p
 		}
@@ -58,16 +61,16 @@ func take(matches func(*passed) bool) *passed {
 
 func takeBoundTo(at driver.Address) *passed {
 	if at.Network == "unix" {
-		return take(func(p *passed) bool { return p.addr.Network() == "unix" && samePath(p.addr.String(), at.Name) })
+		return take(at, func(p *passed) bool { return p.addr.Network() == "unix" && samePath(p.addr.String(), at.Name) })
 	}
-	want, err := net.ResolveTCPAddr(at.Network, at.Name)
+	want, err := net.ResolveTCPAddr("tcp", at.Name) // a UDP address reads the same
 	if err != nil {
 		return nil // binding reports it
 	}
 	takeOn := func(matches func(net.IP) bool) *passed {
-		return take(func(p *passed) bool {
-			tcp, ok := p.addr.(*net.TCPAddr)
-			return ok && tcp.Port == want.Port && matches(tcp.IP)
+		return take(at, func(p *passed) bool {
+			ip, ok := p.addr.(interface{ AddrPort() netip.AddrPort })
+			return ok && int(ip.AddrPort().Port()) == want.Port && matches(ip.AddrPort().Addr().AsSlice())
 		})
 	}
 	if p := takeOn(want.IP.Equal); p != nil || want.IP != nil && !want.IP.IsUnspecified() {
@@ -83,10 +86,10 @@ func samePath(a, b string) bool {
 	return a == b || cmp.Or(firstErr, secondErr) == nil && os.SameFile(first, second)
 }
 
-func whyNotPassed(name string) error {
+func whyNotPassed(at driver.Address) error {
 	var names []string
 	for _, p := range allPassed() {
-		if p.file.Name() == name && p.addr != nil {
+		if p.file.Name() == at.Name && p.suits(at) {
 			return errors.New("another listener has taken that socket")
 		}
 		names = append(names, p.file.Name())
@@ -94,7 +97,9 @@ func whyNotPassed(name string) error {
 	switch {
 	case len(names) == 0:
 		return errors.New("systemd passed this process no sockets: start it through its .socket unit")
-	case slices.Contains(names, name):
+	case slices.Contains(names, at.Name) && at.IsUDP():
+		return errors.New("it is not a UDP socket: its unit needs ListenDatagram= with a port")
+	case slices.Contains(names, at.Name):
 		return errors.New("it is not a listening stream socket: its unit needs ListenStream= and Accept=no")
 	default:
 		return fmt.Errorf("systemd passed no socket with that FileDescriptorName, only %q", names)

@@ -18,13 +18,16 @@ func readPassed() (all []*passed) {
 	return all
 }
 
-// listeningAddr returns nil unless fd is a listening stream socket, which [net.FileListener] does not check.
+// listeningAddr returns nil unless fd is a UDP socket or a listening stream socket, which package net does not check.
 func listeningAddr(fd int) net.Addr {
 	has := func(option, want int) bool {
 		got, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, option)
 		return err == nil && got == want
 	}
 	name, err := unix.Getsockname(fd)
+	if err == nil && has(unix.SO_TYPE, unix.SOCK_DGRAM) && has(unix.SO_PROTOCOL, unix.IPPROTO_UDP) {
+		return socket.SockaddrToUDPAddr(name)
+	}
 	if err != nil || !has(unix.SO_TYPE, unix.SOCK_STREAM) || !has(unix.SO_ACCEPTCONN, 1) {
 		return nil
 	}

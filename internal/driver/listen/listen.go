@@ -28,8 +28,10 @@ type Bound struct {
 // Bind listens on at, through the socket that systemd passed for it if there is one, which is
 // never shared. It takes over the file of a Unix socket only if nobody answers there.
 func Bind(at driver.Address) (*Bound, error) {
-	if bound, err := activate(at); bound != nil || err != nil {
-		return bound, err
+	if p, err := activate(at); err != nil {
+		return nil, err
+	} else if p != nil {
+		return p.listen()
 	}
 	cfg := net.ListenConfig{KeepAlive: sockets.KeepAlivePeriod, Control: sockets.Control}
 	if at.Sharing == driver.FurtherShared {

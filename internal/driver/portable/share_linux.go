@@ -20,6 +20,9 @@ func (Network) ImportPort(fd int) (driver.Port, error) {
 	return bound, nil
 }
 
+// ImportUDP implements [driver.Importer].
+func (Network) ImportUDP(fd int) (driver.DatagramPort, error) { return asPort(listen.InheritUDP(fd)) }
+
 // ImportSocket implements [driver.Importer].
 func (Network) ImportSocket(fd int, _ netip.AddrPort) (driver.Socket, error) {
 	file := os.NewFile(uintptr(fd), "socket")

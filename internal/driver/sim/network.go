@@ -1,6 +1,6 @@
 // Package sim is a seeded network in memory, for tests. It cuts reads and writes
-// short, delays events and resets connections, and it makes no system calls, so
-// it runs on the virtual clock of testing/synctest.
+// short, delays events, resets connections, and loses and reorders datagrams. It makes
+// no system calls, so it runs on the virtual clock of testing/synctest.
 //
 // Like a kernel it has bounded buffers, and it answers with a reset when a
 // socket is closed with input unread or is written to after its peer closed.
@@ -26,6 +26,8 @@ type Faults struct {
 	Short    float64 // a read or write moves only some of its bytes
 	Delay    float64 // a loop hears of an event up to MaxDelay late
 	Reset    float64 // a loop's read or write resets the connection
+	Loss     float64 // a datagram vanishes
+	Reorder  float64 // a datagram arrives up to MaxDelay late, so that others overtake it
 	MaxDelay time.Duration
 }
 
@@ -36,6 +38,7 @@ type Network struct {
 
 	mu        sync.Mutex // guards every port and end
 	ports     map[string]*port
+	udpPorts  map[uint16][]*udpSocket
 	serial    uint16
 	open      int
 	violation error
@@ -44,7 +47,7 @@ type Network struct {
 // New returns an empty network. Each connection draws its faults from its own
 // stream of seed, so they do not depend on how other connections interleave.
 func New(seed uint64, faults Faults) *Network {
-	return &Network{faults: faults, seed: seed, ports: map[string]*port{}, serial: 30000}
+	return &Network{faults: faults, seed: seed, ports: map[string]*port{}, udpPorts: map[uint16][]*udpSocket{}, serial: 30000}
 }
 
 // Open returns how many sockets and ports have not been closed.
@@ -74,6 +77,9 @@ func (n *Network) Violation() error {
 func (n *Network) Listen(at driver.Address) (driver.Port, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if at.IsUDP() {
+		return n.listenUDP(at)
+	}
 	p := &port{network: n, addr: n.resolve(at)}
 	if n.ports[p.addr.String()] != nil {
 		return nil, &net.OpError{Op: "listen", Net: at.Network, Addr: p.addr, Err: syscall.EADDRINUSE}

@@ -16,7 +16,7 @@ type ListenerKey struct {
 func ListenerKeys(addresses []string) []ListenerKey {
 	keys := make([]ListenerKey, len(addresses))
 	for i, address := range addresses {
-		keys[i].Address, _ = driver.ParseAddress(address) // binding reports it
+		keys[i].Address, _ = driver.ParseListener(address) // binding reports it
 		for slices.Contains(keys[:i], keys[i]) {
 			keys[i].Repeat++
 		}

@@ -50,6 +50,10 @@ type Message struct {
 	State   *State   `json:"state,omitempty"`    // from a worker, for each Survey
 	MakeWay *Waiting `json:"make_way,omitempty"` // close an idle connection for each
 	Offload *Offload `json:"offload,omitempty"`
+
+	// These pass a UDP socket from one worker to another, so that the two never read it at once.
+	RecallUDP   *UDPSocket `json:"recall_udp,omitempty"`   // from the primary; Retire implies it
+	ReturnedUDP *UDPSocket `json:"returned_udp,omitempty"` // from a worker that has stopped reading it
 }
 
 // Hello introduces a worker.
@@ -83,6 +87,7 @@ type Limits struct {
 
 // Listener is an address that a worker serves.
 type Listener struct {
+	// Address begins with "udp://" for datagrams, which a primary from before those refuses.
 	Address string `json:"address"`
 	// Moves names the protocol of the connections that it gives to other workers and takes from them, if it does.
 	Moves string `json:"moves,omitempty"`
@@ -125,6 +130,12 @@ type Beat struct {
 // Retire tells a worker to drain while others serve on.
 type Retire struct {
 	Movable []bool `json:"movable"` // by listener
+}
+
+// UDPSocket names one of a listener's sockets.
+type UDPSocket struct {
+	Listener int `json:"listener"`
+	Number   int `json:"number"`
 }
 
 // Waiting is the clients that wait for room at the connection limit.

@@ -127,6 +127,24 @@ func (r *Rig) Dial(to net.Addr) Client {
 	return client
 }
 
+// ConnectUDP returns a blocking UDP socket that is connected to to. The caller closes it.
+func (r *Rig) ConnectUDP(to net.Addr) (net.Conn, error) {
+	if r.sim != nil {
+		return r.sim.ConnectUDP(to.(*net.UDPAddr).AddrPort()), nil
+	}
+	return net.Dial("udp", to.String())
+}
+
+// DialUDP is ConnectUDP for a client that lasts no longer than the test or Patience.
+func (r *Rig) DialUDP(to net.Addr) net.Conn {
+	r.Helper()
+	client, err := r.ConnectUDP(to)
+	r.Must(err)
+	r.Cleanup(func() { client.Close() })
+	r.Must(client.SetDeadline(time.Now().Add(Patience)))
+	return client
+}
+
 // Reset closes a TCP client with a reset.
 func (r *Rig) Reset(client Client) {
 	r.Helper()

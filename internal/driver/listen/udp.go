@@ -1,0 +1,113 @@
+package listen
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/sockets"
+)
+
+// udpReadBuffer holds a burst, and what arrives while a socket changes workers. Linux caps it at net.core.rmem_max.
+const udpReadBuffer = 4 << 20
+
+// UDP is a UDP socket of the operating system, and a [driver.DatagramPort].
+type UDP struct {
+	*net.UDPConn
+	shared bool
+}
+
+// BindUDP is [Bind] for datagrams.
+func BindUDP(at driver.Address) (*UDP, error) {
+	if p, err := activate(at); err != nil {
+		return nil, err
+	} else if p != nil {
+		u, err := inheritUDP(p.file)
+		if err != nil {
+			return nil, fmt.Errorf("listen on %v, which systemd passed: %w", p.addr, err)
+		}
+		return u.tuned(), nil
+	}
+	var cfg net.ListenConfig
+	if at.Sharing == driver.FurtherShared {
+		cfg.Control = func(_, _ string, raw syscall.RawConn) error { return sockets.ReusePort(raw) }
+	}
+	conn, err := cfg.ListenPacket(context.Background(), "udp", at.Name)
+	if err != nil {
+		return nil, err
+	}
+	u := &UDP{UDPConn: conn.(*net.UDPConn)}
+	if at.Sharing == driver.FirstShared {
+		raw, _ := u.SyscallConn()                // it fails only without a socket
+		u.shared = sockets.ReusePort(raw) == nil // or else one worker reads all
+	}
+	return u.tuned(), nil
+}
+
+// DialUDP returns a socket that is connected to one peer.
+func DialUDP(to netip.AddrPort) (*UDP, error) {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
+	if err != nil {
+		return nil, err
+	}
+	u := &UDP{UDPConn: conn}
+	// If nobody listens on a local port, the kernel can give the socket that very port, and it would answer itself.
+	if u.LocalAddr().String() == u.RemoteAddr().String() {
+		defer u.Close()
+		return DialUDP(to)
+	}
+	return u.tuned(), nil
+}
+
+// InheritUDP takes over the descriptor of a socket that another process has bound.
+func InheritUDP(fd int) (*UDP, error) { return inheritUDP(os.NewFile(uintptr(fd), "udp")) }
+
+func inheritUDP(file *os.File) (*UDP, error) {
+	conn, err := net.FilePacketConn(file)
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return nil, err
+	}
+	udp, ok := conn.(*net.UDPConn)
+	if !ok {
+		return nil, errors.Join(errors.New("it is not a UDP socket"), conn.Close())
+	}
+	return &UDP{UDPConn: udp}, nil
+}
+
+// tuned sets the options that the system has. Windows, for one, does not tell at which address a datagram arrived.
+func (u *UDP) tuned() *UDP {
+	if u.KernelQueue().Size < udpReadBuffer { // systemd may have set more than this process can
+		_ = u.SetReadBuffer(udpReadBuffer)
+	}
+	switch ip := u.LocalAddr().(*net.UDPAddr).IP; {
+	case !ip.IsUnspecified():
+	case ip.To4() != nil:
+		_ = ipv4.NewPacketConn(u.UDPConn).SetControlMessage(ipv4.FlagDst, true)
+	default:
+		_ = ipv6.NewPacketConn(u.UDPConn).SetControlMessage(ipv6.FlagDst, true) // it covers IPv4 peers too
+	}
+	return u
+}
+
+// Addr returns the bound address.
+func (u *UDP) Addr() net.Addr { return u.LocalAddr() }
+
+// Shared reports whether it is the first of a group.
+func (u *UDP) Shared() bool { return u.shared }
+
+// KernelQueue implements [driver.DatagramPort].
+func (u *UDP) KernelQueue() (q driver.KernelQueue) {
+	if raw, err := u.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { q = sockets.KernelQueue(fd) }) // it fails only on a closed socket
+	}
+	return q
+}
