@@ -2,21 +2,22 @@ package redis
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/rota/rota/internal/base/logqueue"
 )
 
-// ErrUnavailable matches the error of a call that the server did not carry out in time.
-var ErrUnavailable = errors.New("redis: the server is unavailable")
+// retryPause is the time between attempts to reach a server that has failed.
+const retryPause = 100 * time.Millisecond
 
-var errClosed = errors.New("the client is closed")
+// poolSize bounds the connections for topics' calls and Ping. Rates and subscriptions have one more each.
+const poolSize = 4
 
 // Client is this process's link to one server. It is safe from any goroutine.
 type Client struct {
@@ -30,7 +31,8 @@ type Client struct {
 	mu      sync.Mutex // orders spawn and Close
 	running sync.WaitGroup
 
-	rates *rates
+	rates  *rates
+	broker *broker
 }
 
 // New returns a client, or what is wrong with cfg. It does not connect, so a service can start while the server is down.
@@ -40,12 +42,18 @@ func New(cfg Config) (*Client, error) {
 		return nil, err
 	}
 	cfg.URL = "" // it may hold a password
-	c := &Client{cfg: cfg, redis: goredis.NewClient(options)}
+	c := &Client{cfg: cfg, redis: newPool(*options, poolSize)}
 	c.log, c.flushLog = logqueue.Wrap(cfg.Logger)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.rates = newRates(c)
+	c.rates = &rates{client: c, redis: newPool(*options, 1)}
+	c.broker = &broker{client: c, watcher: newWatcher(c)}
 	libraryLog.client.Store(c)
 	return c, nil
+}
+
+func newPool(options goredis.Options, size int) *goredis.Client {
+	options.PoolSize, options.MaxActiveConns, options.PipelinePoolSize = size, size, -1
+	return goredis.NewClient(&options)
 }
 
 // Ping reports whether the server answers, for a health check or a service that must not start without it.
@@ -53,10 +61,7 @@ func New(cfg Config) (*Client, error) {
 func (c *Client) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
-	if err := c.redis.Ping(ctx).Err(); err != nil {
-		return c.unavailable(err)
-	}
-	return nil
+	return c.describe(c.redis.Ping(ctx).Err())
 }
 
 // Close ends the client's connections and goroutines, and blocks until that is done. Call it after the service
@@ -65,7 +70,7 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	c.cancel()
 	c.mu.Unlock()
-	_ = c.redis.Close() // it fails only if it was closed before
+	_, _ = c.redis.Close(), c.rates.redis.Close() // they fail only if they were closed before
 	c.running.Wait()
 	c.flushLog()
 }
@@ -81,9 +86,22 @@ func (c *Client) spawn(fn func()) bool {
 	return true
 }
 
-// unavailable describes cause. It does not wrap it, so that the server's timeout is never taken for the caller's deadline.
-func (c *Client) unavailable(cause error) error {
-	return fmt.Errorf("%w at %s: %s", ErrUnavailable, c.redis.Options().Addr, c.redact(cause.Error()))
+// pause sleeps for retryPause, and reports false if the client is closed first.
+func (c *Client) pause() bool {
+	select {
+	case <-time.After(retryPause):
+		return true
+	case <-c.ctx.Done():
+		return false
+	}
+}
+
+// describe names the server in cause, unless that is nil. It does not wrap cause, whose text may hold the password.
+func (c *Client) describe(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("redis at %s: %s", c.redis.Options().Addr, c.redact(cause.Error()))
 }
 
 // redact removes the password, which a server quotes if it does not know the command that carried it.

@@ -3,7 +3,6 @@
 package redis
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -95,7 +94,7 @@ func TestClientStartsWithoutTheServerAndTakesTheLibrarysLog(t *testing.T) {
 	lines := make(lineWriter, 1)
 	c := must(New(Config{URL: s.URL, Logger: slog.New(slog.NewTextHandler(lines, &slog.HandlerOptions{Level: slog.LevelDebug}))}))
 	defer c.Close()
-	if err := c.Ping(t.Context()); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), s.Socket) {
+	if err := c.Ping(t.Context()); err == nil || !strings.Contains(err.Error(), s.Socket) {
 		t.Errorf("Ping: %v", err)
 	}
 	if line := rig.Receive(t, lines); !strings.Contains(line, "DEBUG") || !strings.Contains(line, "failed to dial") {

@@ -51,14 +51,10 @@ func (cfg *Config) resolve() (*goredis.Options, error) {
 	options.ContextTimeoutEnabled = true
 	options.DialTimeout, options.ReadTimeout, options.WriteTimeout = cfg.Timeout, cfg.Timeout, cfg.Timeout
 	options.MaxRetries, options.DialerRetries = -1, 1 // only this package knows which calls are safe to repeat
-	options.PoolSize, options.MaxActiveConns, options.PipelinePoolSize = poolSize, poolSize, -1
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return options, nil
 }
-
-// poolSize allows a connection each for rates, publishing, reading histories and Ping.
-const poolSize = 4
 
 // parseURL returns errors that quote nothing before the URL's last "@", where a password would be.
 func parseURL(text string) (*goredis.Options, error) {

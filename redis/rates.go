@@ -13,9 +13,6 @@ import (
 	"github.com/rota/rota/ratelimit"
 )
 
-// Limits on charges. A batch holds the server for a few milliseconds at most.
-const maxQueuedCharges, maxBatchCharges = 16384, 512
-
 var (
 	//go:embed rates.lua
 	ratesSource string
@@ -32,40 +29,10 @@ func (c *Client) Rates() *ratelimit.Store {
 	return store
 }
 
-// rates is the [ratestore.Store] of a client.
-type rates struct{ batcher[charge] }
-
-type charge struct {
-	ratestore.Charge
-	done func(ratestore.Answer)
-}
-
-func (charge) size() int    { return 1 }
-func (c charge) fail(error) { c.done(ratestore.Answer{}) }
-
-// probeCharge tests that the server can write, which one that is full or a replica cannot. No user's rate has an empty name.
-var probeCharge = charge{ratestore.Charge{Rate: ratestore.Rate{MaxKeys: 1}, Cost: time.Second, Depth: time.Second}, func(ratestore.Answer) {}}
-
-func newRates(c *Client) *rates {
-	r := new(rates)
-	r.batcher = batcher[charge]{
-		client: c, timeout: c.cfg.RateTimeout, maxQueued: maxQueuedCharges, maxBatch: maxBatchCharges, send: r.charge,
-		outage: "rates fall back to this instance's own", recovery: "rates hold for all instances again",
-	}
-	return r
-}
-
-func (r *rates) Take(c ratestore.Charge, done func(ratestore.Answer)) {
-	if err := r.add(charge{c, done}); err != nil {
-		done(ratestore.Answer{})
-	}
-}
-
-// charge is never repeated, since the server may have counted the first attempt.
-func (r *rates) charge(ctx context.Context, batch []charge) error {
-	if len(batch) == 0 {
-		batch = []charge{probeCharge}
-	}
+// send answers every charge, or else none. It is never repeated, since the server may have counted the first attempt.
+func (r *rates) send(batch []charge) error {
+	ctx, cancel := context.WithDeadline(r.client.ctx, batch[0].asked.Add(r.client.cfg.RateTimeout))
+	defer cancel()
 	byRate := map[ratestore.Rate][]charge{}
 	for _, c := range batch {
 		byRate[c.Rate] = append(byRate[c.Rate], c)
@@ -80,7 +47,7 @@ func (r *rates) charge(ctx context.Context, batch []charge) error {
 			args = append(args, c.Key[:], int64(c.Cost), int64(c.Depth))
 		}
 	}
-	debts, err := ratesScript.Run(ctx, r.client.redis, keys, args...).Int64Slice()
+	debts, err := ratesScript.Run(ctx, r.redis, keys, args...).Int64Slice()
 	if err != nil {
 		return err
 	}

@@ -161,7 +161,7 @@ func TestChargesBeyondTheQueueAreAnsweredAtOnce(t *testing.T) {
 	const calls = 3 * maxQueuedCharges
 	var answered atomic.Int64
 	for range calls {
-		c.rates.Take(probeCharge.Charge, func(ratestore.Answer) { answered.Add(1) })
+		c.rates.Take(probe, func(ratestore.Answer) { answered.Add(1) })
 	}
 	if waiting := calls - answered.Load(); waiting > maxQueuedCharges+maxBatchCharges {
 		t.Errorf("%d calls wait", waiting)
