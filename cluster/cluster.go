@@ -115,6 +115,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 		fail(nil)
 		c.startDraining(ErrDraining)
 		c.resignAsMain()
+		process.Self.Outboxes.Wait()
 		c.flushLogs()
 		close(c.ended)
 	}

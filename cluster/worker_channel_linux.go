@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/cluster/internal/movestate"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
@@ -263,14 +264,15 @@ func (pc *primaryChannel) sendAfterBarrier(p fdpass.Socket) {
 func (pc *primaryChannel) sendBarrier() {
 	sockets := pc.saved
 	pc.saved = nil
-	pc.link.Forward(bus.Message{Channel: "barrier", To: bus.Primary}, func(bus.Reply) {
+	passed := func(bus.Reply) {
 		pc.worker.post(func() {
 			pc.behindBarriers -= len(sockets)
 			for _, p := range sockets {
 				pc.channel.Send(p)
 			}
 		})
-	})
+	}
+	process.Self.Outboxes.Flush(func() { pc.link.Forward(bus.Message{Channel: "barrier", To: bus.Primary}, passed) })
 }
 
 func (pc *primaryChannel) Acknowledged(taken []fdpass.Socket, r fdpass.Report) {

@@ -36,7 +36,9 @@ type EventStream struct {
 	sending       bool
 	text          []byte
 	subscriptions subscriptions
-	deferred      []byte // published events, which must not land inside the one being sent
+	deferred      []byte           // published events, which must not land inside the one being sent
+	unclaimed     []streamPosition // from Last-Event-ID, of the topics that it has yet to subscribe to
+	hasResumed    bool             // Last-Event-ID has been read
 }
 
 // Events begins a stream of server-sent events. A comment is sent after every 15 s

@@ -54,6 +54,9 @@ func (m *movedConn) encode() []byte {
 	for _, s := range m.subscriptions {
 		b = packed.AppendNumbers(packed.AppendStrings(b, s.topics, s.topic), s.seen)
 	}
+	for _, s := range m.subscriptions {
+		b = packed.AppendStrings(packed.AppendBools(b, s.resumes), s.position)
+	}
 	return b
 }
 
@@ -61,7 +64,12 @@ func decodeMovedConn(b []byte) (*movedConn, error) {
 	r := packed.Reader{Rest: b}
 	m := &movedConn{protocol: string(r.Bytes()), farewell: r.Bytes(), layer: r.Bytes(), saved: SavedState{Data: r.Bytes(), Version: r.Int()}, idles: uint32(r.Int())}
 	for range r.Count() {
-		m.subscriptions = append(m.subscriptions, movedSubscription{string(r.Bytes()), string(r.Bytes()), r.Int64()})
+		m.subscriptions = append(m.subscriptions, movedSubscription{topics: string(r.Bytes()), topic: string(r.Bytes()), seen: r.Int64()})
+	}
+	if len(r.Rest) > 0 {
+		for i := range m.subscriptions {
+			m.subscriptions[i].resumes, m.subscriptions[i].position = r.Bool(), string(r.Bytes())
+		}
 	}
 	return m, r.Err
 }
@@ -170,7 +178,8 @@ func (s *tcpSession[S]) restore() error {
 			return err
 		}
 	}
-	gap := c.subscriptions.restore(m.subscriptions, c.raw.Loop().Loop, (*connSubscriber[S])(c))
+	plain := (*connSubscriber[S])(c)
+	gap := c.subscriptions.restore(m.subscriptions, c.raw.Loop().Loop, plain, resumingSubscriber[S]{plain})
 	if err := h.Restore(c, m.saved); err != nil {
 		return fmt.Errorf("the handler's Restore, given version %d: %w", m.saved.Version, err)
 	}

@@ -1,8 +1,12 @@
 package server
 
-// Footprint returns how many topics and fanouts t keeps.
+// Footprint returns how many topics, fanouts and feeds t keeps.
 func (t *Topics) Footprint() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.localTopics) + len(t.fanouts)
+	n := len(t.localTopics) + len(t.fanouts)
+	if t.broker != nil {
+		n += len(t.broker.feeds) + t.broker.earlyBytes
+	}
+	return n
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/loop/budget"
-	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/scheduler"
@@ -18,22 +17,17 @@ import (
 const (
 	// writesPerTurn keeps a topic with many subscribers from stalling its loop. A long message counts as several.
 	writesPerTurn = 512
-	// bytesPerTurn lets the sockets take some of a burst, before anybody is judged slow.
+	// bytesPerTurn lets the sockets take some of a burst, before anybody is found to be behind.
 	bytesPerTurn = 64 << 10
-	// slowPause follows each such share that went to a subscriber who is halfway to slow.
-	// Turns alone come faster than any peer can be woken to read.
-	slowPause = time.Millisecond
+	// sendAhead is how much unsent output puts a subscriber behind. Further messages wait in the copy that all share.
+	sendAhead = 2 * bytesPerTurn
 	// messageCost makes empty messages count too.
 	messageCost = 64
-	// largeGrace is how long subscribers may be behind by a large message.
-	largeGrace = time.Minute
 )
 
 type queuedMessage struct {
 	local   *localTopic
-	message publication
-	serial  uint64
-	number  int64 // the primary's, or 0
+	message *topicMessage
 	taken   func()
 }
 
@@ -42,6 +36,7 @@ type workerFanout struct {
 	topics *Topics
 	loop   *scheduler.Loop
 	core   *core.Loop
+	ahead  int // sendAhead, within MaxBacklog
 
 	// These need the topics' lock.
 	queue      list.Ring[queuedMessage]
@@ -49,22 +44,36 @@ type workerFanout struct {
 	topicCount int
 	due        bool
 
-	current   queuedMessage
-	round     []*subscription // who has yet to get current
-	behind    bool            // somebody who got current is halfway to slow
-	pressed   int             // the bytes of such messages since the last slowPause
-	largest   int             // of the recent messages that are large for MaxBacklog
-	largestAt time.Duration
-	refusals  rate.Sometimes
+	current  queuedMessage
+	round    []*subscription // current's subscribers
+	next     int             // the first of them that has yet to get it
+	sending  addressed
+	refusals rate.Sometimes
+
+	// See topics_catchup.go.
+	kept       list.List[*keptMessage] // oldest first
+	keptCount  int
+	keptBytes  int
+	ready      list.Ring[*laggard]
+	catchUpDue bool
+}
+
+// addressed is a message and the subscription that it is for.
+type addressed struct {
+	s *subscription
+	m *topicMessage
 }
 
 func newWorkerFanout(topics *Topics, loop *scheduler.Loop) *workerFanout {
-	return &workerFanout{topics: topics, loop: loop, core: tasks.Core(loop), refusals: rate.Sometimes{Interval: 10 * time.Second}}
+	return &workerFanout{
+		topics: topics, loop: loop, core: tasks.Core(loop), ahead: min(sendAhead, topics.cfg.MaxBacklog),
+		refusals: rate.Sometimes{Interval: 10 * time.Second},
+	}
 }
 
 func (c *workerFanout) enqueue(p queuedMessage) {
 	c.queue.Push(p)
-	c.queued += len(p.message.data) + messageCost
+	c.queued += p.message.cost()
 	if !c.due {
 		c.due = c.core.Deliver(c)
 	}
@@ -83,73 +92,82 @@ func (c *workerFanout) Run() {
 		c.loop.SetTimeout(session.LongestPoll/10, c.Run)
 		return
 	}
-	share := min(bytesPerTurn, c.topics.cfg.MaxBacklog/4+1)
-	for writes, bytes := 0, 0; writes < writesPerTurn && bytes < share; writes++ {
-		if len(c.round) > 0 {
-			c.core.Invoke((*delivery)(c)) // a panic in one framing spares the others
-			writes += min(len(c.current.message.data), budget.LargestPiece) / buffer.ChunkSize
+	for writes, bytes := 0, 0; writes < writesPerTurn && bytes <= c.ahead/2; {
+		if c.next < len(c.round) {
+			c.next++
+			c.offer(c.round[c.next-1], c.current.message)
+			writes += c.current.message.writes()
 			continue
-		}
-		bytes += len(c.current.message.data)
-		if c.behind {
-			c.behind, c.pressed = false, c.pressed+len(c.current.message.data)
-		}
-		if c.pressed >= share {
-			c.current, c.pressed = queuedMessage{}, 0
-			c.loop.SetTimeout(slowPause, c.Run)
-			return
 		}
 		if !c.nextMessage() {
 			return
 		}
+		writes, bytes = writes+1, bytes+len(c.current.message.Data)
 	}
 	c.core.Deliver(c)
 }
 
 func (c *workerFanout) nextMessage() bool {
+	clear(c.round)
+	c.current, c.round, c.next = queuedMessage{}, c.round[:0], 0
 	c.topics.mu.Lock()
-	c.current, c.round = queuedMessage{}, nil
 	c.due = c.queue.Len() > 0
 	if c.due {
 		c.current = c.queue.Pop()
-		c.queued -= len(c.current.message.data) + messageCost
+		c.queued -= c.current.message.cost()
 	}
 	c.topics.mu.Unlock()
-	if c.current.local != nil {
-		c.current.taken()
-		c.round = c.current.local.members.Values()
-		c.noteSize(len(c.current.message.data))
+	if c.current.local == nil {
+		return false
 	}
-	return c.current.local != nil
+	c.current.taken()
+	node := c.current.local.members.Front()
+	for range c.current.local.size {
+		c.round, node = append(c.round, node.Value), node.Next()
+	}
+	return true
 }
 
-func (c *workerFanout) noteSize(size int) {
-	now := c.core.Now()
-	if now-c.largestAt > largeGrace {
-		c.largest = 0
-	}
-	if size > c.topics.cfg.MaxBacklog/4 {
-		c.largest, c.largestAt = max(c.largest, size), now
-	}
-}
-
-type delivery workerFanout
-
-func (d *delivery) Run() {
-	s, cfg := d.round[0], &d.topics.cfg
-	number := d.current.number
-	had := d.current.serial <= s.after || number > 0 && number <= s.seen
-	d.round, s.seen = d.round[1:], max(s.seen, number)
+// offer sends a message that has just been published, or keeps it for a subscriber that is behind.
+func (c *workerFanout) offer(s *subscription, m *topicMessage) {
 	switch {
-	case !s.node.Linked() || had:
-	case s.to.backlog()-2*d.largest < cfg.MaxBacklog:
-		if err := s.to.deliver(d.current.message); errors.Is(err, ErrBadFrame) || errors.Is(err, ErrFrameTooLarge) {
-			d.refusals.Do(func() {
-				d.loop.Logger().Error("a subscriber's framing refused a message", "topic", s.local.topic, "error", err)
-			})
+	case !s.node.Linked() || m.serial <= s.after:
+	case s.lag == nil && s.to.backlog() < c.ahead:
+		c.advance(s, m)
+	default:
+		c.laggardOf(s)
+		c.keep(s.local, m)
+	}
+}
+
+// advance sends s the next of its topic's messages, unless it has had that in another process or from the history.
+func (c *workerFanout) advance(s *subscription, m *topicMessage) {
+	s.after = m.serial
+	if !s.has(m) {
+		c.send(s, m)
+	}
+}
+
+func (c *workerFanout) send(s *subscription, m *topicMessage) {
+	s.at = m.Position
+	c.sending = addressed{s, m}
+	c.core.Invoke((*sending)(c)) // a panic in one framing spares the others
+	c.sending = addressed{}
+}
+
+type sending workerFanout
+
+func (c *sending) Run() {
+	s, m := c.sending.s, c.sending.m
+	if m.Kind != DeliveryMessage && !s.to.resumes() {
+		if m.Kind == DeliveryGap && !c.topics.cfg.SkipSlow {
+			s.to.abort(ErrTopicGap)
 		}
-		d.behind = d.behind || s.to.backlog() >= cfg.MaxBacklog/2
-	case !cfg.SkipSlow:
-		s.to.abort(ErrSlowSubscriber)
+		return
+	}
+	if err := s.to.send(m); err != nil && (errors.Is(err, ErrBadFrame) || errors.Is(err, ErrFrameTooLarge)) {
+		c.refusals.Do(func() {
+			c.loop.Logger().Error("a subscriber's framing refused a message", "topic", s.local.topic, "error", err)
+		})
 	}
 }

@@ -2,22 +2,24 @@ package server
 
 // The primary numbers each Topics' messages, and marks those that pass while connections may be moving. Every worker
 // logs those. A subscription leaves with the number that it has reached, and its new worker gives it what came after.
+// With a broker it leaves with its position, and resumes from the history.
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/topiclog"
 	"github.com/rota/rota/scheduler"
-	"github.com/rota/rota/server/internal/topiclog"
 )
 
-// logLife frees the log of topics that fall quiet after a move. Otherwise the first unmarked message does.
-const logLife = time.Minute
+// moveLogAge frees the log of topics that fall quiet after a move. Otherwise the first unmarked message does.
+const moveLogAge = 10 * time.Minute
 
 var errMissedMessages = errors.New("more than MaxQueued was published to its topics while it was on its way")
 
@@ -27,48 +29,57 @@ var workerTopics sync.Map
 type movedSubscription struct {
 	topics, topic string
 	seen          int64
+	resumes       bool
+	position      string // in place of seen, if it had a broker
 }
 
 // record needs the lock.
 func (t *Topics) record(relayed bus.Message, topic string, message []byte) {
 	if !relayed.Moving {
-		t.log.SkipTo(relayed.Number)
+		t.moveLog.SkipTo(t.head.Number)
 		return
 	}
-	t.log.Add(topiclog.Entry{Number: relayed.Number, Topic: topic, Data: message}, t.cfg.MaxQueued)
-	if t.logExpiry != nil {
-		t.logExpiry.Reset(logLife)
-		return
-	}
-	t.logExpiry = time.AfterFunc(logLife, func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.log.SkipTo(t.log.Latest())
-	})
+	limits := topiclog.Limits{Messages: math.MaxInt, Bytes: math.MaxInt, Age: moveLogAge, TotalBytes: max(t.cfg.MaxQueued, 2*len(relayed.Body))}
+	t.moveLog.Add(topic, topiclog.Entry{Number: t.head.Number, Data: message}, limits)
 }
 
-// position returns the number up to which s has had its messages, and whether the log has the rest.
-func (s *subscription) position() (seen int64, logged bool) {
-	f := s.local.fanout
-	t := f.topics
+// save returns how far s has got, and whether another worker could go on from there.
+func (s *subscription) save() (m movedSubscription, movable bool) {
+	c := s.local.fanout
+	t := c.topics
+	m = movedSubscription{topics: t.cfg.Name, topic: s.local.topic, resumes: s.to.resumes()}
+	if t.broker != nil {
+		m.position = s.at.String()
+		return m, s.at.Epoch != 0 && !s.skipped
+	}
+	var due *topicMessage // the first that it may not have had
+	if s.lag != nil {
+		if len(s.lag.replays) > 0 || s.lag.missed.Len() > 0 || s.skipped {
+			return m, false
+		}
+		due = s.nextKept()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch {
-	case len(f.round) > 0:
-		seen = f.current.number - 1
-	case f.queue.Len() > 0:
-		seen = f.queue.At(0).number - 1
-	default:
-		seen = t.log.Latest()
+	if c.next < len(c.round) {
+		due = cmp.Or(due, c.current.message)
 	}
-	seen = max(seen, s.seen)
-	return seen, t.log.Covers(seen)
+	if c.queue.Len() > 0 {
+		due = cmp.Or(due, c.queue.At(0).message)
+	}
+	seen := t.head.Number
+	if due != nil {
+		seen = max(due.Position.Number, 1) - 1
+	}
+	seen = max(seen, s.at.Number)
+	m.seen = int64(seen)
+	return m, seen >= t.moveLog.Read(m.topic, 0, 0).Dropped
 }
 
 // canMove is false while messages from before the move began wait to be delivered, as no other worker has kept those.
 func (all subscriptions) canMove() bool {
 	for _, s := range all {
-		if _, logged := s.position(); !logged {
+		if _, movable := s.save(); !movable {
 			return false
 		}
 	}
@@ -77,56 +88,62 @@ func (all subscriptions) canMove() bool {
 
 func (all subscriptions) save() (moved []movedSubscription) {
 	for _, s := range all {
-		seen, _ := s.position()
-		moved = append(moved, movedSubscription{s.local.fanout.topics.cfg.Name, s.local.topic, seen})
+		m, _ := s.save()
+		moved = append(moved, m)
 	}
 	return moved
 }
 
-// restore subscribes a connection that has moved, and delivers what it has missed.
-func (all *subscriptions) restore(moved []movedSubscription, loop *scheduler.Loop, to subscriber) error {
-	byName := map[string]map[string]int64{}
-	for _, m := range moved {
-		if byName[m.topics] == nil {
-			byName[m.topics] = map[string]int64{}
+// restore subscribes a connection that has moved, as one of the two subscribers, and has it sent what it has missed.
+func (all *subscriptions) restore(moved []movedSubscription, loop *scheduler.Loop, plain, resuming subscriber) error {
+	subscriberOf := func(m movedSubscription) subscriber {
+		if m.resumes {
+			return resuming
 		}
-		byName[m.topics][m.topic] = m.seen
+		return plain
 	}
-	for name, seen := range byName {
-		topics, found := workerTopics.Load(name)
-		if !found {
-			return fmt.Errorf("this release has no Topics with the Name %q", name)
+	logged := map[*Topics][]movedSubscription{}
+	for _, m := range moved {
+		found, _ := workerTopics.Load(m.topics)
+		switch topics, _ := found.(*Topics); {
+		case topics == nil:
+			all.clear()
+			return fmt.Errorf("this release has no Topics with the Name %q", m.topics)
+		case m.position != "" || topics.broker != nil: // if only one release has a broker, there is a gap
+			all.join(topics, m.topic, cmp.Or(m.position, Position{}.String()), loop, subscriberOf(m))
+		default:
+			logged[topics] = append(logged[topics], m)
 		}
-		joined, missed, err := topics.(*Topics).rejoin(seen, loop, to)
-		*all = append(*all, joined...)
-		for _, message := range missed {
-			err = cmp.Or(err, to.deliver(publication{data: message}))
-		}
+	}
+	for topics, moved := range logged {
+		missed, err := all.rejoin(topics, moved, loop, subscriberOf)
 		if err != nil {
 			all.clear()
 			return err
+		}
+		slices.SortFunc(missed, func(a, b addressed) int { return cmp.Compare(a.m.Position.Number, b.m.Position.Number) })
+		for _, next := range missed {
+			next.s.local.fanout.laggardOf(next.s).missed.Push(next)
 		}
 	}
 	return nil
 }
 
-// rejoin is given the number that each topic's subscription has reached, which may be ahead of this process.
-func (t *Topics) rejoin(seen map[string]int64, loop *scheduler.Loop, to subscriber) (joined subscriptions, missed [][]byte, _ error) {
+// rejoin is given the number that each subscription has reached, which may be ahead of this process.
+func (all *subscriptions) rejoin(t *Topics, moved []movedSubscription, loop *scheduler.Loop, subscriberOf func(movedSubscription) subscriber) (missed []addressed, _ error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	oldest := int64(math.MaxInt64)
-	for topic, number := range seen {
-		s := t.joinLocked(loop, topic, to)
-		s.seen = max(s.seen, number)
-		joined, oldest = append(joined, s), min(oldest, number)
-	}
-	if !t.log.Covers(oldest) {
-		return joined, nil, errMissedMessages
-	}
-	for e := range t.log.After(oldest) {
-		if number, subscribed := seen[e.Topic]; subscribed && e.Number > number {
-			missed = append(missed, e.Data)
+	for _, m := range moved {
+		s := t.join(loop, m.topic, subscriberOf(m))
+		s.at.Number = uint64(m.seen)
+		*all = append(*all, s)
+		page := pageOf(t.head.Epoch, t.moveLog.Read(m.topic, s.at.Number, math.MaxInt))
+		if s.at.Number < page.Dropped {
+			return nil, errMissedMessages
+		}
+		for _, e := range page.Messages {
+			missed = append(missed, addressed{s, t.newMessage(Delivery{Topic: m.topic, Position: e.Position, Data: e.Data}, 0)})
 		}
 	}
-	return joined, missed, nil
+	return missed, nil
 }

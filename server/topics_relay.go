@@ -1,29 +1,18 @@
 package server
 
-// In process mode every message goes through the primary to all workers, even to the
+// In process mode without a broker, every message goes through the primary to all workers, even to the
 // publisher's own, which gives them one order. No process knows of another's subscribers.
 
 import (
-	"context"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"sync/atomic"
-	"time"
 
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
-	"github.com/rota/rota/internal/loopio/tasks"
-	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/internal/ipc/topiclog"
 )
-
-// countTimeout bounds the wait for a process that is frozen. One that is only busy answers apart from its loop.
-const countTimeout = 10 * time.Second
-
-// recountDelay is ample for one connection to move.
-const recountDelay = 250 * time.Millisecond
-
-var errCountTimeout = fmt.Errorf("a worker process did not count its subscribers: %w", context.DeadlineExceeded)
 
 func (t *Topics) channel() string { return fmt.Sprintf("topics/%q", t.cfg.Name) }
 
@@ -39,21 +28,22 @@ func (t *Topics) register() {
 	}
 }
 
-// relay asks for a count unless quiet. A message's body is the topic's length, the topic and the message.
-func (t *Topics) relay(uplink bus.Handler, topic string, message []byte, quiet bool, done func(bus.Reply)) error {
-	body := append(append(binary.AppendUvarint(nil, uint64(len(topic))), topic...), message...)
-	if len(body) > bus.MaxBody {
-		return fmt.Errorf("%w: between processes the limit is %d bytes", ErrFrameTooLarge, bus.MaxBody)
+// relay sends m to every process. pending counts its bytes meanwhile.
+func (t *Topics) relay(uplink bus.Handler, m bus.Message, pending *atomic.Int64, done func(bus.Reply)) error {
+	limit := bus.MaxBody
+	if m.Keep != nil {
+		limit -= topiclog.PageOverhead
 	}
-	cost, pending := int64(len(body)+messageCost), &t.counting
-	if quiet {
-		pending = &t.relayed
+	if len(m.Body) > limit {
+		return fmt.Errorf("%w: between processes the limit is %d bytes", ErrFrameTooLarge, limit)
 	}
+	cost := int64(len(m.Body) + messageCost)
 	if pending.Add(cost)-cost >= int64(t.cfg.MaxQueued) {
 		pending.Add(-cost)
 		return t.errBehind()
 	}
-	uplink(bus.Message{Channel: t.channel(), To: bus.Everyone, Quiet: quiet, Numbered: quiet, Body: body}, func(a bus.Reply) {
+	m.Channel, m.To = t.channel(), bus.Everyone
+	uplink(m, func(a bus.Reply) {
 		pending.Add(-cost)
 		done(a)
 	})
@@ -62,22 +52,27 @@ func (t *Topics) relay(uplink bus.Handler, topic string, message []byte, quiet b
 
 // receive answers once every fanout has the message in hand, so the publisher's bound is also their queues'.
 func (t *Topics) receive(relayed bus.Message, done func(bus.Reply)) {
+	position := Position{relayed.Epoch, uint64(relayed.Number)}
 	if len(relayed.Body) == 0 { // this process has just joined
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.log.SkipTo(relayed.Number)
+		t.setHead(position)
+		t.moveLog.SkipTo(position.Number)
 		done(bus.Reply{})
 		return
 	}
-	length, size := binary.Uvarint(relayed.Body)
-	if size <= 0 || length > uint64(len(relayed.Body)-size) {
-		done(bus.Reply{Problem: "a malformed message"})
+	topic, message, err := topiclog.DecodeMessage(relayed.Body)
+	if err != nil {
+		done(bus.Reply{Problem: err.Error()})
 		return
 	}
-	topic, message := string(relayed.Body[size:][:length]), relayed.Body[size:][length:]
 	if !relayed.Quiet {
 		t.countedMoving.Store(relayed.Moving)
 		done(bus.Reply{Body: binary.AppendUvarint(nil, uint64(t.subscribersHere(topic)))})
+		return
+	}
+	if t.broker != nil { // it comes from a release that has none
+		done(bus.Reply{})
 		return
 	}
 	t.mu.Lock()
@@ -88,81 +83,58 @@ func (t *Topics) receive(relayed bus.Message, done func(bus.Reply)) {
 			done(bus.Reply{})
 		}
 	}
+	t.setHead(Position{position.Epoch, position.Number - 1})
+	t.head.Number++
 	left.Store(int64(len(t.localTopics[topic])) + 1)
 	t.record(relayed, topic, message)
-	t.enqueue(topic, message, relayed.Number, taken)
+	t.enqueue(Delivery{Topic: topic, Position: t.head, Data: message}, taken)
 	taken()
 }
 
-func (t *Topics) subscribersHere(topic string) (n int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, a := range t.localTopics[topic] {
-		n += a.size
+// setHead needs the lock. It takes the primary's position, and gives it to the subscribers that were waiting for one.
+func (t *Topics) setHead(p Position) {
+	t.head, t.ownEpoch = Position{cmp.Or(p.Epoch, t.head.Epoch), p.Number}, false
+	if t.askingEpoch && t.head.Epoch != 0 {
+		t.askingEpoch = false
+		for topic := range t.localTopics {
+			t.enqueue(Delivery{Kind: DeliveryStart, Topic: topic, Position: t.head}, func() {})
+		}
 	}
-	return n
 }
 
-// count calls done once, on any goroutine, unless it fails. No process counts a
-// subscriber that is between two of them, so during a move it does not trust a first 0.
-func (t *Topics) count(topic string, done func(int)) error {
-	return t.countOnce(topic, func(n int) {
-		if n > 0 || !t.countedMoving.Load() {
-			done(n)
-			return
-		}
-		time.AfterFunc(recountDelay, func() {
-			if t.countOnce(topic, done) != nil {
-				done(0)
+// findEpoch needs the lock. The primary tells a process the epoch with the first message, and until then has to be asked.
+func (t *Topics) findEpoch() {
+	uplink := process.Self.Bus.Uplink()
+	switch {
+	case uplink == nil:
+		t.useOwnEpoch()
+	case t.head.Epoch == 0 && !t.askingEpoch:
+		t.askingEpoch = true
+		go t.readPrimary(uplink, "", Position{}, 0, func(page BrokerPage) { // in the primary it would answer under the lock
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			if t.askingEpoch {
+				t.setHead(Position{cmp.Or(page.Latest.Epoch, topiclog.NewEpoch()), max(page.Latest.Number, t.head.Number)})
+				t.moveLog.SkipTo(t.head.Number)
 			}
 		})
-	})
+	}
 }
 
-func (t *Topics) countOnce(topic string, done func(int)) error {
-	uplink := process.Self.Bus.Uplink()
-	if uplink == nil {
-		done(t.subscribersHere(topic))
-		return nil
+// readPrimary is [Broker.Read] of the primary's history. If the primary has ended, none is left.
+func (t *Topics) readPrimary(uplink bus.Handler, topic string, after Position, maxBytes int, done func(BrokerPage)) {
+	request := bus.Message{
+		Channel: t.channel(), To: bus.Primary, Read: &bus.Read{MaxBytes: maxBytes},
+		Epoch: after.Epoch, Number: int64(after.Number), Body: []byte(topic),
 	}
-	return t.relay(uplink, topic, nil, false, func(a bus.Reply) {
-		sum := 0
-		if a.Absent { // the primary has ended, and from now on Publish reaches only this process
-			sum = t.subscribersHere(topic)
+	uplink(request, func(a bus.Reply) {
+		if page, err := topiclog.DecodePage(a.Body); err == nil {
+			done(pageOf(a.Epoch, page))
+			return
 		}
-		for n, size := binary.Uvarint(a.Body); size > 0; n, size = binary.Uvarint(a.Body) {
-			sum, a.Body = sum+int(n), a.Body[size:]
-		}
-		done(sum)
+		t.mu.Lock()
+		head := t.head
+		t.mu.Unlock()
+		done(BrokerPage{Latest: head, Dropped: head.Number})
 	})
-}
-
-// Subscribers awaits the number of connections that subscribe to topic, in all processes: 0 means that nobody is there.
-func (t *Topics) Subscribers(task *scheduler.Task, topic string) (int, error) {
-	if process.Self.Bus.Uplink() == nil {
-		return t.subscribersHere(topic), nil
-	}
-	loop := task.Loop()
-	counted, settle := scheduler.NewFuture[int](loop)
-	if err := t.count(topic, func(n int) { tasks.Core(loop).Deliver(seam.Func(func() { settle(n, nil) })) }); err != nil {
-		return 0, err
-	}
-	defer loop.SetTimeout(countTimeout, func() { settle(0, errCountTimeout) }).Stop()
-	return counted.Await(task)
-}
-
-// SubscribersBlocking is [Topics.Subscribers] for a plain goroutine. It must never be called on a loop.
-func (t *Topics) SubscribersBlocking(ctx context.Context, topic string) (int, error) {
-	counted := make(chan int, 1)
-	if err := t.count(topic, func(n int) { counted <- n }); err != nil {
-		return 0, err
-	}
-	select {
-	case n := <-counted:
-		return n, nil
-	case <-time.After(countTimeout):
-		return 0, errCountTimeout
-	case <-ctx.Done():
-		return 0, context.Cause(ctx)
-	}
 }

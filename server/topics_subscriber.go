@@ -7,25 +7,39 @@ import (
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
-	"github.com/rota/rota/server/internal/exchange"
 )
 
 var errSubscribeOffLoop = errors.New("server: only a connection's own loop can subscribe it: call Subscribe in its handler, or through Loop.Post")
 
+var errNoHistory = errors.New("server: resuming a topic needs a History or a Broker in its TopicsConfig")
+
 // subscriber is a connection, as a fanout sees it.
 type subscriber interface {
-	// deliver queues a message without awaiting.
-	deliver(message publication) error
+	// send queues a message without awaiting.
+	send(m *topicMessage) error
+	// resumes reports whether its client is given positions, and told of gaps. Otherwise send gets only messages.
+	resumes() bool
 	backlog() int
 	abort(cause error)
+	all() subscriptions
 }
 
 type subscription struct {
-	node  list.Node[*subscription]
-	local *localTopic
-	to    subscriber
-	after uint64 // the last message that was published before it
-	seen  int64  // the primary's number of the last message that it has had, here or in another process
+	node    list.Node[*subscription]
+	to      subscriber
+	lag     *laggard // nil unless its connection is behind
+	after   uint64   // the serial of the last message that it has had, or that came before it
+	at      Position // how far its client has been brought, here or elsewhere
+	local   *localTopic
+	skipped bool // it has missed messages by SkipSlow, and has not been told yet
+}
+
+// has reports whether m would tell s nothing new.
+func (s *subscription) has(m *topicMessage) bool {
+	if s.at.Epoch == 0 { // it has yet to learn the epoch, though it may have moved here with a number
+		return m.Position.Number < s.at.Number || m.Position.Number == s.at.Number && m.Kind == DeliveryMessage
+	}
+	return m.Kind == DeliveryStart || m.Position.Epoch == s.at.Epoch && m.Position.Number <= s.at.Number
 }
 
 // subscriptions is those of one connection.
@@ -35,15 +49,36 @@ func (all subscriptions) index(topics *Topics, topic string) int {
 	return slices.IndexFunc(all, func(s *subscription) bool { return s.local.fanout.topics == topics && s.local.topic == topic })
 }
 
-func (all *subscriptions) add(topics *Topics, topic string, loop *scheduler.Loop, to subscriber) error {
+// add subscribes from after, which is as for [Conn.Resume].
+func (all *subscriptions) add(topics *Topics, topic, after string, loop *scheduler.Loop, to subscriber) error {
 	switch {
+	case (to.resumes() || after != "") && topics.keep == nil:
+		return errNoHistory
 	case all.index(topics, topic) >= 0:
 	case len(*all) >= topics.cfg.MaxSubscriptions:
 		return ErrTooManyTopics
 	default:
-		*all = append(*all, topics.join(loop, topic, to))
+		all.join(topics, topic, after, loop, to)
 	}
 	return nil
+}
+
+func (all *subscriptions) join(topics *Topics, topic, after string, loop *scheduler.Loop, to subscriber) {
+	topics.mu.Lock()
+	s := topics.join(loop, topic, to)
+	topics.mu.Unlock()
+	*all = append(*all, s)
+	c := s.local.fanout
+	if after != "" {
+		c.laggardOf(s).replayFrom(s, after)
+		return
+	}
+	if all.laggardOn(c) != nil { // its messages must not overtake those of the other topics
+		c.laggardOf(s)
+	}
+	if s.at.Epoch != 0 && to.resumes() {
+		c.send(s, s.notice(DeliveryStart, s.at))
+	}
 }
 
 func (all *subscriptions) remove(topics *Topics, topic string) {
@@ -63,13 +98,25 @@ func (all *subscriptions) clear() {
 // Subscribe has each message that is published to topic written as a frame, until Unsubscribe
 // or the end of writing. A second subscription to one topic does nothing.
 func (c *Conn[S]) Subscribe(topics *Topics, topic string) error {
+	return c.subscribe(topics, topic, "", (*connSubscriber[S])(c))
+}
+
+// Resume is Subscribe for a client that keeps its place in a topic with a history. Each frame is a [Delivery], as
+// [TopicsConfig.Encode] writes it. after is the last position that the client got, as text, and the messages since
+// then come first. If they are not all kept, or after makes no sense, a [DeliveryGap] comes first. A new client gives "" to
+// start from now, or [FromOldest], and first gets a [DeliveryStart]. Resume is loop-only, and never awaits.
+func (c *Conn[S]) Resume(topics *Topics, topic, after string) error {
+	return c.subscribe(topics, topic, after, resumingSubscriber[S]{(*connSubscriber[S])(c)})
+}
+
+func (c *Conn[S]) subscribe(topics *Topics, topic, after string, to subscriber) error {
 	if !c.onLoop() {
 		return c.service.core.LogMistake(errSubscribeOffLoop)
 	}
 	if c.over() || c.halfClosed {
 		return reactor.ErrClosed
 	}
-	return c.subscriptions.add(topics, topic, c.raw.Loop().Loop, (*connSubscriber[S])(c))
+	return c.subscriptions.add(topics, topic, after, c.raw.Loop().Loop, to)
 }
 
 // Unsubscribe ends a subscription, if there is one. No further message of that topic is written.
@@ -83,66 +130,20 @@ func (c *Conn[S]) Unsubscribe(topics *Topics, topic string) {
 
 type connSubscriber[S any] Conn[S]
 
-func (s *connSubscriber[S]) deliver(message publication) error {
-	return (*Conn[S])(s).writePublished(message)
-}
+func (s *connSubscriber[S]) send(m *topicMessage) error { return (*Conn[S])(s).writePublished(m.plain) }
+
+func (*connSubscriber[S]) resumes() bool { return false }
+
+func (s *connSubscriber[S]) all() subscriptions { return s.subscriptions }
 
 func (s *connSubscriber[S]) backlog() int { return s.raw.Buffered() }
 
 func (s *connSubscriber[S]) abort(cause error) { (*Conn[S])(s).Abort(cause) }
 
-// Subscribe has each message that is published to topic sent as an event's data, until Unsubscribe
-// or the handler's return; see [EventStream.Wait]. A second subscription to one topic does nothing.
-func (s *EventStream) Subscribe(topics *Topics, topic string) error {
-	h := s.handle
-	if !h.OnLoop() {
-		return exchange.DoOnLoop(h, func() error { return s.Subscribe(topics, topic) })
-	}
-	r, err := h.InHandler()
-	if err != nil {
-		return err
-	}
-	if r.Response.FinishedEarly {
-		return exchange.ErrTimedOut
-	}
-	return s.subscriptions.add(topics, topic, r.Loop, (*eventSubscriber)(s))
+type resumingSubscriber[S any] struct{ *connSubscriber[S] }
+
+func (s resumingSubscriber[S]) send(m *topicMessage) error {
+	return (*Conn[S])(s.connSubscriber).writePublished(m.withPosition())
 }
 
-// Unsubscribe ends a subscription, if there is one.
-func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
-	if h := s.handle; h.IsCurrent() {
-		h.Edit(func(*exchange.Request) { s.subscriptions.remove(topics, topic) })
-	}
-}
-
-type eventSubscriber EventStream
-
-func (s *eventSubscriber) deliver(message publication) error {
-	if message.isShared() && !s.sending && s.response.SendErr == nil {
-		return s.deliverShared(message)
-	}
-	held := len(s.deferred)
-	s.deferred = Event{Data: string(message.data)}.append(s.deferred)
-	s.response.Request.Transport.Hold(len(s.deferred) - held)
-	return (*EventStream)(s).sendDeferred()
-}
-
-func (s *eventSubscriber) deliverShared(message publication) error {
-	w := s.response
-	event, err := message.framed(eventFraming{w.Request.Transport.Chunked()}, nil)
-	if err != nil {
-		return err
-	}
-	s.heartbeat.Reset(heartbeatPeriod)
-	w.Written += int64(len(event.Bytes()))
-	return w.NoteSend(w.Request.Transport.SendShared(event))
-}
-
-func (s *eventSubscriber) backlog() int {
-	return s.response.Request.Transport.Backlog() + len(s.deferred)
-}
-
-func (s *eventSubscriber) abort(cause error) {
-	s.subscriptions.clear()
-	s.response.Request.Transport.Abort(s.response.NoteSend(cause))
-}
+func (resumingSubscriber[S]) resumes() bool { return true }

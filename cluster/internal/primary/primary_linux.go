@@ -58,7 +58,7 @@ type Primary struct {
 // New returns a primary that has no ports or workers yet. Start and then Stop must follow.
 func New(cfg Config) (_ *Primary, err error) {
 	p := &Primary{
-		cfg: cfg, releases: releaseCheck{own: cfg.Release}, router: messageRouter{toPrimary: cfg.Deliver, numbers: map[string]int64{}},
+		cfg: cfg, releases: releaseCheck{own: cfg.Release}, router: newMessageRouter(cfg.Deliver),
 		events: make(chan Event, eventBacklog), eventsDone: make(chan struct{}), loopDone: make(chan struct{}),
 	}
 	if p.current, err = newGeneration(1, cfg.Release.Limits); err != nil {

@@ -8,27 +8,35 @@ import (
 
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
+	"github.com/rota/rota/internal/ipc/topiclog"
 )
 
 // messageRouter routes messages between the processes, on the goroutines that read their links.
 type messageRouter struct {
 	toPrimary bus.Handler
+	epoch     uint64 // of the numbers
 
 	mu          sync.Mutex // held while a broadcast is queued, so that all get them in one order
 	byID        map[int]bus.Handler
 	all         []bus.Handler
-	numbers     map[string]int64 // the latest of each channel that has them
-	draining    bool             // some worker is
-	movingUntil time.Time        // the last of its connections may be on its way
+	sequences   map[string]*sequence // by channel
+	draining    bool                 // some worker is
+	movingUntil time.Time            // the last of its connections may be on its way
+}
+
+func newMessageRouter(toPrimary bus.Handler) messageRouter {
+	return messageRouter{toPrimary: toPrimary, epoch: topiclog.NewEpoch(), sequences: map[string]*sequence{}}
 }
 
 // Route is the [bus.Handler] that forwards a message to its recipients.
 func (p *Primary) Route(msg bus.Message, done func(bus.Reply)) {
 	r := &p.router
-	switch msg.To {
-	case bus.Primary:
+	switch {
+	case msg.Read != nil:
+		r.readHistory(msg, done)
+	case msg.To == bus.Primary:
 		r.toPrimary(msg, done)
-	case bus.Everyone:
+	case msg.To == bus.Everyone:
 		r.broadcast(msg, done)
 	default:
 		r.mu.Lock()
@@ -46,8 +54,9 @@ func (r *messageRouter) broadcast(msg bus.Message, done func(bus.Reply)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if msg.Numbered {
-		r.numbers[msg.Channel]++
-		msg.Numbered, msg.Number = false, r.numbers[msg.Channel]
+		r.number(&msg)
+		reply := done
+		done = func(bus.Reply) { reply(bus.Reply{Epoch: msg.Epoch, Number: msg.Number}) }
 	}
 	msg.Moving = r.draining || time.Now().Before(r.movingUntil)
 	all := r.all
@@ -84,12 +93,5 @@ func (p *Primary) updateRoutes() {
 			m.channel.hasNumbers = true
 			r.sendNumbers(m.link.Forward)
 		}
-	}
-}
-
-// sendNumbers needs the lock. It tells a new worker where each channel has got to.
-func (r *messageRouter) sendNumbers(to bus.Handler) {
-	for channel, number := range r.numbers {
-		to(bus.Message{Channel: channel, To: bus.Everyone, Quiet: true, Number: number}, func(bus.Reply) {})
 	}
 }

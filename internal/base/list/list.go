@@ -11,6 +11,9 @@ type Node[T any] struct {
 // Linked reports whether n is in a list.
 func (n *Node[T]) Linked() bool { return n.next != nil }
 
+// Next returns the node after n, which must be in a list. The first follows the last.
+func (n *Node[T]) Next() *Node[T] { return n.next }
+
 // List is an intrusive first-in first-out list with O(1) removal.
 type List[T any] struct{ head *Node[T] }
 

@@ -7,6 +7,8 @@ package bus
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/rota/rota/internal/ipc/topiclog"
 )
 
 // MaxBody bounds the body of a message or a reply.
@@ -27,15 +29,28 @@ type Message struct {
 	// that joins first gets, for each such channel, a message with the latest Number and no body.
 	Numbered bool  `json:"numbered,omitempty"`
 	Number   int64 `json:"number,omitempty"`
+	// Epoch comes with Number, and differs from one primary to the next.
+	Epoch uint64 `json:"epoch,omitempty"`
+	// Keep asks the primary to keep a Numbered message, whose body is that of package topiclog.
+	Keep *topiclog.Limits `json:"keep,omitempty"`
+	// Read asks the primary for the kept messages after Epoch and Number, of the topic that the body names.
+	Read *Read `json:"read,omitempty"`
 	// Moving is set by the primary on a message for Everyone, while connections may be between two workers.
 	Moving bool   `json:"moving,omitempty"`
 	Body   []byte `json:"-"`
+}
+
+// Read is a request whose reply has a [topiclog.Page] and its Epoch.
+type Read struct {
+	MaxBytes int `json:"bytes"`
 }
 
 // Reply is the outcome of a message.
 type Reply struct {
 	Problem string `json:"problem,omitempty"`
 	Absent  bool   `json:"absent,omitempty"` // the problem is that the recipient is not there
+	Epoch   uint64 `json:"epoch,omitempty"`
+	Number  int64  `json:"number,omitempty"` // that a Numbered message was given
 	Body    []byte `json:"-"`
 }
 

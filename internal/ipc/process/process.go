@@ -17,6 +17,8 @@ var Self = struct {
 	InProcessMode atomic.Bool
 	// Bus leads to that cluster's other processes. Topics, which are made apart from any cluster, find it here.
 	Bus bus.Endpoint
+	// Outboxes has the topics' messages that wait for a broker.
+	Outboxes bus.Outboxes
 	// WorkerStarted is closed once this process has started as a worker.
 	WorkerStarted chan struct{}
 	// OnSecretStep is nil, except in the test that kills processes at each step of passing on a connection's keys.

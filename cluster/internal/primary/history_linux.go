@@ -1,0 +1,51 @@
+package primary
+
+import (
+	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/topiclog"
+)
+
+// sequence numbers the messages of one set of topics, and keeps their history through reloads.
+// Each message says how much to keep, so a new release's bounds apply at once.
+type sequence struct {
+	latest  int64
+	history topiclog.Log
+}
+
+// number needs the lock. It gives msg its position, and keeps it if it asks for that.
+func (r *messageRouter) number(msg *bus.Message) {
+	s := r.sequences[msg.Channel]
+	if s == nil {
+		s = new(sequence)
+		r.sequences[msg.Channel] = s
+	}
+	s.latest++
+	if topic, data, err := topiclog.DecodeMessage(msg.Body); err == nil && msg.Keep != nil {
+		s.history.Add(topic, topiclog.Entry{Number: uint64(s.latest), Data: data}, *msg.Keep)
+	} else {
+		s.history.SkipTo(uint64(s.latest))
+	}
+	msg.Numbered, msg.Keep, msg.Epoch, msg.Number = false, nil, r.epoch, s.latest
+}
+
+// readHistory replies under the lock, so that the page arrives in order with the channel's messages.
+func (r *messageRouter) readHistory(msg bus.Message, done func(bus.Reply)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var page topiclog.Page
+	if s := r.sequences[msg.Channel]; s != nil {
+		after := uint64(msg.Number)
+		if msg.Epoch != r.epoch {
+			after = 0
+		}
+		page = s.history.Read(string(msg.Body), after, msg.Read.MaxBytes)
+	}
+	done(bus.Reply{Epoch: r.epoch, Body: page.Encode()})
+}
+
+// sendNumbers needs the lock. It tells a new worker where each channel has got to.
+func (r *messageRouter) sendNumbers(to bus.Handler) {
+	for channel, s := range r.sequences {
+		to(bus.Message{Channel: channel, To: bus.Everyone, Quiet: true, Epoch: r.epoch, Number: s.latest}, func(bus.Reply) {})
+	}
+}
