@@ -1,6 +1,7 @@
 package interop_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -154,6 +155,20 @@ func TestCoderClientTalksToALoopWebSocket(t *testing.T) {
 	onEach(t, http1Wires, func(v *visit) {
 		ended := v.serveLoopWebSocket(websocket.Handler[struct{}]{Message: loopEcho})
 		v.converseAndClose(v.dialWebSocket())
+		must(v, rig.Receive(v, ended))
+	})
+}
+
+func TestCoderClientCompressesForALoopWebSocket(t *testing.T) {
+	onEach(t, http1Wires, func(v *visit) {
+		ended := v.serveLoopWebSocket(websocket.Handler[struct{}]{Compression: true, Message: loopEcho})
+		conn := v.dialWebSocket()
+		for _, repeats := range []int{100, 100, 100_000, 100} { // a client that kept its context would refer to the one before
+			text := bytes.Repeat([]byte("héllo "), repeats)
+			must(v, conn.Write(v.ctx, coder.MessageText, text))
+			v.expectMessage(conn, coder.MessageText, text)
+		}
+		v.converseAndClose(conn)
 		must(v, rig.Receive(v, ended))
 	})
 }

@@ -1,11 +1,8 @@
 package websocket_test
 
 import (
-	"bytes"
-	"compress/flate"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -13,14 +10,17 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/testing/rig"
+	"github.com/rota/rota/internal/testing/wsdeflate"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/websocket"
 )
 
 const (
-	rsv1          = 0b100
+	rsv1          = wsdeflate.RSV1
 	chromiumOffer = "Sec-WebSocket-Extensions: permessage-deflate; client_max_window_bits"
 )
 
@@ -42,14 +42,7 @@ func noise(size int) string {
 	return string(b)
 }
 
-// deflated uses the standard library, which the server does not.
-func deflated(message string) string {
-	var out bytes.Buffer
-	w, _ := flate.NewWriter(&out, flate.BestSpeed)
-	_, _ = io.WriteString(w, message)
-	_ = w.Flush()
-	return strings.TrimSuffix(out.String(), "\x00\x00\xff\xff")
-}
+func deflated(message string) string { return string(wsdeflate.Deflate([]byte(message))) }
 
 func marked(op ws.OpCode, last bool, payload string) string {
 	f := ws.NewFrame(op, last, []byte(payload))
@@ -71,12 +64,10 @@ func (s *site) openOffering(offer string) *client {
 // wantMessage returns the size of the compressed payload, or 0 if it came plain.
 func (c *client) wantMessage(want string) (compressedSize int) {
 	c.site.Helper()
-	f, err := ws.ReadFrame(c.in) //nolint:staticcheck // the peer is the test's own
+	f, err := wsdeflate.ReadFrame(c.in)
 	c.site.Must(err)
 	if f.Header.Rsv == rsv1 {
-		compressedSize = len(f.Payload)
-		f.Payload, err = io.ReadAll(flate.NewReader(strings.NewReader(string(f.Payload) + "\x00\x00\xff\xff\x01\x00\x00\xff\xff")))
-		c.site.Must(err)
+		compressedSize = int(f.Header.Length)
 	}
 	equal(c.site, "the message", string(f.Payload), want)
 	return compressedSize
@@ -268,5 +259,48 @@ func TestClientThatHalfClosesGetsItsCompressedReply(t *testing.T) {
 		c.send(compressedText(prose(300_000)))
 		s.Must(c.socket.CloseWrite())
 		c.wantCompressed(prose(300_000))
+	})
+}
+
+func TestOneTopicReachesPlainAndCompressedSubscribers(t *testing.T) {
+	rig.Each(t, func(r *rig.Rig) {
+		topics, err := server.NewTopics(server.TopicsConfig{})
+		r.Must(err)
+		s := setup{handler: handler{Compression: true, Message: echo, Open: func(c *conn) error { return c.Subscribe(topics, "news") }}}.start(r)
+		plain := s.open()
+		compressed := []*client{s.openOffering(chromiumOffer), s.openOffering(chromiumOffer), s.openOffering(chromiumOffer + "; server_max_window_bits=10")}
+		for _, c := range append(compressed, plain) {
+			c.roundTrip("subscribed")
+		}
+		messages := []string{prose(1024), prose(300_000), prose(5000), prose(200_000)}
+		for _, m := range messages {
+			s.Must(errors.Join(topics.Publish("news", []byte(m)), topics.Publish("news", []byte(m+"\xff")), topics.Publish("news", []byte("short"))))
+		}
+		for _, m := range messages {
+			plain.want(ws.OpText, m)
+			plain.want(ws.OpText, "short")
+			for _, c := range compressed {
+				c.wantCompressed(m)
+				c.want(ws.OpText, "short")
+			}
+		}
+	})
+}
+
+func TestOutboxIsBoundedAndGivesItsMemoryBack(t *testing.T) {
+	large := strings.Repeat("x", 6<<20)
+	u := setup{handler: handler{Compression: true, Message: func(c *conn, _ websocket.Message) error {
+		for range 100 {
+			if err := say(c, large); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}}
+	u.virtual(t, func(s *site) {
+		before := budget.Used()
+		s.openOffering(chromiumOffer).send(text("flood"))
+		s.wantReason(backpressure.ErrOverflow)
+		s.Eventually("the memory is back", func() bool { return budget.Used() <= before })
 	})
 }

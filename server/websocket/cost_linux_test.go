@@ -24,13 +24,19 @@ func liveHeap() int {
 }
 
 // openBare leaves a WebSocket open as a bare descriptor, so that its client is not on the heap.
-func (s *site) openBare() (fd int) {
+func (s *site) openBare(compressed bool) (fd int) {
 	socket, err := net.Dial("tcp", s.addr.String())
 	s.Must(err)
 	defer socket.Close()
 	c := s.speakOn(socket.(rig.Client))
-	c.ask(request(), 101)
-	c.roundTrip("hello")
+	if compressed {
+		c.ask(request(chromiumOffer), 101)
+		c.send(compressedText(prose(1024)))
+		c.wantCompressed(prose(1024))
+	} else {
+		c.ask(request(), 101)
+		c.roundTrip("hello")
+	}
 	raw, err := socket.(syscall.Conn).SyscallConn()
 	s.Must(err)
 	s.Must(raw.Control(func(original uintptr) { fd, err = syscall.Dup(int(original)) }))
@@ -39,18 +45,22 @@ func (s *site) openBare() (fd int) {
 }
 
 func TestIdleConnectionOnEpollIsSmall(t *testing.T) {
-	onEpoll(t, setup{}, func(s *site) {
-		const connections = 400
-		s.open().roundTrip("warm up")
-		before := liveHeap()
-		for range connections {
-			defer syscall.Close(s.openBare())
-		}
-		each := (liveHeap() - before) / connections
-		if s.Logf("%d bytes each", each); each > 768 {
-			s.Fail()
-		}
-	})
+	for name, compressed := range map[string]bool{"plain": false, "compressed": true} {
+		t.Run(name, func(t *testing.T) {
+			onEpoll(t, compressing, func(s *site) {
+				const connections = 400
+				defer syscall.Close(s.openBare(compressed)) // to warm up
+				before := liveHeap()
+				for range connections {
+					defer syscall.Close(s.openBare(compressed))
+				}
+				each := (liveHeap() - before) / connections
+				if s.Logf("%d bytes each", each); each > 768 {
+					s.Fail()
+				}
+			})
+		})
+	}
 }
 
 func TestEchoOnEpollAllocatesNothing(t *testing.T) {

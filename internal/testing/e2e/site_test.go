@@ -182,6 +182,7 @@ func (s *site) relay() server.TCPService {
 
 func (s *site) webSocket() websocket.Handler[life] {
 	return websocket.Handler[life]{
+		Compression: true,
 		Open: func(c *websocket.Conn[life]) error {
 			s.opened(&c.State)
 			return nil

@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/gobwas/ws"
+
+	"github.com/rota/rota/internal/testing/wsdeflate"
 )
 
 func (v *visit) speakFrames() error {
@@ -54,21 +56,33 @@ func (v *visit) expectEcho(echo []byte, thenEnd bool) error {
 }
 
 func (v *visit) speakWebSocket() error {
-	early, _, err := ws.Dialer{}.Upgrade(v.conn, &url.URL{Host: "localhost", Path: "/websocket"})
+	dialer := pick(v.random, ws.Dialer{}, wsdeflate.Offering(ws.Dialer{}))
+	early, agreed, err := dialer.Upgrade(v.conn, &url.URL{Host: "localhost", Path: "/websocket"})
 	if status, refused := errors.AsType[ws.StatusError](err); refused && status == 503 {
 		return nil
 	} else if err != nil {
 		return err
 	}
+	if len(agreed.Extensions) != len(dialer.Extensions) {
+		return wrong("%v was offered, and %v agreed", dialer.Extensions, agreed.Extensions)
+	}
+	compresses := len(agreed.Extensions) > 0
 	if early == nil {
 		early = bufio.NewReader(v.conn)
 	}
 	for range 1 + v.random.IntN(5) {
 		message := v.command()
-		wait := v.ask(v.fragment(message), false)
-		v.answering = true                // even an idle WebSocket is owed a Close frame
-		frame, err := ws.ReadFrame(early) //nolint:staticcheck // the peer is the test's own
-		if err == nil {
+		if oneIn(v.random, 2) { // so that it can shrink
+			for i := 1; i < len(message); i++ {
+				message[i] &= 3
+			}
+		}
+		wait := v.ask(v.fragment(message, compresses && !oneIn(v.random, 4)), false)
+		v.answering = true // even an idle WebSocket is owed a Close frame
+		frame, err := wsdeflate.ReadFrame(early)
+		if frame.Header.Rsv != 0 && !compresses {
+			err = wrong("a frame is compressed, which was not agreed")
+		} else if err == nil {
 			err = v.judgeFrame(frame, message)
 		}
 		if err != nil {
@@ -99,10 +113,17 @@ func (v *visit) judgeFrame(frame ws.Frame, message []byte) error {
 }
 
 // fragment returns message as a client's frames, with pongs among them.
-func (v *visit) fragment(message []byte) (text []byte) {
+func (v *visit) fragment(message []byte, compress bool) (text []byte) {
+	if compress {
+		message = wsdeflate.Deflate(message)
+	}
 	for op := ws.OpBinary; len(message) > 0; op = ws.OpContinuation {
 		n := pick(v.random, len(message), upTo(v.random, len(message)))
-		text = slices.Concat(text, ws.MustCompileFrame(ws.MaskFrame(ws.NewFrame(op, n == len(message), message[:n]))))
+		frame := ws.NewFrame(op, n == len(message), message[:n])
+		if compress && op != ws.OpContinuation {
+			frame.Header.Rsv = wsdeflate.RSV1
+		}
+		text = slices.Concat(text, ws.MustCompileFrame(ws.MaskFrame(frame)))
 		if message = message[n:]; oneIn(v.random, 4) {
 			text = append(text, ws.MustCompileFrame(ws.MaskFrame(ws.NewPongFrame(nil)))...)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/rota/rota/internal/testing/rig"
+	"github.com/rota/rota/internal/testing/wsdeflate"
 )
 
 // kind is a protocol, and the listener that speaks it.
@@ -56,7 +57,7 @@ func (s *site) connect(k kind, change ...func(*tls.Config)) *client {
 		c.Conn = tls.Client(conn, cfg)
 	}
 	if k.protocol == "ws" {
-		_, _, err = ws.Dialer{Protocols: []string{"chat"}}.Upgrade(c.Conn, &url.URL{Host: "test", Path: "/ws"})
+		_, _, err = wsdeflate.Offering(ws.Dialer{Protocols: []string{"chat"}}).Upgrade(c.Conn, &url.URL{Host: "test", Path: "/ws"})
 		s.Must(err)
 	}
 	c.in = bufio.NewReaderSize(c.Conn, 512)
@@ -98,7 +99,7 @@ func (c *client) write(p []byte) {
 func (c *client) receive() (string, error) {
 	switch c.protocol {
 	case "ws":
-		frame, err := ws.ReadFrame(c.in) //nolint:staticcheck // the peer is the test's own
+		frame, err := wsdeflate.ReadFrame(c.in)
 		if code, _ := ws.ParseCloseFrameData(frame.Payload); frame.Header.OpCode == ws.OpClose {
 			return fmt.Sprint("close ", code), err
 		}

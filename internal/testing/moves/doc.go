@@ -19,6 +19,8 @@ type Settings struct {
 	MaxQueued                 int
 	IdleTimeout, DrainTimeout time.Duration
 	TopicsName, SocketName    string
+	// Compression is the WebSocket handler's.
+	Compression bool
 	// Greet has Restore send "restored N", with the number of moves so far.
 	Greet bool
 	// PauseAt names a step, such as "old sent", at which the first process to reach it waits.

@@ -166,7 +166,8 @@ func webSocket() (server.HandlerFunc, error) {
 		}}
 	}
 	return websocket.New(websocket.Handler[state]{
-		Name: settings.SocketName, Subprotocols: []string{"chat"}, IdleTimeout: cmp.Or(settings.IdleTimeout, time.Hour),
+		Compression: settings.Compression,
+		Name:        settings.SocketName, Subprotocols: []string{"chat"}, IdleTimeout: cmp.Or(settings.IdleTimeout, time.Hour),
 		Open:    func(c *socket) error { return of(c).note("opened") },
 		Message: func(c *socket, m websocket.Message) error { return of(c).handle(m.Data) },
 		Close:   func(c *socket, _ error) { _ = of(c).note("closed") },
