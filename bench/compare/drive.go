@@ -59,6 +59,16 @@ func (t turn) measureJob(ctx context.Context, generator load.Generator, job load
 	return throughputSample(result, serverCPU.growth), nil
 }
 
+// measurePerCPU is measureJob for a row in which the generator may not saturate the fastest server.
+func (t turn) measurePerCPU(ctx context.Context, job load.Job) (sample, error) {
+	measured, err := t.measureJob(ctx, load.Bench, job)
+	if err != nil {
+		return nil, err
+	}
+	measured[ratePerCPU] = 1e6 / measured[cpuPerRequest]
+	return measured, nil
+}
+
 // measureAtOnce runs each job against the turn of the same index, all at the same time.
 func measureAtOnce(ctx context.Context, turns []turn, jobs ...load.Job) ([]sample, error) {
 	samples := make([]sample, len(jobs))

@@ -13,12 +13,7 @@ var fileRow = row{
 	name: "file", title: fmt.Sprintf("a 4 KiB file, %d connections", busyConnections),
 	protocol: httpProtocol, only: []string{rota, rotaNoUring, nginx, h2o}, servesFolder: true, rounds: pairedRounds,
 	measure: func(ctx context.Context, t turn) (sample, error) {
-		measured, err := t.measureJob(ctx, load.Bench, load.Job{Connections: busyConnections, Depth: 1, Path: load.File})
-		if err != nil {
-			return nil, err
-		}
-		measured[ratePerCPU] = 1e6 / measured[cpuPerRequest]
-		return measured, nil
+		return t.measurePerCPU(ctx, load.Job{Connections: busyConnections, Depth: 1, Path: load.File})
 	},
 	metrics: []metric{ratePerCPU, rate, tailLatency, serverBusy, clientBusy},
 	ratios:  []metric{ratePerCPU},

@@ -29,8 +29,9 @@ var (
 		r.rounds, r.plotted = fewRounds, true
 		return r
 	}()
-	stdIdleRow       = idleMemoryRow("stdidle", "connections, each after a request to an http.Handler", load.IdleSet{Path: stdPlaintext}, 1000).among(rota, netHTTP)
-	webSocketIdleRow = idleMemoryRow("wsidle", "WebSockets", load.IdleSet{Path: load.WebSocket}, 1000).among(rota, netHTTP)
+	stdIdleRow        = idleMemoryRow("stdidle", "connections, each after a request to an http.Handler", load.IdleSet{Path: stdPlaintext}, 1000).among(rota, netHTTP)
+	webSocketIdleRow  = idleMemoryRow("wsidle", "WebSockets", load.IdleSet{Path: load.WebSocket}, 1000).among(rota, netHTTP, gws)
+	compressedIdleRow = idleMemoryRow("wsidle-deflate", "WebSockets, each after a compressed message each way", load.IdleSet{Path: load.CompressedWebSocket}, 1000).among(rota, netHTTP, gws)
 )
 
 func idleMemoryRow(name, connections string, idle load.IdleSet, maxBytes float64) row {

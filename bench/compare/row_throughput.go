@@ -47,7 +47,7 @@ var (
 	postRow = throughputRow("post64k", "a 64 KiB upload", load.Upload, bodyConnections, 1,
 		noWorseThanGo(rate)...).among(rota, rotaNoUring, netHTTP, fasthttp, gnet, node).canning("upload")
 	webSocketRow = throughputRow("websocket", "WebSocket echo of 64 bytes", load.WebSocket, busyConnections, 1,
-		target{rate, netHTTP, atLeast, 1.3}).among(rota, rotaNoUring, netHTTP)
+		target{rate, netHTTP, atLeast, 1.3}).among(rota, rotaNoUring, netHTTP, gws)
 )
 
 var tlsRow = func() row {

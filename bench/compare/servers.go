@@ -16,6 +16,8 @@ const (
 	netHTTP     = "net/http"
 	fasthttp    = "fasthttp"
 	gnet        = "gnet"
+	gws         = "gws"
+	netUDP      = "net-udp"
 	node        = "node"
 	nginx       = "nginx"
 	h2o         = "h2o"
@@ -30,6 +32,7 @@ const (
 	echoProtocol  = "echo"
 	proxyProtocol = "proxy" // Rota serves it if the row has an upstream.
 	httpsProtocol = "https" // Served when given a certificate.
+	udpProtocol   = "udp"   // Served when given --udp.
 )
 
 // server says how to build and run one contestant. Each is its own binary, so
@@ -67,6 +70,8 @@ var allServers = []server{
 	netHTTPServer,
 	{name: fasthttp, protocols: httpOnly, pkg: "./peers/fasthttp"},
 	gnetServer,
+	gwsServer,
+	{name: netUDP, protocols: []string{udpProtocol}, pkg: "./peers/netudp", guest: true},
 	{name: node, protocols: httpAndEcho, needs: "node", args: []string{"peers/node/server.js"}, takesWorkers: true, compiles: true},
 	{name: nginx, protocols: httpOnly, needs: "nginx", pkg: "./peers/nginx", takesWorkers: true},
 	{name: h2o, protocols: httpOnly, needs: "h2o", pkg: "./peers/h2o", guest: true},
@@ -84,6 +89,7 @@ var (
 	netHTTPServer = server{name: netHTTP, protocols: httpAndEcho, pkg: "./peers/nethttp"}
 	// These tags turn on gnet's faster poller and connection table.
 	gnetServer  = server{name: gnet, protocols: httpAndEcho, pkg: "./peers/gnet", tags: "poll_opt,gc_opt", takesWorkers: true}
+	gwsServer   = server{name: gws, protocols: httpOnly, pkg: "./peers/gws", guest: true}
 	floorServer = server{name: floor, protocols: httpAndEcho, pkg: "./peers/floor", guest: true}
 )
 

@@ -97,7 +97,7 @@ func (job Job) config() bench.Config {
 		cfg.Duration, cfg.Requests = never, 0
 	}
 	switch job.Path {
-	case Echo, WebSocket:
+	case Echo, WebSocket, Datagram:
 		cfg.Body = []byte(echoMessage)
 		return cfg
 	case Upload:
@@ -115,6 +115,8 @@ func (job Job) url() string {
 	switch {
 	case path == Echo:
 		scheme, path = "tcp", ""
+	case path == Datagram:
+		scheme, path = "udp", ""
 	case path == WebSocket:
 		scheme = "ws"
 	case job.TLS != nil:

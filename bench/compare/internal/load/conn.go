@@ -35,6 +35,8 @@ func request(path string) []byte {
 		return []byte(echoMessage)
 	case WebSocket:
 		return maskedFrame
+	case CompressedWebSocket:
+		return compressedFrame
 	case Upload:
 		return fmt.Appendf(nil, "POST %s HTTP/1.1\r\n%s\r\nContent-Length: %d\r\n\r\n%s", path, strings.Join(headers, "\r\n"), len(peer.Filler), peer.Filler)
 	}
@@ -84,8 +86,8 @@ func open(ctx context.Context, job Job) (Conn, error) {
 	if job.TLS != nil {
 		conn.wire = tls.Client(conn.tcp, job.TLS) // It shakes hands within the first request.
 	}
-	if job.Path == WebSocket {
-		err = conn.upgrade()
+	if job.Path == WebSocket || job.Path == CompressedWebSocket {
+		err = conn.upgrade(job.Path == CompressedWebSocket)
 	}
 	if err != nil {
 		conn.Close()
@@ -96,6 +98,9 @@ func open(ctx context.Context, job Job) (Conn, error) {
 
 // probe makes one of the job's requests, and returns the reply after checking it in full.
 func probe(ctx context.Context, job Job) ([]byte, error) {
+	if job.Path == Datagram {
+		return []byte(echoMessage), nil // Package bench checks every one in full.
+	}
 	conn, err := open(ctx, job)
 	if err != nil {
 		return nil, err
@@ -125,6 +130,8 @@ func checkFor(path string) func(io.Reader) error {
 		return checkExactly(echoMessage)
 	case WebSocket:
 		return checkExactly(string(echoedFrame))
+	case CompressedWebSocket:
+		return func(r io.Reader) error { return checkText(r, compressedText, true) }
 	case JSON:
 		return checkResponse(peer.JSONType, `{"message":"`+peer.Greeting+`"}`)
 	case Download:

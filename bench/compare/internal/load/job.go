@@ -14,7 +14,11 @@ import (
 const (
 	Echo      = "echo" // Over bare TCP.
 	WebSocket = "/ws"  // Over a WebSocket opened at this path.
+	Datagram  = "udp"  // Over UDP. Only for Bench.
 )
+
+// CompressedWebSocket selects the echo of 1 KiB of JSON, compressed each way, over a WebSocket at /ws. Only for IdleSet.
+const CompressedWebSocket = "deflate"
 
 // The paths whose reply is not the greeting as text.
 const (

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command gnet is the gnet peer: a canned HTTP reply and an echo, each with
-// event loops of its own.
+// event loops of its own, or else a UDP echo.
 package main
 
 import (
@@ -18,7 +18,11 @@ import (
 func main() {
 	work := flag.String("work", "plaintext", "what every request is taken for: plaintext, close, json, download or upload")
 	workers := flag.Int("workers", 1, "event loops for HTTP")
+	udp := flag.String("udp", "", "`address` of a UDP echo, which is then all that it serves")
 	flag.Parse()
+	if *udp != "" {
+		peer.Fail(gnet.Run(&echoServer{announcer{protocol: "udp"}}, "udp4://"+*udp, gnet.WithNumEventLoop(1)))
+	}
 	handler, err := newHTTPServer(*work)
 	if err != nil {
 		peer.Fail(err)

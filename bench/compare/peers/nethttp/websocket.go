@@ -12,8 +12,11 @@ import (
 // buffers spares a body or a message an allocation, and an idle connection a buffer.
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
+// acceptOptions compresses for the clients that ask, in the mode that keeps no compressor for a connection.
+var acceptOptions = &websocket.AcceptOptions{CompressionMode: websocket.CompressionNoContextTakeover}
+
 func acceptWebSocket(w http.ResponseWriter, r *http.Request) {
-	conn, err := websocket.Accept(w, r, nil)
+	conn, err := websocket.Accept(w, r, acceptOptions)
 	if err != nil {
 		return // Accept has answered.
 	}
