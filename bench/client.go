@@ -43,7 +43,9 @@ type client struct {
 	http2      *http2Conn   // handles conn, if that speaks HTTP/2
 	http2Conns []*http2Conn // that one, and earlier ones that are finishing their streams
 
-	pending    list.Ring[pendingRequest] // without those that have an HTTP/2 stream
+	udp *udpSocket // in place of conn
+
+	pending    list.Ring[pendingRequest] // without those that have an HTTP/2 stream, and datagrams in flight
 	depth      int                       // how many requests it may have in flight
 	isFree     bool                      // it is among the worker's free clients
 	timeoutSet bool                      // the connection has a read timeout
@@ -56,6 +58,9 @@ func (c *client) hasRoom() bool {
 	inFlight := c.pending.Len()
 	for _, h := range c.http2Conns {
 		inFlight += h.session.Len()
+	}
+	if c.udp != nil {
+		inFlight += len(c.udp.inFlight)
 	}
 	return inFlight < c.depth && c.phase != backingOff
 }
@@ -75,6 +80,10 @@ func (c *client) issue(request pendingRequest) {
 func (c *client) send(requests int, now time.Duration) {
 	if c.http2 != nil {
 		c.http2.send(now)
+		return
+	}
+	if c.udp != nil {
+		c.udp.send()
 		return
 	}
 	if !c.timeoutSet {

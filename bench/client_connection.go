@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"net"
+	"net/netip"
 	"time"
 
 	"github.com/rota/rota/bench/internal/reply"
@@ -17,14 +19,33 @@ const (
 
 func (c *client) dial() {
 	c.phase = dialling
+	if c.plan.target.protocol == protocolUDP {
+		c.dialUDP()
+		return
+	}
 	c.connect().OnSettled(c.dialled)
 }
 
-func (w *worker) connect() *scheduler.Future[*reactor.Conn] {
-	address := w.plan.target.address()
+func (w *worker) remoteAddress() string {
 	if w.address.IsValid() {
-		address = w.address.String()
+		return w.address.String()
 	}
+	return w.plan.target.address()
+}
+
+// peer returns the address that the client is connected to.
+func (c *client) peer() (address netip.AddrPort) {
+	if c.udp != nil {
+		return c.udp.conn.RemoteAddr()
+	}
+	if remote, ok := c.conn.RemoteAddr().(*net.TCPAddr); ok {
+		address = remote.AddrPort()
+	}
+	return address
+}
+
+func (w *worker) connect() *scheduler.Future[*reactor.Conn] {
+	address := w.remoteAddress()
 	if w.plan.TLS == nil {
 		return w.loop.Dial(w.ctx, address, nil)
 	}
@@ -61,7 +82,7 @@ func (c *client) dialled(conn *reactor.Conn, err error) {
 func (c *client) becomeReady(now time.Duration) {
 	c.phase = ready
 	c.counters.reconnects++
-	c.opener.settled(c.conn, nil)
+	c.opener.settled(c.peer(), nil)
 	for range c.pending.Len() {
 		request := c.pending.Pop()
 		request.sent = now
@@ -80,7 +101,11 @@ func (c *client) fail(err error) {
 	if wasReady {
 		return
 	}
-	c.opener.settled(nil, err)
+	c.opener.settled(netip.AddrPort{}, err)
+	c.backOff()
+}
+
+func (c *client) backOff() {
 	if c.plan.Rate == 0 {
 		c.phase = backingOff
 		c.loop.SetTimeout(retryDelay, c.endBackoff)
@@ -106,6 +131,9 @@ func (c *client) failPending(err error) {
 
 func (c *client) endBackoff() {
 	c.phase = disconnected
+	if c.udp != nil {
+		c.phase = ready
+	}
 	if now, running := c.clock(); running {
 		c.proceed(now)
 	}

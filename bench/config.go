@@ -8,7 +8,7 @@ import (
 
 // Config describes a run. Only URL, or Targets, is needed: a zero field takes its default.
 type Config struct {
-	// URL is the target. Its scheme is http (the default), https, ws or wss, or tcp or tls for
+	// URL is the target. Its scheme is http (the default), https, ws or wss, or tcp, tls or udp for
 	// an echo server. "8080" and ":8080/path" mean localhost. A user and password become basic
 	// authentication. The host is looked up once, and every connection goes to the address that answered.
 	URL string
@@ -17,6 +17,7 @@ type Config struct {
 	// Header is sent with each HTTP request or WebSocket upgrade. A Host field replaces the URL's.
 	Header http.Header
 	// Body is the body of each HTTP request, or the message to be echoed, which is 64 bytes by default.
+	// Over UDP it can have 65,507 bytes, of which a number replaces the last 8. A shorter one grows to 8.
 	Body []byte
 	// Targets takes the place of URL and Method for several HTTP requests, which are sent in turn and
 	// reported apart in [Result.Targets]. They share the connections, so they must have one scheme, host
@@ -27,12 +28,13 @@ type Config struct {
 	// HTTP2 speaks HTTP/2 and nothing else: by ALPN for https, and with prior knowledge for http.
 	HTTP2 bool
 
-	// Connections is how many are open at once. The default is 50.
+	// Connections is how many are open at once, or how many sockets UDP has. The default is 50.
 	Connections int
 	// Loops is how many event loops share them, each of which can use one core.
 	// The default is half of the cores, which leaves the rest to a server on the same machine.
 	Loops int
-	// Pipeline is how many requests may await their replies on one connection. The default is 1.
+	// Pipeline is how many requests may await their replies on one connection. The default is 1,
+	// or 4,096 for UDP at a fixed rate, so that lost datagrams do not hold back the rest.
 	Pipeline int
 	// Streams takes the place of Pipeline in HTTP/2, and implies HTTP2. A server's lower limit is kept to. The default is 1.
 	Streams int
@@ -49,7 +51,7 @@ type Config struct {
 	// Warmup is how long the same load runs, uncounted, before the measurement.
 	Warmup time.Duration
 	// Timeout bounds the time from sending a request to the end of its reply, and each
-	// step of connecting. The default is 10 s.
+	// step of connecting. The default is 10 s, or 1 s for UDP, where a datagram then counts as lost.
 	Timeout time.Duration
 
 	// Interval is the step of the timeline, and how often OnProgress is called.

@@ -59,6 +59,7 @@ func TestARequestAllocatesNothing(t *testing.T) {
 		"closed loop": {URL: serveCanned(t, []byte(ok))},
 		"fixed rate":  {URL: serveCanned(t, []byte(chunked)), Rate: 10000},
 		"echo":        {URL: "tcp://" + serve(t, listen(t), echo), Pipeline: 4},
+		"UDP":         {URL: serveUDP(t, echoDatagram), Pipeline: 4, Timeout: patient},
 	} {
 		// What is left comes with time and not with requests, such as each interval's report.
 		if objects, _ := growth(t, cfg, 2000); objects > 0.1 {

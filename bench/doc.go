@@ -1,5 +1,5 @@
 // Package bench is a load generator for HTTP/1.1, HTTP/2, WebSocket and TCP echo servers, with or
-// without TLS. It runs on Rota's loops, and is the engine of the command "rota bench".
+// without TLS, and for UDP echo servers. It runs on Rota's loops, and is the engine of the command "rota bench".
 //
 // # Closed loop or fixed rate
 //
@@ -19,6 +19,9 @@
 // connecting. If a reply announced the end, the requests pipelined behind it are sent again.
 // So are those that an HTTP/2 server says it never saw, with GOAWAY or REFUSED_STREAM. Nothing else is retried:
 // a connection that breaks or times out fails all that it carried. In HTTP/2, a timeout fails only its own stream.
+//
+// Over UDP, each datagram ends with a number by which its echo is known. One with no echo in time is
+// lost, and counts as a timeout; see [Datagrams].
 //
 // # Trusting a result
 //

@@ -1,11 +1,6 @@
 package bench
 
-import (
-	"net"
-	"net/netip"
-
-	"github.com/rota/rota/reactor"
-)
+import "net/netip"
 
 // openAtOnce keeps a run's first connections from overflowing a short listen queue.
 const openAtOnce = 64
@@ -30,15 +25,15 @@ func (o *opener) open(clients []*client, report chan<- opening) {
 	o.advance()
 }
 
-func (o *opener) settled(conn *reactor.Conn, err error) {
+func (o *opener) settled(peer netip.AddrPort, err error) {
 	if o.report == nil {
 		return
 	}
 	o.underWay--
 	if err != nil {
 		o.waiting, o.outcome.err = nil, err
-	} else if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
-		o.outcome.address = remote.AddrPort()
+	} else {
+		o.outcome.address = peer
 	}
 	o.advance()
 }

@@ -19,14 +19,17 @@ const (
 	maxRate     = 1e9
 	maxLoops    = 1024
 	maxInFlight = 1 << 24
+	// pacedDatagrams is how many a socket may have in flight at a fixed rate, so that lost ones do not hold back the rest.
+	pacedDatagrams = 4096
 )
 
 // plan is a Config that was checked, with its defaults filled in. Loops share it, and only read it.
 type plan struct {
 	Config
-	target  target   // with Targets, only its scheme and host
-	scripts []script // one for each of the Targets, or else just one
-	single  bool     // every connection carries one request
+	target     target   // with Targets, only its scheme and host
+	scripts    []script // one for each of the Targets, or else just one
+	single     bool     // every connection carries one request
+	pacedDepth int      // replaces Pipeline at a fixed rate, unless it is 0
 }
 
 func newPlan(cfg Config) (plan, error) {
@@ -42,6 +45,9 @@ func newPlan(cfg Config) (plan, error) {
 		return plan{}, err
 	}
 	p.prepareTLS()
+	if p.target.protocol == protocolUDP {
+		p.prepareUDP(cfg)
+	}
 	p.single = !slices.ContainsFunc(p.scripts, func(s script) bool { return !s.single })
 	return p, nil
 }
@@ -53,6 +59,16 @@ func (p *plan) prepareURL() (err error) {
 	only, err := newScript(p.target, p.Config)
 	p.scripts = []script{only}
 	return err
+}
+
+// prepareUDP replaces the defaults that suit only a protocol which loses nothing.
+func (p *plan) prepareUDP(given Config) {
+	if given.Timeout == 0 {
+		p.Timeout = time.Second
+	}
+	if given.Pipeline == 0 {
+		p.pacedDepth = min(pacedDatagrams, maxInFlight/p.Connections)
+	}
 }
 
 func (p *plan) checkLoad(problems *setting.Problems) {
@@ -89,7 +105,14 @@ func (p *plan) checkStreams(problems *setting.Problems) {
 }
 
 // depth returns how many requests may be in flight on a connection.
-func (p *plan) depth() int { return max(p.Pipeline, p.Streams) }
+func (p *plan) depth() int { return max(p.pipeline(), p.Streams) }
+
+func (p *plan) pipeline() int {
+	if p.Rate > 0 && p.pacedDepth > 0 {
+		return p.pacedDepth
+	}
+	return p.Pipeline
+}
 
 func checkRate(name string, rate float64) error {
 	if math.IsNaN(rate) || rate < 0 || rate > maxRate {
@@ -137,7 +160,7 @@ func (p *plan) prepareTLS() {
 func (p *plan) settings() Settings {
 	s := Settings{
 		URL:         p.target.String(),
-		Connections: p.Connections, Loops: p.Loops, Pipeline: p.Pipeline, HTTP2: p.HTTP2, Streams: p.Streams, NewConnections: p.NewConnections,
+		Connections: p.Connections, Loops: p.Loops, Pipeline: p.pipeline(), HTTP2: p.HTTP2, Streams: p.Streams, NewConnections: p.NewConnections,
 		Rate: p.Rate, DurationSeconds: p.Duration.Seconds(), Requests: p.Requests,
 		WarmupSeconds: p.Warmup.Seconds(), TimeoutSeconds: p.Timeout.Seconds(),
 	}

@@ -16,6 +16,7 @@ type recording struct {
 
 	elapsed       time.Duration // at the last collect
 	published     time.Duration // the end of the timeline
+	afterEnd      time.Duration // spent in countLastLosses
 	latest, total *tally
 	timeline      []Interval
 	interrupted   bool
@@ -62,7 +63,18 @@ func (r *recording) follow(ctx context.Context) {
 			r.endAt(r.group.now)
 		}
 	}
+	if r.group.plan.target.protocol == protocolUDP && !r.warmingUp {
+		r.countLastLosses(ctx)
+	}
 	r.publish()
+}
+
+// countLastLosses keeps a run from overlooking the datagrams that were lost within a Timeout of its end.
+func (r *recording) countLastLosses(ctx context.Context) {
+	from := r.group.now()
+	r.group.awaitDatagrams(ctx)
+	r.group.collect(r.latest)
+	r.afterEnd = r.group.now() - from
 }
 
 // nextStep returns what to do next, and at what time since the stage began.

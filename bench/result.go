@@ -36,6 +36,8 @@ type Result struct {
 	Timeline []Interval   `json:"timeline,omitempty"`
 	// Targets has the share of each of [Config.Targets], in their order.
 	Targets []TargetResult `json:"targets,omitempty"`
+	// Datagrams is nil unless the run was over UDP.
+	Datagrams *Datagrams `json:"datagrams,omitempty"`
 	// BytesSent and BytesReceived include heads and frames, but not the overhead of TLS. They are
 	// what moved during the measurement, so replies to the warm-up's last requests are among them.
 	BytesSent     int64 `json:"bytes_sent"`
@@ -47,6 +49,18 @@ type Result struct {
 	// Sweep is set by [Sweep]. The other fields are then those of the highest
 	// step that held, or of the lowest step if none did. Each step has warnings of its own.
 	Sweep *SweepResult `json:"sweep,omitempty"`
+}
+
+// Datagrams is what became of the datagrams of a run over UDP, and of their echoes.
+type Datagrams struct {
+	// Lost is the requests with no echo within the timeout. It equals [Counts.Timeouts].
+	Lost int64 `json:"lost"`
+	// LateOrRepeated is the echoes of requests that already had an outcome. They change none.
+	LateOrRepeated int64 `json:"late_or_repeated"`
+	// Reordered is the successes whose echo came after that of a later request from the same socket.
+	Reordered int64 `json:"reordered"`
+	// Unrecognized is the replies that did not end with the number of any request.
+	Unrecognized int64 `json:"unrecognized"`
 }
 
 // TargetResult is what a run measured for one [Target]. Its fields mean what those of [Result] and [Settings] do.
@@ -92,7 +106,7 @@ type Counts struct {
 	Refusals int64 `json:"refusals"`
 	// OtherStatuses is all other replies, redirects included.
 	OtherStatuses int64 `json:"other_statuses"`
-	// Timeouts includes the requests that were pipelined behind one that timed out.
+	// Timeouts includes the requests that were pipelined behind one that timed out, and lost datagrams.
 	Timeouts int64 `json:"timeouts"`
 	// ConnectionErrors is the requests whose connection could not be made, broke, or gave a bad reply,
 	// and those whose HTTP/2 stream the server reset.

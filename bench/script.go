@@ -28,7 +28,7 @@ type script struct {
 	header   http.Header
 	body     []byte
 
-	request    []byte            // as it is sent
+	request    []byte            // as it is sent, but for a datagram's number
 	stream     *h2client.Request // in its place, for HTTP/2
 	single     bool              // its connection carries nothing after it
 	upgrade    []byte            // the head of a WebSocket's, without its key and its end
@@ -57,10 +57,25 @@ func newScript(t target, cfg Config) (s script, err error) {
 		err = fmt.Errorf("a method is for http and https, not %s", t.url.Scheme)
 	case len(s.header) > 0:
 		err = fmt.Errorf("headers are for HTTP and WebSocket, not %s", t.url.Scheme)
+	case s.protocol == protocolUDP:
+		err = s.writeDatagram()
 	default:
 		s.request = s.body
 	}
 	return s, err
+}
+
+func (s *script) writeDatagram() error {
+	switch {
+	case s.single:
+		return errors.New("UDP has no connections, so a request cannot have a new one")
+	case len(s.body) > maxDatagram:
+		return fmt.Errorf("the message has %d bytes, and a UDP datagram holds at most %d", len(s.body), maxDatagram)
+	case len(s.body) < numberSize:
+		s.body = make([]byte, numberSize)
+	}
+	s.request = s.body[:len(s.body)-numberSize]
+	return nil
 }
 
 func (s *script) writeHTTP(t target, method string, http2 bool) error {

@@ -7,6 +7,9 @@ func (p *plan) emptyResult(started time.Time) Result {
 	for _, s := range p.scripts[:len(p.Targets)] {
 		result.Targets = append(result.Targets, TargetResult{Method: s.method, URL: s.url, HeaderNames: s.headerNames(), BodyBytes: len(s.body)})
 	}
+	if p.target.protocol == protocolUDP {
+		result.Datagrams = &Datagrams{}
+	}
 	return result
 }
 
@@ -16,6 +19,9 @@ func (r *recording) result(workers []*worker, generator Generator) Result {
 	result.Interrupted, result.Generator = r.interrupted, generator
 	result.DurationSeconds, result.RequestsPerSecond = r.elapsed.Seconds(), perSecond(r.total.Successes, r.elapsed)
 	result.Counts, result.Timeline = r.total.Counts, r.timeline
+	if result.Datagrams != nil {
+		result.Datagrams.Lost = result.Counts.Timeouts
+	}
 
 	latency, lag := r.total.latency, newHistogram()
 	median, longest := latency.at(50).Duration(), latency.at(100).Duration()
@@ -76,7 +82,12 @@ func (w *worker) unfinished(yield func(script uint16, wait time.Duration, reques
 	}
 	for _, c := range w.clients {
 		for i := range c.pending.Len() {
-			add(c.pending.At(i), c.phase == ready && c.http2 == nil)
+			add(c.pending.At(i), c.udp != nil || c.phase == ready && c.http2 == nil)
+		}
+		if c.udp != nil {
+			for _, request := range c.udp.inFlight {
+				add(request, true)
+			}
 		}
 		for _, h := range c.http2Conns {
 			for request := range h.session.Unanswered() {
@@ -100,6 +111,11 @@ func (l *counters) addTo(r *Result) {
 	r.BytesReceived += l.bytesReceived
 	r.Reconnects += l.reconnects
 	r.Generator.Queued += l.queued
+	if d := r.Datagrams; d != nil {
+		d.LateOrRepeated += l.datagrams.LateOrRepeated
+		d.Reordered += l.datagrams.Reordered
+		d.Unrecognized += l.datagrams.Unrecognized
+	}
 	for status, n := range l.statuses {
 		if status > 0 && n > 0 {
 			addCount(&r.Statuses, status, n)

@@ -83,6 +83,7 @@ type counters struct {
 	bytesSent, bytesReceived int64
 	reconnects               int64
 	unsolicited              int64 // connections on which more came than was asked for
+	datagrams                Datagrams
 	queued                   int64
 	lag                      histogram
 	targets                  []targetTally // empty unless the run has Targets

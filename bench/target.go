@@ -17,7 +17,10 @@ const (
 	protocolHTTP protocol = iota
 	protocolWebSocket
 	protocolEcho
+	protocolUDP // an echo of datagrams
 )
+
+func (p protocol) isEcho() bool { return p == protocolEcho || p == protocolUDP }
 
 type scheme struct {
 	protocol protocol
@@ -28,7 +31,7 @@ type scheme struct {
 var schemes = map[string]scheme{
 	"http": {protocolHTTP, false, "80"}, "https": {protocolHTTP, true, "443"},
 	"ws": {protocolWebSocket, false, "80"}, "wss": {protocolWebSocket, true, "443"},
-	"tcp": {protocolEcho, false, ""}, "tls": {protocolEcho, true, ""},
+	"tcp": {protocolEcho, false, ""}, "tls": {protocolEcho, true, ""}, "udp": {protocolUDP, false, ""},
 }
 
 var (
@@ -52,7 +55,7 @@ func parseTarget(text string) (target, error) {
 	}
 	known, ok := schemes[name]
 	if !ok {
-		return target{}, fmt.Errorf("its scheme is %s, and must be http, https, ws, wss, tcp or tls", name)
+		return target{}, fmt.Errorf("its scheme is %s, and must be http, https, ws, wss, tcp, tls or udp", name)
 	}
 	u, err := url.Parse(name + "://" + barePort.ReplaceAllString(rest, "localhost:$1"))
 	switch {
@@ -63,7 +66,7 @@ func parseTarget(text string) (target, error) {
 	}
 	u.Host, u.Fragment = strings.ToLower(u.Host), ""
 	u.RawQuery = unsendable.ReplaceAllStringFunc(u.RawQuery, url.PathEscape)
-	if u.Path == "" && known.protocol != protocolEcho {
+	if u.Path == "" && !known.protocol.isEcho() {
 		u.Path = "/"
 	}
 	t := target{known, u}
@@ -81,7 +84,7 @@ func (t target) check() error {
 		return errors.New("its port is missing")
 	case err != nil || port == 0:
 		return errors.New("its port must be from 1 to 65535")
-	case t.protocol == protocolEcho && (t.url.RequestURI() != "/" || t.url.User != nil):
+	case t.protocol.isEcho() && (t.url.RequestURI() != "/" || t.url.User != nil):
 		return errors.New("an echo server has only a host and a port")
 	}
 	return nil

@@ -59,6 +59,9 @@ func warnings(r *Result, s signs) (all []Warning) {
 	if s.hung > 0 {
 		warn(WarnUnanswered, fmt.Sprintf("%d requests were still unanswered at the end, after up to %v. A shorter time-out would count those that were sent.", s.hung, s.longestHang.Round(time.Millisecond)))
 	}
+	if d := r.Datagrams; d != nil && d.Unrecognized > 0 {
+		warn(WarnUnsolicited, fmt.Sprintf("%d replies were not the echo of any datagram. The server must send each one back whole and unchanged.", d.Unrecognized))
+	}
 	if s.unsolicited > 0 {
 		warn(WarnUnsolicited, fmt.Sprintf("%d connections were dropped because the server sent more than was asked for. Check its replies.", s.unsolicited))
 	}

@@ -24,7 +24,12 @@ type worker struct {
 	opener  opener
 	clients []*client
 	free    list.Ring[*client] // those with room for a request, the longest waiting first
-	scratch []byte             // for HTTP/2 output
+	scratch []byte             // for HTTP/2 output, or a datagram
+
+	contact           *contact
+	heard             bool // this loop has set contact.heard
+	datagramsInFlight int
+	settled           chan<- struct{} // is told when there are none, after the stage; may be nil
 
 	stage    uint8 // counts those that have begun
 	schedule schedule
@@ -42,7 +47,7 @@ type worker struct {
 }
 
 // newWorker returns a worker that the caller must run, which also frees its loop.
-func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worker, error) {
+func newWorker(ctx context.Context, p *plan, index int, epoch time.Time, contact *contact) (*worker, error) {
 	loop, err := reactor.New(reactor.Config{
 		StallThreshold: reactor.NoStallReports, DialTimeout: p.Timeout, HandshakeTimeout: p.Timeout,
 		WriteTimeout: 2 * p.Timeout, LingerTimeout: closeTimeout,
@@ -53,7 +58,7 @@ func newWorker(ctx context.Context, p *plan, index int, epoch time.Time) (*worke
 	seam.Open(loop).SkipKeepAlive()
 	own := share{int64(index), int64(p.Loops), int64(p.Connections)}
 	w := &worker{
-		plan: p, ctx: ctx, loop: loop, epoch: epoch, clients: make([]*client, own.of(own.connections)),
+		plan: p, ctx: ctx, loop: loop, epoch: epoch, contact: contact, clients: make([]*client, own.of(own.connections)),
 		schedule: schedule{share: own}, until: forever, tally: newTally(), counters: newCounters(len(p.Targets)), streamLimit: p.Streams,
 	}
 	for i := range w.clients {

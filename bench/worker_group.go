@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,12 +18,19 @@ type workerGroup struct {
 	running sync.WaitGroup
 }
 
-// startWorkers returns a group that the caller must stop, even with an error.
-func startWorkers(p *plan) (*workerGroup, error) {
+// contact stands in for a first connection in UDP, where only a datagram can show that a port is closed.
+type contact struct {
+	heard atomic.Bool // some loop has had a reply
+	abort context.CancelCauseFunc
+}
+
+// startWorkers returns a group that the caller must stop, even with an error. A loop calls abort to fail the run.
+func startWorkers(p *plan, abort context.CancelCauseFunc) (*workerGroup, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &workerGroup{plan: p, epoch: time.Now(), cancel: cancel}
+	shared := &contact{abort: abort}
 	for i := range p.Loops {
-		w, err := newWorker(ctx, p, i, g.epoch)
+		w, err := newWorker(ctx, p, i, g.epoch, shared)
 		if err != nil {
 			return g, err
 		}
@@ -92,7 +100,19 @@ func (g *workerGroup) connect(ctx context.Context) error {
 	return nil
 }
 
-func receive(ctx context.Context, reports <-chan opening) (report opening) {
+// awaitDatagrams waits, after a stage, until those still in flight have been answered or are lost. That takes about one Timeout at most.
+func (g *workerGroup) awaitDatagrams(ctx context.Context) {
+	settled := make(chan struct{}, len(g.workers))
+	g.each(func(_ int, w *worker) {
+		w.settled = settled
+		w.reportIfSettled()
+	})
+	for range g.workers {
+		receive(ctx, settled)
+	}
+}
+
+func receive[T any](ctx context.Context, reports <-chan T) (report T) {
 	select {
 	case report = <-reports:
 	case <-ctx.Done():

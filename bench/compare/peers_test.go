@@ -63,7 +63,7 @@ func TestPeers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, r := range []row{stdRow.among(rota, netHTTP, fasthttp), upstreamRow, tlsRow.among(rota, netHTTP, fasthttp), webSocketRow.among(rota, netHTTP), eventsRow(20), newcomerRow.among(rota, gnet)} {
+	for _, r := range []row{stdRow.among(rota, netHTTP, fasthttp), upstreamRow, tlsRow.among(rota, netHTTP, fasthttp), eventsRow(20), newcomerRow.among(rota, gnet)} {
 		t.Run("join Rota in "+r.name, func(t *testing.T) {
 			results, err := s.measure(t.Context(), r, slices.Concat(demo, peers))
 			if err != nil || len(results) != len(r.only) {
@@ -142,6 +142,29 @@ func TestPeers(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestRealtimeRowsMeasureEveryContestant(t *testing.T) {
+	holdCompressed := row{name: "idle", protocol: httpProtocol, only: compressedIdleRow.only, measure: func(ctx context.Context, t turn) (sample, error) {
+		idle := &load.IdleSet{Port: t.port, Path: load.CompressedWebSocket}
+		defer idle.Close()
+		return nil, errors.Join(idle.GrowTo(ctx, 3), idle.Check())
+	}}
+	rows := []row{broadcastRow(20, false), broadcastRow(20, true), holdCompressed, webSocketRow, udpRow, udpBurstRow}
+	s, servers := testSuite(t, "rota,rota-no-uring,net/http,gnet,gws,net-udp", rows)
+	for _, r := range rows {
+		results, err := s.measure(t.Context(), r, servers)
+		if err != nil || len(results) != len(r.only) {
+			t.Errorf("%s: got %v and %v, want results for %v", r, results, err, r.only)
+		}
+		for _, res := range results {
+			for _, m := range r.metrics {
+				if res.rounds[0][m] <= 0 {
+					t.Errorf("%s: %s has no %s: %v", r, res.server, m.name, res.rounds[0])
+				}
+			}
+		}
+	}
 }
 
 // askInParts sends two requests and cuts the second inside its final blank

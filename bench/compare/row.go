@@ -22,7 +22,7 @@ var allRows = []row{
 	overloadComputesRow, overloadAwaitsRow, overloadStdRow, overloadDependencyRow, overloadGuardedRow, overloadAdaptiveRow,
 	forwardRow, fanOutRow, slowReaderRow(gibibyte), failoverRow,
 	upstreamRow, tlsRow, stdIdleRow, webSocketIdleRow, compressedIdleRow, webSocketRow, streamsRow,
-	broadcastRow(10_000, false), broadcastRow(10_000, true), udpRow,
+	broadcastRow(10_000, false), broadcastRow(10_000, true), udpRow, udpBurstRow,
 	http2Row, http2TLSRow, http2SingleRow, http2StdRow, http2ConnectRow, http2UploadRow(10 * mebibyte), http2IdleRow,
 	reloadRow(20), crashRow, processRow, connectionsRow, multitudeRow(100_000),
 	observedRow, restingRow,

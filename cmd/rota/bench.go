@@ -41,7 +41,7 @@ func benchCommand() *cobra.Command {
 		Short: "Put load on a server, and measure it",
 		Long: `Put load on a server, and measure its throughput and latency.
 
-URL is http, https, ws or wss, or tcp or tls for an echo server. "8080/path" means http://localhost:8080/path.
+URL is http, https, ws or wss, or tcp, tls or udp for an echo server. "8080/path" means http://localhost:8080/path.
 Each reply sets off the next request, unless --rate or --sweep fixes the rate. Numbers may end in k or M.
 Ctrl-C ends the run early, with its result. The exit status is 3 if a threshold is missed, and 1 for an error.`,
 		Example: `  rota bench -c 256 -d 30s http://localhost:8080/plaintext
@@ -64,17 +64,17 @@ Ctrl-C ends the run early, with its result. The exit status is 3 if a threshold 
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.VarP(parsed(&o.load.Connections, "number", wholeNumber[int]), "connections", "c", "connections to keep open (default 50)")
+	flags.VarP(parsed(&o.load.Connections, "number", wholeNumber[int]), "connections", "c", "connections to keep open, or UDP sockets (default 50)")
 	flags.VarP(parsed(&o.load.Duration, "duration", positiveTime), "duration", "d", "how long to measure, such as 30s, 2m, or 10 for seconds (default 10s, or no limit with -n)")
 	flags.VarP(parsed(&o.load.Requests, "number", wholeNumber[int64]), "requests", "n", "stop after so many requests")
 	flags.VarP(parsed(&o.load.Loops, "number", wholeNumber[int]), "threads", "t", "event loops, each of which can use a core (default half of the cores)")
 	flags.VarP(parsed(&o.load.Rate, "rate", requestRate), "rate", "R", "requests a second over all connections, with latency counted from when each was due")
-	flags.Var(parsed(&o.load.Pipeline, "number", wholeNumber[int]), "pipeline", "requests in flight on each connection (default 1)")
+	flags.Var(parsed(&o.load.Pipeline, "number", wholeNumber[int]), "pipeline", "requests in flight on each connection (default 1, or 4096 for udp at a fixed rate)")
 	flags.BoolVar(&o.load.HTTP2, "http2", false, "speak HTTP/2: by ALPN for https, and with prior knowledge for http")
 	flags.Var(parsed(&o.load.Streams, "number", wholeNumber[int]), "streams", "HTTP/2 requests in flight on each connection; implies --http2 (default 1)")
 	flags.BoolVar(&o.load.NewConnections, "disable-keepalive", false, "open a connection for each request")
 	flags.Var((*duration)(&o.load.Warmup), "warmup", "run the load for this long before measuring")
-	flags.Var(parsed(&o.load.Timeout, "duration", positiveTime), "timeout", "time for a reply, and for connecting (default 10s)")
+	flags.Var(parsed(&o.load.Timeout, "duration", positiveTime), "timeout", "time for a reply, and for connecting (default 10s, or 1s for udp)")
 	flags.Var(parsed(&o.sweep.P99, "p99", latencyLimit), "sweep", "find the highest rate that holds this p99, such as 10ms, in steps of -d from --rate")
 	flags.Var(parsed(&o.sweep.MaxRate, "rate", requestRate), "sweep-max-rate", "the highest rate to try")
 	flags.Var(parsed(&o.sweep.MaxSteps, "number", wholeNumber[int]), "sweep-steps", "the most rates to try (default 12)")

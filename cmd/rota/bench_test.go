@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -240,4 +241,20 @@ func TestBenchSweepsAsItsFlagsSay(t *testing.T) {
 	if sweep.P99 != 5000 || len(sweep.Steps) != 2 || sweep.Steps[0].Rate != 50 || sweep.Steps[1].Rate > 80 {
 		t.Errorf("got %+v", sweep)
 	}
+}
+
+func TestBenchReportsLostDatagrams(t *testing.T) {
+	t.Chdir(t.TempDir())
+	silent, err := net.ListenPacket("udp", anyPort)
+	must(t, err)
+	defer silent.Close()
+	url := "udp://" + silent.LocalAddr().String()
+	p := startBench(t, "-n", "4", "--timeout", "50ms", "--save", "run.json", "--html", "run.html", "--max-failures", "1%", url)
+	p.wantExit(missedStatus)
+	wantPhrases(t, p.Output(), "2 sockets on 1 thread", "Lost 4 100% (no echo in 50 ms)")
+	wantPhrases(t, readFile(t, "run.html"), "<td>Lost</td><td>4</td>")
+	wantPhrases(t, readFile(t, "run.json"), `"format_version": 1`, `"lost": 4`)
+
+	must(t, silent.Close())
+	startBench(t, "-d", "1h", url).wantExit(1, url, "nothing listens on that port")
 }

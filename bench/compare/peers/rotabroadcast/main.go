@@ -19,8 +19,9 @@ func main() {
 	}
 	type conn = websocket.Conn[struct{}]
 	room, err := websocket.New(websocket.Handler[struct{}]{
-		Open:    func(c *conn) error { return c.Subscribe(topics, topic) },
-		Message: func(_ *conn, m websocket.Message) error { return topics.Publish(topic, m.Data) },
+		Compression: true,
+		Open:        func(c *conn) error { return c.Subscribe(topics, topic) },
+		Message:     func(_ *conn, m websocket.Message) error { return topics.Publish(topic, m.Data) },
 	})
 	if err != nil {
 		peer.Fail(err)

@@ -67,9 +67,13 @@ func target(r bench.Result) string {
 
 func load(r bench.Result) string {
 	s := r.Settings
-	parts := []string{counted(s.Connections, "connection") + " on " + counted(s.Loops, "thread")}
+	link, depth := "connection", fmt.Sprintf("pipelined %d deep", s.Pipeline)
+	if r.Datagrams != nil {
+		link, depth = "socket", "up to "+grouped(s.Pipeline)+" datagrams in flight on each"
+	}
+	parts := []string{counted(s.Connections, link) + " on " + counted(s.Loops, "thread")}
 	if s.Pipeline > 1 {
-		parts = append(parts, fmt.Sprintf("pipelined %d deep", s.Pipeline))
+		parts = append(parts, depth)
 	}
 	if s.HTTP2 {
 		parts = append(parts, "HTTP/2 with "+counted(s.Streams, "stream")+" each")
@@ -154,6 +158,11 @@ func outcomes(r bench.Result) table {
 		add("Refusals", r.Counts.Refusals, breakdown(refusals))
 		add("Other statuses", r.Counts.OtherStatuses, breakdown(others))
 	}
+	if r.Datagrams != nil {
+		add("Lost", r.Datagrams.Lost, "(no echo in "+seconds(r.Settings.TimeoutSeconds)+")")
+		add("Errors", r.Counts.ConnectionErrors, breakdown(r.Errors))
+		return t
+	}
 	add("Time-outs", r.Counts.Timeouts, "")
 	add("Connection errors", r.Counts.ConnectionErrors, breakdown(r.Errors))
 	return t
@@ -208,6 +217,9 @@ func notes(r bench.Result) []string {
 		generator += ", p99 " + latency(lag.P99) + " behind its schedule"
 	}
 	lines := []string{traffic, generator}
+	if d := r.Datagrams; d != nil {
+		lines = append(lines, fmt.Sprintf("Echoes: %s reordered, %s late or repeated", grouped(d.Reordered), grouped(d.LateOrRepeated)))
+	}
 	if r.Unfinished > 0 {
 		unfinished := "Still under way when the run ended: " + counted(r.Unfinished, "request")
 		if r.Unsent > 0 && r.Settings.Rate > 0 {
