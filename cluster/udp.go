@@ -122,7 +122,7 @@ func (s *udpSocket) sweep() {
 }
 
 // giveBack stops reading, and lets the primary lend the socket to another worker once the handlers here have returned.
-// Losing datagrams is worse than overtaking some, so it does not wait while the kernel's queue is filling up.
+// Losing datagrams is worse than overtaking some, so it does not wait once the kernel's queue is half full.
 func (s *udpSocket) giveBack() {
 	if s.state == udpReading {
 		s.SetReading(false)
@@ -130,7 +130,7 @@ func (s *udpSocket) giveBack() {
 	s.leave(func(overdue bool) bool {
 		queue := s.KernelQueue()
 		overtakable := s.Holding() || s.service.Ordered() && s.service.Pending() > 0
-		if overtakable && !overdue && queue.Used <= queue.Size/4 {
+		if overtakable && !overdue && queue.Used <= queue.Size/2 {
 			return false
 		}
 		s.worker.primary.returnUDP(s.listener.index, s.number)

@@ -56,6 +56,7 @@ func runProgram(folder string) error {
 	mux.Mount("/default", promhttp.Handler())
 	mux.Mount("/admin/", http.StripPrefix("/admin", admin))
 	listener := srv.HTTP(anyPort, mux)
+	datagrams := srv.UDP(anyPort, server.UDPHandler{MaxDatagram: 8, ReadBuffer: 16 << 10, Datagram: server.UDPPeer.Write})
 	address, _ := os.ReadFile(filepath.Join(folder, addressFile)) // usually there is none
 	adminAt, err := admin.Listen(cmp.Or(string(address), anyPort))
 	if err != nil {
@@ -66,6 +67,7 @@ func runProgram(folder string) error {
 		return err
 	}
 	if adminAt != nil {
+		fmt.Fprintln(os.Stderr, "datagrams go to", datagrams.Addr())
 		fmt.Fprintln(os.Stderr, "serving", listener.Addr(), "and", adminAt)
 		defer hold(folder, time.Millisecond) // the endpoint outlasts the server
 	}

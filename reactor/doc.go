@@ -21,6 +21,11 @@
 // For a task, [Conn.Stream] and [Loop.DialStream] make a connection a stream of
 // package backpressure, as [OpenFile] and [CreateFile] do for files.
 //
+// # UDP
+//
+// [Loop.DialUDP] and [Loop.ListenUDP] return a [UDPConn], which sends datagrams in
+// batches, and awaits them or passes them to a callback.
+//
 // # TLS
 //
 // [Conn.AcceptTLS] and [Loop.DialTLS] run a handshake away from the loop. After it

@@ -1,4 +1,4 @@
-// Package server serves HTTP and TCP on a cluster of event loops.
+// Package server serves HTTP, TCP and UDP on a cluster of event loops.
 //
 //	mux := server.NewMux()
 //	mux.Handle("GET /hello/{name}", func(w *server.Response, r *server.Request) error {

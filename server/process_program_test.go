@@ -131,6 +131,8 @@ func (spec releaseListener) addTo(srv *server.Server, log *slog.Logger) (*cluste
 		return srv.HTTPS(address, mux, secure), err
 	case "echo":
 		return srv.TCP(address, server.TCPHandler[struct{}]{Frame: echoFrame}), nil
+	case "udp":
+		return srv.UDP(address, server.UDPHandler{Datagram: signedEcho}), nil
 	case "stubborn": // it tells its client of each warning, and stays open
 		return srv.TCP(address, server.TCPHandler[struct{}]{Frame: echoFrame, Draining: func(c *server.Conn[struct{}]) {
 			_, _ = c.Write([]byte("draining\n")) // the client notices a loss
@@ -148,6 +150,16 @@ func (spec releaseListener) addTo(srv *server.Server, log *slog.Logger) (*cluste
 func echoFrame(c *server.Conn[struct{}], frame []byte) error {
 	_, err := c.Write(frame)
 	return err
+}
+
+// signedEcho adds the process's ID, and first sleeps for as long as a datagram such as "5ms" says.
+func signedEcho(p server.UDPPeer, data []byte) error {
+	if nap, _ := time.ParseDuration(strings.Fields(string(data))[0]); nap > 0 {
+		if err := p.Task().Sleep(nap); err != nil {
+			return err
+		}
+	}
+	return p.Write(fmt.Appendf(data, " from %d", os.Getpid()))
 }
 
 // servedBy is the reply of /who.

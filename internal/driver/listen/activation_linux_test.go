@@ -249,3 +249,28 @@ func TestSystemdAddressNeedsSystemdAndCannotBeDialled(t *testing.T) {
 		}
 	})
 }
+
+func TestPassedUDPSocketsAreToldFromTCPOnes(t *testing.T) {
+	activated(t, func(u *unit) {
+		u.listen("web", "tcp", "127.0.0.1:0")
+		for _, name := range []string{"dns", "other"} {
+			socket, err := net.ListenPacket("udp", "127.0.0.1:0")
+			u.Must(err)
+			u.Cleanup(func() { socket.Close() })
+			u.pass(name, socket.LocalAddr(), socket.(filer))
+		}
+		u.listen("dns", "tcp", "127.0.0.1:0")
+	}, func(s service) {
+		s.take("systemd:dns", s.addresses[3])
+		for i, address := range []string{"systemd:dns", s.addresses[2]} {
+			port, err := driver.ListenUDP(networks[s.Driver], address, driver.FirstShared)
+			s.Must(err)
+			if port.Addr().String() != s.addresses[1+i] || driver.Shared(port) {
+				s.Errorf("%s gave %v, shared: %v", address, port.Addr(), driver.Shared(port))
+			}
+		}
+		if _, err := driver.ListenUDP(networks[s.Driver], "systemd:web", driver.Unshared); err == nil || !strings.Contains(err.Error(), "ListenDatagram=") {
+			s.Errorf("a TCP socket gave %v", err)
+		}
+	})
+}

@@ -59,7 +59,7 @@ type plan struct {
 
 func newPlan(seed uint64) plan {
 	random := rand.New(rand.NewPCG(seed, 1))
-	return plan{
+	p := plan{
 		random: random,
 		faults: sim.Faults{
 			Short: pick(random, 0, 0.1, 0.6), Reset: pick(random, 0, 0, 0, 0, 0.01),
@@ -77,6 +77,8 @@ func newPlan(seed uint64) plan {
 		stopAt: time.Duration(pick(random, 0, 1+random.Int64N(int64(100*time.Millisecond)), 1+random.Int64N(int64(4*time.Second)))),
 		busy:   pick(random, 0, 0, 3, 5),
 	}
+	p.faults.Loss, p.faults.Reorder = pick(random, 0, 0, 0.05), pick(random, 0, 0, 0.2)
+	return p
 }
 
 func (p plan) play(r *rig.Rig) *world {
@@ -106,6 +108,14 @@ func (p plan) play(r *rig.Rig) *world {
 	for range p.busy {
 		seed := p.random.Uint64()
 		clients.Go(func() { w.visitWith(seed, busyHTTP1) })
+	}
+	w.udpFaults = p.faults
+	for range p.random.IntN(5) {
+		seed, delay := p.random.Uint64(), time.Duration(p.random.Int64N(int64(100*time.Millisecond)))
+		clients.Go(func() {
+			time.Sleep(delay)
+			w.visitUDP(seed)
+		})
 	}
 	defer p.watchLimits(s)()
 	if time.Sleep(p.stopAt); p.stopAt == 0 {

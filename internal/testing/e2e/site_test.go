@@ -26,6 +26,8 @@ const (
 	framesDoor  door = "frames"
 	sealedDoor  door = "sealed" // frames over TLS
 	relayDoor   door = "relay"  // a proxy to frames
+	udpDoor     door = "udp"
+	forwardDoor door = "forward" // a proxy to udp
 )
 
 const (
@@ -61,6 +63,7 @@ func newSite(cfg server.Config, certificate *tls.Config) (*site, error) {
 		plainDoor: s.HTTP(anyPort, s.mux), secureDoor: s.HTTPS(anyPort, s.mux, certificate), proxiedDoor: s.HTTP(anyPort, s.mux),
 		framesDoor: s.TCP(anyPort, s.frames()), sealedDoor: s.TLS(anyPort, s.frames(), certificate), relayDoor: s.TCP(anyPort, s.relay()),
 	}
+	s.doors[udpDoor], s.doors[forwardDoor] = s.UDP(anyPort, s.datagrams()), s.UDP(anyPort, s.forwarder())
 	s.doors[secureDoor].MoveTLS()
 	s.doors[sealedDoor].MoveTLS()
 	s.doors[proxiedDoor].SetProxyProtocol("127.0.0.1", "::1")

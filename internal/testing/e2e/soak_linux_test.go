@@ -23,8 +23,9 @@ import (
 var soakFor = flag.Duration("soak", 2*time.Second, "how long the soak lasts")
 
 const (
-	soakClients = 12
-	soakRounds  = 4 // at least; each ends in a sample
+	soakClients    = 12
+	soakUDPClients = 2
+	soakRounds     = 4 // at least; each ends in a sample
 	// What may be added after the first half: pools that were still filling, and noise.
 	heapSlack, goroutineSlack = 2 << 20, 40
 )
@@ -88,6 +89,14 @@ func (s *soak) round(random *rand.Rand, length time.Duration, reload bool) {
 		clients.Go(func() {
 			for time.Now().Before(end) && !s.Failed() {
 				s.visit(seeds.Uint64())
+			}
+		})
+	}
+	for range soakUDPClients {
+		seeds := rand.New(rand.NewPCG(random.Uint64(), 0))
+		clients.Go(func() {
+			for time.Now().Before(end) && !s.Failed() {
+				s.visitUDP(seeds.Uint64())
 			}
 		})
 	}

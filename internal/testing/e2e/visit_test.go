@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/internal/driver/sim"
 	"github.com/rota/rota/internal/testing/rig"
 )
 
@@ -33,6 +34,8 @@ type world struct {
 	crowded bool
 	// A gateway stands before the site, and answers 502 where that cuts a response off early.
 	gateway bool
+	// udpFaults says whether the network loses or reorders datagrams.
+	udpFaults sim.Faults
 	// draining reports whether a stop or a reload has begun, and stopped whether the listeners may have closed.
 	draining, stopped func() bool
 
