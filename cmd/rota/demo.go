@@ -15,6 +15,7 @@ import (
 	"github.com/rota/rota/observe"
 	"github.com/rota/rota/ratelimit"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/redis"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/files"
@@ -25,7 +26,8 @@ type demoOptions struct {
 	server          server.Config
 	permits         semaphore.Config
 	rate            int
-	http, echo      string
+	http, echo, udp string
+	redis           string
 	admin           adminAddress
 	https           string
 	keys            server.KeyPair
@@ -64,10 +66,12 @@ In process mode, SIGHUP reloads it.`,
 	flags.StringVar(&o.keys.KeyFile, "key", "", "the PEM `file` of its key")
 	flags.BoolVar(&o.moveTLS, "move-tls", false, "move its TLS 1.3 connections to the new workers at a reload")
 	flags.StringVar(&o.echo, "echo", "", "serve TCP echo on this `address`")
+	flags.StringVar(&o.udp, "udp", "", "serve UDP echo on this `address`")
 	flags.StringVar(&o.proxy, "proxy", "", "serve a TCP proxy on this `address`")
 	flags.StringVar(&o.upstream, "upstream", "", "the `address` that the proxy connects to")
 	flags.StringSliceVar(&o.forward, "forward", nil, "pass /up/PATH to /PATH on these `URLs`, separated by commas")
 	flags.StringVar(&o.files, "files", "", "serve this `folder` under /files/")
+	flags.StringVar(&o.redis, "redis", "", "share topics and /rated with every instance that uses the Redis or Valkey server at this `URL`")
 	flags.Var(&o.admin, "admin", "serve the dashboard, metrics, health checks and profiles on this `address`, or off (default "+defaultAdmin+", or a free port if that is busy)")
 	flags.Var((*count)(&o.server.Workers), "workers", "number of loops, or of processes (default GOMAXPROCS)")
 	flags.StringVar((*string)(&o.server.Mode), "mode", "", "worker or process (default $ROTA_MODE, or else worker)")
@@ -92,7 +96,7 @@ type listener struct {
 	*cluster.Listener
 }
 
-func (o *demoOptions) limits() (limits demo.Limits, err error) {
+func (o *demoOptions) limits(shared *redis.Client) (limits demo.Limits, err error) {
 	if o.permits.Limit == 0 {
 		return limits, errors.New("--limit is 0: it must be at least 1")
 	}
@@ -102,14 +106,15 @@ func (o *demoOptions) limits() (limits demo.Limits, err error) {
 	if limits.Permits, err = semaphore.New(o.permits); err != nil {
 		return limits, fmt.Errorf("--limit: %w", err)
 	}
-	if limits.Rate, err = ratelimit.New(ratelimit.Config{Name: "rated", Rate: o.rate, Burst: max(o.rate/10, 1)}); err != nil {
+	if limits.Rate, err = ratelimit.New(ratelimit.Config{Name: "rated", Rate: o.rate, Burst: max(o.rate/10, 1), Store: shared.Rates()}); err != nil {
 		return limits, fmt.Errorf("--rate: %w", err)
 	}
 	return limits, nil
 }
 
-func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
-	limits, err := o.limits()
+// listen is given no client without --redis.
+func (o *demoOptions) listen(srv *server.Server, shared *redis.Client) ([]listener, error) {
+	limits, err := o.limits(shared)
 	if err != nil {
 		return nil, err
 	}
@@ -152,6 +157,9 @@ func (o *demoOptions) listen(srv *server.Server) ([]listener, error) {
 	if o.echo != "" {
 		listeners = append(listeners, listener{"echo", srv.TCP(o.echo, demo.Echo())})
 	}
+	if o.udp != "" {
+		listeners = append(listeners, listener{"udp", srv.UDP(o.udp, demo.EchoUDP())})
+	}
 	if (o.proxy == "") != (o.upstream == "") {
 		return nil, errors.New("--proxy and --upstream go together: give both")
 	}
@@ -171,7 +179,15 @@ func (o *demoOptions) run(ctx context.Context) error {
 		o.server.Supervision.OnEvent = o.onEvent
 	}
 	log, srv := o.server.Logger, server.New(o.server)
-	listeners, err := o.listen(srv)
+	var shared *redis.Client
+	if o.redis != "" {
+		var err error
+		if shared, err = redis.New(redis.Config{URL: o.redis, Logger: log}); err != nil {
+			return fmt.Errorf("--redis: %w", err)
+		}
+		defer shared.Close()
+	}
+	listeners, err := o.listen(srv, shared)
 	if err != nil {
 		return err
 	}

@@ -57,6 +57,8 @@ func TestMistakeGetsOneClearLineAndExitCode1(t *testing.T) {
 		"--workers":                   "needs an argument: --workers",
 		"--https 127.0.0.1:0 --key k": "--https, --cert and --key go together",
 		"--https 127.0.0.1:0 --cert absent.pem --key k": "open absent.pem: ",
+		"--udp nowhere":                          `bad address "nowhere"`,
+		"--redis http://127.0.0.1:1":             "--redis: ",
 		"--limit 0":                              "--limit is 0",
 		"--rate 0":                               "--rate: Rate is 0",
 		"--proxy 127.0.0.1:0":                    "--proxy and --upstream go together",

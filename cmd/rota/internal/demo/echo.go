@@ -14,3 +14,8 @@ func Echo() server.TCPService {
 		Restore: func(*server.Conn[struct{}], server.SavedState) error { return nil },
 	}
 }
+
+// EchoUDP returns a UDP handler that sends each datagram back.
+func EchoUDP() server.UDPHandler {
+	return server.UDPHandler{Datagram: server.UDPPeer.Write}
+}
