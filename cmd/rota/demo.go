@@ -118,7 +118,11 @@ func (o *demoOptions) listen(srv *server.Server, shared *redis.Client) ([]listen
 	if err != nil {
 		return nil, err
 	}
-	routes, err := demo.Routes(limits, &o.dashboard)
+	topics, err := server.NewTopics(server.TopicsConfig{History: server.History{Age: 10 * time.Minute}, Broker: shared.Topics()})
+	if err != nil {
+		return nil, err
+	}
+	routes, err := demo.Routes(limits, topics, &o.dashboard)
 	if err != nil {
 		return nil, err
 	}

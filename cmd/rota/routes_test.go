@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"html"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -12,7 +13,7 @@ import (
 )
 
 // listedRoutes is what the index page must name.
-var listedRoutes = []string{"/plaintext", "/json", "/echo", "/size", "/bytes", "/sha256", "/sleep", "/limited", "/cpu", "/events", "/whoami", "/panic", "/ws"}
+var listedRoutes = []string{"/plaintext", "/json", "/echo", "/size", "/bytes", "/sha256", "/sleep", "/limited", "/cpu", "/events", "/whoami", "/panic", "/ws", "/publish", "/subscribe"}
 
 func TestRoutesReplyAsDocumented(t *testing.T) {
 	p := startDemo(t)
@@ -51,7 +52,7 @@ func TestIndexListsEveryRouteAndItsLinksWork(t *testing.T) {
 		t.Error("there are no links")
 	}
 	for _, link := range links {
-		if got := p.request(http.MethodHead, link[1], ""); got.status != http.StatusOK && !strings.HasSuffix(link[1], "/panic") {
+		if got := p.request(http.MethodHead, html.UnescapeString(link[1]), ""); got.status != http.StatusOK && !strings.HasSuffix(link[1], "/panic") {
 			t.Errorf("%s: %d", link[1], got.status)
 		}
 	}

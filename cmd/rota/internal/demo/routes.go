@@ -31,7 +31,7 @@ type route struct {
 }
 
 // Routes returns the HTTP service.
-func Routes(limits Limits, dashboard *Dashboard) (*server.Mux, error) {
+func Routes(limits Limits, topics *server.Topics, dashboard *Dashboard) (*server.Mux, error) {
 	sockets, err := echoMessages()
 	if err != nil {
 		return nil, err
@@ -58,6 +58,8 @@ func Routes(limits Limits, dashboard *Dashboard) (*server.Mux, error) {
 		rated(limits.Rate),
 		{"GET /cpu", "/cpu?rounds=1000000", "SHA-256 applied rounds times; how is slice, pool or block", cpu, answering(stdCPU)},
 		{"GET /events", "/events", "A server-sent event every 100 ms", events, stdEvents},
+		{"GET /subscribe", "/subscribe?topic=news", "A topic's messages as server-sent events, which resume from Last-Event-ID", subscribe(topics), nil},
+		{"GET /publish", "/publish?topic=news&text=hello", "ok once text has been published to that topic", publish(topics), nil},
 		{"GET /whoami", "/whoami", "The process and worker that took this connection", whoami, stdWhoami},
 		{"GET /panic", "/panic", "A handler that panics, which costs only its request", crash, stdCrash},
 		{"GET /ws", "", "A WebSocket that sends each message back, compressed if the client offers that", sockets, nil},
