@@ -13,6 +13,7 @@ import (
 
 	"github.com/rota/rota/internal/base/shm"
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -126,7 +127,13 @@ func (s *singleton) handOver(w *Worker) {
 	if s.lock == nil || w.stopping.Load() { // at a stop, a worker that has yet to hear of it would start the job
 		return
 	}
-	// The primary reads a worker's messages in order. So once it has answered this
-	// one, which is for no channel, it has passed on all that the job published.
-	w.cluster.uplink(bus.Message{To: bus.Primary, Quiet: true}, func(bus.Reply) { s.lock.Release() })
+	w.cluster.afterPublished(s.lock.Release)
+}
+
+// afterPublished calls then, on any goroutine, once all that this worker process has published so far has its place
+// in its topic. The primary reads a worker's messages in order, so its answer to one for no channel shows that.
+func (c *Cluster) afterPublished(then func()) {
+	process.Self.Outboxes.Flush(func() {
+		c.uplink(bus.Message{Channel: "barrier", To: bus.Primary}, func(bus.Reply) { then() })
+	})
 }

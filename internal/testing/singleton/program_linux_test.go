@@ -17,6 +17,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/testing/rig"
+	"github.com/rota/rota/redis"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
 )
@@ -31,6 +32,7 @@ const (
 	hangFile     = "hang"     // the job removes it, and blocks its loop
 	stubbornFile = "stubborn" // the job never returns
 	onceFile     = "once"     // the job returns at once
+	redisFile    = "redis"    // has the URL of the topics' broker
 	burstFile    = "burst"    // the job publishes a burst as it ends
 )
 
@@ -56,7 +58,14 @@ func exists(name string) bool {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	topics, err := server.NewTopics(server.TopicsConfig{})
+	var shared *redis.Client
+	if url, err := os.ReadFile(inFolder(redisFile)); err == nil {
+		if shared, err = redis.New(redis.Config{URL: string(url), Timeout: rig.Patience}); err != nil {
+			return err
+		}
+		defer shared.Close()
+	}
+	topics, err := server.NewTopics(server.TopicsConfig{Broker: shared.Topics()})
 	if err != nil {
 		return err
 	}

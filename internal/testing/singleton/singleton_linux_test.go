@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rota/rota/internal/testing/redistest"
 	"github.com/rota/rota/internal/testing/rig"
 )
 
@@ -29,7 +30,11 @@ type service struct {
 func start(t *testing.T, files ...string) *service {
 	s := &service{Rig: &rig.Rig{T: t}, dir: t.TempDir()}
 	for _, name := range files {
-		s.touch(name)
+		if name == redisFile {
+			s.Must(os.WriteFile(filepath.Join(s.dir, name), []byte(redistest.Start(t).URL), 0o600))
+		} else {
+			s.touch(name)
+		}
 	}
 	cmd := exec.Command(rig.Self(t))
 	cmd.Env = []string{"ROTA_MODE=process", "ROTA_CONTROL=off", dirVariable + "=" + s.dir}
@@ -140,8 +145,12 @@ func TestFeedReachesEachSubscriberOnceThroughAReload(t *testing.T) {
 }
 
 func TestOldRunsLastMessagesComeFirst(t *testing.T) {
+	t.Run("through the primary", func(t *testing.T) { reloadBetweenBursts(start(t, burstFile)) })
+	t.Run("through Redis", func(t *testing.T) { reloadBetweenBursts(start(t, burstFile, redisFile)) })
+}
+
+func reloadBetweenBursts(s *service) {
 	const reloads = 4
-	s := start(t, burstFile)
 	all := s.subscribe(2)
 	for i := range reloads {
 		s.expectSuccess(s.reload())
