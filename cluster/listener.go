@@ -70,6 +70,11 @@ func (ln *Listener) check() error {
 	return ln.problem
 }
 
+func (ln *Listener) family() string {
+	at, _ := driver.ParseListener(ln.address) // binding has accepted it
+	return at.Family
+}
+
 // Addr returns the bound address, or nil before the start.
 func (ln *Listener) Addr() net.Addr {
 	if addr := ln.bound.Load(); addr != nil {

@@ -104,7 +104,7 @@ func (c *Cluster) bind() error {
 		}
 		for i, a := range c.acceptLoops[1:] {
 			if i > 0 {
-				if port, err = network.Listen(driver.Sibling(port)); err != nil {
+				if port, err = network.Listen(driver.Sibling(port, ln.family())); err != nil {
 					return err
 				}
 			}

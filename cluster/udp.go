@@ -57,7 +57,7 @@ func (c *Cluster) bindUDP(ln *Listener, network driver.Network) error {
 	for i, w := range workers {
 		var port driver.Port = first
 		if i > 0 {
-			if port, err = network.Listen(driver.Sibling(first)); err != nil {
+			if port, err = network.Listen(driver.Sibling(first, ln.family())); err != nil {
 				return err
 			}
 		}

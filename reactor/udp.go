@@ -81,14 +81,16 @@ func (l *Loop) resolveUDP(t *scheduler.Task, to driver.Address) (netip.AddrPort,
 	}
 	host, portText, _ := net.SplitHostPort(to.Name) // it has been parsed
 	ip, err := netip.ParseAddr(host)
-	if host == "" {
+	if host == "" && to.Family == "6" {
+		ip = netip.IPv6Loopback()
+	} else if host == "" {
 		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	} else if err != nil {
 		var found []netip.Addr
 		if err := t.Offload(func(ctx context.Context) (err error) {
 			ctx, cancel := context.WithTimeout(ctx, l.cfg.DialTimeout)
 			defer cancel()
-			found, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+			found, err = net.DefaultResolver.LookupNetIP(ctx, "ip"+to.Family, host)
 			return err
 		}); err != nil {
 			return netip.AddrPort{}, err

@@ -20,21 +20,35 @@ const UDPScheme = "udp://"
 // Address is a place to listen on or dial, in the terms of package net.
 type Address struct {
 	Network, Name string
+	Family        string // "4" or "6" to keep to one version of IP, as a suffix of Network does in package net
 	Sharing       Sharing
 }
 
 // ParseAddress reads "host:port", ":port", a bare port, "[::1]:port", "unix:PATH" or "systemd:NAME".
-func ParseAddress(text string) (Address, error) {
-	address, err := parseAddress(strings.TrimSpace(text))
+// "tcp://", "tcp4://" or "tcp6://" may precede the first four.
+func ParseAddress(text string) (Address, error) { return parseFor("tcp", text) }
+
+func parseFor(transport, text string) (Address, error) {
+	rest, family := strings.TrimSpace(text), ""
+	scheme, afterScheme, hasScheme := strings.Cut(rest, "://")
+	switch scheme = strings.ToLower(scheme); {
+	case !hasScheme:
+	case scheme == transport, scheme == transport+"4", scheme == transport+"6":
+		rest, family = afterScheme, scheme[len(transport):]
+	case scheme == "udp", scheme == "udp4", scheme == "udp6":
+		return Address{}, fmt.Errorf("bad address %q: it is for datagrams, which Server.UDP and gnetcompat's Adapter.Listen serve", text)
+	}
+	address, err := parseAddress(rest)
 	if err != nil {
 		return Address{}, fmt.Errorf("bad address %q: %w", text, err)
 	}
+	address.Family = family
 	return address, nil
 }
 
-// ParseUDPAddress reads those forms but "unix:PATH", with or without [UDPScheme].
+// ParseUDPAddress reads those forms but "unix:PATH", with or without [UDPScheme], "udp4://" or "udp6://".
 func ParseUDPAddress(text string) (Address, error) {
-	address, err := ParseAddress(strings.TrimPrefix(strings.TrimSpace(text), UDPScheme))
+	address, err := parseFor("udp", strings.TrimPrefix(strings.TrimSpace(text), UDPScheme))
 	switch {
 	case err != nil:
 		return Address{}, err
@@ -43,7 +57,7 @@ func ParseUDPAddress(text string) (Address, error) {
 	case address.Network == Systemd:
 		return Address{Network: SystemdUDP, Name: address.Name}, nil
 	default:
-		return Address{Network: "udp", Name: address.Name}, nil
+		return Address{Network: "udp", Name: address.Name, Family: address.Family}, nil
 	}
 }
 

@@ -16,6 +16,8 @@ func TestAddressesAreReadAsPeopleWriteThem(t *testing.T) {
 		"unix:/run/App.sock":  {Network: "unix", Name: "/run/App.sock"},
 		"UNIX: a b":           {Network: "unix", Name: "a b"},
 		"SystemD: Web.socket": {Network: "systemd", Name: "Web.socket"},
+		"tcp://:9000":         {Network: "tcp", Name: ":9000"},
+		"TCP6://[::1]:80":     {Network: "tcp", Name: "[::1]:80", Family: "6"},
 		"unix:///run/a":       {Network: "unix", Name: "/run/a"},
 	} {
 		if got, err := ParseAddress(text); got != want || err != nil {
@@ -33,6 +35,7 @@ func TestBadAddressIsQuotedWithItsFault(t *testing.T) {
 		"localhost":        "write host:port",
 		"::1:80":           "write host:port",
 		"http://localhost": "write host:port",
+		"udp://:9000":      "it is for datagrams",
 		"systemd:":         "FileDescriptorName is missing",
 		"unix: ":           "path is missing",
 	} {

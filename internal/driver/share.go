@@ -22,9 +22,9 @@ func Shared(p Port) bool {
 	return ok && group.Shared()
 }
 
-// Sibling returns the address for a further port beside p.
-func Sibling(p Port) Address {
-	return Address{Network: p.Addr().Network(), Name: p.Addr().String(), Sharing: FurtherShared}
+// Sibling returns the address for a further port beside p, which was bound with this [Address.Family].
+func Sibling(p Port, family string) Address {
+	return Address{Network: p.Addr().Network(), Name: p.Addr().String(), Family: family, Sharing: FurtherShared}
 }
 
 // Importer is a [Network] that takes sockets from another process. The methods take over fd, even if they fail.

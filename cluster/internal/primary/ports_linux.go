@@ -185,7 +185,7 @@ func (p *port) reassign() error {
 			borrowers[s.id] = s
 		}
 		for borrowers[s.id] != nil && len(p.sockets) <= s.id {
-			sibling, err := seam.Open(p.set.loop).Network().Listen(driver.Sibling(p.bound))
+			sibling, err := seam.Open(p.set.loop).Network().Listen(driver.Sibling(p.bound, p.key.Family))
 			if err != nil {
 				return err
 			}

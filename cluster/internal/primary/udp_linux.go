@@ -39,7 +39,7 @@ func (p *port) addUDP(master driver.Port) {
 // growUDP binds a socket for each worker, if the address can be shared.
 func (p *port) growUDP() error {
 	for driver.Shared(p.bound) && len(p.udp) < p.set.workers {
-		sibling, err := seam.Open(p.set.loop).Network().Listen(driver.Sibling(p.bound))
+		sibling, err := seam.Open(p.set.loop).Network().Listen(driver.Sibling(p.bound, p.key.Family))
 		if err != nil {
 			return err
 		}

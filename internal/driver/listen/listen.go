@@ -40,7 +40,7 @@ func Bind(at driver.Address) (*Bound, error) {
 		}
 	}
 	cfg.SetMultipathTCP(false) // it ignores the bound on unsent bytes
-	ln, err := cfg.Listen(context.Background(), at.Network, at.Name)
+	ln, err := cfg.Listen(context.Background(), at.Network+at.Family, at.Name)
 	if err != nil && at.Network == "unix" && abandoned(at.Name) && os.Remove(at.Name) == nil {
 		ln, err = cfg.Listen(context.Background(), at.Network, at.Name)
 	}

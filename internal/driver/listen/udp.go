@@ -41,7 +41,7 @@ func BindUDP(at driver.Address) (*UDP, error) {
 	if at.Sharing == driver.FurtherShared {
 		cfg.Control = func(_, _ string, raw syscall.RawConn) error { return sockets.ReusePort(raw) }
 	}
-	conn, err := cfg.ListenPacket(context.Background(), "udp", at.Name)
+	conn, err := cfg.ListenPacket(context.Background(), "udp"+at.Family, at.Name)
 	if err != nil {
 		return nil, err
 	}

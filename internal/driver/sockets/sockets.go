@@ -20,7 +20,7 @@ func Dial(ctx context.Context, to driver.Address) (net.Conn, error) {
 		return nil, fmt.Errorf("dial systemd:%s: a socket from systemd can only be listened on", to.Name)
 	}
 	dialer := net.Dialer{KeepAlive: KeepAlivePeriod, Control: Control}
-	return dialer.DialContext(ctx, to.Network, to.Name)
+	return dialer.DialContext(ctx, to.Network+to.Family, to.Name)
 }
 
 // Control is [BoundUnsent] as the Control function of a dialer or a listener.
