@@ -143,7 +143,10 @@ func (c *workerFanout) offer(s *subscription, m *topicMessage) {
 // advance sends s the next of its topic's messages, unless it has had that in another process or from the history.
 func (c *workerFanout) advance(s *subscription, m *topicMessage) {
 	s.after = m.serial
-	if !s.has(m) {
+	switch {
+	case s.moved && m.Kind == DeliveryStart:
+		s.at.Epoch = m.Position.Epoch
+	case !s.has(m):
 		c.send(s, m)
 	}
 }

@@ -40,6 +40,7 @@ func topicStart(r *rig.Rig, workers int, cfg server.TopicsConfig) *topicSite {
 	mux := server.NewMux()
 	mux.Handle("GET /events/{topic}", s.serveEvents)
 	mux.Handle("GET /ws/{topic}", s.webSocketHandler())
+	mux.Handle("GET /several/{topics}", s.serveSeveral)
 	tcp := s.srv.TCP("127.0.0.1:0", tcpHandler{Framing: topicFraming{}, Frame: s.obey, Close: func(_ *tcpConn, reason error) { s.ended <- reason }})
 	web := s.srv.HTTP("127.0.0.1:0", mux)
 	ctx, stop := context.WithCancel(context.Background())
@@ -73,13 +74,15 @@ func (f topicFraming) Append(dst, frame []byte) ([]byte, error) {
 	return f.Lines.Append(dst, frame)
 }
 
-// obey subscribes for each word of a line, unsubscribes for "-topic", and publishes for "topic=message".
+// obey subscribes for each word of a line, unsubscribes for "-topic", and publishes for "topic=message". It resumes for "topic@after".
 func (s *topicSite) obey(c *tcpConn, line []byte) (err error) {
 	for word := range strings.FieldsSeq(string(line)) {
 		if topic, message, publishes := strings.Cut(word, "="); publishes {
 			err = s.topics.Publish(topic, []byte(message))
 		} else if topic, leaves := strings.CutPrefix(word, "-"); leaves {
 			c.Unsubscribe(s.topics, topic)
+		} else if topic, after, resumes := strings.Cut(word, "@"); resumes {
+			err = c.Resume(s.topics, topic, after)
 		} else {
 			err = c.Subscribe(s.topics, word)
 		}
@@ -107,6 +110,21 @@ func (s *topicSite) serveEvents(w *server.Response, r *server.Request) (err erro
 	return stream.Wait()
 }
 
+// serveSeveral subscribes to each topic of a list, and names its events after it.
+func (s *topicSite) serveSeveral(w *server.Response, r *server.Request) error {
+	stream, err := w.Events()
+	if err != nil {
+		return err
+	}
+	for topic := range strings.SplitSeq(r.PathValue("topics"), ",") {
+		topic, after, _ := strings.Cut(topic, "@")
+		if err := stream.SubscribeWith(s.topics, topic, server.EventOptions{Name: topic, After: after}); err != nil {
+			return err
+		}
+	}
+	return stream.Wait()
+}
+
 // topicLongGreeting is more than the simulator and HTTP/2's window hold, so sending it awaits.
 func topicLongGreeting() string { return strings.Repeat("x", 1<<20) }
 
@@ -115,6 +133,9 @@ func (s *topicSite) webSocketHandler() server.HandlerFunc {
 		Accept: func(_ *server.Response, r *server.Request) (string, error) { return r.PathValue("topic"), nil },
 		Open: func(c *websocket.Conn[string]) error {
 			_, err := c.Send(websocket.Message{Data: []byte("ready")})
+			if topic, after, resumes := strings.Cut(c.State, "@"); resumes {
+				return errors.Join(err, c.Resume(s.topics, topic, after))
+			}
 			return errors.Join(err, c.Subscribe(s.topics, c.State))
 		},
 		Close: func(_ *websocket.Conn[string], reason error) { s.ended <- reason },
@@ -184,6 +205,11 @@ func (s *topicSite) connectWebSocket(topic string) topicClient {
 }
 
 func (s *topicSite) connectEvents(topic string, http2 bool) topicClient {
+	body := s.getEvents("/events/"+topic, "", http2)
+	return topicClient{body, s, topicLines(body, "data: ")}
+}
+
+func (s *topicSite) getEvents(path, lastID string, http2 bool) io.ReadCloser {
 	var protocols http.Protocols
 	protocols.SetHTTP1(!http2)
 	protocols.SetUnencryptedHTTP2(http2)
@@ -191,10 +217,13 @@ func (s *topicSite) connectEvents(topic string, http2 bool) topicClient {
 		Protocols: &protocols, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10},
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return s.Dial(s.http), nil },
 	}
-	response, err := (&http.Client{Transport: transport}).Get("http://test/events/" + topic)
+	request, err := http.NewRequest(http.MethodGet, "http://test"+path, nil)
+	s.Must(err)
+	request.Header.Set("Last-Event-ID", lastID)
+	response, err := transport.RoundTrip(request)
 	s.Must(err)
 	s.Cleanup(func() { response.Body.Close() })
-	return topicClient{response.Body, s, topicLines(response.Body, "data: ")}
+	return response.Body
 }
 
 // topicLines reads the lines that begin with prefix.

@@ -52,6 +52,9 @@ func (s *subscription) save() (m movedSubscription, movable bool) {
 		m.position = s.at.String()
 		return m, s.at.Epoch != 0 && !s.skipped
 	}
+	if m.resumes && s.at.Epoch == 0 && !s.moved { // its start is on its way
+		return m, false
+	}
 	var due *topicMessage // the first that it may not have had
 	if s.lag != nil {
 		if len(s.lag.replays) > 0 || s.lag.missed.Len() > 0 || s.skipped {
@@ -135,7 +138,7 @@ func (all *subscriptions) rejoin(t *Topics, moved []movedSubscription, loop *sch
 	defer t.mu.Unlock()
 	for _, m := range moved {
 		s := t.join(loop, m.topic, subscriberOf(m))
-		s.at.Number = uint64(m.seen)
+		s.at.Number, s.moved = uint64(m.seen), true
 		*all = append(*all, s)
 		page := pageOf(t.head.Epoch, t.moveLog.Read(m.topic, s.at.Number, math.MaxInt))
 		if s.at.Number < page.Dropped {

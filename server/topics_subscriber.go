@@ -32,6 +32,7 @@ type subscription struct {
 	at      Position // how far its client has been brought, here or elsewhere
 	local   *localTopic
 	skipped bool // it has missed messages by SkipSlow, and has not been told yet
+	moved   bool // it began in another process, which sent its start
 }
 
 // has reports whether m would tell s nothing new.

@@ -257,8 +257,10 @@ func TestTopicMessageThatOneFramingCannotCarryStillReachesOthers(t *testing.T) {
 }
 
 func TestTopicSettingsAreChecked(t *testing.T) {
-	_, err := server.NewTopics(server.TopicsConfig{MaxBacklog: -1, MaxQueued: -1, MaxSubscriptions: -1})
-	for _, name := range []string{"MaxBacklog", "MaxQueued", "MaxSubscriptions"} {
+	_, err := server.NewTopics(server.TopicsConfig{
+		MaxBacklog: -1, MaxQueued: -1, MaxSubscriptions: -1, MaxCatchUp: -1, BrokerTimeout: -1, History: server.History{Age: -1},
+	})
+	for _, name := range []string{"MaxBacklog", "MaxQueued", "MaxSubscriptions", "MaxCatchUp", "BrokerTimeout", "History.Age"} {
 		if err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s is not named in %v", name, err)
 		}

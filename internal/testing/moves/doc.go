@@ -21,6 +21,8 @@ type Settings struct {
 	TopicsName, SocketName    string
 	// Compression is the WebSocket handler's.
 	Compression bool
+	// History gives the topics one.
+	History bool
 	// Greet has Restore send "restored N", with the number of moves so far.
 	Greet bool
 	// PauseAt names a step, such as "old sent", at which the first process to reach it waits.

@@ -37,6 +37,7 @@ type common interface {
 	Task() *scheduler.Task
 	RemoteAddr() net.Addr
 	Subscribe(*server.Topics, string) error
+	Resume(topics *server.Topics, topic, after string) error
 }
 
 var ballast []byte
@@ -51,6 +52,16 @@ func (c conn) handle(frame []byte) error {
 		if err := c.Subscribe(topics, argument); err != nil {
 			return err
 		}
+	case "resume":
+		topic, after, _ := strings.Cut(argument, " ")
+		return c.Resume(topics, topic, after)
+	case "store":
+		topic, message, _ := strings.Cut(argument, " ")
+		position, err := topics.PublishWait(c.Task(), topic, []byte(message))
+		if err != nil {
+			return err
+		}
+		argument = position.String()
 	case "count":
 		n, err := topics.Subscribers(c.Task(), argument)
 		argument = fmt.Sprint(n, err)

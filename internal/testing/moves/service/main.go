@@ -50,7 +50,11 @@ func main() {
 		MaxConnections: settings.MaxConnections, DrainTimeout: settings.DrainTimeout, MaxLag: time.Hour, StallThreshold: reactor.NoStallReports,
 		Supervision: cluster.Supervision{ControlSocket: path(moves.ControlFile), HangTimeout: time.Minute, MaxMemory: settings.MaxMemory},
 	})
-	topics = must(server.NewTopics(server.TopicsConfig{Name: settings.TopicsName, MaxQueued: settings.MaxQueued, MaxBacklog: 8 << 20}))
+	topicsConfig := server.TopicsConfig{Name: settings.TopicsName, MaxQueued: settings.MaxQueued, MaxBacklog: 8 << 20}
+	if settings.History {
+		topicsConfig.History.Messages = 1 << 20
+	}
+	topics = must(server.NewTopics(topicsConfig))
 	mux, certificate := routes(srv), must(server.TLSFromFiles(logger, server.KeyPair{CertFile: path(moves.CertFile), KeyFile: path(moves.KeyFile)}))
 	const anyPort = "127.0.0.1:0"
 	listeners := map[string]*cluster.Listener{
