@@ -1,9 +1,13 @@
-// Command chat is a chat room with its own page. Each WebSocket subscribes to one
-// topic, so guests on all workers see the same lines in the same order.
+// Command chat is a chat room with its own page. Each WebSocket resumes one topic, so all
+// guests see the same lines in the same order, and one who reconnects gets those that they missed.
 //
 //	go run ./examples/chat
 //
-// Then open http://127.0.0.1:8080 in two windows.
+// Then open http://127.0.0.1:8080 in two windows. With Redis, several
+// instances serve one room, whose history outlives them:
+//
+//	go run ./examples/chat -redis redis://127.0.0.1:6379 -listen 127.0.0.1:8080
+//	go run ./examples/chat -redis redis://127.0.0.1:6379 -listen 127.0.0.1:8081
 package main
 
 import (
@@ -16,6 +20,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/rota/rota/redis"
 	"github.com/rota/rota/server"
 )
 
@@ -33,12 +38,9 @@ func file(contentType string, content []byte) server.HandlerFunc {
 	}
 }
 
-func routes(srv *server.Server) (server.Handler, error) {
-	nextGuest, err := newCounter(srv)
-	if err != nil {
-		return nil, err
-	}
-	join, err := newRoom(nextGuest)
+// routes serves a room, which stays inside this service if broker is nil.
+func routes(broker server.Broker) (server.Handler, error) {
+	join, err := newRoom(broker)
 	if err != nil {
 		return nil, err
 	}
@@ -51,16 +53,30 @@ func routes(srv *server.Server) (server.Handler, error) {
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "the address to serve")
+	redisURL := flag.String("redis", "", "the `URL` of a Redis server, to share the room with other instances")
 	flag.Parse()
-	srv := server.New(server.Config{})
-	site, err := routes(srv)
-	if err != nil {
+	if err := run(*listen, *redisURL); err != nil {
 		log.Fatal(err)
 	}
-	srv.HTTP(*listen, site)
+}
+
+func run(listen, redisURL string) error {
+	var broker server.Broker
+	if redisURL != "" {
+		shared, err := redis.New(redis.Config{URL: redisURL})
+		if err != nil {
+			return err
+		}
+		defer shared.Close()
+		broker = shared.Topics()
+	}
+	site, err := routes(broker)
+	if err != nil {
+		return err
+	}
+	srv := server.New(server.Config{})
+	srv.HTTP(listen, site)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
-	if err := srv.Run(ctx); err != nil {
-		log.Fatal(err)
-	}
+	return srv.Run(ctx)
 }

@@ -21,15 +21,6 @@ func HTTP(r *rig.Rig, h server.Handler) net.Addr {
 	return start(r, func(srv *server.Server) *cluster.Listener { return srv.HTTP("127.0.0.1:0", h) })
 }
 
-// Site is HTTP for a handler that needs its server.
-func Site(r *rig.Rig, routes func(*server.Server) (server.Handler, error)) net.Addr {
-	return start(r, func(srv *server.Server) *cluster.Listener {
-		h, err := routes(srv)
-		r.Must(err)
-		return srv.HTTP("127.0.0.1:0", h)
-	})
-}
-
 // Both serves tcp and web from one server, each on a free port, until the test ends.
 func Both(r *rig.Rig, tcp server.TCPService, web server.Handler) (tcpAddr, webAddr net.Addr) {
 	var tcpListener *cluster.Listener
