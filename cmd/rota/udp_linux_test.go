@@ -30,3 +30,26 @@ func TestUDPEchoAnswersInBothModesAndAfterAReload(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryWorkersSocketKeepsToTheFamilyOfItsAddress(t *testing.T) {
+	probe, err := net.Listen("tcp6", "[::1]:0")
+	if err != nil {
+		t.Skip("this machine has no IPv6:", err)
+	}
+	probe.Close()
+	for _, mode := range []string{"worker", "process"} {
+		t.Run(mode, func(t *testing.T) {
+			h := newHost(t)
+			p := h.demo("--udp", "udp6://:0", "--echo", "tcp6://:0", "--policy", "kernel", "--mode", mode)
+			onIPv4 := func(protocol string) string { return strings.Replace(p.address(protocol), "[::]", "127.0.0.1", 1) }
+			h.Eventually("IPv4 is free", func() bool { // another test's client may have the port for a moment
+				socket, udpErr := net.ListenPacket("udp", onIPv4("udp"))
+				if udpErr == nil {
+					socket.Close()
+				}
+				ln, tcpErr := net.Listen("tcp", onIPv4("echo"))
+				return tcpErr == nil && ln.Close() == nil && udpErr == nil
+			})
+		})
+	}
+}

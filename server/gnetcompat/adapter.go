@@ -55,7 +55,7 @@ func New(handler gnet.EventHandler, cfg Config) *Adapter {
 	return a
 }
 
-// Service returns what to give to a listener of the server that Run will run.
+// Service returns what to give to a TCP or TLS listener of the server that Run will run.
 func (a *Adapter) Service() server.TCPService {
 	return server.TCPHandler[conn]{
 		MaxFrame: readSize,

@@ -16,9 +16,8 @@ import (
 type conn struct {
 	socket        *server.Conn[conn]
 	raw           *reactor.Conn
-	loop          *eventLoop
 	local, remote net.Addr // kept, since OnClose may ask after the socket has gone
-	context       atomic.Pointer[any]
+	userContext
 
 	inbound
 	held                        []gnet.AsyncCallback // of accepted writes, until there is room for more
@@ -37,14 +36,18 @@ type conn struct {
 	owesOutput bool // some was unsent when OnClose returned
 }
 
-func (c *conn) Context() any {
-	if context := c.context.Load(); context != nil {
+// userContext is the value that a handler attaches to a connection.
+type userContext struct{ context atomic.Pointer[any] }
+
+func (u *userContext) Context() any {
+	if context := u.context.Load(); context != nil {
 		return *context
 	}
 	return nil
 }
 
-func (c *conn) SetContext(context any)    { c.context.Store(&context) }
+func (u *userContext) SetContext(context any) { u.context.Store(&context) }
+
 func (c *conn) LocalAddr() net.Addr       { return c.local }
 func (c *conn) RemoteAddr() net.Addr      { return c.remote }
 func (c *conn) EventLoop() gnet.EventLoop { return c.loop }

@@ -1,9 +1,9 @@
-// Package gnetcompat runs a [gnet.EventHandler] for stream sockets on Rota, where
+// Package gnetcompat runs a [gnet.EventHandler] for TCP, UDP or Unix sockets on Rota, where
 // it gains backpressure, deadlines and TLS.
 //
 //	adapter := gnetcompat.New(handler, gnetcompat.Config{Ticker: true})
 //	srv := server.New(server.Config{Workers: 1})
-//	srv.TCP(":7000", adapter.Service())
+//	adapter.Listen(srv, "tcp://:7000")
 //	err := adapter.Run(ctx, srv)
 //
 // A worker is what gnet calls an event loop. By default gnet has one and Rota has
@@ -26,6 +26,6 @@
 // # What cannot carry over
 //
 // The [gnet.Engine] given to OnBoot and OnShutdown is empty: to stop, cancel Run's
-// context or return [gnet.Shutdown]. There is no UDP, Fd returns -1, and Dup, SendTo,
+// context or return [gnet.Shutdown]. There is no gnet.Client, Fd returns -1, and Dup,
 // Register, Enroll and Schedule return gnet's ErrUnsupportedOp. docs/gnet.md has the whole list.
 package gnetcompat

@@ -42,6 +42,9 @@ func (l *eventLoop) Execute(ctx context.Context, runnable gnet.Runnable) error {
 }
 
 func (l *eventLoop) Close(c gnet.Conn) error {
+	if d, ok := c.(*datagram); ok {
+		return d.Close()
+	}
 	own, ok := c.(*conn)
 	if !ok || own.loop != l {
 		return fmt.Errorf("%w: the connection is not this event loop's", gneterrors.ErrInvalidNetConn)

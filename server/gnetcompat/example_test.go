@@ -37,7 +37,7 @@ func Example() {
 		close(listening)
 		return nil
 	}})
-	ln := srv.TCP("127.0.0.1:0", adapter.Service())
+	ln := adapter.Listen(srv, "tcp://127.0.0.1:0")
 
 	answers := make(chan string)
 	go func() {

@@ -17,6 +17,7 @@ var errReadOffLoop = errors.New("gnetcompat: only a connection's own loop can re
 // inbound is the input that the handler has not consumed. That is
 // all in one field or the other, so Peek never copies, and nor does a whole message.
 type inbound struct {
+	loop     *eventLoop
 	borrowed []byte   // for one OnTraffic
 	backlog  *backlog // nil unless input was left over
 }
@@ -54,74 +55,74 @@ func (in *inbound) skip(n int) {
 }
 
 // mayRead logs the mistake too, as gnet's handlers seldom look at these errors.
-func (c *conn) mayRead() error {
-	if c.loop.onLoop() {
+func (in *inbound) mayRead() error {
+	if in.loop.onLoop() {
 		return nil
 	}
-	return tasks.Core(c.loop.rota.Loop).LogMistake(errReadOffLoop)
+	return tasks.Core(in.loop.rota.Loop).LogMistake(errReadOffLoop)
 }
 
-func (c *conn) InboundBuffered() int {
+func (in *inbound) InboundBuffered() int {
 	switch {
-	case c.mayRead() != nil:
+	case in.mayRead() != nil:
 		return 0
-	case c.backlog == nil:
-		return len(c.borrowed)
+	case in.backlog == nil:
+		return len(in.borrowed)
 	default:
-		return c.backlog.Len()
+		return in.backlog.Len()
 	}
 }
 
 // Peek takes an n that is not positive to mean everything, as do Next and Discard.
-func (c *conn) Peek(n int) ([]byte, error) {
-	if err := c.mayRead(); err != nil {
+func (in *inbound) Peek(n int) ([]byte, error) {
+	if err := in.mayRead(); err != nil {
 		return nil, err
 	}
-	p := c.unread()
+	p := in.unread()
 	if n > len(p) {
 		return nil, io.ErrShortBuffer
 	}
 	if n > 0 {
 		p = p[:n:n]
 	}
-	if c.backlog != nil && tasks.Core(c.loop.rota.Loop).Debug() { // the TCP handler sees to the other bytes
-		c.backlog.lent = append(c.backlog.lent, p)
+	if in.backlog != nil && tasks.Core(in.loop.rota.Loop).Debug() { // the TCP handler sees to the other bytes
+		in.backlog.lent = append(in.backlog.lent, p)
 	}
 	return p, nil
 }
 
-func (c *conn) Next(n int) ([]byte, error) {
-	p, err := c.Peek(n)
+func (in *inbound) Next(n int) ([]byte, error) {
+	p, err := in.Peek(n)
 	if err == nil {
-		c.skip(len(p))
+		in.skip(len(p))
 	}
 	return p, err
 }
 
-func (c *conn) Discard(n int) (int, error) {
-	p, err := c.Next(min(n, c.InboundBuffered()))
+func (in *inbound) Discard(n int) (int, error) {
+	p, err := in.Next(min(n, in.InboundBuffered()))
 	return len(p), err
 }
 
-func (c *conn) Read(p []byte) (int, error) {
-	if err := c.mayRead(); err != nil {
+func (in *inbound) Read(p []byte) (int, error) {
+	if err := in.mayRead(); err != nil {
 		return 0, err
 	}
-	n := copy(p, c.unread())
-	c.skip(n)
+	n := copy(p, in.unread())
+	in.skip(n)
 	if n == 0 && len(p) > 0 {
 		return 0, io.ErrShortBuffer
 	}
 	return n, nil
 }
 
-func (c *conn) WriteTo(w io.Writer) (int64, error) {
-	p, err := c.Peek(-1)
+func (in *inbound) WriteTo(w io.Writer) (int64, error) {
+	p, err := in.Peek(-1)
 	if err != nil {
 		return 0, err
 	}
 	n, err := w.Write(p)
-	c.skip(n)
+	in.skip(n)
 	return int64(n), err
 }
 

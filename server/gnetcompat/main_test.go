@@ -115,7 +115,7 @@ func serveAt(r *rig.Rig, address string, cfg gnetcompat.Config, h hooks) *runnin
 	ctx, stop := context.WithCancel(context.Background())
 	s := &running{Rig: r, hooks: h.recording(), stop: stop, wait: sync.OnceValue(func() error { return rig.Receive(r, result) })}
 	adapter := gnetcompat.New(s.hooks, cfg)
-	ln := srv.TCP(address, adapter.Service())
+	ln := adapter.Listen(srv, address)
 	go func() { result <- adapter.Run(ctx, srv) }()
 	r.Cleanup(s.end)
 	rig.Receive(r, started)

@@ -26,7 +26,7 @@ import (
 )
 
 func onBothEngines(t *testing.T, h hooks, test func(*running)) {
-	t.Run("gnet", func(t *testing.T) { test(serveOnGnet(t, h)) })
+	t.Run("gnet", func(t *testing.T) { test(serveOnGnet(t, "tcp://127.0.0.1:0", h)) })
 	rig.Each(t, func(r *rig.Rig) { test(serve(r, gnetcompat.Config{}, h)) })
 }
 
@@ -37,7 +37,7 @@ func (quietLogger) Infof(string, ...any)  {}
 
 var gnetLogger = quietLogger{logging.GetDefaultLogger()}
 
-func serveOnGnet(t *testing.T, h hooks) *running {
+func serveOnGnet(t *testing.T, address string, h hooks) *running {
 	if runtime.GOOS == "windows" {
 		t.Skip("gnet's port cannot be learned from its descriptor here")
 	}
@@ -52,7 +52,7 @@ func serveOnGnet(t *testing.T, h hooks) *running {
 		booted <- err
 		return gnet.None
 	}
-	go func() { result <- gnet.Run(s.hooks, "tcp://127.0.0.1:0", gnet.WithLogger(gnetLogger)) }()
+	go func() { result <- gnet.Run(s.hooks, address, gnet.WithLogger(gnetLogger)) }()
 	t.Cleanup(s.end)
 	r.Must(rig.Receive(t, booted))
 	return s
@@ -65,6 +65,10 @@ func boundAddr(engine gnet.Engine) (net.Addr, error) {
 	}
 	file := os.NewFile(uintptr(fd), "listener")
 	defer file.Close()
+	if socket, err := net.FilePacketConn(file); err == nil {
+		defer socket.Close()
+		return socket.LocalAddr(), nil
+	}
 	ln, err := net.FileListener(file)
 	if err != nil {
 		return nil, err
