@@ -77,7 +77,8 @@ func (w *Worker) openUDP(ln *Listener, number int, port driver.DatagramPort) (*u
 		return nil, err
 	}
 	s := &udpSocket{Socket: socket, service: ln.serveUDP(w, socket, w.advance), worker: w, listener: ln, number: number}
-	socket.Receiver, w.udp = s.service, append(w.udp, s)
+	socket.Receiver, socket.SkipBroadcasts = s.service, number > 0
+	w.udp = append(w.udp, s)
 	return s, nil
 }
 

@@ -75,7 +75,7 @@ func (pc *primaryChannel) Report() fdpass.Report {
 		pc.room[i] = ln.room()
 		if ln.closed.Load() {
 			pc.room[i] = 0
-		} else if pc.room[i] == 0 {
+		} else if pc.room[i] == 0 && ln.serveUDP == nil {
 			pc.limitLog.Do(func() { ln.logLimit(pc.worker.loop) })
 		}
 	}

@@ -19,7 +19,7 @@ type UDPHandler struct {
 
 	// Datagram is called on the worker's loop for each datagram, and must not block. data is borrowed until it returns.
 	// It may await on [UDPPeer.Task]; that peer's next datagrams wait meanwhile, and other peers' do not.
-	// An error or a panic is counted and logged, at a limited rate, and costs only that datagram.
+	// An error or a panic costs only that datagram. Both are counted and logged, errors at a limited rate.
 	Datagram func(p UDPPeer, data []byte) error
 	// Concurrent has a peer's next datagram handled while an earlier one awaits. The calls still begin
 	// in order. It suits independent requests, such as DNS queries.
@@ -77,7 +77,7 @@ func (p UDPPeer) WriteTo(data []byte, to netip.AddrPort) error {
 // RemoteAddr returns the peer's address. An IPv4 one is never mapped into IPv6.
 func (p UDPPeer) RemoteAddr() netip.AddrPort { return p.remote }
 
-// LocalAddr returns the address that the datagram was sent to.
+// LocalAddr returns the address that the datagram was sent to; for an IPv4 broadcast, that of the interface.
 func (p UDPPeer) LocalAddr() netip.AddrPort {
 	bound := p.runner.service.socket.Addr()
 	if p.local.IsValid() {

@@ -9,18 +9,13 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/valyala/bytebufferpool"
 	"golang.org/x/time/rate"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/list"
-	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loopio/datagram"
 	"github.com/rota/rota/internal/loopio/tasks"
@@ -163,116 +158,13 @@ func (s *udpService) release(r *udpRunner) {
 	s.spares.Put(r)
 }
 
+// fail logs every panic, but only some errors, as any sender may be able to cause those.
 func (s *udpService) fail(peer netip.AddrPort, err error) {
 	s.socket.Meter.Failed.Add(1)
-	if _, crashed := errors.AsType[*scheduler.PanicError](err); crashed || !s.closed {
-		s.failureLog.Do(func() {
-			session.LogFailure(context.Background(), s.core.Logger(), net.UDPAddrFromAddrPort(peer), err)
-		})
+	log := func() { session.LogFailure(context.Background(), s.core.Logger(), net.UDPAddrFromAddrPort(peer), err) }
+	if _, crashed := errors.AsType[*scheduler.PanicError](err); crashed {
+		log()
+	} else if !s.closed {
+		s.failureLog.Do(log)
 	}
-}
-
-const (
-	// backlogPerTurn bounds the datagrams that one peer's backlog gets handled while others wait.
-	backlogPerTurn = 128
-	// A runner's buffer holds any datagram of an Ethernet frame. Larger ones borrow from a pool.
-	runnerBuffer = 2 << 10
-)
-
-// udpRunner is a task that calls the handler.
-type udpRunner struct {
-	service *udpService
-	node    list.Node[*udpRunner]
-	task    atomic.Pointer[scheduler.Task]
-	serial  atomic.Uint64 // grows after each call
-	running bool
-	current driver.Datagram // its bytes are the runner's, as the driver's do not outlast an await
-	backlog *udpBacklog     // nil while it handles the batch
-	large   *bytebufferpool.ByteBuffer
-	small   [runnerBuffer]byte
-}
-
-func (r *udpRunner) start() {
-	r.running = true
-	r.task.Store(tasks.Reusable(r.task.Load()))
-	tasks.Start(r.service.worker.Loop().Loop, r.task.Load(), r)
-}
-
-// Run is the task.
-func (r *udpRunner) Run() {
-	s := r.service
-	for r.backlog == nil {
-		d := s.next()
-		if d == nil {
-			return
-		}
-		r.current = driver.Datagram{Data: r.borrow(d.Data), Peer: d.Peer, Local: d.Local}
-		r.handle()
-		s.socket.FlushIfDue()
-	}
-	for served := 1; r.backlog.waiting.Len() > 0; served++ {
-		if served%backlogPerTurn == 0 {
-			_ = tasks.NextTurn(r.task.Load()) // only the socket's close cancels it
-		}
-		r.current = r.backlog.waiting.Pop()
-		if s.closed {
-			s.socket.Meter.Drop(metrics.DroppedAtStop, 1)
-			r.endCall()
-		} else {
-			r.handle()
-		}
-	}
-}
-
-var datagramBuffers bytebufferpool.Pool
-
-// borrow copies data until endCall.
-func (r *udpRunner) borrow(data []byte) []byte {
-	if len(data) <= len(r.small) {
-		return r.small[:copy(r.small[:], data)]
-	}
-	r.large = datagramBuffers.Get()
-	r.large.Set(data)
-	return r.large.B
-}
-
-func (r *udpRunner) handle() {
-	d := &r.current
-	err := r.service.Datagram(UDPPeer{runner: r, serial: r.serial.Load(), remote: d.Peer, local: d.Local}, slices.Clip(d.Data))
-	r.endCall()
-	if err != nil {
-		r.service.fail(d.Peer, err)
-	}
-	if t := tasks.Renew(r.task.Load()); t != r.task.Load() {
-		r.task.Store(t)
-	}
-}
-
-func (r *udpRunner) endCall() {
-	s, data := r.service, r.current.Data
-	r.serial.Add(1)
-	if r.backlog != nil {
-		s.count(r.backlog, -1, -len(data))
-	}
-	if s.core.Debug() {
-		buffer.Poison(data)
-	}
-	if r.large != nil {
-		datagramBuffers.Put(r.large)
-		r.large = nil
-	}
-}
-
-// Ended follows Run, outside the task.
-func (r *udpRunner) Ended(crash error) {
-	r.running = false
-	if crash != nil {
-		r.endCall()
-		r.service.fail(r.current.Peer, crash)
-	}
-	if r.backlog != nil && r.backlog.waiting.Len() > 0 {
-		r.service.core.Pend(seam.Func(r.start)) // starting here would nest a call for each panic
-		return
-	}
-	r.service.release(r)
 }

@@ -110,6 +110,26 @@ func TestUDPRepliesLeaveFromTheAddressThatWasAsked(t *testing.T) {
 	})
 }
 
+func TestUDPBroadcastIsHandledOnce(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux broadcasts on loopback")
+	}
+	rig.Real(t, func(r *rig.Rig) {
+		s := udpStart(r, server.Config{Workers: 3}, ":0", server.UDPHandler{Datagram: udpEcho})
+		socket, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		r.Must(err)
+		defer socket.Close()
+		r.Must(socket.SetDeadline(time.Now().Add(rig.Patience)))
+		_, err = socket.WriteTo([]byte("anybody?"), &net.UDPAddr{IP: net.IPv4(127, 255, 255, 255), Port: s.addr.Port})
+		r.Must(err)
+		(&udpClient{r, socket, make([]byte, 16)}).expect("anybody?")
+		r.Must(s.stop())
+		if got := s.counts(); got.Received != 1 || got.Sent != 1 {
+			r.Errorf("the counts are %+v", got)
+		}
+	})
+}
+
 func TestUDPAwaitingHoldsUpOnlyItsPeer(t *testing.T) {
 	rig.Each(t, func(r *rig.Rig) {
 		gate := make(udpGate)

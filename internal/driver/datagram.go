@@ -5,7 +5,7 @@ import (
 )
 
 const (
-	// DatagramRoom holds any datagram, and one more byte than the largest.
+	// DatagramRoom is more than any datagram can hold.
 	DatagramRoom = 1 << 16
 	// MaxUnsentDatagrams and MaxUnsentBytes bound what waits for room in a socket's send buffer.
 	MaxUnsentDatagrams = 8192
@@ -21,6 +21,8 @@ type Datagram struct {
 	Local netip.Addr
 	// Truncated says that Data is only its start.
 	Truncated bool
+	// Broadcast says that it was sent to a broadcast or multicast address. Every socket of a shared port gets a copy.
+	Broadcast bool
 }
 
 // KernelQueue is the state of a UDP socket's receive buffer. It is zero where the system does not tell.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/driver/sockets"
 )
 
 const (
@@ -71,8 +72,8 @@ func (s *udpSocket) receive() (more bool) {
 	for i := range n {
 		m, d := &u.in[i], &u.received[i]
 		d.Data = u.input[i*udpStride:][:m.size:m.size]
-		d.Peer, d.Local = u.from[i].peer(), u.from[i].local(int(m.Controllen))
-		d.Truncated = m.Flags&unix.MSG_TRUNC != 0
+		d.Peer, d.Truncated = u.from[i].peer(), m.Flags&unix.MSG_TRUNC != 0
+		d.Local, d.Broadcast = sockets.Destination(u.from[i].control[:m.Controllen])
 		m.Namelen, m.Controllen = unix.SizeofSockaddrInet6, controlRoom
 	}
 	s.events.Received(u.received[:n])
@@ -144,7 +145,7 @@ func (s *udpSocket) resend(batch []driver.Datagram, errno unix.Errno) (done int,
 		s.longestSegment = len(first[0].Data) / 2
 	case s.connected: // the error was about an earlier datagram, and the kernel reports it only once
 		s.events.Failed(os.NewSyscallError("write", errno))
-	case isFailure(again) && first[0].Local.IsValid(): // nothing can leave from a broadcast address
+	case isFailure(again) && first[0].Local.IsValid(): // nothing can leave from a multicast address, or from one that was removed
 		first[0] = driver.Datagram{Data: first[0].Data, Peer: first[0].Peer}
 		n, again = s.sendSome(first[:])
 	}

@@ -67,22 +67,6 @@ func scopeOf(zone string) uint32 {
 	return 0
 }
 
-// local returns the address that a datagram arrived at, if the first size bytes of control tell it.
-func (e *envelope) local(size int) netip.Addr {
-	for at := 0; at+unix.SizeofCmsghdr <= size; {
-		h := (*unix.Cmsghdr)(unsafe.Pointer(&e.control[at]))
-		data := e.control[at+unix.CmsgLen(0) : at+int(h.Len)]
-		switch {
-		case h.Level == unix.IPPROTO_IP && h.Type == unix.IP_PKTINFO && len(data) >= unix.SizeofInet4Pktinfo:
-			return netip.AddrFrom4((*unix.Inet4Pktinfo)(unsafe.Pointer(&data[0])).Addr)
-		case h.Level == unix.IPPROTO_IPV6 && h.Type == unix.IPV6_PKTINFO && len(data) >= unix.SizeofInet6Pktinfo:
-			return netip.AddrFrom16((*unix.Inet6Pktinfo)(unsafe.Pointer(&data[0])).Addr).Unmap()
-		}
-		at += unix.CmsgSpace(len(data))
-	}
-	return netip.Addr{}
-}
-
 // setControl asks for d's source address, and for segments of its size. It returns the bytes that it used.
 func (e *envelope) setControl(d *driver.Datagram, segments int) (size int) {
 	switch {

@@ -88,12 +88,9 @@ func (u *UDP) tuned() *UDP {
 	if u.KernelQueue().Size < udpReadBuffer { // systemd may have set more than this process can
 		_ = u.SetReadBuffer(udpReadBuffer)
 	}
-	switch ip := u.LocalAddr().(*net.UDPAddr).IP; {
-	case !ip.IsUnspecified():
-	case ip.To4() != nil:
+	if u.LocalAddr().(*net.UDPAddr).IP.IsUnspecified() { // a dual-stack socket takes both options
 		_ = ipv4.NewPacketConn(u.UDPConn).SetControlMessage(ipv4.FlagDst, true)
-	default:
-		_ = ipv6.NewPacketConn(u.UDPConn).SetControlMessage(ipv6.FlagDst, true) // it covers IPv4 peers too
+		_ = ipv6.NewPacketConn(u.UDPConn).SetControlMessage(ipv6.FlagDst, true)
 	}
 	return u
 }

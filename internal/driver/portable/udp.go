@@ -14,6 +14,7 @@ import (
 
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/driver/listen"
+	"github.com/rota/rota/internal/driver/sockets"
 )
 
 // lastSends bounds the time that a closed socket has for the datagrams that it still holds.
@@ -96,8 +97,9 @@ func (s *udpSocket) readAhead(stopped *bool) {
 		if err != nil {
 			s.failure = syscallError(err)
 		} else {
-			peer := netip.AddrPortFrom(from.Addr().Unmap(), from.Port())
-			s.read = append(s.read, driver.Datagram{Data: bytes.Clone(buf[:n]), Peer: peer, Local: destination(control[:controlSize]), Truncated: n == len(buf)})
+			d := driver.Datagram{Data: bytes.Clone(buf[:n]), Peer: netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), Truncated: n == len(buf)}
+			d.Local, d.Broadcast = sockets.Destination(control[:controlSize])
+			s.read = append(s.read, d)
 		}
 		s.mu.Unlock()
 		s.notice.Post()
@@ -119,18 +121,6 @@ func syscallError(err error) error {
 		return op.Err
 	}
 	return err
-}
-
-// destination returns the address that a datagram arrived at, if its control messages tell it.
-func destination(control []byte) netip.Addr {
-	var v4 ipv4.ControlMessage
-	var v6 ipv6.ControlMessage
-	_, _ = v4.Parse(control), v6.Parse(control) // each skips the other's
-	ip, ok := netip.AddrFromSlice(v6.Dst)
-	if !ok {
-		ip, _ = netip.AddrFromSlice(v4.Dst)
-	}
-	return ip.Unmap()
 }
 
 func (s *udpSocket) report() {
@@ -220,8 +210,9 @@ func (s *udpSocket) write(d driver.Datagram) (earlier, err error) {
 		}
 		if _, _, err := s.WriteMsgUDPAddrPort(d.Data, control, d.Peer); err == nil {
 			return nil, nil
-		} // nothing can leave from a broadcast address
+		}
 	}
+	// Nothing can leave from a multicast address, or from one that was removed, so the kernel then chooses.
 	_, err = s.WriteToUDPAddrPort(d.Data, d.Peer)
 	return nil, err
 }

@@ -5,6 +5,7 @@ package datagram
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -57,6 +58,8 @@ func (h *Host) Abort(cause error) {
 type Socket struct {
 	// Receiver must be set before the socket reads or writes.
 	Receiver Receiver
+	// SkipBroadcasts is for all but one of the sockets that share a port, as each gets a copy.
+	SkipBroadcasts bool
 	// Meter is safe from any goroutine.
 	Meter *metrics.UDPMeter
 
@@ -92,7 +95,7 @@ func (h *Host) Open(port driver.DatagramPort, name string) (_ *Socket, err error
 // Unmap returns at with an IPv4 address in its own form.
 func Unmap(at netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(at.Addr().Unmap(), at.Port()) }
 
-// CountKernelDrops is for a socket that no other process holds, and counts them for.
+// CountKernelDrops adds the kernel's drops to the metrics. For a socket that a primary has lent, the primary does that.
 func (s *Socket) CountKernelDrops() {
 	s.unwatch = s.Meter.WatchKernel(func() uint32 { return s.conn.KernelQueue().Drops })
 }
@@ -155,9 +158,9 @@ type events Socket
 
 func (e *events) Received(batch []driver.Datagram) {
 	s := (*Socket)(e)
-	s.Meter.Received.Add(int64(len(batch)))
+	batch = s.filter(batch)
 	s.flushDue, s.flushBy = true, s.core.After(batchTime) // the replies leave together, just below
-	s.Receiver.Received(s.whole(batch))
+	s.Receiver.Received(batch)
 	if s.core.Debug() {
 		for _, d := range batch {
 			buffer.Poison(d.Data)
@@ -166,17 +169,17 @@ func (e *events) Received(batch []driver.Datagram) {
 	s.flush()
 }
 
-// whole drops the truncated datagrams.
-func (s *Socket) whole(batch []driver.Datagram) []driver.Datagram {
-	kept := batch[:0]
-	for i := range batch {
-		if batch[i].Truncated {
-			s.Meter.Drop(metrics.DroppedTooLarge, 1)
-		} else {
-			kept = append(kept, batch[i])
-		}
+// filter counts a batch, and returns the datagrams that are for the receiver.
+func (s *Socket) filter(batch []driver.Datagram) []driver.Datagram {
+	if s.SkipBroadcasts {
+		batch = slices.DeleteFunc(batch, func(d driver.Datagram) bool { return d.Broadcast })
 	}
-	return kept
+	s.Meter.Received.Add(int64(len(batch)))
+	whole := slices.DeleteFunc(batch, func(d driver.Datagram) bool { return d.Truncated })
+	if len(whole) < len(batch) {
+		s.Meter.Drop(metrics.DroppedTooLarge, len(batch)-len(whole))
+	}
+	return whole
 }
 
 func (e *events) Writable() {
