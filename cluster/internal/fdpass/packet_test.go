@@ -27,7 +27,7 @@ func expectSame[T any](t *testing.T, got, want T) {
 func TestRecordsOfVersion2(t *testing.T) {
 	expectSame(t, string(sampleSocket.appendTo(nil, 0)), parcelBytes)
 	expectSame(t, string(sampleReport.append(nil)), reportBytes)
-	expectSame(t, []Kind{Accepted, Moved, Listening}, []Kind{0, 1, 2})
+	expectSame(t, []Kind{Accepted, Moved, Listening, Datagrams}, []Kind{0, 1, 2, 3})
 	for _, future := range []string{"", "\x07further fields"} {
 		p, parcelErr := parseSocket([]byte(parcelBytes+future), nil)
 		r, reportErr := parseReport([]byte(reportBytes + future))
@@ -35,6 +35,15 @@ func TestRecordsOfVersion2(t *testing.T) {
 		expectSame(t, r, sampleReport)
 		expectSame(t, []error{parcelErr, reportErr}, []error{nil, nil})
 	}
+}
+
+func TestUDPSocketTravelsWithItsNumber(t *testing.T) {
+	const record = "\x03\x01\x00\x00\x00\x02\x00\x00\x00\x05"
+	socket := Socket{Kind: Datagrams, Listener: 1, Number: 5}
+	expectSame(t, string(socket.appendTo(nil, 0)), record)
+	parsed, err := parseSocket([]byte(record), nil)
+	expectSame(t, parsed, socket)
+	expectSame(t, err, nil)
 }
 
 func TestTruncatedRecordsAreErrors(t *testing.T) {
