@@ -39,6 +39,12 @@ func (f format) stepSize() int {
 	return min(mostPieces*f.pieceSize(), deflate.PieceSize)
 }
 
+// compressesAtOnce reports whether a message is quick enough to need no place in the engine's line.
+func (f format) compressesAtOnce(size int, engine *deflate.Engine) bool {
+	const short = 4 << 10
+	return size <= short || size <= f.stepSize() && engine.HasTime()
+}
+
 // cost is that of compressing size bytes, for [deflate.Engine.Spend].
 func (f format) cost(size int) int { return size + (1+size/f.pieceSize())*deflate.PieceCost }
 

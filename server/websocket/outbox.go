@@ -31,6 +31,11 @@ type queued struct {
 
 // enqueue needs the lock. Off the loop, c must have an outbox already.
 func (c *Conn[S]) enqueue(m queued) error {
+	if !m.published { // a sender must hear now that the socket has failed or moved
+		if _, err := c.tcp.Write(nil); err != nil {
+			return err
+		}
+	}
 	if c.outbox == nil {
 		c.outbox = new(outbox)
 		c.engine().Enqueue((*outboxTurn[S])(c))

@@ -29,7 +29,7 @@ func (c *Conn[S]) Send(m Message) (more bool, err error) {
 	if !c.onLoop() {
 		compressor = spareCompressors.Get().(*deflate.Compressor)
 		defer spareCompressors.Put(compressor)
-	} else if engine := c.engine(); len(m.Data) <= buffer.ChunkSize || len(m.Data) <= f.stepSize() && engine.HasTime() {
+	} else if engine := c.engine(); f.compressesAtOnce(len(m.Data), engine) {
 		engine.Spend(f.cost(len(m.Data)))
 		compressor = &engine.Compressor
 	} else {
@@ -91,9 +91,6 @@ func (c *Conn[S]) sendLater(f format, payload []byte) (more bool, err error) {
 	if !c.maySend() {
 		return false, reactor.ErrClosed
 	}
-	if _, err := c.tcp.Write(nil); err != nil { // the socket has failed, and Close is still to come
-		return false, err
-	}
 	return false, c.enqueue(queued{outgoing: newOutgoing(f, payload)})
 }
 
@@ -152,7 +149,7 @@ func (c *Conn[S]) framePublished(f format, message []byte, frames *published.Fra
 			return nil, err
 		}
 		m := outgoingFrom(f, plain.plain, len(message))
-		if len(message) <= f.stepSize() {
+		if len(message) <= f.stepSize() && f.compressesAtOnce(len(message), c.engine()) {
 			m.step(c.engine())
 		}
 		return m, nil
