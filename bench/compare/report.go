@@ -31,7 +31,7 @@ func report(r row, results []result) string {
 		}
 		lines = append(lines, line)
 	}
-	return heading + table(lines) + withoutUringNote(results) + caveats(r, results)
+	return heading + table(lines) + withoutUringNote(r, results) + caveats(r, results)
 }
 
 // figure marks the row's first one if the generator held it back.
@@ -88,18 +88,18 @@ func targetCell(r row, results []result, server string) string {
 }
 
 // withoutUringNote gives the ratios that hold where io_uring is forbidden, as in most containers.
-func withoutUringNote(results []result) string {
+func withoutUringNote(r row, results []result) string {
 	own := roundsFor(rotaNoUring, results)
 	var ratios []string
 	for _, res := range results {
 		if own != nil && !strings.HasPrefix(res.server, rota) {
-			ratios = append(ratios, res.server+" "+spreadText(own.ratios(res.rounds, rate)))
+			ratios = append(ratios, res.server+" "+spreadText(own.ratios(res.rounds, r.metrics[0])))
 		}
 	}
 	if ratios == nil {
 		return ""
 	}
-	return fmt.Sprintf("\n%s ÷ peer, rate: %s.\n", rotaNoUring, strings.Join(ratios, ", "))
+	return fmt.Sprintf("\n%s ÷ peer, %s: %s.\n", rotaNoUring, r.metrics[0].name, strings.Join(ratios, ", "))
 }
 
 func caveats(r row, results []result) string {
