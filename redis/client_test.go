@@ -3,11 +3,17 @@
 package redis
 
 import (
+	"crypto/tls"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/rota/rota/internal/testing/certs"
 	"github.com/rota/rota/internal/testing/rig"
 )
 
@@ -70,8 +76,11 @@ func TestPasswordIsUsedAndNeverShown(t *testing.T) {
 			s := newSite(t, c.options...)
 			client := s.connect(Config{URL: "unix://:" + password + "@" + s.Socket})
 			s.allowed(1, "ann", s.limiter(client, fourADay))
+			if name != "right" {
+				s.AwaitLog(c.want)
+			}
 			shown := fmt.Sprintf("%v %+v %s", client.Ping(t.Context()), client.cfg, s.Logs.Logged())
-			if !strings.HasPrefix(shown, c.want) && !strings.Contains(s.Logs.Logged(), c.want) || strings.Contains(shown, "hunter2") {
+			if !strings.Contains(shown, c.want) || strings.Contains(shown, "hunter2") {
 				t.Error(shown)
 			}
 		})
@@ -102,4 +111,40 @@ func TestClientStartsWithoutTheServerAndTakesTheLibrarysLog(t *testing.T) {
 	}
 	s.Restart()
 	s.Eventually("an answer", func() bool { return c.Ping(t.Context()) == nil })
+}
+
+func TestTLSVerifiesTheServer(t *testing.T) {
+	s, cert := newSite(t), certs.New(t, "redis.test")
+	front := must(tls.Listen("tcp", "127.0.0.1:0", cert.Server()))
+	defer front.Close()
+	go func() {
+		for outer, err := front.Accept(); err == nil; outer, err = front.Accept() {
+			inner := must(net.Dial("unix", s.Socket))
+			go func() { _, _ = io.Copy(outer, inner); outer.Close() }()
+			go func() { _, _ = io.Copy(inner, outer); inner.Close() }()
+		}
+	}()
+	url := "rediss://" + front.Addr().String()
+	if err := s.connect(Config{URL: url}).Ping(t.Context()); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("with an unknown authority: %v", err)
+	}
+	b := s.connect(Config{URL: url, TLS: &tls.Config{RootCAs: cert.Pool}}).Topics()
+	w := s.watch(b, "t")
+	if at := s.add(b, roomy, "t", "private"); rig.Receive(t, w.messages).Position != at {
+		t.Error("another message came")
+	}
+}
+
+func TestPermissionsThatTheManualListsAreEnough(t *testing.T) {
+	rules := regexp.MustCompile("`(~rota:.*?)`").FindSubmatch(must(os.ReadFile("../docs/redis.md")))[1]
+	s := newSite(t, append([]string{"--user", "ann", "on", ">secret"}, strings.Fields(string(rules))...)...)
+	url := "unix://ann:secret@" + s.Socket + "?db=1"
+	c, other := s.connect(Config{URL: url}), s.connect(Config{URL: url})
+	if n := s.allowed(10, "key", s.limiter(c, fourADay), s.limiter(other, fourADay)); n != 4 {
+		t.Errorf("%d calls were allowed", n)
+	}
+	w := s.watch(c.Topics(), "t")
+	if at := s.add(other.Topics(), roomy, "t", "text"); rig.Receive(t, w.messages).Position != at || must(c.Topics().Watchers(t.Context(), "t")) != 1 {
+		t.Error("the watch is wrong")
+	}
 }

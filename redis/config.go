@@ -28,7 +28,7 @@ type Config struct {
 	TLS *tls.Config
 	// Prefix begins the name of every key and channel. Services that use one database need different ones. The default is "rota:".
 	Prefix string
-	// Timeout bounds connecting, and each call for a topic. The default is 2 s.
+	// Timeout bounds connecting, and each call for a topic. The default is 3 s.
 	Timeout time.Duration
 	// RateTimeout is how long a rate waits for the server before the instance decides alone. The default is 250 ms.
 	RateTimeout time.Duration
@@ -40,7 +40,7 @@ type Config struct {
 func (cfg *Config) resolve() (*goredis.Options, error) {
 	var problems setting.Problems
 	cfg.Prefix = cmp.Or(cfg.Prefix, "rota:")
-	setting.Default(&problems, "Timeout", &cfg.Timeout, 2*time.Second)
+	setting.Default(&problems, "Timeout", &cfg.Timeout, 3*time.Second)
 	setting.Default(&problems, "RateTimeout", &cfg.RateTimeout, 250*time.Millisecond)
 	options, err := parseURL(cfg.URL)
 	problems.Add(err)

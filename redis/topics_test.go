@@ -4,7 +4,9 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -204,6 +206,29 @@ func TestSuspendedServerFailsCallsAndAddsNothingTwice(t *testing.T) {
 	}
 }
 
+func TestPublishersAreRefusedWhileTheServerIsSuspended(t *testing.T) {
+	s := newSite(t)
+	topics := must(server.NewTopics(server.TopicsConfig{
+		Broker: s.connect(Config{}).Topics(), BrokerTimeout: 500 * time.Millisecond, MaxQueued: 1 << 20, OnLost: func(string, []byte, error) {},
+	}))
+	s.Process.Signal(syscall.SIGSTOP)
+	var err error
+	for accepted := 0; err == nil; accepted++ {
+		if err = topics.Publish("t", make([]byte, 1024)); accepted > 1024 {
+			t.Fatal("the queue has no bound")
+		}
+	}
+	s.Eventually("a clear error", func() bool {
+		_, err = topics.PublishBlocking(t.Context(), "t", nil)
+		return errors.Is(err, server.ErrBrokerUnavailable) && strings.Contains(err.Error(), s.Socket)
+	})
+	s.Process.Signal(syscall.SIGCONT)
+	s.Eventually("a confirmed message", func() bool {
+		_, err = topics.PublishBlocking(t.Context(), "t", nil)
+		return err == nil
+	})
+}
+
 func TestInstanceReceivesOnlyWhatItWatchesOnOneConnection(t *testing.T) {
 	s := newSite(t)
 	here, there := s.connect(Config{}).Topics(), s.connect(Config{}).Topics()
@@ -263,5 +288,21 @@ func BenchmarkAppend(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestPromotionStartsANewEpoch(t *testing.T) {
+	s := newSite(t)
+	b := s.connect(Config{}).Topics()
+	before := s.add(b, roomy, "t", "before")
+	silent := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer silent.Close()
+	s.Must(s.admin.Do(t.Context(), "REPLICAOF", "127.0.0.1", silent.Addr().(*net.TCPAddr).Port).Err())
+	if err := b.Append(t.Context(), []server.BrokerMessage{{Topic: "t"}}, roomy); err == nil || !strings.Contains(err.Error(), "READONLY") {
+		t.Errorf("on a replica: %v", err)
+	}
+	s.Must(s.admin.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err())
+	if after := s.add(b, roomy, "t", "after"); after.Epoch == before.Epoch || after.Number != 1 {
+		t.Errorf("%v followed %v", after, before)
 	}
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/rota/rota/observe"
 	"github.com/rota/rota/ratelimit"
 	"github.com/rota/rota/reactor"
+	"github.com/rota/rota/redis"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/scheduler/looptest"
 	"github.com/rota/rota/semaphore"
