@@ -266,7 +266,10 @@ func TestOneTopicReachesPlainAndCompressedSubscribers(t *testing.T) {
 	rig.Each(t, func(r *rig.Rig) {
 		topics, err := server.NewTopics(server.TopicsConfig{})
 		r.Must(err)
-		s := setup{handler: handler{Compression: true, Message: echo, Open: func(c *conn) error { return c.Subscribe(topics, "news") }}}.start(r)
+		s := setup{
+			config:  server.Config{Workers: 2},
+			handler: handler{Compression: true, Message: echo, Open: func(c *conn) error { return c.Subscribe(topics, "news") }},
+		}.start(r)
 		plain := s.open()
 		compressed := []*client{s.openOffering(chromiumOffer), s.openOffering(chromiumOffer), s.openOffering(chromiumOffer + "; server_max_window_bits=10")}
 		for _, c := range append(compressed, plain) {

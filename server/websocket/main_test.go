@@ -83,7 +83,7 @@ func (u setup) start(r *rig.Rig) *site {
 	if u.wrap != nil {
 		h = u.wrap(upgrade)
 	}
-	u.config.Workers, u.config.Driver, u.config.Logger = 1, reactor.Driver(r.Driver), r.Logger
+	u.config.Workers, u.config.Driver, u.config.Logger = max(u.config.Workers, 1), reactor.Driver(r.Driver), r.Logger
 	srv := server.New(u.config)
 	listen := srv.HTTP
 	if u.secure {
