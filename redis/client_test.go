@@ -79,7 +79,7 @@ func TestPasswordIsUsedAndNeverShown(t *testing.T) {
 			if name != "right" {
 				s.AwaitLog(c.want)
 			}
-			shown := fmt.Sprintf("%v %+v %s", client.Ping(t.Context()), client.cfg, s.Logs.Logged())
+			shown := fmt.Sprintf("%v %+v %s", client.Ping(t.Context()), client.cfg, s.Logged())
 			if !strings.Contains(shown, c.want) || strings.Contains(shown, "hunter2") {
 				t.Error(shown)
 			}

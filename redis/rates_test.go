@@ -83,7 +83,7 @@ func TestFloodIsRefusedWithoutTheServer(t *testing.T) {
 	s.allowed(4, "ann", a)
 	s.allowed(1, "ann", b)
 	s.Kill()
-	if n := s.allowed(1000, "ann", a, b); n != 0 || s.Logs.Logged() != "" {
+	if n := s.allowed(1000, "ann", a, b); n != 0 || s.Logged() != "" {
 		t.Errorf("%d were allowed, or the server was asked", n)
 	}
 }

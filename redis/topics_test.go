@@ -183,8 +183,7 @@ func TestRestartFromOlderDataStartsANewEpoch(t *testing.T) {
 	if _, texts := s.read(b, roomy, "t", lost); next.Epoch == lost.Epoch || !slices.Equal(texts, []string{"next"}) {
 		t.Errorf("%v followed %v, with the history %q", next, lost, texts)
 	}
-	for string(rig.Receive(t, w.messages).Data) != "next" {
-	}
+	s.Eventually("the watch's next message", func() bool { return rig.Receive(t, w.messages).Position == next })
 }
 
 func TestSuspendedServerFailsCallsAndAddsNothingTwice(t *testing.T) {
