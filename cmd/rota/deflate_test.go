@@ -35,12 +35,12 @@ func TestWebSocketAgreesToCompression(t *testing.T) {
 	frame.Header.Rsv = ws.Rsv(true, false, false)
 	must(t, ws.WriteFrame(conn, ws.MaskFrame(frame)))
 
-	frame, err = ws.ReadFrame(input)
+	header, err := ws.ReadHeader(input)
 	must(t, err)
-	if !frame.Header.Rsv1() || len(frame.Payload) > len(text)/10 {
-		t.Fatalf("the echo is not compressed: %+v", frame.Header)
+	if !header.Rsv1() || header.Length > int64(len(text)/10) {
+		t.Fatalf("the echo is not compressed: %+v", header)
 	}
-	if got := readAll(t, flate.NewReader(io.MultiReader(bytes.NewReader(frame.Payload), strings.NewReader(syncMarker+lastBlock)))); got != text {
+	if got := readAll(t, flate.NewReader(io.MultiReader(io.LimitReader(input, header.Length), strings.NewReader(syncMarker+lastBlock)))); got != text {
 		t.Errorf("the echo is %.80q", got)
 	}
 }
