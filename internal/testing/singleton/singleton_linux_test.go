@@ -25,6 +25,7 @@ type service struct {
 	given   int // orders
 	dir     string
 	address net.Addr
+	clients []rig.Client
 }
 
 func start(t *testing.T, files ...string) *service {
@@ -83,6 +84,9 @@ func (s *service) run(n int) (worker, pid int) {
 func (s *service) expectRuns(want int) {
 	s.Helper()
 	s.run(want)
+	for _, c := range s.clients {
+		c.Close() // or the stop would wait for them
+	}
 	s.process.Signal(syscall.SIGTERM)
 	s.process.ExitCode()
 	logged := s.process.Logged()
@@ -100,6 +104,7 @@ type subscriber struct {
 func (s *service) subscribe(count int) (all []*subscriber) {
 	for range count {
 		c := s.Dial(s.address)
+		s.clients = append(s.clients, c)
 		_, err := io.WriteString(c, "subscribe\n")
 		s.Must(err)
 		all = append(all, &subscriber{Client: c, lines: bufio.NewReader(c)})
@@ -119,7 +124,7 @@ func (s *service) receive(c *subscriber) int {
 	return n
 }
 
-// expectEachOnce reads up to a message that is yet to be published, and then disconnects.
+// expectEachOnce reads up to a message that is yet to be published.
 func (s *service) expectEachOnce(all []*subscriber) {
 	s.Helper()
 	end := s.subscribe(1)[0]
@@ -130,7 +135,6 @@ func (s *service) expectEachOnce(all []*subscriber) {
 				s.Fatalf("subscriber %d got %d after %d", i, got, c.last)
 			}
 		}
-		c.Close()
 	}
 }
 
@@ -150,13 +154,13 @@ func TestOldRunsLastMessagesComeFirst(t *testing.T) {
 }
 
 func reloadBetweenBursts(s *service) {
-	const reloads = 4
+	const reloads = 3
 	all := s.subscribe(2)
 	for i := range reloads {
 		s.expectSuccess(s.reload())
 		s.run(i + 2)
+		s.expectEachOnce(all) // first, as a subscriber that is behind cannot move to a worker that started after its messages
 	}
-	s.expectEachOnce(all)
 	s.expectRuns(reloads + 1)
 }
 
