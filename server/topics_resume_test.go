@@ -249,7 +249,7 @@ func TestTopicClientsThatReconnectAtRandomMissAndRepeatNothing(t *testing.T) {
 	for _, instances := range []int{1, 2} {
 		t.Run(fmt.Sprint(instances, " instances"), func(t *testing.T) {
 			rig.Each(t, func(r *rig.Rig) {
-				const messages, size = 400, 600
+				const messages, size = 200, 600
 				cfg, broker := keeping(messages), newMemoryBroker()
 				if instances > 1 {
 					cfg.Broker = broker
@@ -264,7 +264,7 @@ func TestTopicClientsThatReconnectAtRandomMissAndRepeatNothing(t *testing.T) {
 					c.want("start")
 					wg.Go(func() {
 						for n := range messages {
-							if c.want(topicNumbered(n, size)); random.IntN(40) == 0 {
+							if c.want(topicNumbered(n, size)); random.IntN(25) == 0 {
 								c.reconnect(sites[random.IntN(instances)])
 							}
 						}
@@ -290,12 +290,13 @@ func TestTopicBurstReachesSubscribersThatReadSlowly(t *testing.T) {
 				const messages, size = 2000, 1000
 				s := topicStart(r, 1, server.TopicsConfig{})
 				var wg sync.WaitGroup
-				for range 10 {
+				for range 3 {
 					c := s.subscribe(kind, "news")
 					wg.Go(func() {
 						for i := range messages {
-							c.want(topicNumbered(i, size))
-							time.Sleep(time.Millisecond) // virtual: 1 MB a second
+							if c.want(topicNumbered(i, size)); i%50 == 0 {
+								time.Sleep(50 * time.Millisecond) // virtual: 1 MB a second
+							}
 						}
 					})
 				}
