@@ -8,7 +8,7 @@ import (
 	"github.com/rota/rota/internal/loop/buffer"
 )
 
-// FromOldest, in place of a position, starts a subscription at the oldest message that is kept.
+// FromOldest takes the place of a position, and starts a subscription at the oldest message that is kept.
 const FromOldest = "oldest"
 
 // DeliveryKind says what a [Delivery] is.
