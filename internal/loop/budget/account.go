@@ -73,10 +73,7 @@ func (a *Account) set(ledger *Ledger, holder Holder, capacity int) {
 func (a *Account) count(capacity int) {
 	growth := int64(capacity - a.bytes)
 	a.bytes = capacity
-	process.used.Add(growth)
-	if a.isOutput {
-		process.output.Add(growth)
-	}
+	a.ledger.count(growth, a.isOutput)
 }
 
 // Moved records that n bytes arrived or left.

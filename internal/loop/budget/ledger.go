@@ -19,6 +19,10 @@ const (
 	stalledChecks = 6 // the first may come at once, so this is at least 5 s
 )
 
+// A ledger tells the process of changes once in a turn, or when they reach 1/publishedPart of the budget. Most
+// buffers come and go within a turn, and would otherwise have every core write to one word for every request.
+const publishedPart = 2048
+
 // Host is the loop that a ledger belongs to.
 type Host interface {
 	// After returns the clock reading that lies d ahead.
@@ -36,7 +40,8 @@ type Ledger struct {
 	timer    timerwheel.Timer
 	reports  rate.Sometimes
 
-	taskGroups int
+	taskGroups  int
+	unpublished struct{ used, output int64 }
 }
 
 // Open precedes any use of l.
@@ -51,6 +56,28 @@ func (l *Ledger) Close() {
 	for l.accounts.Front() != nil {
 		l.accounts.Front().Value.Release()
 	}
+	l.Publish()
+}
+
+func (l *Ledger) count(growth int64, isOutput bool) {
+	l.unpublished.used += growth
+	if isOutput {
+		l.unpublished.output += growth
+	}
+	if change := l.unpublished.used; max(change, -change) >= Limit()/publishedPart || Tight() {
+		l.Publish()
+	}
+}
+
+// Publish brings the process's totals up to date. A loop calls it before it polls.
+func (l *Ledger) Publish() {
+	if l.unpublished.used != 0 {
+		process.used.Add(l.unpublished.used)
+	}
+	if l.unpublished.output != 0 {
+		process.output.Add(l.unpublished.output)
+	}
+	l.unpublished.used, l.unpublished.output = 0, 0
 }
 
 func (l *Ledger) add(a *Account) {

@@ -21,6 +21,7 @@ func (l *Loop) AbortIO(cause error) { l.poller.Abort(cause) }
 func (l *Loop) Poll(queues metrics.Queues, ready bool) {
 	l.ReconcileTracking()
 	l.ledger.SetTasks(queues.Tasks)
+	l.ledger.Publish()
 	queues.Timers, queues.Pending, queues.Closing = l.timers.Len(), l.pending.Len()+l.nextTurn.Len(), len(l.closing)
 
 	// Announce the sleep before looking at the inbox: a poster then either is
