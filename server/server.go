@@ -192,5 +192,5 @@ func (s *Server) newSharedLimits() *exchange.SharedLimits {
 	connections := min(seam.Open(s.cluster).MaxConnections(), 1<<29) // so that the sum fits
 	streams := max(connections, minExtraStreams)
 	goroutines, _ := semaphore.New(semaphore.Config{Name: metrics.HandlerGoroutines, Limit: cmp.Or(s.cfg.MaxGoroutines, connections+streams)}) // it is positive
-	return &exchange.SharedLimits{Goroutines: goroutines, MaxExtraStreams: int64(streams)}
+	return &exchange.SharedLimits{Goroutines: goroutines, GoroutinesSet: s.cfg.MaxGoroutines > 0, MaxExtraStreams: int64(streams)}
 }

@@ -98,6 +98,8 @@ func (s *Service) formatDate() {
 type SharedLimits struct {
 	replySizes replySizes
 	Goroutines *semaphore.Semaphore // of http.Handlers
+	// GoroutinesSet is whether the user chose that semaphore's limit.
+	GoroutinesSet bool
 	// ExtraStreams counts each HTTP/2 connection's streams but one, so that a few
 	// connections cannot take the room that the limit on connections leaves the others.
 	ExtraStreams    atomic.Int64

@@ -49,7 +49,7 @@ func (rs *Runner) ServeStd(r *exchange.Request, h http.Handler) error {
 		return exchange.ErrCommitted
 	}
 	var permit *semaphore.Permit
-	if r.Outer == nil { // or else the outer one's covers it, as requests that each held a permit could all wait for a second one
+	if needsPermit(r, h) {
 		var err error
 		permit, err = r.Service.Shared().Goroutines.Acquire(r.Task, 1)
 		if err != nil {
@@ -59,6 +59,16 @@ func (rs *Runner) ServeStd(r *exchange.Request, h http.Handler) error {
 	x := &Call{handler: h, service: r.Service, runner: rs, timeout: r.Timeout, r: r}
 	defer func() { x.wrapping.release(permit) }()
 	return x.serve()
+}
+
+// needsPermit spares most requests the semaphore, whose lock all workers share.
+func needsPermit(r *exchange.Request, h http.Handler) bool {
+	if r.Outer != nil { // the outer permit covers it: requests that each held one could all wait for a second
+		return false
+	}
+	// The limits on connections and streams already bound handlers to the default. Only the loop handlers inside middleware can outlive their request.
+	_, wraps := h.(*Middleware)
+	return wraps || r.Service.Shared().GoroutinesSet
 }
 
 // Call is one call of an http.Handler. The handler may keep any of it, so it is never reused.
