@@ -55,8 +55,11 @@ type class struct {
 func (k *class) hasRoom() bool { return k.limit == 0 || float64(k.inFlight) < k.limit }
 
 func (k *class) mustWait() bool {
-	c := k.owner
-	return k.waiting > 0 || !k.hasRoom() || (c.turnDue || c.turnIsSpent()) && k.account.Costly()
+	if k.limit > 0 && (k.waiting > 0 || !k.hasRoom()) {
+		return true
+	}
+	// A cheap request passes a line that a stall has left. Pipelined ones would each wait and be sent apart, which keeps the line alive.
+	return k.account.Costly() && (k.waiting > 0 || k.owner.turnDue || k.owner.turnIsSpent())
 }
 
 func (k *class) recentLoopTime() time.Duration { return k.last.OnLoop + k.account.OnLoop() }
