@@ -68,6 +68,13 @@ func (s *connSession) SendShort(w *exchange.Response, contentType string, body [
 
 // formatHead also decides the response's framing.
 func (s *connSession) formatHead(w *exchange.Response, contentType string, whole bool) []byte {
+	s.upload.answered = whole
+	connect := string(s.request.Method) == http.MethodConnect
+	if w.Status == http.StatusOK && len(w.Header.List) == 0 && w.Length != exchange.UnknownLength && !w.Undated && !connect {
+		s.framing.showsLoss = true
+		out := s.service.plainHead.append(s.scratch[:0], s.service.Date(), contentType, w.Length)
+		return append(s.appendConnection(out, whole), "\r\n"...)
+	}
 	out := http1.AppendStatusLine(s.scratch[:0], w.Status)
 	hasDate, offersUpgrade := w.Undated, false
 	if len(w.Header.List) > 0 {
@@ -85,16 +92,14 @@ func (s *connSession) formatHead(w *exchange.Response, contentType string, whole
 		}
 	}
 	if !hasDate {
-		out = append(append(append(out, "Date: "...), s.service.Date()...), "\r\n"...)
+		out = appendDate(out, s.service.Date())
 	}
 	if offersUpgrade {
 		out = append(out, "Connection: Upgrade\r\n"...)
 	}
-	connect := string(s.request.Method) == http.MethodConnect
 	if connect && w.Status/100 != 2 {
 		s.framing.closeAfter = true // what the client sent for the tunnel must not be taken for requests
 	}
-	s.upload.answered = whole
 	switch {
 	case w.Status == http.StatusSwitchingProtocols:
 		s.framing = responseFraming{showsLoss: true, closeAfter: true} // unless it is handed over

@@ -22,6 +22,7 @@ type Service struct {
 	openHTTP2 func(*reactor.Conn) reactor.Handler
 	spares    session.Pool[connSession]
 	lastLocal net.Addr
+	plainHead headCache
 }
 
 // NewService gives openHTTP2, unless that is nil, the connections without TLS that begin with HTTP/2's preface.
@@ -107,6 +108,5 @@ func (*Service) Unparsed() (input []byte, idle bool) { return nil, true }
 
 // closesAfterReply reports whether c is to close once it has been answered.
 func (s *Service) closesAfterReply(c *reactor.Conn) bool {
-	worker := seam.Open(s.Worker)
-	return worker.DrainNotified(c) && !worker.Moving(c)
+	return s.Drain.DrainNotified(c) && !seam.Open(s.Worker).Moving(c)
 }
