@@ -35,6 +35,7 @@ type parking struct {
 	stintEnd  time.Duration
 	timersDue time.Duration
 	parked    bool
+	spinner   spinner
 }
 
 // newParking takes over epollFD, even if it fails.
@@ -69,15 +70,17 @@ func (p *parking) open(nonblockErr error) error {
 	return p.epoll.SetReadDeadline(time.Time{})
 }
 
+func (p *parking) clock() time.Duration { return time.Since(p.epoch) }
+
 func (p *parking) wait(timeout time.Duration) {
-	if now := time.Since(p.epoch); now >= p.stintEnd {
+	if now := p.clock(); now >= p.stintEnd {
 		if now >= p.timersDue {
 			p.timersDue = now + timersEvery
 			go func() {}()
 		}
 		p.parked = false
 		_ = p.asideRaw.Read(p.tryAside) // it has no deadline and is open
-		after := time.Since(p.epoch)
+		after := p.clock()
 		p.stintEnd = after + min(max(after-now, shortestStint), longestStint)
 		if timeout > 0 {
 			timeout = max(timeout-(after-now), 0)
@@ -85,6 +88,9 @@ func (p *parking) wait(timeout time.Duration) {
 	}
 	if timeout == 0 {
 		p.gather()
+		return
+	}
+	if p.spinner.spin(p.gather, p.clock) {
 		return
 	}
 	p.timeout, p.parked = timeout, false
@@ -95,7 +101,7 @@ func (p *parking) wait(timeout time.Duration) {
 		p.gather()
 	}
 	if p.parked {
-		p.stintEnd = time.Since(p.epoch) + shortestStint
+		p.stintEnd = p.clock() + shortestStint
 	}
 }
 
@@ -106,7 +112,7 @@ func (p *parking) poll(uintptr) (done bool) {
 	}
 	if !p.parked && p.timeout != seam.Forever {
 		// An earlier deadline may stay. Waking early is harmless, and cheaper than moving it on every turn.
-		if due := time.Since(p.epoch) + p.timeout; p.deadline == 0 || due < p.deadline {
+		if due := p.clock() + p.timeout; p.deadline == 0 || due < p.deadline {
 			p.deadline = due
 			_ = p.epoll.SetReadDeadline(p.epoch.Add(due)) // it worked in open
 		}

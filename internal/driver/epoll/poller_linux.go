@@ -130,6 +130,11 @@ func (p *poller) Wait(timeout time.Duration) {
 		timeout = 0
 	}
 	p.parking.wait(timeout)
+	var only source
+	if p.ready.Len() == 1 {
+		only = p.ready.At(0)
+	}
+	p.parking.spinner.note(only, p.parking.clock)
 }
 
 // gather polls without blocking, and reports whether anything happened.
