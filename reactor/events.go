@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/buffer"
 	"github.com/rota/rota/internal/loopio/hooks"
 )
@@ -27,6 +28,15 @@ func (e *connEvents) Received(p []byte) {
 	c.flags |= flushDue
 	l.core.Call(c.record().Wrap((*connData)(c)))
 	c.flushSoon()
+}
+
+func (c *Conn) takeReceived(p []byte) *buffer.Bytes {
+	stream, ok := c.stream.(driver.Surrenderer)
+	// Debug mode overwrites p afterwards, and a handler that passes on a part of it may still need the rest.
+	if !ok || c.core().Debug() || len(p) != len(c.Loop().received) {
+		return nil
+	}
+	return stream.Surrender(p)
 }
 
 func (e *connEvents) Ending() {

@@ -133,6 +133,9 @@ func (*internals) CloseQuiet(c *Conn) {
 // Streamed keeps c reading while its output is full, for a reader that pauses it by itself.
 func (*internals) Streamed(c *Conn, on bool) { c.setStreamed(on) }
 
+// TakeReceived returns the buffer that holds p, or nil. p must be what OnData was given, and is the buffer's from then on.
+func (*internals) TakeReceived(c *Conn, p []byte) *buffer.Bytes { return c.takeReceived(p) }
+
 // FlushSoon sends c's output with the loop's next batch, and so ahead of what other connections have queued.
 func (*internals) FlushSoon(c *Conn) { c.flushSoon() }
 

@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 // ReadSize is the most that one connection delivers in one turn, so that a fast
@@ -153,6 +155,12 @@ func InterruptSend(s Stream) (sent int) {
 		return sender.InterruptSend()
 	}
 	return 0
+}
+
+// Surrenderer is a [Stream] that can give its read buffer away, which saves the copy of a large read.
+type Surrenderer interface {
+	// Surrender returns the buffer that holds p, which [Events.Received] is lending, or nil if a copy would be smaller.
+	Surrender(p []byte) *buffer.Bytes
 }
 
 // Duplicator is a [Stream] whose socket a goroutine can also write to, as for sendfile.

@@ -17,7 +17,8 @@ func (p *poller) Connect(to netip.AddrPort, keepAlive bool, done func(error)) (d
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	s := &stream{fd: int32(fd), remote: remote, blocked: true}
+	s := newStream(fd, remote)
+	s.blocked = true
 	if err := s.connect(keepAlive); err != nil {
 		s.Close()
 		return nil, err
@@ -32,7 +33,7 @@ func (s *stream) connect(keepAlive bool) error {
 	if err := setDefaults(int(s.fd), keepAlive); err != nil {
 		return err
 	}
-	if err := unix.Connect(int(s.fd), s.remote); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+	if err := unix.Connect(int(s.fd), s.remote()); err != nil && !errors.Is(err, unix.EINPROGRESS) {
 		return os.NewSyscallError("connect", err)
 	}
 	// If nobody listens on a local port, the kernel can give the socket that very port, and connect it to itself.

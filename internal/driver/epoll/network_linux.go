@@ -78,18 +78,16 @@ func (Network) Dial(ctx context.Context, to driver.Address) (driver.Socket, erro
 	if err != nil {
 		return nil, err
 	}
-	return &stream{fd: int32(fd), remote: socket.NetAddrToSockaddr(conn.RemoteAddr()), isUnix: to.Network == "unix"}, nil
+	return newStream(fd, socket.NetAddrToSockaddr(conn.RemoteAddr())), nil
 }
 
 // ImportSocket implements [driver.Importer].
 func (Network) ImportSocket(fd int, remote netip.AddrPort) (driver.Socket, error) {
-	s := &stream{fd: int32(fd), isUnix: !remote.IsValid()}
-	if s.isUnix {
-		s.remote, _ = unix.Getpeername(fd) // a Unix socket never forgets it
-	} else {
-		s.remote, _ = sockaddrOf(remote)
+	if !remote.IsValid() {
+		return unixStream(fd), nil
 	}
-	return s, nil
+	address, _ := sockaddrOf(remote)
+	return newStream(fd, address), nil
 }
 
 func sockaddrOf(at netip.AddrPort) (address unix.Sockaddr, family int) {

@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 // source is a stream or a port.
@@ -21,26 +22,18 @@ type source interface {
 	serve()
 }
 
-// slot is what an event points to. A child process shares our descriptors until
-// it execs, so a closed one can still fire; its serial then no longer matches.
-type slot struct {
-	source source
-	serial int32
-}
-
 type poller struct {
 	readSize   int
 	fd, wakeFD int
 	parking    *parking
-	ring       *ring  // may be nil
-	slots      []slot // the first stands for wakeFD
-	vacant     []int32
+	ring       *ring     // may be nil
+	slots      slotTable // the first stands for wakeFD
 	ready      list.Ring[source]
 	events     [driver.MaxEvents]unix.EpollEvent
 	vectors    []unix.Iovec
 	batch      batch
-	input      [driver.ReadSize]byte
-	udp        *udpScratch // nil until a UDP socket is adopted
+	udp        *udpScratch   // nil until a UDP socket is adopted
+	input      *buffer.Bytes // of ReadSize
 }
 
 // NewPoller implements [driver.Network].
@@ -49,7 +42,7 @@ func (Network) NewPoller() (driver.Poller, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	p := &poller{fd: fd}
+	p := &poller{fd: fd, input: buffer.Get(driver.ReadSize)}
 	if p.parking, err = newParking(fd, p.gather); err != nil {
 		return nil, err
 	}
@@ -100,15 +93,10 @@ func (p *poller) Notify(fd int, ready func()) (stop func(), err error) {
 }
 
 func (p *poller) register(fd int, events uint32, s source) (index int32, err error) {
-	if last := len(p.vacant) - 1; last >= 0 {
-		index, p.vacant = p.vacant[last], p.vacant[:last]
-	} else {
-		index, p.slots = int32(len(p.slots)), append(p.slots, slot{})
-	}
-	p.slots[index].source = s
-	event := unix.EpollEvent{Events: events | unix.EPOLLET, Fd: index, Pad: p.slots[index].serial}
+	index = p.slots.add(s)
+	event := unix.EpollEvent{Events: events | unix.EPOLLET, Fd: index, Pad: p.slots.at(index).serial}
 	if err := unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, fd, &event); err != nil {
-		p.forget(index)
+		p.slots.remove(index)
 		return 0, os.NewSyscallError("epoll_ctl", err)
 	}
 	return index, nil
@@ -117,12 +105,7 @@ func (p *poller) register(fd int, events uint32, s source) (index int32, err err
 // unregister is for a socket that lives on in another descriptor, which would keep it registered for good.
 func (p *poller) unregister(fd int, index int32) {
 	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil) // at worst its events are ignored
-	p.forget(index)
-}
-
-func (p *poller) forget(index int32) {
-	p.slots[index] = slot{serial: p.slots[index].serial + 1}
-	p.vacant = append(p.vacant, index)
+	p.slots.remove(index)
 }
 
 func (p *poller) Wait(timeout time.Duration) {
@@ -149,7 +132,7 @@ func (p *poller) gather() bool {
 	}
 	for i := range p.events[:n] {
 		event := &p.events[i]
-		if s := &p.slots[event.Fd]; s.source != nil && s.serial == event.Pad {
+		if s := p.slots.at(event.Fd); s.source != nil && s.serial == event.Pad {
 			s.source.notice(event.Events)
 		}
 	}

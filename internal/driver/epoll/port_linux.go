@@ -1,7 +1,6 @@
 package epoll
 
 import (
-	"encoding/binary"
 	"errors"
 	"net"
 	"os"
@@ -39,7 +38,7 @@ func (p *port) Accept() (driver.Socket, error) {
 		if p.untuned {
 			_ = setDefaults(int(fd), true) // a broken socket fails its first read too
 		}
-		return &stream{fd: int32(fd), remote: peerOf(int(fd), &remote), isUnix: remote.Family == unix.AF_UNIX}, nil
+		return acceptedStream(int(fd), &remote), nil
 	case unix.EAGAIN:
 		p.untuned = false
 		return nil, nil
@@ -60,20 +59,6 @@ func (p *port) Waiting() int {
 		return p.Waiting()
 	}
 	return max(n, 0)
-}
-
-// peerOf decodes what accept gave, as a TCP socket that was reset no longer knows its peer.
-func peerOf(fd int, raw *unix.RawSockaddrInet6) unix.Sockaddr {
-	port := int(binary.BigEndian.Uint16((*[2]byte)(unsafe.Pointer(&raw.Port))[:]))
-	switch raw.Family {
-	case unix.AF_INET:
-		return &unix.SockaddrInet4{Port: port, Addr: (*unix.RawSockaddrInet4)(unsafe.Pointer(raw)).Addr}
-	case unix.AF_INET6:
-		return &unix.SockaddrInet6{Port: port, Addr: raw.Addr, ZoneId: raw.Scope_id}
-	default:
-		peer, _ := unix.Getpeername(fd) // a Unix socket never forgets it
-		return peer
-	}
 }
 
 func (p *port) Close() error {

@@ -4,12 +4,15 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rota/rota/internal/driver"
+	"github.com/rota/rota/internal/loop/buffer"
 )
 
 func (s *stream) mayRead() bool { return s.events != nil && s.reading && s.readable }
 
 func (s *stream) read() {
-	input := s.poller.input[:s.poller.readSize]
+	input := s.poller.input.B[:s.poller.readSize]
 	last, had := transfer{fd: s.fd, buf: input}, 0
 	switch early, held := s.early, s.held; {
 	case early == nil:
@@ -42,6 +45,15 @@ func (s *stream) read() {
 	if last.failed() && s.events != nil {
 		s.fail("read", last.errno)
 	}
+}
+
+func (s *stream) Surrender(p []byte) *buffer.Bytes {
+	held := s.poller.input
+	if len(p) <= driver.ReadSize/2 || &p[0] != &held.B[:1][0] {
+		return nil
+	}
+	held.B, s.poller.input = held.B[:len(p)], buffer.Get(driver.ReadSize)
+	return held
 }
 
 // hold keeps what was read for a stream that an earlier callback of its batch then paused.

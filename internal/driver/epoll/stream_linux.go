@@ -14,14 +14,15 @@ import (
 	"github.com/rota/rota/internal/driver/sockets"
 )
 
-// stream is a socket before it is adopted and a stream after, in one small allocation.
+// stream is a socket before it is adopted and a stream after, in one allocation of 64 bytes.
 type stream struct {
-	poller   *poller
-	events   driver.Events // nil once nothing more may be reported
-	remote   unix.Sockaddr
-	early    *transfer // read with its batch, and not yet reported
-	fd, slot int32
-	isUnix   bool
+	poller      *poller
+	events      driver.Events  // nil once nothing more may be reported
+	early       *transfer      // read with its batch, and not yet reported
+	otherRemote *unix.Sockaddr // nil if it is ipv4
+	fd, slot    int32
+	ipv4        ipv4Address
+	isUnix      bool
 
 	reading, blocked   bool // what the owner waits for
 	readable, writable bool // what the kernel has signalled
@@ -168,7 +169,7 @@ func (s *stream) LocalAddr() net.Addr {
 	return socket.SockaddrToTCPOrUnixAddr(local)
 }
 
-func (s *stream) RemoteAddr() net.Addr { return socket.SockaddrToTCPOrUnixAddr(s.remote) }
+func (s *stream) RemoteAddr() net.Addr { return socket.SockaddrToTCPOrUnixAddr(s.remote()) }
 
 func (s *stream) Duplicate() (net.Conn, error) {
 	fd, err := driver.Dup(int(s.fd))
@@ -184,7 +185,7 @@ func (s *stream) Descriptor() int { return int(s.fd) }
 
 // Detach returns a new stream, as other goroutines can still ask this one for its addresses.
 func (s *stream) Detach() (_ driver.Socket, unread []byte) {
-	loose := &stream{fd: s.fd, remote: s.remote, isUnix: s.isUnix}
+	loose := &stream{fd: s.fd, ipv4: s.ipv4, otherRemote: s.otherRemote, isUnix: s.isUnix}
 	s.poller.unregister(int(s.fd), s.slot)
 	s.fd, s.events = -1, nil
 	if s.early != nil {
@@ -202,7 +203,7 @@ func (s *stream) Release(reset bool) {
 
 func (s *stream) Close() error {
 	if s.poller != nil {
-		s.poller.forget(s.slot)
+		s.poller.slots.remove(s.slot)
 	}
 	fd := s.fd
 	s.fd, s.events = -1, nil

@@ -43,6 +43,18 @@ func (in *Input) Add(p []byte) {
 	in.data = append(in.data, p...)
 }
 
+// Vacant reports whether it is empty, and nothing is on loan from it.
+func (in *Input) Vacant() bool { return in.Len() == 0 && !in.lent && in.outgrown == nil }
+
+// Adopt is Add without the copy, for an Input that is vacant. It takes over b.
+func (in *Input) Adopt(b *Bytes) {
+	if in.pooled != nil {
+		in.pooled.Put()
+	}
+	*in = Input{pooled: b, data: b.B}
+	b.B = b.B[:0]
+}
+
 func (in *Input) makeRoom(n int) {
 	unread := in.data[in.start:]
 	// Moving no more than was consumed keeps the total work linear.

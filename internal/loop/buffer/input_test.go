@@ -75,3 +75,24 @@ func TestNearlyFullInputIsNotCopiedForEveryByte(t *testing.T) {
 		t.Errorf("64 KiB were moved %d times to add 1,000 bytes", moves)
 	}
 }
+
+func TestAdoptedBufferIsReadAndAddedToLikeAnyOther(t *testing.T) {
+	var in Input
+	in.Add([]byte("old"))
+	loan := in.Bytes()
+	in.Skip(len(loan))
+	if in.Vacant() {
+		t.Fatal("it is vacant while bytes are on loan")
+	}
+	in.Recycle()
+	if !in.Vacant() {
+		t.Fatal("it is not vacant after Recycle")
+	}
+	read := Append(nil, []byte("read"))
+	first := &read.B[0]
+	in.Adopt(read)
+	in.Add([]byte(" more"))
+	if got := in.Bytes(); string(got) != "read more" || &got[0] != first {
+		t.Errorf("it holds %q, or a copy", got)
+	}
+}

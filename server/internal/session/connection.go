@@ -26,6 +26,29 @@ func (s *Connection) PauseInput() { s.Conn.Pause() }
 // ResumeInput implements [Flow].
 func (s *Connection) ResumeInput() { s.Conn.Resume() }
 
+// Receive keeps p for the task, and starts that unless it is running. The caller must not use p afterwards.
+func (s *Connection) Receive(p []byte, body seam.TaskBody) {
+	s.keep(p)
+	s.Progress(len(p))
+	s.AwaitsInput = false
+	s.updateAccount()
+	if !s.Running {
+		s.Start(body)
+	} else if s.Input.Len() >= budget.Piece(ReadAhead) {
+		s.Pause()
+	}
+}
+
+func (s *Connection) keep(p []byte) {
+	if len(p) > budget.Allowance && s.Input.Vacant() {
+		if read := Sockets.TakeReceived(s.Conn, p); read != nil {
+			s.Input.Adopt(read)
+			return
+		}
+	}
+	s.Input.Add(p)
+}
+
 // Full reports whether WaitDrain would wait or fail.
 func (s *Connection) Full() bool { return Sockets.Full(s.Conn) }
 

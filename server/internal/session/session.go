@@ -60,19 +60,6 @@ func (s *Session) Start(body seam.TaskBody) {
 	tasks.Start(s.Loop.Loop, s.Task, body)
 }
 
-// Receive keeps p for the task, and starts that unless it is running.
-func (s *Session) Receive(p []byte, body seam.TaskBody) {
-	s.Input.Add(p)
-	s.Progress(len(p))
-	s.AwaitsInput = false
-	s.updateAccount()
-	if !s.Running {
-		s.Start(body)
-	} else if s.Input.Len() >= budget.Piece(ReadAhead) {
-		s.Pause()
-	}
-}
-
 // Pause stops the flow's input until Resume or WantInput.
 func (s *Session) Pause() {
 	s.Paused = true
