@@ -11,15 +11,20 @@ import (
 // monitor is where goroutines block. Its zero value is ready.
 type monitor struct {
 	mu       sync.Mutex
-	changed  sync.Cond
+	changed  *sync.Cond // nil until somebody waits, which in most requests nobody does
 	err      error
-	deadline time.Time
+	deadline *time.Time // nil for none
 }
 
 // SetDeadline makes calls fail with [os.ErrDeadlineExceeded] from t on, blocked ones too.
 // The zero time clears it. It is safe from any goroutine.
 func (m *monitor) SetDeadline(t time.Time) {
-	m.change(func() { m.deadline = t })
+	m.change(func() {
+		m.deadline = nil
+		if !t.IsZero() {
+			m.deadline = new(t)
+		}
+	})
 }
 
 // Fail makes calls fail with err from now on, blocked ones too. It is safe from any goroutine.
@@ -42,22 +47,28 @@ func (m *monitor) change(apply func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	apply()
-	m.changed.Broadcast()
+	m.broadcast()
+}
+
+func (m *monitor) broadcast() {
+	if m.changed != nil {
+		m.changed.Broadcast()
+	}
 }
 
 func (m *monitor) failure() error {
-	if m.err == nil && !m.deadline.IsZero() && !time.Now().Before(m.deadline) {
+	if m.err == nil && m.deadline != nil && !time.Now().Before(*m.deadline) {
 		return os.ErrDeadlineExceeded
 	}
 	return m.err
 }
 
 func (m *monitor) wait() {
-	if m.changed.L == nil {
-		m.changed.L = &m.mu
+	if m.changed == nil {
+		m.changed = sync.NewCond(&m.mu)
 	}
-	if !m.deadline.IsZero() {
-		defer time.AfterFunc(time.Until(m.deadline), func() { m.change(func() {}) }).Stop()
+	if m.deadline != nil {
+		defer time.AfterFunc(time.Until(*m.deadline), func() { m.change(func() {}) }).Stop()
 	}
 	m.changed.Wait()
 }

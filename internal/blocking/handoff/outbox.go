@@ -1,6 +1,7 @@
 package handoff
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ type Outbox struct {
 	writing      sync.Mutex // keeps concurrent writes whole
 	data         *buffer.Bytes
 	announced    bool
-	lastDeadline time.Time // what the deadline was at the last write
+	lastDeadline *time.Time // what the deadline was at the last write
 }
 
 // Write adds a copy of p, and blocks while the box is full.
@@ -107,10 +108,10 @@ func (out *Outbox) Announced() bool {
 func (out *Outbox) Deadline() time.Time {
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	if out.deadline.IsZero() {
-		return out.lastDeadline
+	if deadline := cmp.Or(out.deadline, out.lastDeadline); deadline != nil {
+		return *deadline
 	}
-	return out.deadline
+	return time.Time{}
 }
 
 // Peek lends what was written. None of it may have been announced, and no write may be under way.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/rota/rota/internal/wire/http1"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
 )
@@ -51,9 +52,12 @@ func (s *connSession) FillRequest(r *http.Request, target *url.URL) (net.Addr, e
 
 	values := make([]string, 0, max(len(p.Fields)-1, 0))
 	for _, f := range p.Fields {
-		name, value := http.CanonicalHeaderKey(f.Name.In(head)), f.Value.In(head)
+		name, value := f.Name.In(head), f.Value.In(head)
+		if http1.EqualFoldString(name, "host") || http1.EqualFoldString(name, "transfer-encoding") {
+			continue
+		}
+		name = http.CanonicalHeaderKey(name)
 		switch earlier := r.Header[name]; {
-		case name == "Host" || name == "Transfer-Encoding":
 		case earlier == nil:
 			values = append(values, value)
 			r.Header[name] = values[len(values)-1 : len(values) : len(values)]

@@ -42,8 +42,8 @@ func (c *conn) startHandlers() {
 	for started := 0; c.mayStart(); started++ {
 		switch {
 		case started == 1:
-			due = loop.After(turnShare)
-		case started > 1 && (started < clockEvery || started%clockEvery == 0) && loop.Clock() > due:
+			due = c.clock() + turnShare
+		case started > 1 && (started < clockEvery || started%clockEvery == 0) && c.clock() > due:
 			c.yielded = true
 			loop.PendNextTurn((*connResume)(c))
 			return
@@ -55,6 +55,14 @@ func (c *conn) startHandlers() {
 		x.Start(x)
 		c.busy = false
 	}
+}
+
+// clock follows a handler's return or await, at which the request metrics have just read the time.
+func (c *conn) clock() time.Duration {
+	if c.service.Requests != nil {
+		return c.service.Core.Now()
+	}
+	return c.service.Core.Clock()
 }
 
 type connResume conn

@@ -114,7 +114,11 @@ func (x *stream) appendHead(out []byte, w *exchange.Response, contentType string
 	if !exchange.StatusAllowsBody(w.Status) {
 		return out
 	}
-	if contentType != "" {
+	switch contentType {
+	case "":
+	case exchange.PlainText:
+		out = c.encoder.AppendField(out, "content-type", exchange.PlainText)
+	default:
 		out = c.encoder.AppendField(out, "content-type", http1.CleanValue(contentType))
 	}
 	if w.Length != exchange.UnknownLength {

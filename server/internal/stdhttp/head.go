@@ -25,8 +25,9 @@ type responseHead struct {
 }
 
 func (h *responseHead) capture(status int, header http.Header) {
-	h.status, h.length, h.fields = status, exchange.UnknownLength, sortedFields(h.few[:0], header)
+	h.status, h.length, h.fields = status, exchange.UnknownLength, h.few[:0]
 	for name, values := range header {
+		h.fields = appendField(h.fields, name, values)
 		switch name {
 		case "Date":
 			h.undated = true
@@ -45,22 +46,33 @@ func (h *responseHead) capture(status int, header http.Header) {
 			h.framed = h.framed || name == "Trailer" && len(values) > 0 || strings.HasPrefix(name, http.TrailerPrefix)
 		}
 	}
+	sortFields(h.fields)
 	if status == http.StatusNotModified {
 		h.fields = slices.DeleteFunc(h.fields, func(f exchange.Field) bool { return f.Name == "Content-Type" })
 	}
 }
 
-// sortedFields leaves out what net/http does, and sorts as it does.
 func sortedFields(fields []exchange.Field, header http.Header) []exchange.Field {
 	for name, values := range header {
-		if http1.ValidName(name) {
-			for _, value := range values {
-				fields = append(fields, exchange.Field{Name: name, Value: textproto.TrimString(value)})
-			}
+		fields = appendField(fields, name, values)
+	}
+	sortFields(fields)
+	return fields
+}
+
+// appendField leaves out what net/http does.
+func appendField(fields []exchange.Field, name string, values []string) []exchange.Field {
+	if http1.ValidName(name) {
+		for _, value := range values {
+			fields = append(fields, exchange.Field{Name: name, Value: textproto.TrimString(value)})
 		}
 	}
-	slices.SortStableFunc(fields, func(a, b exchange.Field) int { return strings.Compare(a.Name, b.Name) })
 	return fields
+}
+
+// sortFields sorts as net/http does.
+func sortFields(fields []exchange.Field) {
+	slices.SortStableFunc(fields, func(a, b exchange.Field) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // seal settles what depends on the start of the body, which whole says is all of it.
