@@ -88,7 +88,7 @@ func (s *udpSocket) SetReading(on bool) {
 // watch asks only for the events that are needed now. Otherwise each datagram that left
 // would wake the loop, and so would each that arrived for another process's copy of the socket.
 func (s *udpSocket) watch() {
-	event := unix.EpollEvent{Events: unix.EPOLLET, Fd: s.slot, Pad: s.poller.slots[s.slot].serial}
+	event := unix.EpollEvent{Events: unix.EPOLLET, Fd: s.slot, Pad: s.poller.slots.at(s.slot).serial}
 	if s.reading {
 		event.Events |= unix.EPOLLIN
 	}
