@@ -74,6 +74,7 @@ type sockets interface {
 	UDP() *datagram.Host
 	SetWorker(id int)
 	Metrics() metrics.Worker
+	IOUring() metrics.IOUring
 	OnDeadlock(timeout time.Duration, report func(*stall.Deadlock))
 	Admitter(listener int, released func()) (admit func(driver.Socket, func(*reactor.Conn) reactor.Handler))
 

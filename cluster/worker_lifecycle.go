@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -46,11 +47,23 @@ func (w *Worker) run(loopCtx, startCtx context.Context, started chan<- error, di
 			w.abandon(ErrDraining)
 			return
 		}
+		w.logIOUring()
 		w.dispatcher.Start()
 		w.when(func() bool { return w.drainRequested }, w.drain)
 	})
 	_ = w.loop.Run(loopCtx) // it always ends by being cancelled
 	returned = true
+}
+
+// logIOUring speaks for all workers, on the one system that could have it.
+func (w *Worker) logIOUring() {
+	switch ring := w.sockets.IOUring(); {
+	case w.id != 0 || runtime.GOOS != "linux":
+	case ring.InUse:
+		w.loop.Logger().Info("io_uring is in use")
+	default:
+		w.loop.Logger().Info("io_uring is not in use", "reason", ring.Reason)
+	}
 }
 
 func (w *Worker) runHook(ctx context.Context, name string, hook func(*scheduler.Task, *Worker) error, next func(error)) {

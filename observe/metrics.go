@@ -14,6 +14,7 @@ var (
 	phases     = define(counter, "eventloop_phase_seconds_total", "Time in each phase of the loop.", "worker", "phase")
 	queues     = define(gauge, "eventloop_queue_length", "What was waiting in each of the loop's queues when it last polled.", "worker", "queue")
 	stalls     = define(counter, "eventloop_stalls_total", "Times that the loop did not turn for the stall threshold.", "worker", "cause")
+	ioUring    = define(peak, "io_uring_in_use", "Whether the loop batches its I/O through an io_uring, and if not, why.", "worker", "reason")
 	open       = define(gauge, "connections", "Accepted connections that are open.", "worker")
 	paused     = define(gauge, "connections_paused", "Connections that are not being read, for backpressure.", "worker")
 	backlogged = define(gauge, "connections_backlogged", "Connections whose peer is not taking their output.", "worker")
@@ -75,14 +76,18 @@ func (r *reports) tabulate(now reading) table {
 		t.addProcess(p, &r.labels)
 	}
 	for id, slot := range now.snapshot.Slots {
-		worker, isUp := strconv.Itoa(id), 0.0
-		if slot.Up {
-			isUp = 1
-		}
-		t.add(up, isUp, worker)
+		worker := strconv.Itoa(id)
+		t.add(up, oneIf(slot.Up), worker)
 		t.add(restarts, 0, worker) // the rest is among those that have ended
 	}
 	return t
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 func (t table) addProcess(p metrics.Process, l *labels) {
@@ -125,6 +130,9 @@ func (t table) addWorker(w metrics.Worker, worker string) {
 	t.add(moved, float64(w.Moved), worker)
 	t.add(displaced, float64(w.Displaced), worker)
 	t.add(served, 0, worker)
+	if ring := w.IOUring; ring != nil {
+		t.add(ioUring, oneIf(ring.InUse), worker, ring.Reason)
+	}
 	for phase, d := range w.Loop.Phases {
 		t.add(phases, d.Seconds(), worker, phase)
 	}

@@ -49,7 +49,11 @@ func TestRingCanBeTurnedOff(t *testing.T) {
 			for _, client := range clients {
 				w.wantBytes(client, []byte("ping"))
 			}
-			return countRings(r)
+			count, said := countRings(r), seam.Open(w.loop).IOUring()
+			if said.InUse != (count == 1) || said.InUse != (said.Reason == "") || text == "off" && said.Reason != "ROTA_IO_URING turns it off" {
+				r.Errorf("with %q the loop has %d rings, and reports %+v", text, count, said)
+			}
+			return count
 		}
 		if rings("") == 0 {
 			r.Skip("this system gives no io_uring")

@@ -3,6 +3,7 @@ package reactor
 import (
 	"sync/atomic"
 
+	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -21,12 +22,25 @@ func (p *internals) RecentStalls() []metrics.Stall {
 	return recent
 }
 
+// IOUring returns that part of Metrics. It is safe from any goroutine.
+func (p *internals) IOUring() metrics.IOUring {
+	batcher, ok := p.loop.poller.(driver.Batcher)
+	if !ok {
+		return metrics.IOUring{Reason: "only the epoll driver uses it"}
+	}
+	if err := batcher.NoRing(); err != nil {
+		return metrics.IOUring{Reason: err.Error()}
+	}
+	return metrics.IOUring{InUse: true}
+}
+
 // Metrics returns all that the loop knows of itself. It is safe from any goroutine.
 func (p *internals) Metrics() metrics.Worker {
 	l, meter := p.loop, p.loop.core.Meter()
 	w := metrics.Worker{
 		Loop: meter.Read(), Paused: l.counts.paused.Load(), Backlogged: l.counts.backlogged.Load(), Routes: l.requests.Read(meter.Clock()),
 	}
+	w.IOUring = new(p.IOUring())
 	w.Stalls, w.RecentStalls = l.watchdog.Read()
 	return w
 }

@@ -80,6 +80,8 @@ type Connector interface {
 type Batcher interface {
 	// SendEach is [Write.Send] for up to Batch writes, each for another stream.
 	SendEach(writes []Write)
+	// NoRing returns why batches do not go through an io_uring, or nil if they do. It is safe from any goroutine.
+	NoRing() error
 }
 
 // Write is the argument of a [Stream.Send], and then its result.

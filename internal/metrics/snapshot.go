@@ -149,6 +149,8 @@ type Call struct {
 type Worker struct {
 	ID   int  `json:"id"`
 	Loop Loop `json:"loop"`
+	// IOUring is nil in an older release.
+	IOUring *IOUring `json:"io_uring,omitempty"`
 	// These are gauges. A paused connection is not being read, and a backlogged one has output that its peer is not taking.
 	Connections int64 `json:"connections"`
 	Paused      int64 `json:"paused"`
@@ -162,6 +164,13 @@ type Worker struct {
 	RecentStalls []Stall `json:"recent_stalls"`
 	// Routes is by pattern, with [NoRoute] and [Other].
 	Routes map[string]Route `json:"routes"`
+}
+
+// IOUring says whether a loop batches its reads and writes through one.
+type IOUring struct {
+	InUse bool `json:"in_use"`
+	// Reason says why not.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Loop is the health of a loop.

@@ -27,6 +27,7 @@ type poller struct {
 	fd, wakeFD int
 	parking    *parking
 	ring       *ring     // may be nil
+	noRing     error     // why it is
 	slots      slotTable // the first stands for wakeFD
 	ready      list.Ring[source]
 	events     [driver.MaxEvents]unix.EpollEvent
@@ -54,7 +55,7 @@ func (Network) NewPoller() (driver.Poller, error) {
 		p.Close()
 		return nil, err
 	}
-	if p.ring, err = newRing(); err != nil {
+	if err := p.openRing(); err != nil {
 		p.Close()
 		return nil, err
 	}

@@ -5,6 +5,8 @@ package epoll
 // and has started no thread. The layouts are those of linux/io_uring.h.
 
 import (
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"unsafe"
 
@@ -64,23 +66,50 @@ type ring struct {
 	completions      *[2 * driver.Batch]completion
 }
 
-// newRing returns nil if rings are turned off, or the system has none to give, as in most containers.
+// newRing fails if the system has none to give, as in most containers.
 func newRing() (*ring, error) {
-	if wanted, err := setting.Switch(ringVariable, true); !wanted {
-		return nil, err
-	}
 	params := ringParams{flags: setupSubmitAll}
 	fd, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, driver.Batch, uintptr(unsafe.Pointer(&params)), 0)
 	if errno != 0 {
-		return nil, nil
+		return nil, explainRefusal(errno)
 	}
 	r := &ring{fd: int(fd)}
+	if _, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, fd, 0, 0, 0, 0, 0); errno != 0 { // a filter can allow only the first call
+		r.close()
+		return nil, explainRefusal(errno)
+	}
 	if !r.share(&params) {
 		r.close()
-		return nil, nil
+		return nil, errors.New("its queues cannot be mapped into memory")
 	}
 	return r, nil
 }
+
+func explainRefusal(errno unix.Errno) error {
+	switch errno {
+	case unix.EPERM, unix.EACCES:
+		return errors.New("the system forbids it: see the container's seccomp profile, and the sysctl kernel.io_uring_disabled")
+	case unix.ENOSYS:
+		return errors.New("the kernel lacks it, or a seccomp profile hides it")
+	case unix.EINVAL:
+		return errors.New("it needs Linux 5.18 or later")
+	default:
+		return fmt.Errorf("the kernel refused it: %w", errno)
+	}
+}
+
+// openRing fails only for a bad setting. Without a ring, the loop makes ordinary system calls.
+func (p *poller) openRing() error {
+	wanted, err := setting.Switch(ringVariable, true)
+	if !wanted {
+		p.noRing = errors.New(ringVariable + " turns it off")
+		return err
+	}
+	p.ring, p.noRing = newRing()
+	return nil
+}
+
+func (p *poller) NoRing() error { return p.noRing }
 
 func (r *ring) share(params *ringParams) bool {
 	const access, sharing = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_SHARED | unix.MAP_POPULATE
