@@ -11,8 +11,6 @@ import (
 	"github.com/rota/rota/cluster/internal/fdpass"
 	"github.com/rota/rota/cluster/internal/movestate"
 	"github.com/rota/rota/internal/driver"
-	"github.com/rota/rota/internal/ipc/bus"
-	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/workerlink"
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/reactor"
@@ -260,19 +258,17 @@ func (pc *primaryChannel) sendAfterBarrier(p fdpass.Socket) {
 	}
 }
 
-// sendBarrier uses a channel that does not exist, so the primary answers as soon as it reads the message.
 func (pc *primaryChannel) sendBarrier() {
 	sockets := pc.saved
 	pc.saved = nil
-	passed := func(bus.Reply) {
+	pc.worker.cluster.afterPublished(func() {
 		pc.worker.post(func() {
 			pc.behindBarriers -= len(sockets)
 			for _, p := range sockets {
 				pc.channel.Send(p)
 			}
 		})
-	}
-	process.Self.Outboxes.Flush(func() { pc.link.Forward(bus.Message{Channel: "barrier", To: bus.Primary}, passed) })
+	})
 }
 
 func (pc *primaryChannel) Acknowledged(taken []fdpass.Socket, r fdpass.Report) {
