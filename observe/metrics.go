@@ -45,6 +45,7 @@ var (
 	rateLimit     = define(peak, "rate_limit", "The weight that is allowed each second; for a keyed limiter, to each key.", "process", "rate")
 	rateAllowed   = define(counter, "rate_allowed_total", "Calls that were within the rate.", "process", "rate")
 	rateRefusals  = define(counter, "rate_refusals_total", "Calls that were over the rate.", "process", "rate")
+	rateFallbacks = define(counter, "rate_fallbacks_total", "Calls that the instance allowed alone, because Redis gave no answer.", "process", "rate")
 	rateEvictions = define(counter, "rate_evictions_total", "Keys whose use was forgotten early, to make room for others.", "process", "rate")
 
 	poolSize    = define(gauge, "pool_size", "Calls that may run at once.", "process", "pool")
@@ -181,6 +182,7 @@ func (t table) addRate(r metrics.Rate, process, name string) {
 	t.add(rateLimit, r.Limit, process, name)
 	t.add(rateAllowed, float64(r.Allowed), process, name)
 	t.add(rateRefusals, float64(r.Refused), process, name)
+	t.add(rateFallbacks, float64(r.Fallbacks), process, name)
 	t.add(rateEvictions, float64(r.Evicted), process, name)
 }
 

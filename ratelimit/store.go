@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/internal/base/keyhash"
 	"github.com/rota/rota/internal/base/ratestore"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -22,12 +23,13 @@ type Store struct{ seam.Hidden[ratestore.Store] }
 type remote struct {
 	store ratestore.Store
 	rate  ratestore.Rate
+	meter *metrics.RateMeter
 }
 
 // join has the buckets kept in store too, unless that is nil or the zero value.
 func (s *buckets) join(store *Store, maxKeys int) {
 	if store != nil && *seam.Open(store) != nil {
-		s.remote = &remote{*seam.Open(store), ratestore.Rate{Name: s.name, MaxKeys: maxKeys}}
+		s.remote = &remote{*seam.Open(store), ratestore.Rate{Name: s.name, MaxKeys: maxKeys}, s.meter}
 	}
 }
 
@@ -38,6 +40,10 @@ func (r *remote) confirm(c caller, in *table, mirror *bucket, key keyhash.Digest
 	answer, err := c.ask(r.store, charge)
 	if err != nil {
 		return 0, err
+	}
+	if answer == (ratestore.Answer{}) {
+		r.meter.Fallbacks.Add(1)
+		return 0, nil
 	}
 	var refund, wait time.Duration
 	if answer.Refused {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/ratestore"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/ratelimit"
 	"github.com/rota/rota/scheduler"
 )
@@ -141,6 +142,9 @@ func TestRatesFallBackAndReturn(t *testing.T) {
 			}
 			if took := time.Since(began); took > 40*cfg.RateTimeout {
 				t.Errorf("calls went on waiting for the server: %v", took)
+			}
+			if n := metrics.Rates()[t.Name()].Fallbacks; n < 200*8 {
+				t.Errorf("%d fallbacks were counted", n)
 			}
 			s.AwaitLog("rates fall back")
 			end()

@@ -7,8 +7,8 @@ import (
 
 // RateMeter is shared by the rate limiters of one name. It is safe from any goroutine.
 type RateMeter struct {
-	Allowed, Refused, Evicted atomic.Int64
-	Shared                    atomic.Bool
+	Allowed, Refused, Evicted, Fallbacks atomic.Int64
+	Shared                               atomic.Bool
 
 	perSecond atomic.Uint64
 }
@@ -26,7 +26,7 @@ func Rates() map[string]Rate {
 	return readAll(&rates, func(m *RateMeter) Rate {
 		return Rate{
 			Limit: math.Float64frombits(m.perSecond.Load()), Shared: m.Shared.Load(),
-			Allowed: m.Allowed.Load(), Refused: m.Refused.Load(), Evicted: m.Evicted.Load(),
+			Allowed: m.Allowed.Load(), Refused: m.Refused.Load(), Evicted: m.Evicted.Load(), Fallbacks: m.Fallbacks.Load(),
 		}
 	})
 }

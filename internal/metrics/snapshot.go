@@ -103,6 +103,8 @@ type Rate struct {
 	Refused int64 `json:"refused"`
 	// Evicted counts the keys whose use was forgotten early, to make room for others.
 	Evicted int64 `json:"evicted"`
+	// Fallbacks counts the calls that the instance allowed alone, because the rate's store gave no answer.
+	Fallbacks int64 `json:"fallbacks,omitempty"`
 }
 
 // Upstream is the calls of the client and the proxy to one address.
