@@ -27,5 +27,5 @@
 //
 // The [gnet.Engine] given to OnBoot and OnShutdown is empty: to stop, cancel Run's
 // context or return [gnet.Shutdown]. There is no gnet.Client, Fd returns -1, and Dup,
-// Register, Enroll and Schedule return gnet's ErrUnsupportedOp. docs/gnet.md has the whole list.
+// Register, Enroll and Schedule return gnet's ErrUnsupportedOp. docs/migrating.md has the whole list.
 package gnetcompat
