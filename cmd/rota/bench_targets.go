@@ -88,7 +88,8 @@ func parseTargets(text io.Reader, readBody func(name string) ([]byte, error)) ([
 }
 
 func (p *targetParser) take(line string) error {
-	request, header := requestLine.FindStringSubmatch(line), headerLine.FindStringSubmatch(line)
+	words := strings.Join(strings.Fields(line), " ") // \s knows only ASCII spaces
+	request, header := requestLine.FindStringSubmatch(words), headerLine.FindStringSubmatch(line)
 	switch {
 	case line == "":
 		p.open = false

@@ -72,6 +72,7 @@ func TestAMistakeInTargetsIsNamedWithItsLine(t *testing.T) {
 
 func FuzzTargetsReadTheSameWhenWrittenAgain(f *testing.F) {
 	f.Add(sampleTargets)
+	f.Add("GET \v HTTP/1.1\nGET\u00a0http://a/")
 	f.Add(windowsEncodings["UTF-16"](sampleTargets))
 	f.Fuzz(func(t *testing.T, text string) {
 		first, err := parseTargets(strings.NewReader(text), nameAsBody)
