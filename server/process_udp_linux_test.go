@@ -18,9 +18,9 @@ import (
 	"github.com/rota/rota/internal/testing/rig"
 )
 
-func (s *processSite) dialUDP(listener string) *udpClient {
+func (s *processSite) dialUDP() *udpClient {
 	s.Helper()
-	return udpDial(s.Rig, net.UDPAddrFromAddrPort(s.address(listener).(*net.TCPAddr).AddrPort()))
+	return udpDial(s.Rig, net.UDPAddrFromAddrPort(s.address("udp").(*net.TCPAddr).AddrPort()))
 }
 
 // nextSigned returns a reply of signedEcho, and who sent it.
@@ -63,7 +63,7 @@ func (s *processSite) startUDPTraffic(peers int) *udpTraffic {
 	var stopping atomic.Bool
 	var running sync.WaitGroup
 	for i := range peers {
-		c := s.dialUDP("udp")
+		c := s.dialUDP()
 		running.Go(func() {
 			awaited := map[string]int{}
 			for sent, answered := 0, 0; !stopping.Load() || answered < sent; answered++ {
@@ -159,7 +159,7 @@ func TestUDPScalingLosesNothing(t *testing.T) {
 
 func TestUDPQueueOutlivesAWorkerThatDies(t *testing.T) {
 	onBothDrivers(t, release{Listeners: named("udp")}, func(s *processSite) {
-		c := s.dialUDP("udp")
+		c := s.dialUDP()
 		old := c.who()
 		s.Must(syscall.Kill(old, syscall.SIGKILL))
 		s.awaitExit(old)
@@ -172,7 +172,7 @@ func TestUDPQueueOutlivesAWorkerThatDies(t *testing.T) {
 
 func TestUDPReloadPassesOverAFrozenWorker(t *testing.T) {
 	s := processStart(t, release{Listeners: named("udp")})
-	c := s.dialUDP("udp")
+	c := s.dialUDP()
 	old := c.who()
 	s.Must(syscall.Kill(old, syscall.SIGSTOP))
 	defer syscall.Kill(old, syscall.SIGCONT) //nolint:errcheck // it exits by itself then
@@ -184,12 +184,12 @@ func TestUDPReloadPassesOverAFrozenWorker(t *testing.T) {
 
 func TestUDPSlowHandlerHoldsNoReloadUpAndStillReplies(t *testing.T) {
 	s := processStart(t, release{Listeners: named("udp")})
-	slow, quick := s.dialUDP("udp"), s.dialUDP("udp")
+	slow, quick := s.dialUDP(), s.dialUDP()
 	slow.send("1h")
 	quick.send("1500ms")
-	old := s.dialUDP("udp").who()
+	old := s.dialUDP().who()
 	s.reload()
-	s.Eventually("the new worker answers", func() bool { return s.dialUDP("udp").who() != old })
+	s.Eventually("the new worker answers", func() bool { return s.dialUDP().who() != old })
 	s.equal("who replied late", quick.expectSigned("1500ms"), old)
 	s.Must(syscall.Kill(old, syscall.SIGKILL))
 }
@@ -204,13 +204,13 @@ func TestUDPSecondServiceFindsTheAddressInUse(t *testing.T) {
 				t.Errorf("the second service logged %q", process.Logged())
 			}
 		})
-		s.dialUDP("udp").who()
+		s.dialUDP().who()
 	})
 }
 
 func TestUDPStopAnswersEveryDatagramBeforeIt(t *testing.T) {
 	inBothModes(t, release{Workers: 2, Listeners: named("udp")}, func(s *processSite) {
-		c := s.dialUDP("udp")
+		c := s.dialUDP()
 		c.who()
 		c.send("50ms", "b", "c")
 		s.stop()

@@ -7,9 +7,10 @@ import (
 const (
 	// DatagramRoom is more than any datagram can hold.
 	DatagramRoom = 1 << 16
-	// MaxUnsentDatagrams and MaxUnsentBytes bound what waits for room in a socket's send buffer.
+	// MaxUnsentDatagrams bounds what waits for room in a socket's send buffer.
 	MaxUnsentDatagrams = 8192
-	MaxUnsentBytes     = 4 << 20
+	// MaxUnsentBytes bounds their size together.
+	MaxUnsentBytes = 4 << 20
 )
 
 // Datagram is one UDP datagram. An IPv4 address in it is never mapped into IPv6.

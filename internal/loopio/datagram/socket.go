@@ -103,7 +103,7 @@ func (s *Socket) CountKernelDrops() {
 // Addr returns the bound address. It is safe from any goroutine.
 func (s *Socket) Addr() netip.AddrPort { return s.addr }
 
-// SetReading(false) leaves further datagrams to the kernel. One more batch may still be reported.
+// SetReading starts or stops the reading. After a stop, one more batch may still be reported.
 func (s *Socket) SetReading(on bool) {
 	if s.reading != on && !s.closed.Load() {
 		s.reading = on

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// MaxSize4 and MaxSize6 are the most that a datagram can hold over IPv4 and IPv6.
+	// MaxSize4 is the most that a datagram can hold over IPv4.
 	MaxSize4 = 65507
+	// MaxSize6 is the same for IPv6.
 	MaxSize6 = 65527
 
 	// Output leaves at the end of its batch or turn, or once there is this much.

@@ -50,6 +50,7 @@ func TestSimulatedServersKeepTheirGuarantees(t *testing.T) {
 // plan is one run, as its seed decides.
 type plan struct {
 	random *rand.Rand
+	forUDP *rand.Rand // apart, so that the peers do not change the other clients of a seed
 	faults sim.Faults
 	cfg    server.Config
 	budget int64         // 0 leaves it ample
@@ -60,7 +61,7 @@ type plan struct {
 func newPlan(seed uint64) plan {
 	random := rand.New(rand.NewPCG(seed, 1))
 	p := plan{
-		random: random,
+		random: random, forUDP: rand.New(rand.NewPCG(seed, 3)),
 		faults: sim.Faults{
 			Short: pick(random, 0, 0.1, 0.6), Reset: pick(random, 0, 0, 0, 0, 0.01),
 			Delay: pick(random, 0, 0.05, 0.5), MaxDelay: pick(random, 100*time.Microsecond, 2*time.Millisecond),
@@ -77,7 +78,7 @@ func newPlan(seed uint64) plan {
 		stopAt: time.Duration(pick(random, 0, 1+random.Int64N(int64(100*time.Millisecond)), 1+random.Int64N(int64(4*time.Second)))),
 		busy:   pick(random, 0, 0, 3, 5),
 	}
-	p.faults.Loss, p.faults.Reorder = pick(random, 0, 0, 0.05), pick(random, 0, 0, 0.2)
+	p.faults.Loss, p.faults.Reorder = pick(p.forUDP, 0, 0, 0.05), pick(p.forUDP, 0, 0, 0.2)
 	return p
 }
 
@@ -110,8 +111,8 @@ func (p plan) play(r *rig.Rig) *world {
 		clients.Go(func() { w.visitWith(seed, busyHTTP1) })
 	}
 	w.udpFaults = p.faults
-	for range p.random.IntN(5) {
-		seed, delay := p.random.Uint64(), time.Duration(p.random.Int64N(int64(100*time.Millisecond)))
+	for range p.forUDP.IntN(5) {
+		seed, delay := p.forUDP.Uint64(), time.Duration(p.forUDP.Int64N(int64(100*time.Millisecond)))
 		clients.Go(func() {
 			time.Sleep(delay)
 			w.visitUDP(seed)
