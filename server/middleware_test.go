@@ -56,6 +56,15 @@ func TestCauseOfAStatusErrorIsNeverSentAndIsLoggedFrom500(t *testing.T) {
 	})
 }
 
+func TestUnavailableBrokerIsATemporaryRefusal(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", httpFail(fmt.Errorf("%w: connection refused", server.ErrBrokerUnavailable)))
+		reply := s.dial(httpHead("GET /")).want(503, "messaging is unavailable: try again shortly\n")
+		s.equal("Retry-After", reply.Header.Get("Retry-After"), "1")
+		s.wantNoFailureLogged()
+	})
+}
+
 func TestMiddlewarePassesAValueToBothKindsOfHandlerForOneRequest(t *testing.T) {
 	type userKey struct{}
 	login := func(next server.HandlerFunc) server.HandlerFunc {

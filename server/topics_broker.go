@@ -2,16 +2,17 @@ package server
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/server/internal/exchange"
 )
 
 // ErrBrokerUnavailable means that a [Broker] failed or did not answer in time. The error also wraps the broker's own.
-var ErrBrokerUnavailable = errors.New("the topics' broker is unavailable")
+// An HTTP handler that returns it answers 503.
+var ErrBrokerUnavailable = exchange.ErrBrokerUnavailable
 
 // Position is a place in one topic: just after a message, or before the first. The zero Position is no place.
 type Position struct {

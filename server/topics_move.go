@@ -21,7 +21,7 @@ import (
 // moveLogAge frees the log of topics that fall quiet after a move. Otherwise the first unmarked message does.
 const moveLogAge = 10 * time.Minute
 
-var errMissedMessages = errors.New("more than MaxQueued was published to its topics while it was on its way")
+var errMissedMessages = errors.New("its new worker lacks messages that it has yet to get: more than MaxQueued was published meanwhile, or they precede that worker")
 
 // workerTopics has a worker process's *Topics, by name.
 var workerTopics sync.Map

@@ -42,8 +42,17 @@ var (
 	ReplyHalfClosed = &ErrorReply{Status: http.StatusBadRequest, Message: "the client closed the connection"}
 	ReplyBusy       = &ErrorReply{Status: http.StatusTooManyRequests, Message: "too many requests: try again shortly"}
 	ReplyOverloaded = &ErrorReply{Status: http.StatusServiceUnavailable, Message: "the server is overloaded: try again shortly"}
+	replyNoBroker   = &ErrorReply{Status: http.StatusServiceUnavailable, Message: "messaging is unavailable: try again shortly"}
 	replyBodyCut    = &ErrorReply{Status: http.StatusBadRequest, Message: "the request's body ended early"}
 )
+
+// ErrBrokerUnavailable is server.ErrBrokerUnavailable.
+var ErrBrokerUnavailable = errors.New("the topics' broker is unavailable")
+
+// invitesRetry reports whether e is a refusal that will soon pass.
+func (e *ErrorReply) invitesRetry() bool {
+	return e == ReplyBusy || e == ReplyOverloaded || e == replyNoBroker
+}
 
 // ReplyFor returns the reply to a request that breaks HTTP's rules.
 func ReplyFor(err error) *ErrorReply {
@@ -72,6 +81,8 @@ func (r *Request) classify(err error) (answer *ErrorReply, unexpected bool) {
 		return ReplyBusy, false
 	case errors.Is(err, admission.ErrShed), errors.Is(err, semaphore.ErrClosed), errors.Is(err, scheduler.ErrQueueFull), errors.Is(err, backpressure.ErrMemoryBudget):
 		return ReplyOverloaded, false
+	case errors.Is(err, ErrBrokerUnavailable): // the outage is logged once, not for each request
+		return replyNoBroker, false
 	case r.bodyErr != nil && errors.Is(err, r.bodyErr):
 		return replyBodyCut, false
 	default:

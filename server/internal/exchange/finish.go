@@ -97,7 +97,7 @@ func (w *Response) SendError(answer *ErrorReply, cause error) error {
 	w.Trailer.reset()
 	w.Header.keepForError()
 	w.Header.Set("X-Content-Type-Options", "nosniff")
-	if (answer == ReplyBusy || answer == ReplyOverloaded) && w.Header.Get("Retry-After") == "" {
+	if answer.invitesRetry() && w.Header.Get("Retry-After") == "" {
 		w.Header.Set("Retry-After", RetryAfter(cause))
 	}
 	status, contentType, body := w.errorResponse(answer, cause)
@@ -112,7 +112,7 @@ func (w *Response) SendError(answer *ErrorReply, cause error) error {
 
 func (w *Response) errorResponse(answer *ErrorReply, cause error) (status int, contentType string, body []byte) {
 	r := w.Request
-	temporary := answer == ReplyBusy || answer == ReplyOverloaded || answer == replyDraining
+	temporary := answer.invitesRetry() || answer == replyDraining
 	if temporary && WantsEvents(r.MethodName(), r.Transport.Header("Accept")) {
 		return http.StatusOK, EventStreamType, RetryLater(&w.Header, r.Transport.Header("Origin"), cause)
 	}

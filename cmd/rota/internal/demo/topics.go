@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -31,9 +30,6 @@ func publish(topics *server.Topics) server.HandlerFunc {
 			return server.Error(http.StatusBadRequest, "parameter text is missing")
 		}
 		_, err = topics.PublishWait(r.Task(), topic, []byte(query.Get("text")))
-		if errors.Is(err, server.ErrBrokerUnavailable) {
-			return server.Error(http.StatusServiceUnavailable, "Redis is unavailable")
-		}
 		if err != nil {
 			return err
 		}
