@@ -2,6 +2,7 @@ package rig
 
 import (
 	"log/slog"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -32,11 +33,13 @@ func newLogs(t testing.TB) *Logs {
 // WithLogs returns a rig on the default driver, for a test in which drivers play no part.
 func WithLogs(t *testing.T) *Rig { return &Rig{T: t, Logs: newLogs(t)} }
 
-// Logged returns everything so far, with the lines that were still queued.
+var startupLine = regexp.MustCompile(`(?m)^.* level=INFO msg="io_uring is .*\n`)
+
+// Logged returns everything so far, with the lines that were still queued, but for the one that every start logs.
 func (l *Logs) Logged() string {
 	logqueue.Flush(l.Logger)
 	text, _ := l.text.snapshot()
-	return text
+	return startupLine.ReplaceAllString(text, "")
 }
 
 // AwaitLog fails the test unless want is logged within Patience.
