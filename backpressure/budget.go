@@ -15,8 +15,8 @@ const smallestBudget = 1 << 20
 
 // SetMemoryBudget bounds the bytes that all of the process's connections, bodies
 // and streams hold together, counted by capacity, but not what a queued object points to.
-// Zero restores the default: a quarter of the cgroup's limit or of GOMEMLIMIT, and
-// otherwise an eighth of the machine's memory. It is safe from any goroutine.
+// Zero restores the default: a server's ROTA_MEMORY_BUDGET, or else a quarter of the cgroup's limit
+// or of GOMEMLIMIT, or else an eighth of the machine's memory. It is safe from any goroutine.
 //
 // Once a quarter is spent, producers are stopped sooner and large messages take
 // turns. When it runs short, new work waits or is refused, and peers that have stalled for 5 s are aborted.

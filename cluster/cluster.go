@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/cluster/internal/dispatch"
 	"github.com/rota/rota/cluster/internal/primary"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
 )
@@ -21,6 +22,7 @@ type Cluster struct {
 
 	id          process.ClusterID
 	cfg         Config
+	env         *setting.Environment
 	role        Role
 	listeners   []*Listener
 	workers     []*Worker
@@ -74,9 +76,10 @@ type supervisor interface {
 	ClosePorts()
 }
 
-// New returns a cluster with no listeners. Start reports what is wrong with cfg.
+// New returns a cluster with no listeners. Start reports what is wrong with cfg or the environment.
 func New(cfg Config) *Cluster {
-	c := &Cluster{cfg: cfg, role: cfg.Mode.role(), generation: 1, onStopped: func() {}, channels: map[string]messageHandler{}, ended: make(chan struct{})}
+	env := setting.FromEnvironment(&cfg)
+	c := &Cluster{cfg: cfg, env: env, role: cfg.Mode.role(), generation: 1, onStopped: func() {}, channels: map[string]messageHandler{}, ended: make(chan struct{})}
 	c.draining, c.startDraining = context.WithCancelCause(context.Background())
 	c.asked.workers, c.asked.handlers = cfg.Workers, map[string]string{}
 	c.lockStates = map[*Worker]*lockState{}
@@ -120,7 +123,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 		close(c.ended)
 	}
 	if err != nil {
-		finish(err)
+		finish(c.env.Explain(err))
 		return c.err
 	}
 	c.startSingletons()

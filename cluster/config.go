@@ -11,7 +11,8 @@ import (
 	"github.com/rota/rota/scheduler"
 )
 
-// Config describes a cluster. A zero field takes its default.
+// Config describes a cluster. A zero field takes the value of its environment variable, such as
+// ROTA_WORKERS or ROTA_DRAIN_TIMEOUT, or else its default. That goes for Supervision and Loop too.
 type Config struct {
 	// Mode is by default what ROTA_MODE says, or else [WorkerMode].
 	Mode Mode
@@ -43,8 +44,9 @@ type Config struct {
 	OnStop func(*scheduler.Task, *Worker) error
 }
 
-// Supervision is how a primary looks after its worker processes. A zero field takes its
-// default. Only HangTimeout and ControlSocket have a meaning in [WorkerMode] too.
+// Supervision is how a primary looks after its worker processes. A zero field takes its environment
+// variable, such as ROTA_HANG_TIMEOUT, or else its default. Only HangTimeout and ControlSocket
+// have a meaning in [WorkerMode] too.
 type Supervision struct {
 	// StartTimeout is how long a worker has to become ready. The default is 30 s.
 	StartTimeout time.Duration
@@ -73,13 +75,14 @@ type Supervision struct {
 // maxWorkers is far beyond any machine; more is a mistake that would exhaust descriptors.
 const maxWorkers = 4096
 
-func (cfg Config) withDefaults(role Role) (Config, error) {
+func (cfg Config) withDefaults(role Role, env *setting.Environment) (Config, error) {
 	var problems setting.Problems
+	problems.Add(env.Err())
 	var err error
-	cfg.Mode, err = cfg.Mode.resolve()
+	cfg.Mode, err = cfg.Mode.resolve(env.Source("Mode"))
 	problems.Add(err)
 	cfg.Policy, err = cfg.Policy.resolve()
-	problems.Add(err)
+	problems.Add(setting.Blame(err, "Policy"))
 	setting.Default(&problems, "Workers", &cfg.Workers, procs.Cores())
 	setting.AtMost(&problems, "Workers", cfg.Workers, maxWorkers)
 	if role == WorkerProcess {

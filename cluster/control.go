@@ -13,6 +13,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/rota/rota/cluster/internal/reaper"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/base/signals"
 	"github.com/rota/rota/internal/ipc/controlsock"
 	"github.com/rota/rota/internal/ipc/process"
@@ -51,7 +52,7 @@ func (c *Cluster) startControl() (stop func(), err error) {
 func (c *Cluster) controlPath(isMain bool) string {
 	path := strings.TrimSpace(c.cfg.Supervision.ControlSocket)
 	if path == "" && isMain {
-		return strings.TrimSpace(os.Getenv(controlsock.Variable))
+		return setting.Lookup(controlsock.Variable)
 	}
 	return path
 }

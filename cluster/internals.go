@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/loopio/drain"
@@ -29,6 +30,9 @@ type (
 
 // MaxConnections returns that setting with its default, once the workers run.
 func (p *clusterInternals) MaxConnections() int { return p.cluster.cfg.MaxConnections }
+
+// UseEnvironment is for a caller that filled the Config from the environment before New did.
+func (p *clusterInternals) UseEnvironment(env *setting.Environment) { p.cluster.env = env }
 
 // ListenUDP adds a UDP address. serve is called for the service of each socket that a worker reads, perhaps before its loop runs.
 func (p *clusterInternals) ListenUDP(address string, serve udpOpener) *Listener {

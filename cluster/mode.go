@@ -1,10 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
-	"os"
 	"strings"
 
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/ipc/workerlink"
 )
 
@@ -19,20 +20,18 @@ const (
 	ProcessMode Mode = "process"
 )
 
-const modeVariable = "ROTA_MODE"
+const modeVariable = setting.ModeVariable
 
-func (m Mode) resolve() (Mode, error) {
-	text, origin := string(m), "mode"
-	if strings.TrimSpace(text) == "" {
-		text, origin = os.Getenv(modeVariable), modeVariable
-	}
+// resolve is given the variable that m came from, if any, for its error.
+func (m Mode) resolve(variable string) (Mode, error) {
+	text := string(m)
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "", "worker", "workers":
 		return WorkerMode, nil
 	case "process", "processes":
 		return ProcessMode, nil
 	default:
-		return WorkerMode, fmt.Errorf("unknown %s %q: write worker or process", origin, text)
+		return WorkerMode, fmt.Errorf("unknown %s %q: write worker or process", cmp.Or(variable, "mode"), text)
 	}
 }
 
@@ -64,7 +63,7 @@ func (r Role) String() string {
 }
 
 func (m Mode) role() Role {
-	switch mode, _ := m.resolve(); { // Start reports the error
+	switch mode, _ := m.resolve(""); { // Start reports the error
 	case mode == WorkerMode:
 		return Standalone
 	case workerlink.IsWorker():

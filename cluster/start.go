@@ -26,7 +26,9 @@ func interrupted(ctx context.Context) error {
 func (c *Cluster) start(ctx context.Context, failed func(error)) (_ stopper, err error) {
 	c.cfg.Loop.Logger, _ = logqueue.Wrap(c.cfg.Loop.Logger) // one queue for all loops, which Start flushes
 	logqueue.CatchBrokenPipe()
-	if c.cfg, err = c.cfg.withDefaults(c.role); err != nil {
+	c.logIgnoredVariables()
+	c.cfg, err = c.cfg.withDefaults(c.role, c.env)
+	if err := errors.Join(err, readMemoryBudget()); err != nil {
 		return nothing, err
 	}
 	for _, ln := range c.listeners {

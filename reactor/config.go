@@ -64,7 +64,7 @@ type Config struct {
 func (cfg Config) withDefaults() (Config, driver.Network, error) {
 	var problems setting.Problems
 	network, err := cfg.Driver.network()
-	problems.Add(err)
+	problems.Add(setting.Blame(err, "Driver"))
 	setting.Watermarks(&problems, &cfg.Watermarks.High, &cfg.Watermarks.Low, &cfg.Watermarks.Max)
 	if cfg.StallThreshold != NoStallReports {
 		setting.Default(&problems, "StallThreshold", &cfg.StallThreshold, 100*time.Millisecond)

@@ -56,7 +56,7 @@ type Loop struct {
 	started  atomic.Bool
 }
 
-const debugVariable = "ROTA_DEBUG"
+const debugVariable = setting.DebugVariable
 
 // New returns a loop without I/O. It is safe from any goroutine.
 func New(cfg Config) (*Loop, error) {

@@ -5,18 +5,14 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"runtime/metrics"
-	"strconv"
-	"strings"
 	"sync"
+
+	"github.com/rota/rota/internal/base/setting"
 )
 
-const (
-	poolSizeVariable = "ROTA_POOL_SIZE"
-	// bareLoopCalls bounds Offload on loops that belong to no server.
-	bareLoopCalls = 1 << 16
-)
+// bareLoopCalls bounds Offload on loops that belong to no server.
+const bareLoopCalls = 1 << 16
 
 type defaultPools struct {
 	blocking, files *Pool
@@ -29,13 +25,20 @@ var (
 )
 
 func newDefaultPools() (defaultPools, error) {
-	text := strings.TrimSpace(os.Getenv(poolSizeVariable))
-	size, err := strconv.Atoi(text)
-	if text != "" && (err != nil || size < 1 || size > mostThreads) {
-		return defaultPools{}, fmt.Errorf("%s is %q: it must be a whole number from 1 to %d", poolSizeVariable, text, mostThreads)
+	size, err := setting.Read(setting.PoolSizeVariable, 0, parsePoolSize)
+	if err != nil {
+		return defaultPools{}, err
 	}
 	files := newPool(PoolConfig{Name: "files", Size: cmp.Or(size, defaultPoolSize), Queue: defaultPoolQueue})
 	return defaultPools{newBlockingPool(cmp.Or(size, bareLoopCalls)), files, size != 0}, nil
+}
+
+func parsePoolSize(text string) (int, error) {
+	size, err := setting.ParseCount(text)
+	if err != nil || size < 1 || size > mostThreads {
+		return 0, fmt.Errorf("it must be a whole number from 1 to %d", mostThreads)
+	}
+	return int(size), nil
 }
 
 func newBlockingPool(size int) *Pool {

@@ -15,8 +15,12 @@ import (
 	"github.com/rota/rota/server/internal/exchange"
 )
 
-// Config describes a server. A zero field takes its default, and the zero
-// Config is safe in production. In process mode, each process has these limits to itself.
+// Config describes a server. The zero Config is safe in production. In process mode,
+// each process has these limits to itself.
+//
+// A zero field takes the value of its environment variable, or else its default. The variable is
+// named after the field: ROTA_WORKERS=3, ROTA_IDLE_TIMEOUT=30s, ROTA_HTTP2_MAX_STREAMS=100.
+// Logger, the hooks and the lists of routes have none. docs/settings.md lists them all.
 type Config struct {
 	// Mode says whether workers are loops or processes. The default is what ROTA_MODE says, or else loops.
 	Mode cluster.Mode
@@ -134,7 +138,7 @@ func (cfg Config) withDefaults() (Config, error) {
 	cfg.HTTP2 = cfg.HTTP2.withDefaults(&problems, cfg.MaxHeaderBytes+cfg.MaxRequestLine)
 	var err error
 	if cfg.proxies, err = trustedproxy.Parse(cfg.TrustedProxies); err != nil {
-		problems.Add(fmt.Errorf("TrustedProxies: %w", err))
+		problems.Add(setting.Blame(fmt.Errorf("TrustedProxies: %w", err), "TrustedProxies"))
 	}
 	return cfg, problems.Err()
 }

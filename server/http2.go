@@ -11,7 +11,8 @@ import (
 	"github.com/rota/rota/server/internal/h2"
 )
 
-// HTTP2Config bounds each HTTP/2 connection. A zero field takes its default.
+// HTTP2Config bounds each HTTP/2 connection. A zero field takes its environment
+// variable, such as ROTA_HTTP2_MAX_STREAMS, or else its default.
 type HTTP2Config struct {
 	_ setting.Growable
 
@@ -43,10 +44,11 @@ func (cfg HTTP2Config) withDefaults(problems *setting.Problems, headBytes int) H
 	setting.Default(problems, "HTTP2.MaxControlFrames", &cfg.MaxControlFrames, 1000)
 	setting.Default(problems, "HTTP2.MaxContinuations", &cfg.MaxContinuations, 8+headBytes/http2.MaxPayload)
 	setting.AtMost(problems, "HTTP2.MaxStreams", cfg.MaxStreams, http2.MaxStream)
-	setting.AtMost(problems, "HTTP2.MaxStreamWindow", cfg.MaxStreamWindow, http2.MaxWindow)
-	setting.AtMost(problems, "HTTP2.StreamWindow", cfg.StreamWindow, cfg.MaxStreamWindow)
+	setting.AtMost(problems, "HTTP2.MaxStreamWindow", cfg.MaxStreamWindow, http2.MaxWindow, "HTTP2.StreamWindow")
+	setting.AtMost(problems, "HTTP2.StreamWindow", cfg.StreamWindow, cfg.MaxStreamWindow, "HTTP2.MaxStreamWindow")
 	if smallest := cmp.Or(cfg.StreamWindow, cfg.MaxStreamWindow); smallest < http2.InitialWindow {
-		problems.Add(fmt.Errorf("an HTTP2 window is %d: it must be at least %d, which clients may send unasked", smallest, http2.InitialWindow))
+		err := fmt.Errorf("an HTTP2 window is %d: it must be at least %d, which clients may send unasked", smallest, http2.InitialWindow)
+		problems.Add(setting.Blame(err, "HTTP2.StreamWindow", "HTTP2.MaxStreamWindow"))
 	}
 	return cfg
 }

@@ -8,9 +8,9 @@ import (
 	"strconv"
 )
 
-// ListenAndServe stands in for [http.ListenAndServe], with the default [Config]. Like
-// that, it returns only with an error and leaves signals alone. For a graceful stop
-// or other settings, give [FromHTTP] to [Server.HTTP].
+// ListenAndServe stands in for [http.ListenAndServe], with the zero [Config], which environment
+// variables can change. Like that, it returns only with an error and leaves signals alone.
+// For a graceful stop or settings in code, give [FromHTTP] to [Server.HTTP].
 func ListenAndServe(address string, h http.Handler) error {
 	srv := New(Config{})
 	srv.HTTP(numericPort(cmp.Or(address, ":http")), FromHTTP(h))

@@ -36,16 +36,19 @@ type Server struct {
 	problems     setting.Problems
 }
 
-// New returns a server with no listeners. Start reports what is wrong with cfg.
+// New returns a server with no listeners. Start reports what is wrong with cfg or the environment.
 func New(cfg Config) *Server {
+	env := setting.FromEnvironment(&cfg)
 	cfg.Logger = logqueue.WrapWith(cfg.Logger, NewLogHandler)
 	s := new(Server)
 	cfg.OnStart = s.boundingOffload(cfg.OnStart)
 	s.cluster = cluster.New(cfg.cluster())
+	seam.Open(s.cluster).UseEnvironment(env)
 	*seam.Open(s) = internals{s}
 	var err error
 	s.cfg, err = cfg.withDefaults()
-	s.problems.Add(err)
+	s.problems.Add(env.Err())
+	s.problems.Add(env.Explain(err))
 	s.marks = admission.NewMarks(&s.problems, cfg.NeverShed, cfg.ShedFirst, cfg.ShedLast)
 	s.doors = cluster.NewLocal[*admission.Controller](nil)
 	s.shared = sync.OnceValue(s.newSharedLimits)

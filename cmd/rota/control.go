@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -16,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/internal/ipc/controlsock"
 )
 
@@ -111,7 +111,7 @@ func controlling(cmd *cobra.Command, parse func(args []string) (controlsock.Requ
 }
 
 func ask(ctx context.Context, path string, pid int, request controlsock.Request) (_ cluster.Status, err error) {
-	path = strings.TrimSpace(cmp.Or(path, os.Getenv(controlsock.Variable)))
+	path = strings.TrimSpace(cmp.Or(path, setting.Lookup(controlsock.Variable)))
 	if path == "" || pid != 0 {
 		if path, err = controlsock.Find(pid); err != nil {
 			return cluster.Status{}, err

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/cmd/rota/internal/demo"
@@ -47,13 +49,17 @@ func demoCommand() *cobra.Command {
 
 An address is host:port, :port, a bare port, [::1]:port or unix:PATH.
 SIGINT or SIGTERM stops it gracefully; a second one stops it at once.
-In process mode, SIGHUP reloads it.`,
+In process mode, SIGHUP reloads it.
+
+Variables such as ROTA_WORKERS=3 and ROTA_IDLE_TIMEOUT=30s set the server's
+settings, as for any Rota service. A flag that is given wins over its variable.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.server.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			if cmd.Flags().Changed("stall-threshold") && o.server.StallThreshold == 0 {
 				o.server.StallThreshold = reactor.NoStallReports
 			}
+			unsetOverriddenVariables(cmd.Flags())
 			return o.run(cmd.Context())
 		},
 	}
@@ -74,7 +80,7 @@ In process mode, SIGHUP reloads it.`,
 	flags.StringVar(&o.redis, "redis", "", "share topics and /rated with every instance that uses the Redis or Valkey server at this `URL`")
 	flags.Var(&o.admin, "admin", "serve the dashboard, metrics, health checks and profiles on this `address`, or off (default "+defaultAdmin+", or a free port if that is busy)")
 	flags.Var((*count)(&o.server.Workers), "workers", "number of loops, or of processes (default GOMAXPROCS)")
-	flags.StringVar((*string)(&o.server.Mode), "mode", "", "worker or process (default $ROTA_MODE, or else worker)")
+	flags.StringVar((*string)(&o.server.Mode), "mode", "", "worker or process (default worker)")
 	flags.StringVar((*string)(&o.server.Policy), "policy", "", "round-robin, least-connections, source-hash or kernel (default round-robin)")
 	flags.StringVar(&o.server.Supervision.ControlSocket, "control", "", "the `path` of the socket for status, reload and scale, or off")
 	flags.StringVar((*string)(&o.server.Driver), "driver", "", "epoll or portable (default the best for this system)")
@@ -89,6 +95,19 @@ In process mode, SIGHUP reloads it.`,
 	flags.Var((*duration)(&o.server.StallThreshold), "stall-threshold", "time that a callback may hold a loop before it is logged, or 0 for never (default 100ms)")
 	flags.Var((*duration)(&o.server.Supervision.HangTimeout), "hang-timeout", "time that a loop may be stuck (default 10s)")
 	return cmd
+}
+
+// unsetOverriddenVariables lets a flag win even when it is 0 or false, which in a Config would leave the field to its variable.
+func unsetOverriddenVariables(flags *pflag.FlagSet) {
+	for flag, variable := range map[string]string{
+		"h2c": "ROTA_CLEARTEXT_HTTP2", "workers": "ROTA_WORKERS", "hang-timeout": "ROTA_HANG_TIMEOUT",
+		"header-timeout": "ROTA_HEADER_TIMEOUT", "idle-timeout": "ROTA_IDLE_TIMEOUT",
+		"drain-timeout": "ROTA_DRAIN_TIMEOUT", "drain-delay": "ROTA_DRAIN_DELAY",
+	} {
+		if flags.Changed(flag) {
+			os.Unsetenv(variable)
+		}
+	}
 }
 
 type listener struct {

@@ -5,6 +5,8 @@
 //
 // The server is in debug mode, and logs to the test's output. When the test ends it is
 // stopped gracefully, and the test fails if something had to be cut off.
+// Variables such as ROTA_MAX_BODY_BYTES apply, except those for the mode, the number
+// of workers, and the drain's delay and timeout.
 package servertest
 
 import (
@@ -84,9 +86,10 @@ func Start(t testing.TB, srv *server.Server) {
 }
 
 // newServer has two workers, so that the race detector sees state that they share.
+// It sets DrainDelay, so that a ROTA_DRAIN_DELAY meant for production does not hold up every test.
 func newServer(t testing.TB) *server.Server {
 	return server.New(server.Config{
-		Mode: cluster.WorkerMode, Workers: 2, Debug: true, DrainTimeout: 10 * time.Second,
+		Mode: cluster.WorkerMode, Workers: 2, Debug: true, DrainDelay: time.Nanosecond, DrainTimeout: 10 * time.Second,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 }

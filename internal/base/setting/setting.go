@@ -1,12 +1,10 @@
-// Package setting fills in the defaults of config structs and names the fields
-// that make no sense.
+// Package setting fills in config structs from environment variables and defaults,
+// and names the fields and variables that make no sense.
 package setting
 
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 )
 
 // Problems collects what is wrong with a config, so that all of it is reported at once.
@@ -32,24 +30,10 @@ func Default[T ~int | ~int64](p *Problems, name string, field *T, fallback T) {
 	}
 }
 
-// AtMost reports a value above limit.
-func AtMost(p *Problems, name string, value, limit int) {
+// AtMost reports a value above limit. related names any other fields that the value or the limit may come from.
+func AtMost(p *Problems, name string, value, limit int, related ...string) {
 	if value > limit {
-		p.Add(fmt.Errorf("%s is %d: it must be at most %d", name, value, limit))
-	}
-}
-
-// Switch reads an environment variable that is on or off, or fallback if it is empty.
-func Switch(variable string, fallback bool) (bool, error) {
-	switch text := os.Getenv(variable); strings.ToLower(strings.TrimSpace(text)) {
-	case "":
-		return fallback, nil
-	case "on", "1", "true", "yes":
-		return true, nil
-	case "off", "0", "false", "no":
-		return false, nil
-	default:
-		return false, fmt.Errorf("%s is %q: it must be on or off", variable, text)
+		p.Add(Blame(fmt.Errorf("%s is %d: it must be at most %d", name, value, limit), append(related, name)...))
 	}
 }
 

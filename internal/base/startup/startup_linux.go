@@ -4,8 +4,7 @@ import "syscall"
 
 // These are read-only.
 var (
-	Environment = syscall.Environ()
-	Umask       = readUmask()
+	Umask = readUmask()
 	// Folder is the working folder, without symbolic links. It is empty if that has no path.
 	Folder, _ = syscall.Getwd()
 	// NamedFolder is PWD, which keeps the links. It is empty unless that named the working folder.

@@ -8,10 +8,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rota/rota/internal/base/setting"
 )
 
 // Variable is the environment variable that names the socket, for both sides.
-const Variable = "ROTA_CONTROL"
+const Variable = setting.ControlVariable
 
 // folders returns where a user's services keep their sockets, the preferred one first.
 // A service and a shell need not agree on whether the user has a session.

@@ -36,8 +36,9 @@ var process struct {
 	evictions atomic.Int64
 	setLimit  atomic.Int64 // 0 for the default
 
-	defaultLimit atomic.Int64 // 0 until it is needed
-	ledgers      sync.Map     // of *Ledger
+	operatorLimit atomic.Int64 // from the environment, or 0
+	defaultLimit  atomic.Int64 // 0 until it is needed
+	ledgers       sync.Map     // of *Ledger
 }
 
 // SetProcesses bases the default budget on an equal part of the cgroup or machine, which n processes share.
@@ -75,6 +76,9 @@ func Limit() int64 {
 	if limit := process.setLimit.Load(); limit > 0 {
 		return limit
 	}
+	if limit := process.operatorLimit.Load(); limit > 0 {
+		return limit
+	}
 	if process.defaultLimit.Load() == 0 {
 		SetProcesses(1)
 	}
@@ -86,6 +90,9 @@ func SetLimit(bytes int64) {
 	process.setLimit.Store(bytes)
 	addWaiting(0)
 }
+
+// SetOperatorLimit replaces the default, and gives way to [SetLimit]. Zero restores the default.
+func SetOperatorLimit(bytes int64) { process.operatorLimit.Store(bytes) }
 
 func eighths(n int64) int64 { return Limit() / 8 * n }
 

@@ -1,0 +1,6 @@
+package startup
+
+import "syscall"
+
+// Environment is read-only.
+var Environment = syscall.Environ()
