@@ -24,7 +24,12 @@ var (
 )
 
 // StatusError is a reply whose status is not 2xx, where JSON was wanted.
-type StatusError struct{ *Response }
+type StatusError struct {
+	Status int
+	Header http.Header
+	// Body is the reply's whole body, which often says what went wrong.
+	Body []byte
+}
 
 func (e *StatusError) Error() string {
 	const excerpt = 200

@@ -35,8 +35,8 @@ type Request struct {
 	Body []byte
 	// Source streams the body in place of Body. The call stops it, whatever happens.
 	Source backpressure.Source[[]byte]
-	// Length, if positive, is the size of a streamed body, which some servers insist on.
-	Length int64
+	// ContentLength, if positive, is the size of a streamed body, which some servers insist on.
+	ContentLength int64
 }
 
 // exchange is one request on its way, which redirects may change.
@@ -118,7 +118,7 @@ func (x *exchange) prepare(t *scheduler.Task) (origin outbound.Origin, err error
 		return origin, errors.New("the request has both a Body and a stream")
 	}
 	out.Method, out.Host, out.Target = cmp.Or(r.Method, http.MethodGet), x.url.Host, escapeQuery(x.url.RequestURI())
-	out.Body, out.Streamed, out.Length = r.Body, x.streamed, cmp.Or(max(r.Length, 0), -1)
+	out.Body, out.Streamed, out.Length = r.Body, x.streamed, cmp.Or(max(r.ContentLength, 0), -1)
 	return origin, cmp.Or(x.addFields(t), out.Check())
 }
 

@@ -30,7 +30,7 @@ func readAll(t *scheduler.Task, call *client.Call) (string, error) {
 func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 	eachVersion(t, rig.Each, client.Config{}, echo, func(c *trial, t *scheduler.Task) {
 		for _, length := range []int64{0, int64(len(payload))} {
-			c.equal("from a source", text(c.Do(t, &client.Request{Method: "POST", URL: c.url, Source: pieces(payload), Length: length})), payload)
+			c.equal("from a source", text(c.Do(t, &client.Request{Method: "POST", URL: c.url, Source: pieces(payload), ContentLength: length})), payload)
 		}
 		call, err := c.Upload(t, &client.Request{Method: "POST", URL: c.url})
 		c.Must(err)

@@ -32,7 +32,7 @@ type Response struct {
 func (r *Response) JSON(v any) error {
 	switch {
 	case r.Status/100 != 2:
-		return &StatusError{r}
+		return &StatusError{Status: r.Status, Header: r.Header, Body: r.Body}
 	case v == nil || r.Status == http.StatusNoContent:
 		return nil
 	}

@@ -209,6 +209,7 @@ func TestJSONHelpers(t *testing.T) {
 		c.equal("error", err, "GET "+c.url+`/7: the upstream answered 404 Not Found: "no such user\n"`)
 		refusal, _ := errors.AsType[*client.StatusError](err)
 		c.equal("status", refusal.Status, 404)
+		c.equal("body", string(refusal.Body), "no such user\n")
 	})
 }
 

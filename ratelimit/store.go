@@ -17,7 +17,11 @@ import (
 
 // Store keeps rates for several instances of a service. Package redis provides one.
 // While it does not answer, each instance allows the whole rate by itself.
-type Store struct{ seam.Hidden[ratestore.Store] }
+type Store struct {
+	storeHidden //nolint:unused // reached through package seam
+}
+
+type storeHidden = seam.Hidden[ratestore.Store] //nolint:unused // reached through package seam
 
 // remote is one rate in a Store.
 type remote struct {

@@ -17,14 +17,14 @@ import (
 	"github.com/rota/rota/server/internal/session"
 )
 
-// MaxSavedState bounds [SavedState.Data].
-const MaxSavedState = 1 << 20
+// maxSavedState bounds [SavedState.Data].
+const maxSavedState = 1 << 20
 
 // SavedState is what a handler's Save gives to its Restore, which may be of an earlier or a later release.
 type SavedState struct {
 	// Version is the handler's own, for the format of Data. It must not be negative.
 	Version int
-	// Data has at most [MaxSavedState] bytes. It stays in memory, and Rota never logs it.
+	// Data has at most 1 MiB. It stays in memory, and Rota never logs it.
 	Data []byte
 }
 
@@ -105,8 +105,8 @@ func (e movableEvents[S]) Save() (state []byte, err error) {
 		return nil, err
 	case m.saved.Version < 0:
 		return nil, fmt.Errorf("the saved state has the negative version %d", m.saved.Version)
-	case len(m.saved.Data) > MaxSavedState:
-		return nil, fmt.Errorf("the saved state has %d bytes, and the limit is %d", len(m.saved.Data), MaxSavedState)
+	case len(m.saved.Data) > maxSavedState:
+		return nil, fmt.Errorf("the saved state has %d bytes, and the limit is %d", len(m.saved.Data), maxSavedState)
 	case !session.Sockets.CanDetach(c.raw):
 		return nil, errors.New("the handler's Save closed it")
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,19 @@ type Position struct {
 
 // String returns the form that clients are given, which has only letters, digits and a hyphen.
 func (p Position) String() string { return string(p.append(nil)) }
+
+// MarshalText returns the form of [Position.String], so that a client can resume from a position that it got as JSON.
+func (p Position) MarshalText() ([]byte, error) { return p.append(nil), nil }
+
+// UnmarshalText reads what [Position.MarshalText] wrote. After an error, p is unchanged.
+func (p *Position) UnmarshalText(text []byte) error {
+	parsed := parsePosition(string(text))
+	if parsed == (Position{}) && string(text) != parsed.String() {
+		return fmt.Errorf("%.40q is not a position in a topic", text)
+	}
+	*p = parsed
+	return nil
+}
 
 func (p Position) append(text []byte) []byte {
 	return strconv.AppendUint(append(strconv.AppendUint(text, p.Epoch, 36), '-'), p.Number, 10)

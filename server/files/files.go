@@ -19,12 +19,15 @@ import (
 	"strings"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/base/setting"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/internal/exchange"
 )
 
 // Config says what to serve. It needs either Dir or FS.
 type Config struct {
+	_ setting.Growable
+
 	// Dir is the root folder. It may be a link that is later pointed elsewhere.
 	Dir string
 	// FS is the root as a file system, such as an [embed.FS]. It is called from many goroutines, and may block.

@@ -98,7 +98,7 @@ func (c conn) save() (server.SavedState, error) {
 	case "save awaits":
 		return server.SavedState{}, c.Task().Sleep(time.Millisecond)
 	case "too large":
-		return server.SavedState{Data: make([]byte, server.MaxSavedState+1)}, nil
+		return server.SavedState{Data: make([]byte, 1<<20+1)}, nil
 	case "unknown version":
 		return server.SavedState{Version: 3, Data: []byte("confidential")}, nil
 	}
