@@ -9,6 +9,7 @@ import (
 	"go/token"
 	"go/types"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -93,13 +94,38 @@ func (c *compiler) check(place, code string) error {
 	return errors.Join(problems...)
 }
 
+// ordersExample returns the files of the service that Getting started shows, by path. It is a
+// module of its own, so its own tests compile it.
+func ordersExample(t *testing.T) map[string]string {
+	sources := map[string]string{}
+	for _, name := range []string{"prices/main.go", "store.go", "orders.go", "main.go"} {
+		path := "examples/orders/" + name
+		sources[path] = read(t, path)
+	}
+	return sources
+}
+
+func TestGettingStartedShowsTheOrdersExampleAsItIs(t *testing.T) {
+	page := read(t, "docs/getting-started.md")
+	for path, source := range ordersExample(t) {
+		if !strings.Contains(page, "```go\n"+source+"```") {
+			t.Errorf("the page's copy of %s differs from the file", path)
+		}
+	}
+}
+
 func TestCodeInTheManualCompiles(t *testing.T) {
 	c, blocks := newCompiler(t), 0
+	compiledElsewhere := slices.Collect(maps.Values(ordersExample(t)))
 	for _, page := range pages() {
 		text := read(t, page)
 		for _, at := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatchIndex(text, -1) {
+			code := text[at[2]:at[3]]
+			if slices.Contains(compiledElsewhere, code) {
+				continue
+			}
 			blocks++
-			if err := c.check(fmt.Sprint(filepath.Base(page), ":", strings.Count(text[:at[2]], "\n")+1), text[at[2]:at[3]]); err != nil {
+			if err := c.check(fmt.Sprint(filepath.Base(page), ":", strings.Count(text[:at[2]], "\n")+1), code); err != nil {
 				t.Error(err)
 			}
 		}

@@ -81,6 +81,7 @@ func TestFirstStepsWorkAsWrittenInAnEmptyModule(t *testing.T) {
 			}
 			run("go mod init example.com/hello")
 			_, steps, _ := strings.Cut(read(t, page), "module of your own")
+			steps, _, _ = strings.Cut(steps, "\n## ") // later sections need more than Go
 			source, path := filepath.Join(folder, "main.go"), ""
 			for _, block := range regexp.MustCompile("(?s)```(sh|go)\n(.*?)```").FindAllStringSubmatch(steps, -1) {
 				if block[1] == "go" {
