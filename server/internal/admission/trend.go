@@ -13,7 +13,7 @@ const (
 	// sustained is the number of windows that make a trend: a second or so.
 	sustained = 4
 	// steadyArrivals is enough requests that a line which is in fact shrinking cannot hide that by chance.
-	steadyArrivals = 128
+	steadyArrivals = 320
 	// fewGaveUp is the clients that must give up where a queue is seen, and manyGaveUp where none is.
 	fewGaveUp, manyGaveUp = 4, 32
 )
@@ -54,7 +54,7 @@ type growth struct {
 	windows, begun           int
 	outruns                  bool          // more arrived in the last than began in one on average
 	slowing                  int           // those in which even the fastest answer was slower than before
-	fastest                  time.Duration // in the last of them that had an answer
+	fastest, fastestBefore   time.Duration // in the last two of them that had answers
 	capacity                 float64       // answers in a second while they were slowing
 }
 
@@ -89,7 +89,13 @@ func (t *trend) add(w window, length time.Duration, waiting int) {
 	case w.fastest < t.fastest/2:
 		t.slowing, t.capacity = 0, 0
 	}
-	t.fastest = w.fastest
+	t.fastest, t.fastestBefore = w.fastest, t.fastest
+}
+
+// nearsPatience reports whether even the fastest answers have slowed to a good part of the time that clients wait.
+// One window is not enough, as it may lack quick requests by chance.
+func (t *trend) nearsPatience(patience time.Duration) bool {
+	return t.slowing >= 2 && min(t.fastest, t.fastestBefore) > patience/4 && t.fastest < 2*patience
 }
 
 // grows reports whether arrivals have outrun answers for long, and by more than chance would have it.
@@ -164,7 +170,7 @@ func (k *class) clientsLeave() bool {
 func (k *class) followDependency(now time.Duration) {
 	w := &k.window
 	switch {
-	case k.limit == 0 && k.deserted() && k.trend.slowing >= 2 && k.trend.fastest > k.patience/4 && k.trend.fastest < 2*k.patience:
+	case k.limit == 0 && k.deserted() && k.trend.nearsPatience(k.patience):
 		k.limit, k.cause, k.cutAt = max(k.trend.capacity*k.patience.Seconds()/2, 1), metrics.ShedDependency, now
 		k.refuseUntil, k.linedAt = now+k.owner.long/2, now
 	case k.limit == 0 || k.cause != metrics.ShedDependency:
