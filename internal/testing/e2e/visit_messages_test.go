@@ -12,6 +12,7 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/testing/wsdeflate"
 )
 
@@ -77,7 +78,9 @@ func (v *visit) speakWebSocket() error {
 				message[i] &= 3
 			}
 		}
-		wait := v.ask(v.fragment(message, compresses && !oneIn(v.random, 4)), false)
+		// A compressed message is held in both forms, each rounded up, and what cannot fit the budget is aborted.
+		_, budget := backpressure.MemoryUse()
+		wait := v.ask(v.fragment(message, compresses && !oneIn(v.random, 4) && int64(len(message)) < budget/8), false)
 		v.answering = true // even an idle WebSocket is owed a Close frame
 		frame, err := wsdeflate.ReadFrame(early)
 		if frame.Header.Rsv != 0 && !compresses {
