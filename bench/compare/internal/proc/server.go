@@ -56,8 +56,8 @@ func Start(ctx context.Context, core int, command, protocols []string) (*Server,
 // being measured.
 func tunesRuntime(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
-	return slices.Contains([]string{
-		"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG", "ROTA_MODE", "ROTA_CONTROL", "ROTA_IO_URING",
+	return strings.HasPrefix(name, "ROTA_") || slices.Contains([]string{
+		"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG",
 		"NODE_OPTIONS", "NODE_CLUSTER_SCHED_POLICY",
 	}, name)
 }
