@@ -124,7 +124,23 @@ func TestSimulatedLoadsThatAreNoOverloadAreServedWhole(t *testing.T) {
 	}
 }
 
+func TestSimulatedBacklogThatDrainsUnevenlyIsServedWhole(t *testing.T) {
+	t.Setenv("ROTA_SEED", "21") // arrivals happen to keep pace with answers for over a second
+	underLoad(t, server.Config{}, func(s *loadedSite) {
+		steady := s.offer(offer{path: "/computes", rate: 0.8 * capacity, until: 15 * time.Second, patience: time.Minute})
+		s.offer(offer{path: "/stall", rate: 1e-6, from: time.Second, until: 2 * time.Second, patience: time.Minute})
+		s.clients.Wait()
+		s.wantAllServed("steady", steady)
+	})
+}
+
 func TestSimulatedLongPollsAreNotShedThoughMostClientsLeave(t *testing.T) {
+	t.Run("any", leaveLongPolls)
+	t.Setenv("ROTA_SEED", "6") // one window happens to have no quick answer
+	t.Run("slow by chance", leaveLongPolls)
+}
+
+func leaveLongPolls(t *testing.T) {
 	underLoad(t, server.Config{}, func(s *loadedSite) {
 		anyLength := func(random *rand.Rand) string { return fmt.Sprintf("/poll?for=%dms", random.IntN(4000)) }
 		leaving := s.offer(offer{paths: anyLength, rate: 200, until: 5 * time.Second})
