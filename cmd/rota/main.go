@@ -1,4 +1,4 @@
-// Command rota runs Rota's reference service, measures any server, and diagnoses and controls any service that is built on Rota.
+// Command rota runs Rota's reference service, measures any server, and checks, diagnoses and controls any service that is built on Rota.
 package main
 
 import (
@@ -12,6 +12,8 @@ import (
 )
 
 func main() {
+	serveGoVet(os.Args[1:])
+
 	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restore) // a second signal then ends the process at once
 
@@ -25,7 +27,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), benchCommand(), doctorCommand(), statusCommand(), reloadCommand(), scaleCommand())
+	root.AddCommand(demoCommand(), benchCommand(), doctorCommand(), statusCommand(), reloadCommand(), scaleCommand(), newVersionCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "rota:", err)
 		os.Exit(exitStatus(err))

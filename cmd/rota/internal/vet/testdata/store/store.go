@@ -1,0 +1,72 @@
+// Package store is what the other test programs call across a package's border.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"sync"
+	"time"
+
+	"github.com/rota/rota/scheduler"
+	"github.com/rota/rota/server"
+)
+
+type Users struct{ DB *sql.DB }
+
+func (u *Users) Name(ctx context.Context, id string) (name string, err error) {
+	return name, u.row(ctx, id).Scan(&name)
+}
+
+func (u *Users) row(ctx context.Context, id string) *sql.Row {
+	return u.DB.QueryRowContext(ctx, "SELECT name FROM users WHERE id = ?", id)
+}
+
+func (u *Users) Load(t *scheduler.Task, id string) (string, error) {
+	return scheduler.Offload(t, func(ctx context.Context) (string, error) { return u.Name(ctx, id) })
+}
+
+func Retry(fn func() error) error {
+	if fn() == nil {
+		return nil
+	}
+	return fn()
+}
+
+func Background(fn func()) { go fn() }
+
+func Every(l *scheduler.Loop, fn func()) { l.SetInterval(time.Second, func() { fn() }) }
+
+func Blocking(t *scheduler.Task, fn func()) error {
+	return t.Offload(func(context.Context) error { fn(); return nil })
+}
+
+func Nap() { time.Sleep(time.Second) }
+
+// Audit blocks, which is right for a caller that offloads it.
+func Audit(r *server.Request) { time.Sleep(time.Duration(len(r.Path()))) }
+
+type Cache struct {
+	mu     sync.Mutex
+	values map[string][]byte
+}
+
+func (c *Cache) Put(key string, value []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.values[key] = value
+}
+
+func (c *Cache) PutCopy(key string, value []byte) { c.Put(key, append([]byte(nil), value...)) }
+
+func (c *Cache) Locked(fn func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return fn()
+}
+
+var last []byte
+
+func Frame(_ *server.Conn[int], frame []byte) error {
+	last = frame
+	return nil
+}
