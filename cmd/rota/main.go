@@ -27,7 +27,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), benchCommand(), doctorCommand(), statusCommand(), reloadCommand(), scaleCommand(), newVersionCommand())
+	root.AddCommand(demoCommand(), benchCommand(), doctorCommand(), statusCommand(), reloadCommand(), scaleCommand(), vetCommand(), newVersionCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "rota:", err)
 		os.Exit(exitStatus(err))
