@@ -77,7 +77,7 @@ func (p *clusterInternals) Metrics() (all []metrics.Worker) {
 	for _, w := range p.cluster.workers {
 		state := w.sockets.Metrics()
 		state.ID, state.Connections = w.id, int64(w.load())
-		state.Moved, state.Displaced = w.moved.Load(), w.displaced.Load()
+		state.Moved, state.Displaced, state.FailedMoves = w.moved.Load(), w.displaced.Load(), w.failedMoves.Load()
 		all = append(all, state)
 	}
 	return all

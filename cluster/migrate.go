@@ -121,10 +121,11 @@ func (w *Worker) noteDeclined(remote net.Addr, reason error) {
 	if w.migrations == nil { // or else its end is counted
 		w.declined++
 	}
-	w.logFailedMove("closing a connection that could not be restored", remote, reason)
+	w.noteFailedMove("closing a connection that could not be restored", remote, reason)
 }
 
-func (w *Worker) logFailedMove(message string, remote net.Addr, reason error) {
+func (w *Worker) noteFailedMove(message string, remote net.Addr, reason error) {
+	w.failedMoves.Add(1)
 	w.moveLog.Do(func() { w.loop.Logger().Warn(message, "remote", fmt.Sprint(remote), "error", reason) })
 }
 

@@ -41,8 +41,9 @@ type Worker struct {
 	ended         chan struct{}
 	err           error // readable once ended is closed
 
-	moved     atomic.Int64 // connections that left for a less busy worker
-	displaced atomic.Int64 // idle ones that made way for a new client
+	moved       atomic.Int64 // connections that left for a less busy worker
+	displaced   atomic.Int64 // idle ones that made way for a new client
+	failedMoves atomic.Int64 // connections that could not be saved or restored
 
 	// The rest is the loop's own.
 	admitters      []admitter // by listener

@@ -209,7 +209,7 @@ func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte, rebalanced bool
 		}
 		var err error
 		if state.Handler, err = h.Save(); err != nil {
-			w.logFailedMove("closing a connection that could not be saved", c.RemoteAddr(), err)
+			w.noteFailedMove("closing a connection that could not be saved", c.RemoteAddr(), err)
 			w.notifySoon(c)
 			return false
 		}
@@ -217,7 +217,7 @@ func (pc *primaryChannel) send(c *reactor.Conn, unparsed []byte, rebalanced bool
 	detaching := w.detach(c, unparsed, func(d driver.Detached) {
 		delete(pc.flushing, c)
 		if err := pc.pack(&p, state, d); err != nil {
-			w.logFailedMove("a connection was lost on its way from a worker", d.Remote, err)
+			w.noteFailedMove("a connection was lost on its way from a worker", d.Remote, err)
 			return
 		}
 		w.connections++ // until the primary has it

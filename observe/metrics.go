@@ -24,6 +24,15 @@ var (
 	up         = define(gauge, "worker_up", "Whether a worker with this ID serves and has reported.", "worker")
 	restarts   = define(counter, "worker_restarts_total", "Times that the worker was replaced, other than by a reload.", "worker")
 
+	retired     = define(counter, "reload_connections_total", "Connections of workers that were replaced or scaled away, by whether they moved or closed.", "outcome")
+	failedMoves = define(counter, "connection_move_failures_total", "Connections that could not be saved or restored for a move.", "worker")
+
+	h2Open        = define(gauge, "http2_connections", "HTTP/2 connections that are open.", "worker")
+	h2Connections = define(counter, "http2_connections_total", "HTTP/2 connections that have begun.", "worker")
+	h2Streams     = define(counter, "http2_streams_total", "Streams that clients have begun.", "worker")
+	h2Resets      = define(counter, "http2_resets_total", "Streams that were reset.", "worker", "reason")
+	h2GoAways     = define(counter, "http2_goaways_total", "Connections that the server closed for a client's abuse or mistake.", "worker", "reason")
+
 	requests = define(counter, "http_requests_total", "HTTP requests that have been answered.", "route", "status")
 	latency  = define(histogram, "http_request_duration_seconds", "Time from the poll that found a request until its handler returned.", "route", "status")
 	spent    = define(counter, "http_request_activity_seconds_total", "What the time of answered requests went on.", "route", "activity")
@@ -67,6 +76,15 @@ var (
 	udpDropped  = define(counter, "udp_dropped_total", "Datagrams that were dropped, by the kernel or by Rota.", "process", "socket", "reason")
 	udpFailures = define(counter, "udp_handler_failures_total", "Datagrams whose handler returned an error or panicked.", "process", "socket")
 	udpPending  = define(gauge, "udp_pending", "Datagrams whose handler awaits, or that wait for one that does.", "process", "socket")
+
+	topicSubscriptions = define(gauge, "topic_subscriptions", "Subscriptions of connections and event streams.", "process", "topics")
+	topicPublished     = define(counter, "topic_published_total", "Messages that were accepted for publishing.", "process", "topics")
+	topicRefusals      = define(counter, "topic_refusals_total", "Messages that were not accepted.", "process", "topics", "reason")
+	topicLost          = define(counter, "topic_lost_total", "Accepted messages that the broker or the primary did not confirm.", "process", "topics")
+	topicGaps          = define(counter, "topic_gaps_total", "Times that a subscription reached messages that it will never get.", "process", "topics")
+	topicSkipped       = define(counter, "topic_skipped_total", "Messages that slow subscribers missed by SkipSlow.", "process", "topics")
+	topicAborts        = define(counter, "topic_aborted_subscribers_total", "Subscribers that were aborted.", "process", "topics", "reason")
+	brokerFailures     = define(counter, "topic_broker_failures_total", "Calls of the broker that failed or timed out.", "process", "topics")
 )
 
 // tabulate adds up the processes, so that a worker that drains and its successor are one series.
@@ -110,6 +128,9 @@ func (t table) addProcess(p metrics.Process, l *labels) {
 	for name, u := range p.UDP {
 		t.addUDP(u, p.Name, l.name(scope{label: "socket"}, name))
 	}
+	for name, topics := range p.Topics {
+		t.addTopics(topics, p.Name, l.name(scope{label: "topics"}, name))
+	}
 	for _, w := range p.Workers {
 		worker := strconv.Itoa(w.ID)
 		t.addWorker(w, worker)
@@ -130,7 +151,9 @@ func (t table) addWorker(w metrics.Worker, worker string) {
 	t.add(backlogged, float64(w.Backlogged), worker)
 	t.add(moved, float64(w.Moved), worker)
 	t.add(displaced, float64(w.Displaced), worker)
+	t.add(failedMoves, float64(w.FailedMoves), worker)
 	t.add(served, 0, worker)
+	t.addHTTP2(w.HTTP2, worker)
 	if ring := w.IOUring; ring != nil {
 		t.add(ioUring, oneIf(ring.InUse), worker, ring.Reason)
 	}
@@ -143,6 +166,14 @@ func (t table) addWorker(w metrics.Worker, worker string) {
 	for cause, n := range w.Stalls {
 		t.add(stalls, float64(n), worker, string(cause))
 	}
+}
+
+func (t table) addHTTP2(h metrics.HTTP2, worker string) {
+	t.add(h2Open, float64(h.Open), worker)
+	t.add(h2Connections, float64(h.Connections), worker)
+	t.add(h2Streams, float64(h.Streams), worker)
+	t.addByReason(h2Resets, h.Resets, worker)
+	t.addByReason(h2GoAways, h.GoAways, worker)
 }
 
 func (t table) addRoute(r metrics.Route, route, worker string) {
@@ -173,9 +204,7 @@ func (t table) addSemaphore(s metrics.Semaphore, process, name string) {
 	t.add(granted, float64(s.Granted), process, name)
 	t.add(waits, float64(s.Waiting.Entered), process, name)
 	t.add(waited, s.Waiting.Seconds, process, name)
-	for reason, n := range s.Refused {
-		t.add(refusals, float64(n), process, name, reason)
-	}
+	t.addByReason(refusals, s.Refused, process, name)
 }
 
 func (t table) addRate(r metrics.Rate, process, name string) {
@@ -208,9 +237,7 @@ func (t table) addUpstream(u metrics.Upstream, process, name string) {
 	t.add(upstreamWaited, u.Waiting.Seconds, process, name)
 	t.add(upstreamConnecting, u.Connecting.Seconds, process, name)
 	t.add(upstreamRetries, float64(u.Retries), process, name)
-	for reason, n := range u.Failures {
-		t.add(upstreamFailures, float64(n), process, name, reason)
-	}
+	t.addByReason(upstreamFailures, u.Failures, process, name)
 }
 
 func (t table) addUDP(u metrics.UDP, process, socket string) {
@@ -218,7 +245,16 @@ func (t table) addUDP(u metrics.UDP, process, socket string) {
 	t.add(udpSent, float64(u.Sent), process, socket)
 	t.add(udpFailures, float64(u.Failed), process, socket)
 	t.add(udpPending, float64(u.Pending), process, socket)
-	for reason, n := range u.Dropped {
-		t.add(udpDropped, float64(n), process, socket, reason)
-	}
+	t.addByReason(udpDropped, u.Dropped, process, socket)
+}
+
+func (t table) addTopics(s metrics.Topics, process, name string) {
+	t.add(topicSubscriptions, float64(s.Subscriptions), process, name)
+	t.add(topicPublished, float64(s.Published), process, name)
+	t.add(topicLost, float64(s.Lost), process, name)
+	t.add(topicGaps, float64(s.Gaps), process, name)
+	t.add(topicSkipped, float64(s.Skipped), process, name)
+	t.add(brokerFailures, float64(s.BrokerFailures), process, name)
+	t.addByReason(topicRefusals, s.Refused, process, name)
+	t.addByReason(topicAborts, s.Aborted, process, name)
 }

@@ -24,7 +24,8 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 		text := s.get(s.adminURL+"/metrics", http.StatusOK)
 		for _, m := range documentedMetrics(s) {
 			needsOverload := m.name == "rota_http_requests_shed_total" // which has a test of its own
-			if !needsOverload && !strings.Contains(text, fmt.Sprintf("# TYPE %s %s\n", m.name, m.kind)) {
+			needsPrimary := m.name == "rota_reload_connections_total" && s.mode != cluster.ProcessMode
+			if !needsOverload && !needsPrimary && !strings.Contains(text, fmt.Sprintf("# TYPE %s %s\n", m.name, m.kind)) {
 				s.Errorf("there is no %s %s", m.kind, m.name)
 			}
 		}

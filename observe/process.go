@@ -43,7 +43,7 @@ func readProcess(srv *server.Server) metrics.Process {
 		Name: mainProcess, PID: os.Getpid(), Draining: srv.Draining().Err() != nil, Runtime: readRuntime(), Uptime: metrics.Uptime(),
 		Buffered: budget.Used(), Budget: budget.Limit(), Evictions: budget.Evictions(),
 		Semaphores: metrics.Semaphores(), Rates: metrics.Rates(), Pools: metrics.Pools(), Upstreams: metrics.Upstreams(),
-		UDP: metrics.UDPSockets(), Workers: clusterOf(srv).Metrics(),
+		UDP: metrics.UDPSockets(), Topics: metrics.AllTopics(), Workers: clusterOf(srv).Metrics(),
 	}
 	switch srv.Role() {
 	case cluster.WorkerProcess:
@@ -51,10 +51,11 @@ func readProcess(srv *server.Server) metrics.Process {
 			p.Name = workerProcess(w.ID)
 		}
 	case cluster.Primary:
-		// It runs the whole program, and so makes semaphores, rates and pools that only its workers use.
+		// It runs the whole program, and so makes semaphores, rates, pools and topics that only its workers use.
 		maps.DeleteFunc(p.Semaphores, func(_ string, s metrics.Semaphore) bool { return s.Granted == 0 })
 		maps.DeleteFunc(p.Rates, func(_ string, r metrics.Rate) bool { return r.Allowed+r.Refused == 0 })
 		maps.DeleteFunc(p.Pools, func(_ string, pool metrics.Pool) bool { return len(pool.Calls) == 0 })
+		maps.DeleteFunc(p.Topics, func(_ string, t metrics.Topics) bool { return t.Unused() })
 	}
 	return p
 }

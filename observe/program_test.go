@@ -43,7 +43,7 @@ const (
 )
 
 func runProgram(folder string) error {
-	srv := server.New(server.Config{Workers: 2, MaxLag: rig.Patience, Supervision: cluster.Supervision{HangTimeout: rig.Patience}})
+	srv := server.New(server.Config{Workers: 2, CleartextHTTP2: true, MaxLag: rig.Patience, Supervision: cluster.Supervision{HangTimeout: rig.Patience}})
 	admin := newProgramAdmin(srv, folder)
 	defer admin.Close()
 	mux, err := programRoutes(srv, folder)
@@ -102,12 +102,17 @@ func programRoutes(srv *server.Server, folder string) (*server.Mux, error) {
 	if err != nil {
 		return nil, err
 	}
+	topics, err := server.NewTopics(server.TopicsConfig{})
+	if err != nil {
+		return nil, err
+	}
 	hellos := promauto.NewCounter(prometheus.CounterOpts{Name: "app_hellos_total", Help: "Greetings.", ConstLabels: prometheus.Labels{"process": "own"}})
 	mux := server.NewMux()
 	mux.With(server.RateLimit(rate), server.Guard(sem)).Handle("/hello", func(w *server.Response, r *server.Request) error {
 		hellos.Inc()
 		return w.Text(http.StatusOK, fmt.Sprint(r.Worker().ID(), os.Getpid()))
 	})
+	mux.Handle("/publish", func(*server.Response, *server.Request) error { return topics.Publish("news", nil) })
 	mux.Handle("/hold", func(_ *server.Response, r *server.Request) error {
 		nap, err := time.ParseDuration(r.RawQuery())
 		[]func(string, time.Duration){holdWorker0, holdWorker1}[r.Worker().ID()](folder, nap)

@@ -50,12 +50,14 @@ type reports struct {
 
 	syncing sync.Mutex // so that statuses take effect in the order that they were read
 
-	mu       sync.Mutex
-	latest   map[int]metrics.Process // by PID
-	endedAt  map[int]time.Time
-	ended    table                // their counters, for metrics
-	past     metrics.Totals       // and for snapshots
-	restarts map[int]restartCount // by worker ID
+	mu        sync.Mutex
+	latest    map[int]metrics.Process // by PID
+	endedAt   map[int]time.Time
+	ended     table                // their counters, for metrics
+	past      metrics.Totals       // and for snapshots
+	restarts  map[int]restartCount // by worker ID
+	moves     metrics.Moves        // as in the last status
+	mostMoved int64
 }
 
 // restartCount outlasts the cluster's own, which begins again when an ID is scaled away and back.
@@ -113,7 +115,7 @@ func (r *reports) readProcesses() reading {
 	})
 	return reading{ended: maps.Clone(r.ended), snapshot: metrics.Snapshot{
 		Mode: string(cluster.ProcessMode), Processes: append([]metrics.Process{own}, workers...),
-		Slots: r.slots(status, size), Totals: new(r.past.Clone()),
+		Slots: r.slots(status, size), Totals: new(r.past.Clone()), Moves: r.moves,
 	}}
 }
 
@@ -153,6 +155,7 @@ func (r *reports) syncStatus() cluster.Status {
 		}
 	}
 	r.countRestarts(status)
+	r.countMoves(status.Moves)
 	return status
 }
 
@@ -206,8 +209,20 @@ func (r *reports) countRestarts(status cluster.Status) {
 	}
 }
 
+// countMoves keeps the counter of moved connections from falling, as the cluster's own does when a restore fails.
+func (r *reports) countMoves(now *cluster.Moves) {
+	if now == nil {
+		return
+	}
+	moved, closed := int64(now.Moved), int64(now.Closed)
+	r.ended.add(retired, float64(max(moved-r.mostMoved, 0)), "moved")
+	r.ended.add(retired, float64(max(closed-r.moves.Closed, 0)), "closed")
+	r.moves, r.mostMoved = metrics.Moves{Moved: moved, Closed: closed}, max(moved, r.mostMoved)
+}
+
 func (r *reports) addCounts(totals *metrics.Totals, p metrics.Process) {
 	for _, w := range p.Workers {
+		totals.FailedMoves += w.FailedMoves
 		for pattern, route := range w.Routes {
 			totals.AddRoute(r.labels.route(pattern, route))
 		}

@@ -110,7 +110,7 @@ func (s *site) fullSemaphore(cfg semaphore.Config) *semaphore.Semaphore {
 	return sem
 }
 
-func (s *site) http2Client() *http.Client {
+func (s *target) http2Client() *http.Client {
 	transport := &http.Transport{Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10}}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	s.Cleanup(transport.CloseIdleConnections)

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -45,6 +46,13 @@ type table map[string]series
 
 func (t table) add(m *metric, value float64, labels ...string) {
 	t.merge(series{Name: m.name, Labels: labels, Value: value})
+}
+
+// addByReason adds a series for each count, whose key is its last label.
+func (t table) addByReason(m *metric, counts map[string]int64, labels ...string) {
+	for reason, n := range counts {
+		t.add(m, float64(n), append(slices.Clip(labels), reason)...)
+	}
 }
 
 func (t table) addHistogram(m *metric, h metrics.Histogram, labels ...string) {

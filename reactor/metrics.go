@@ -40,7 +40,7 @@ func (p *internals) Metrics() metrics.Worker {
 	w := metrics.Worker{
 		Loop: meter.Read(), Paused: l.counts.paused.Load(), Backlogged: l.counts.backlogged.Load(), Routes: l.requests.Read(meter.Clock()),
 	}
-	w.IOUring = new(p.IOUring())
+	w.IOUring, w.HTTP2 = new(p.IOUring()), l.requests.HTTP2.Read()
 	w.Stalls, w.RecentStalls = l.watchdog.Read()
 	return w
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/topiclog"
 	primary "github.com/rota/rota/internal/ipc/workerlink"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -34,7 +35,7 @@ type TopicsConfig struct {
 	_ setting.Growable
 
 	// Name identifies these topics to the other processes in process mode, where
-	// a program that has more than one Topics must give each a name of its own. So does it to a Broker.
+	// a program that has more than one Topics must give each a name of its own. So does it to a Broker. It also labels their metrics.
 	Name string
 	// MaxBacklog bounds the unsent output that messages may add to one subscriber. Keep it
 	// below the server's Watermarks.Max. The default is 1 MiB.
@@ -72,6 +73,7 @@ type Topics struct {
 	keep    *topiclog.Limits // nil without a history
 	history topiclog.Log     // unless the primary or a broker has it
 	broker  *brokerClient    // or nil
+	meter   *metrics.TopicsMeter
 
 	mu          sync.Mutex
 	localTopics map[string][]*localTopic
@@ -102,7 +104,7 @@ func NewTopics(cfg TopicsConfig) (*Topics, error) {
 	if err := cfg.setDefaults(); err != nil {
 		return nil, err
 	}
-	t := &Topics{cfg: cfg, localTopics: map[string][]*localTopic{}, fanouts: map[*scheduler.Loop]*workerFanout{}}
+	t := &Topics{cfg: cfg, meter: metrics.TopicsNamed(cfg.Name), localTopics: map[string][]*localTopic{}, fanouts: map[*scheduler.Loop]*workerFanout{}}
 	if h := cfg.History; h.Messages > 0 {
 		t.keep = &topiclog.Limits{Messages: h.Messages, Bytes: h.Bytes, Age: h.Age, TotalBytes: h.TotalBytes}
 	}
@@ -193,6 +195,7 @@ func (t *Topics) join(loop *scheduler.Loop, topic string, to subscriber) *subscr
 	s.node.Value = s
 	s.local.members.PushBack(&s.node)
 	s.local.size++
+	t.meter.Subscriptions.Add(1)
 	return s
 }
 
@@ -206,6 +209,7 @@ func (s *subscription) leave() {
 	defer t.mu.Unlock()
 	a.members.Remove(&s.node)
 	a.size--
+	t.meter.Subscriptions.Add(-1)
 	if a.size > 0 {
 		return
 	}

@@ -67,6 +67,7 @@ func (b *brokerClient) call(fn func(context.Context, Broker) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), b.topics.cfg.BrokerTimeout)
 	defer cancel()
 	if err := fn(ctx, b.topics.cfg.Broker); err != nil {
+		b.topics.meter.BrokerFailures.Add(1)
 		return fmt.Errorf("%w: %w", ErrBrokerUnavailable, err)
 	}
 	return nil

@@ -159,6 +159,8 @@ func (o *brokerOutbox) finish(batch []outgoing, messages []BrokerMessage, err er
 			next.flushed()
 		} else if err == nil {
 			position, messages = messages[0].Position, messages[1:]
+		} else {
+			o.client.topics.meter.Lost.Add(1)
 		}
 		if next.done != nil {
 			next.done(position, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/session"
 )
@@ -136,6 +137,7 @@ func (c *workerFanout) evict(k *keptMessage) {
 		return
 	}
 	kept.needed = c.current.message.serial
+	var skipped int64
 	for _, s := range k.local.members.Values() {
 		if s.lag == nil {
 			continue
@@ -149,12 +151,17 @@ func (c *workerFanout) evict(k *keptMessage) {
 			c.advance(s, k.topicMessage)
 		case cfg.SkipSlow:
 			s.skipped, s.after = true, k.serial
+			skipped++
 		default:
+			c.topics.meter.Abort(metrics.AbortedSlow)
 			s.to.abort(ErrSlowSubscriber)
 		}
 		if s.lag != nil {
 			kept.needed = min(kept.needed, s.after)
 		}
+	}
+	if skipped > 0 {
+		c.topics.meter.Skipped.Add(skipped)
 	}
 }
 

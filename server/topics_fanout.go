@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loopio/tasks"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server/internal/session"
 )
@@ -162,8 +163,12 @@ type sending workerFanout
 
 func (c *sending) Run() {
 	s, m := c.sending.s, c.sending.m
+	if m.Kind == DeliveryGap {
+		c.topics.meter.Gaps.Add(1)
+	}
 	if m.Kind != DeliveryMessage && !s.to.resumes() {
 		if m.Kind == DeliveryGap && !c.topics.cfg.SkipSlow {
+			c.topics.meter.Abort(metrics.AbortedAtGap)
 			s.to.abort(ErrTopicGap)
 		}
 		return

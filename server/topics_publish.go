@@ -3,11 +3,13 @@ package server
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/ipc/topiclog"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -55,6 +57,22 @@ func blockOn[T any](ctx context.Context, start func(done func(T, error)) error) 
 
 // publish calls done once, on any goroutine, unless it fails. done may be nil.
 func (t *Topics) publish(topic string, message []byte, done func(Position, error)) error {
+	err := t.submit(topic, message, done)
+	switch {
+	case err == nil:
+		t.meter.Published.Add(1)
+	case errors.Is(err, ErrBrokerUnavailable):
+		t.meter.Refuse(metrics.PublishBrokerDown)
+	case errors.Is(err, ErrFrameTooLarge):
+		t.meter.Refuse(metrics.PublishTooLarge)
+	default:
+		t.meter.Refuse(metrics.PublishQueueFull)
+	}
+	return err
+}
+
+// submit gives the message to whoever numbers it: the broker, the primary or this process.
+func (t *Topics) submit(topic string, message []byte, done func(Position, error)) error {
 	if t.broker != nil {
 		return t.broker.outbox.add(topic, message, done)
 	}
@@ -65,6 +83,7 @@ func (t *Topics) publish(topic string, message []byte, done func(Position, error
 		m := bus.Message{Quiet: true, Numbered: true, Keep: t.keep, Body: topiclog.EncodeMessage(topic, message)}
 		return t.relay(uplink, m, &t.relayed, func(a bus.Reply) {
 			if a.Problem != "" {
+				t.meter.Lost.Add(1)
 				done(Position{}, fmt.Errorf("the primary did not confirm the message: %s", a.Problem))
 				return
 			}

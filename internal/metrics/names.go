@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // MostNames bounds each kind of label, since a program may make names from what clients send.
@@ -54,6 +55,18 @@ func readAll[T, R any](s *sharedMeters[T], read func(*T) R) map[string]R {
 		all[name] = read(meter)
 	}
 	return all
+}
+
+// byReason reads counters that are indexed by R, under each one's name.
+func byReason[R interface {
+	~uint8
+	fmt.Stringer
+}](counters []atomic.Int64) map[string]int64 {
+	counts := make(map[string]int64, len(counters))
+	for i := range counters {
+		counts[R(i).String()] = counters[i].Load()
+	}
+	return counts
 }
 
 // NameOrCaller returns name or else, as "api/main.go:12", where the caller's own caller is.

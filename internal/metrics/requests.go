@@ -33,6 +33,8 @@ const (
 
 // RequestMeter measures one loop's requests.
 type RequestMeter struct {
+	HTTP2 HTTP2Meter
+
 	mu      sync.Mutex
 	routes  meters[routeMeter]
 	waiting list.List[*Timeline]

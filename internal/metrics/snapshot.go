@@ -22,6 +22,15 @@ type Snapshot struct {
 	Stopping bool `json:"stopping,omitempty"`
 	// Totals outlast the workers. An older release sends none, nor any [Distribution].
 	Totals *Totals `json:"totals,omitempty"`
+	// Moves is zero except in process mode.
+	Moves Moves `json:"moves,omitzero"`
+}
+
+// Moves counts what became of the connections of workers that were replaced or scaled away.
+// One that its new worker could not restore is taken from Moved, and added to Closed.
+type Moves struct {
+	Moved  int64 `json:"moved"`
+	Closed int64 `json:"closed"`
 }
 
 // Slot is a worker ID, which one process after another may serve.
@@ -51,6 +60,7 @@ type Process struct {
 	Pools      map[string]Pool      `json:"pools"`
 	Upstreams  map[string]Upstream  `json:"upstreams,omitempty"`
 	UDP        map[string]UDP       `json:"udp,omitempty"`
+	Topics     map[string]Topics    `json:"topics,omitempty"`
 	Workers    []Worker             `json:"workers"`
 }
 
@@ -130,6 +140,25 @@ type UDP struct {
 	Dropped map[string]int64 `json:"dropped"`
 }
 
+// Topics is the state of all the server.Topics that have one Name. Single topics are not told apart, as clients may name them.
+type Topics struct {
+	// Subscriptions is a gauge.
+	Subscriptions int64 `json:"subscriptions"`
+	// Published counts the messages that were accepted, and Lost those of them that the broker or the primary did not confirm.
+	Published int64 `json:"published"`
+	Lost      int64 `json:"lost"`
+	// Refused is by the name of each [PublishRefusal].
+	Refused map[string]int64 `json:"refused"`
+	// Gaps counts the times that a subscription reached messages that it will never get.
+	Gaps int64 `json:"gaps"`
+	// Skipped counts each message that a subscriber missed by SkipSlow.
+	Skipped int64 `json:"skipped"`
+	// Aborted is by the name of each [SubscriberAbort].
+	Aborted map[string]int64 `json:"aborted"`
+	// BrokerFailures counts the calls of the broker that failed or timed out.
+	BrokerFailures int64 `json:"broker_failures"`
+}
+
 // Pool is the state of all the pools that have one name, such as "blocking" or "cpu".
 type Pool struct {
 	Size int  `json:"size"`
@@ -160,12 +189,27 @@ type Worker struct {
 	// Moved counts the connections that left for a less busy worker, and Displaced the idle ones that made way for a new client.
 	Moved     int64 `json:"moved,omitempty"`
 	Displaced int64 `json:"displaced,omitempty"`
+	// FailedMoves counts the connections that could not be saved here, or restored here.
+	FailedMoves int64 `json:"failed_moves,omitempty"`
+	HTTP2       HTTP2 `json:"http2,omitzero"`
 
 	Stalls map[Cause]int64 `json:"stalls"`
 	// RecentStalls has the last few, the oldest first.
 	RecentStalls []Stall `json:"recent_stalls"`
 	// Routes is by pattern, with [NoRoute] and [Other].
 	Routes map[string]Route `json:"routes"`
+}
+
+// HTTP2 is the HTTP/2 connections of one loop.
+type HTTP2 struct {
+	// Open is a gauge of the connections.
+	Open        int64 `json:"open"`
+	Connections int64 `json:"connections"`
+	// Streams counts all that clients began, with those that were refused.
+	Streams int64 `json:"streams"`
+	// Resets is by the name of each [Reset], and GoAways by that of each [GoAway].
+	Resets  map[string]int64 `json:"resets"`
+	GoAways map[string]int64 `json:"goaways"`
 }
 
 // IOUring says whether a loop batches its reads and writes through one.

@@ -16,6 +16,8 @@ type Totals struct {
 	Stalls map[int]int64 `json:"stalls"`
 	// PastStalls has the last few of the processes that have ended, the oldest first.
 	PastStalls []PastStall `json:"past_stalls"`
+	// FailedMoves is the sum of [Worker.FailedMoves].
+	FailedMoves int64 `json:"failed_moves,omitempty"`
 }
 
 // PastStall is a stall of a process that has ended.
@@ -89,7 +91,7 @@ func (t *Totals) KeepStalls(p Process) {
 
 // Clone returns a copy that shares nothing.
 func (t *Totals) Clone() Totals {
-	clone := Totals{PastStalls: slices.Clone(t.PastStalls)}
+	clone := Totals{PastStalls: slices.Clone(t.PastStalls), FailedMoves: t.FailedMoves}
 	for name, r := range t.Routes {
 		clone.AddRoute(name, r)
 	}

@@ -80,10 +80,6 @@ func UDPSockets() map[string]UDP {
 		for k := range m.kernels {
 			m.catchUp(k)
 		}
-		u := UDP{Received: m.Received.Load(), Sent: m.Sent.Load(), Failed: m.Failed.Load(), Pending: m.Pending.Load(), Dropped: map[string]int64{}}
-		for why := range drops {
-			u.Dropped[why.String()] = m.dropped[why].Load()
-		}
-		return u
+		return UDP{Received: m.Received.Load(), Sent: m.Sent.Load(), Failed: m.Failed.Load(), Pending: m.Pending.Load(), Dropped: byReason[Drop](m.dropped[:])}
 	})
 }

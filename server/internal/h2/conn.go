@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota/internal/loopio/drain"
 	"github.com/rota/rota/internal/loopio/hooks"
 	"github.com/rota/rota/internal/loopio/window"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/session"
@@ -77,6 +78,10 @@ func (c *conn) OnData(_ *reactor.Conn, p []byte) {
 	c.busy, c.heard = true, true
 	err := c.receive(p)
 	c.busy = false
+	if s := c.service; s.newStreams > 0 {
+		s.meter.Streams.Add(s.newStreams)
+		s.newStreams = 0
+	}
 	if err != nil {
 		c.fail(err)
 		return
@@ -118,6 +123,7 @@ func (c *conn) OnTimeout(*reactor.Conn) {
 }
 
 func (c *conn) OnClose(_ *reactor.Conn, err error) {
+	c.service.meter.Open.Add(-1)
 	c.abandon(cmp.Or(err, reactor.ErrClosed))
 	if c.live > 0 {
 		session.Sockets.Retain(c.raw) // so that the limit on connections bounds handlers too, and a stop waits for them
@@ -128,10 +134,26 @@ func (c *conn) OnClose(_ *reactor.Conn, err error) {
 // fail ends the connection for a mistake of the client's.
 func (c *conn) fail(err *http2.Error) {
 	c.raw.Loop().Logger().Debug("closing an HTTP/2 connection", "client", c.raw.RemoteAddr(), "error", err)
+	c.service.meter.GoAway(goAwayReason(err))
 	c.out = http2.AppendGoAway(c.buffer(), c.lastAccepted(), err.Code, err.Reason)
 	c.commit()
 	c.raw.Close()
 	c.abandon(err)
+}
+
+func goAwayReason(err *http2.Error) metrics.GoAway {
+	switch {
+	case err == errResetFlood:
+		return metrics.GoAwayResetFlood
+	case err == errControlFlood:
+		return metrics.GoAwayControlFlood
+	case err == errFrameTimeout:
+		return metrics.GoAwayTimeout
+	case err.Code == http2.EnhanceYourCalm:
+		return metrics.GoAwayOversized
+	default:
+		return metrics.GoAwayProtocol
+	}
 }
 
 // abandon ends every stream, and cancels every handler.

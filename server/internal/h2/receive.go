@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/rota/rota/internal/loopio/window"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/wire/http2"
 )
 
@@ -88,6 +89,15 @@ func (c *conn) reject(id uint32, code http2.Code) *http2.Error {
 func (c *conn) sendReset(id uint32, code http2.Code) {
 	c.lastReset = max(c.lastReset, id)
 	c.out = http2.AppendReset(c.buffer(), id, code)
+	switch code {
+	case http2.NoError: // the response is complete, and the rest of the upload is not needed
+	case http2.RefusedStream:
+		c.service.meter.Reset(metrics.ResetRefused)
+	case http2.InternalError:
+		c.service.meter.Reset(metrics.ResetAborted)
+	default:
+		c.service.meter.Reset(metrics.ResetProtocol)
+	}
 }
 
 // mayHaveCrossedReset reports whether the client may have sent a frame for this closed stream before it heard of that.
@@ -127,6 +137,7 @@ func (c *conn) onRequest(f *http2.Frame) *http2.Error {
 		return err
 	}
 	c.lastStream = f.Stream
+	c.service.newStreams++
 	var code http2.Code
 	switch {
 	case f.Invalid != http2.NoError || !x.head.IsRequest() || f.EndStream && x.head.ContentLength > 0:
@@ -168,6 +179,7 @@ func (c *conn) onReset(f *http2.Frame) *http2.Error {
 	// A client that has waited for a reply, or seen some of it, is no attacker. Such resets can be many, as under overload.
 	rapid := f.Stream > c.lastBeforeRead || x != nil && !x.response.Committed && c.service.Core.Now()-x.openedAt < rapidReset
 	if x != nil {
+		c.service.meter.Reset(metrics.ResetByClient)
 		x.close(errStreamReset)
 	}
 	if rapid {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/loopio/window"
+	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/wire/http2"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server/internal/exchange"
@@ -28,7 +29,9 @@ type Service struct {
 	cfg    Config
 	limits http2.Limits
 	runner *stdhttp.Runner
+	meter  *metrics.HTTP2Meter
 
+	newStreams int64 // begun by the input at hand. They reach the meter together
 	spares     session.Pool[stream]
 	scratch    []byte // for a connection to borrow as its out
 	lowerNames map[string]string
@@ -36,8 +39,12 @@ type Service struct {
 
 // NewService returns the engine for s's HTTP/2 connections.
 func NewService(s *exchange.Service, runner *stdhttp.Runner, cfg Config) *Service {
+	meter := new(metrics.HTTP2Meter) // which nobody reads, if there are no metrics
+	if s.Requests != nil {
+		meter = &s.Requests.HTTP2
+	}
 	return &Service{
-		Service: s, cfg: cfg, runner: runner, lowerNames: map[string]string{},
+		Service: s, cfg: cfg, runner: runner, meter: meter, lowerNames: map[string]string{},
 		limits: http2.Limits{Bytes: s.Cfg.HeaderBytes + s.Cfg.RequestLine, Fields: s.Cfg.HeaderCount, Continuations: cfg.MaxContinuations},
 	}
 }
@@ -49,6 +56,8 @@ func (s *Service) Open(raw *reactor.Conn) reactor.Handler {
 		input:  input{preface: http2.Preface, link: window.NewLink(s.streamWindow(), s.cfg.MaxStreamWindow, s.Core.Clock())},
 		output: output{sendWindow: http2.InitialWindow, firstSendWindow: http2.InitialWindow},
 	}
+	s.meter.Connections.Add(1)
+	s.meter.Open.Add(1)
 	c.resets.fill(s.cfg.MaxResets)
 	c.controlFrames.fill(s.cfg.MaxControlFrames)
 	// A connection that stopped reading while its output is full would miss the frames that open its windows.
