@@ -11,25 +11,29 @@ import (
 	"github.com/rota/rota/internal/testing/browser"
 )
 
+type counts = map[string]int64
+
 // The scenarios share one browser, which takes longer to start than any of them to run.
 func TestPageInChromium(t *testing.T) {
 	b := browser.Start(t)
 	for name, scenario := range map[string]func(*page){
-		"charts are drawn from the data":        chartsAreDrawnFromTheData,
-		"latency is that of the last second":    latencyIsThatOfTheLastSecond,
-		"replaced workers make no spike":        replacedWorkersMakeNoSpike,
-		"a long stall stays within its phase":   longStallStaysWithinItsPhase,
-		"verdicts tell the causes apart":        verdictsTellTheCausesApart,
-		"refusals have their reasons":           refusalsHaveTheirReasons,
-		"percentiles are true":                  percentilesAreTrue,
-		"ended workers stay in the figures":     endedWorkersStayInTheFigures,
-		"a start or a stop is no fault":         startOrStopIsNoFault,
-		"markup stays text":                     markupStaysText,
-		"an open stack outlasts refreshes":      openStackOutlastsRefreshes,
-		"an empty service says so":              emptyServiceSaysSo,
-		"many workers fit a narrow dark window": manyWorkersFitNarrowDarkWindow,
-		"old samples are dropped":               oldSamplesAreDropped,
-		"a hidden page does not poll":           hiddenPageDoesNotPoll,
+		"charts are drawn from the data":            chartsAreDrawnFromTheData,
+		"latency is that of the last second":        latencyIsThatOfTheLastSecond,
+		"replaced workers make no spike":            replacedWorkersMakeNoSpike,
+		"a long stall stays within its phase":       longStallStaysWithinItsPhase,
+		"verdicts tell the causes apart":            verdictsTellTheCausesApart,
+		"refusals have their reasons":               refusalsHaveTheirReasons,
+		"the headline says what it covers":          headlineSaysWhatItCovers,
+		"each protocol has a card while it is used": eachProtocolHasACardWhileItIsUsed,
+		"percentiles are true":                      percentilesAreTrue,
+		"ended workers stay in the figures":         endedWorkersStayInTheFigures,
+		"a start or a stop is no fault":             startOrStopIsNoFault,
+		"markup stays text":                         markupStaysText,
+		"an open stack outlasts refreshes":          openStackOutlastsRefreshes,
+		"an empty service says so":                  emptyServiceSaysSo,
+		"many workers fit a narrow dark window":     manyWorkersFitNarrowDarkWindow,
+		"old samples are dropped":                   oldSamplesAreDropped,
+		"a hidden page does not poll":               hiddenPageDoesNotPoll,
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := openPage(t, b)
@@ -206,6 +210,24 @@ func verdictsTellTheCausesApart(p *page) {
 		{"Slow dependency|GET /b has 6 waiting, for up to 9 s.", func(_ *metrics.Process, w *metrics.Worker) {
 			w.Routes["GET /b"] = metrics.Route{Waiting: map[string]metrics.Waiting{"dependency": {Count: 6, Longest: 9 * time.Second}}}
 		}},
+		{"An upstream is failing|Calls to users:80 fail at 2/s.", func(p *metrics.Process, _ *metrics.Worker) {
+			p.Upstreams = map[string]metrics.Upstream{"users:80": {Waiting: metrics.Occupancy{Entered: 10}, Failures: counts{"connect": 2}}}
+		}},
+		{"A broker is failing|Calls for the topics chat fail at 9/s.", func(p *metrics.Process, _ *metrics.Worker) {
+			p.Topics = map[string]metrics.Topics{"chat": {BrokerFailures: 9}}
+		}},
+		{"A rate has lost Redis|api allows 4/s without it.", func(p *metrics.Process, _ *metrics.Worker) {
+			p.Rates = map[string]metrics.Rate{"api": {Allowed: 4, Fallbacks: 4}}
+		}},
+		{"Topics are refusing|chat has a full queue, and refuses 5/s.", func(p *metrics.Process, _ *metrics.Worker) {
+			p.Topics = map[string]metrics.Topics{"chat": {Refused: counts{"queue_full": 5}}}
+		}},
+		{"Slow subscribers|chat aborts 1/s.", func(p *metrics.Process, _ *metrics.Worker) {
+			p.Topics = map[string]metrics.Topics{"chat": {Aborted: counts{"slow": 1}}}
+		}},
+		{"Dropping datagrams|:53 drops 7/s.", func(p *metrics.Process, _ *metrics.Worker) {
+			p.UDP = map[string]metrics.UDP{":53": {Received: 100, Dropped: counts{"kernel": 7}}}
+		}},
 		{"Budget nearly spent|worker-0 buffers 60 MiB of 64 MiB.", func(p *metrics.Process, _ *metrics.Worker) { p.Buffered = 60 << 20 }},
 	} {
 		after := service(11, 1)
@@ -227,6 +249,50 @@ func refusalsHaveTheirReasons(p *page) {
 	p.AwaitText("#refusals td", "Route|GET /b|<u>|1/s|Route|GET /b|Its work queues for a loop|9/s|"+
 		"Semaphore|db|The wait was cut short|4/s|Rate|api|The rate is spent|3/s|Pool|cpu|Its queue is full|2/s")
 	p.AwaitText("#verdict-queues :is(strong, p)", "Shedding requests|GET /b sheds 9/s. Its work queues for a loop.")
+}
+
+func headlineSaysWhatItCovers(p *page) {
+	// Four seconds at 2,000 requests a second, and six idle ones.
+	for seconds := range 11 {
+		s := service(seconds, 1)
+		firstWorker(s).Routes["GET /a"] = route(http.StatusOK, 2000*min(seconds, 4), time.Millisecond, metrics.Running)
+		p.show(s)
+	}
+	p.AwaitText("#totals div:first-child dd", "800/s")
+	p.Await(`document.querySelector("#totals + p").innerText`,
+		"Rates are means over the last 10 s, and percentiles cover the same time. Latency leaves out the wait before the loop polls, which shows as lag.")
+}
+
+func eachProtocolHasACardWhileItIsUsed(p *page) {
+	const shown = `[...document.querySelectorAll(".scrolls")].filter((e) => e.checkVisibility()).map((e) => e.id).join(" ")`
+	before, after := service(10, 2), service(11, 2)
+	before.Processes[1].Topics = map[string]metrics.Topics{"unused": {}}
+	before.Processes[1].Rates = map[string]metrics.Rate{"unused": {Limit: 5}}
+	p.show(before)
+	p.Await(shown, "workers routes semaphores pools")
+	p.AwaitText("#io-uring", "")
+
+	for i := range after.Processes[1:] {
+		process := &after.Processes[1+i]
+		process.Rates = map[string]metrics.Rate{"<u>": {Limit: 100, Allowed: 40, Refused: 3, Fallbacks: 1}}
+		process.UDP = map[string]metrics.UDP{"<u>": {Received: 50, Sent: 40, Pending: 3, Failed: 1, Dropped: counts{"too_large": 2, "kernel": 0}}}
+		process.Topics = map[string]metrics.Topics{"<u>": {
+			Subscriptions: 7, Published: 10, Refused: counts{"broker_down": 1}, Lost: 2, Gaps: 3, Skipped: 4, Aborted: counts{"<u>": 5}, BrokerFailures: 6,
+		}}
+		process.Workers[0].HTTP2 = metrics.HTTP2{Open: 4, Connections: 5, Streams: 100, Resets: counts{"client": 6}, GoAways: counts{"reset_flood": 1}}
+		process.Workers[0].IOUring = &metrics.IOUring{InUse: i == 0, Reason: "<u>"}
+	}
+	after.Moves, after.Totals = metrics.Moves{Moved: 90, Closed: 10}, &metrics.Totals{FailedMoves: 2}
+	p.show(after)
+	p.Await(shown, "workers routes refusals limiters http2 topics udp moves semaphores pools")
+	p.AwaitText("#limiters td", "<u>|100/s|80/s|6/s|2/s")
+	p.AwaitText("#http2 td", "8|10/s|200/s|client 12/s|reset_flood 2/s")
+	p.AwaitText("#topics td", "<u>|14|20/s|broker_down 2/s|4/s|6/s|8/s|<u> 10/s|12/s")
+	p.AwaitText("#udp td", "<u>|100/s|80/s|6|2/s|too_large 4/s")
+	p.AwaitText("#moves td", "90|10|2")
+	p.AwaitText("#io-uring", "io_uring is not in use on 1 of 2: <u>")
+	p.Resize(360, 1400)
+	p.Await(`String(document.documentElement.scrollWidth <= 360)`, "true")
 }
 
 func markupStaysText(p *page) {
@@ -273,7 +339,7 @@ func openStackOutlastsRefreshes(p *page) {
 
 func emptyServiceSaysSo(p *page) {
 	p.show(metrics.Snapshot{Version: metrics.Version})
-	p.AwaitText(".empty", "No loop has stalled.|There are no workers.|No request has come yet.|Nothing is being refused.|No upstream has been called.|No semaphore is in use.|No pool is in use.")
+	p.AwaitText(".empty", "No loop has stalled.|There are no workers.|No request has come yet.|No semaphore is in use.|No pool is in use.")
 	for seconds := range time.Duration(2) {
 		worker := metrics.Worker{Routes: map[string]metrics.Route{metrics.NoRoute: {}}}
 		process := metrics.Process{Uptime: seconds * time.Second, Workers: []metrics.Worker{worker, {ID: 1}}, Pools: map[string]metrics.Pool{"cpu": {}}}

@@ -1,8 +1,8 @@
-// The tables of semaphores and of pools, added up over the processes.
+// The tables of semaphores, pools and rate limiters, added up over the processes.
 
 import { count, duration, rate } from "./format.js";
 import { byName } from "./tally.js";
-import { bar, flagged, name, numberColumn, table, textColumn } from "./widgets.js";
+import { bar, flagged, name, numberColumn, rateColumn, table, textColumn } from "./widgets.js";
 
 // Time in the queue counts those who were refused in the end, so they share in the mean.
 function withRates(row, rates) {
@@ -30,8 +30,8 @@ const loadColumns = [
 	textColumn("In use", use),
 	numberColumn("Waiting", (row) => flagged("warn", row.waiting > 0, count(row.waiting))),
 	numberColumn("Mean wait", (row) => duration(row.wait)),
-	numberColumn("Admitted", (row) => rate(row.rates?.admitted)),
-	numberColumn("Refused", (row) => flagged("bad", row.rates?.refused > 0, rate(row.rates?.refused))),
+	rateColumn("Admitted", "admitted"),
+	rateColumn("Refused", "refused", "bad"),
 ];
 
 export function semaphoreTable(now, rates) {
@@ -41,4 +41,15 @@ export function semaphoreTable(now, rates) {
 export function poolTable(now, rates) {
 	const first = textColumn("Pool and call", (row) => [name(row.name), row.call && name(row.call)]);
 	return table([first, ...loadColumns], poolRows(now, rates), "No pool is in use.");
+}
+
+export function limiterTable(now, { service }) {
+	const rows = byName(now.limiters).filter(([, { calls }]) => calls > 0).map(([key, { limit }]) => ({ key, limit, rates: service?.limiters.get(key) }));
+	return table([
+		textColumn("Name", (row) => name(row.key)),
+		numberColumn("Limit", (row) => rate(row.limit)),
+		rateColumn("Allowed", "allowed"),
+		rateColumn("Refused", "refused", "warn"),
+		rateColumn("Allowed without Redis", "fallbacks", "bad"),
+	], rows);
 }

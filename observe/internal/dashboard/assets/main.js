@@ -4,16 +4,20 @@ import { Board } from "./board.js";
 import { render } from "./dom.js";
 import { clock } from "./format.js";
 import { History } from "./history.js";
-import { poolTable, semaphoreTable } from "./limits.js";
+import { http2Table } from "./http2.js";
+import { limiterTable, poolTable, semaphoreTable } from "./limits.js";
+import { moveTable } from "./moves.js";
 import { poll } from "./poll.js";
 import { refusalTable } from "./refusals.js";
 import { activityLegend, routeTable } from "./routes.js";
 import { readSnapshot } from "./snapshot.js";
 import { StallList } from "./stalls.js";
+import { topicTable } from "./topics.js";
 import { describeService, totals } from "./totals.js";
+import { udpTable } from "./udp.js";
 import { upstreamTable } from "./upstreams.js";
 import { verdicts } from "./verdicts.js";
-import { workerTable } from "./workers.js";
+import { describeIOUring, workerTable } from "./workers.js";
 
 const byID = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -26,12 +30,21 @@ const views = {
 	verdicts,
 	totals,
 	workers: workerTable,
+	"io-uring": describeIOUring,
 	activities: activityLegend,
 	routes: routeTable,
-	refusals: refusalTable,
 	semaphores: semaphoreTable,
 	pools: poolTable,
+};
+// Many services have none of these, so each one's card is hidden while its view returns nothing.
+const optionalViews = {
+	refusals: refusalTable,
+	limiters: limiterTable,
 	upstreams: upstreamTable,
+	http2: http2Table,
+	topics: topicTable,
+	udp: udpTable,
+	moves: moveTable,
 };
 
 function show(json) {
@@ -41,6 +54,11 @@ function show(json) {
 	main.hidden = false;
 	const rates = history.recentRates();
 	for (const [id, view] of Object.entries(views)) render(byID(id), view(now, rates));
+	for (const [id, view] of Object.entries(optionalViews)) {
+		const content = view(now, rates);
+		render(byID(id), content);
+		byID(id).closest(".card").hidden = !content;
+	}
 	board.show(history.samples);
 	stalls.show(now);
 }

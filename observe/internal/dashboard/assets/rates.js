@@ -49,9 +49,8 @@ function routeRates(before, now, seconds) {
 }
 
 function serviceRates(processes, routes) {
-	const { evictions, semaphores, limiters, pools, upstreams } = total(processes);
 	const { requests = 0, failed = 0 } = total([...routes.values()]) ?? {};
-	return { requests, failed, routes, evictions, semaphores, limiters, pools, upstreams };
+	return { ...total(processes), requests, failed, routes };
 }
 
 // A turn's phases are counted when it ends, so a long stall would show as nothing and then as several hundred percent.

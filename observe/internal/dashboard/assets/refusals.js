@@ -10,6 +10,7 @@ const reasons = new Map(Object.entries({
 	pool: "Its calls queue for a pool",
 	goroutines: "Its handlers queue for a processor",
 	dependency: "What it awaits has fallen behind",
+	memory: "Waiting requests hold too much memory",
 	abandoned: "The client gave up",
 	queue_full: "Its queue is full",
 	timeout: "The wait timed out",
@@ -37,5 +38,5 @@ export function refusalTable(_, rates) {
 		textColumn("Name", (row) => name(row.name)),
 		textColumn("Why", (row) => row.why),
 		numberColumn("Refused", (row) => flagged("bad", true, rate(row.refused))),
-	], refusalRows(rates), "Nothing is being refused.");
+	], refusalRows(rates));
 }

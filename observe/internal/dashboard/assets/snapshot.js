@@ -29,19 +29,27 @@ export function readSnapshot(json) {
 		stopping: json.stopping,
 		slots: json.slots ?? [],
 		processes,
-		// These three include the workers that have ended.
+		// These four include the workers that have ended.
 		routes: toMap(json.totals?.routes, readRoute),
 		stallCounts: new Map(entries(json.totals?.stalls).map(([id, count]) => [Number(id), count])),
 		pastStalls: (json.totals?.past_stalls ?? []).map(readStall),
+		moves: { ...pick(json.moves, ["moved", "closed"], Number), failed: json.totals?.failed_moves ?? 0 },
 		// The rest leave out silent processes, whose gauges are old.
 		answering,
 		workers: answering.flatMap((process) => process.workers),
 		semaphores: merged((process) => process.semaphores),
 		pools: merged(poolsInService),
 		upstreams: merged((process) => process.upstreams),
+		limiters: group(answering.flatMap((process) => [...process.limiters]), mergeLimiters),
+		topics: merged((process) => process.topics),
+		udp: merged((process) => process.udp),
+		http2: total(answering.map((process) => process.http2)),
 		waiting: mergeWaiting(answering.flatMap((process) => process.workers)),
 	};
 }
+
+// A rate's limit is for the whole service, so it does not add up.
+const mergeLimiters = (parts) => ({ limit: Math.max(...parts.map((part) => part.limit)), calls: sum(parts, (part) => part.calls) });
 
 // A primary's idle pool would add to a size that no request can use.
 function poolsInService({ pools, workers }) {
@@ -51,6 +59,7 @@ function poolsInService({ pools, workers }) {
 function readProcess(json) {
 	const { name, pid, draining, silent, buffered, budget, evictions, runtime } = json;
 	const workers = (json.workers ?? []).map(readWorker);
+	const http2 = total([readHTTP2(), ...(json.workers ?? []).map((worker) => readHTTP2(worker.http2))]);
 	return {
 		name, pid, draining, silent, buffered, budget, workers,
 		uptime: seconds(json.uptime),
@@ -61,6 +70,10 @@ function readProcess(json) {
 			calls: toMap(pool.calls, (call) => ({ inUse: call.running.now, waiting: call.queued.now })),
 		})),
 		upstreams: toMap(json.upstreams, (u) => ({ waiting: u.waiting.now, connecting: u.connecting.now })),
+		limiters: toMap(json.rates, (r) => ({ limit: r.limit, calls: r.allowed + r.refused })),
+		topics: toMap(json.topics, (t) => ({ subscriptions: t.subscriptions, events: t.published + t.broker_failures + sum(values(t.refused)) + sum(values(t.aborted)) })),
+		udp: toMap(json.udp, ({ pending }) => ({ pending })),
+		http2: { open: http2.open, ever: http2.counters.connections },
 		counters: {
 			cpu: seconds(runtime.cpu),
 			evictions,
@@ -68,14 +81,25 @@ function readProcess(json) {
 				admitted: s.granted, refused: sum(values(s.refused)), reasons: toMap(s.refused, Number), waited: s.waiting.seconds,
 			})),
 			upstreams: toMap(json.upstreams, (u) => (
-				{ calls: u.waiting.entered, waited: u.waiting.seconds, retries: u.retries, failures: sum(values(u.failures)) }
+				{ calls: u.waiting.entered, waited: u.waiting.seconds, retries: u.retries, failures: toMap(u.failures, Number) }
 			)),
-			limiters: toMap(json.rates, ({ refused }) => ({ refused })),
+			limiters: toMap(json.rates, (r) => pick(r, ["allowed", "refused", "fallbacks"], Number)),
+			topics: toMap(json.topics, (t) => ({
+				...pick(t, ["published", "lost", "gaps", "skipped"], Number),
+				refused: toMap(t.refused, Number), aborted: toMap(t.aborted, Number), brokerFailures: t.broker_failures,
+			})),
+			udp: toMap(json.udp, (u) => ({ ...pick(u, ["received", "sent", "failed"], Number), dropped: toMap(u.dropped, Number) })),
+			http2: http2.counters,
 			pools: toMap(json.pools, (pool) => toMap(pool.calls, (call) => (
 				{ admitted: call.running.entered, refused: call.refused, waited: call.queued.seconds }
 			))),
 		},
 	};
+}
+
+function readHTTP2(json) {
+	const counters = { ...pick(json, ["connections", "streams"], Number), resets: toMap(json?.resets, Number), goAways: toMap(json?.goaways, Number) };
+	return { open: json?.open ?? 0, counters };
 }
 
 function readWorker(json) {
@@ -85,6 +109,7 @@ function readWorker(json) {
 	const { requests = 0, rejected = 0, failed = 0 } = total(routes.map((route) => route.counters)) ?? {};
 	return {
 		id, connections, paused, backlogged, stalls,
+		ioUring: json.io_uring,
 		ongoingStall: stalls.find((stall) => stall.ongoing),
 		held: seconds(loop.held),
 		lag: seconds(loop.second_max),

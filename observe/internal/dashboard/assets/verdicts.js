@@ -17,6 +17,8 @@ const standingQueue = 0.5;
 // In seconds: a dependency's mean time in finished requests, and its time in one that still waits.
 const slowMean = 0.1;
 const slowWait = 1;
+// A smaller share of failed calls or dropped datagrams shows only in its table.
+const notableShare = 0.01;
 
 const finding = (level, weight, headline, ...detail) => ({ level, weight, headline, detail });
 
@@ -25,8 +27,8 @@ export function verdicts(now, rates) {
 	const buffered = sum(now.answering, (process) => process.buffered);
 	return [
 		tile("Loops", [absentWorkers(now), slowLoops(now, rates)], "Turning freely", `The worst lag is ${duration(worstLag)}.`),
-		tile("Queues", queues(now, rates), "No standing queue", "Semaphores and pools keep up."),
-		tile("Dependencies", dependencies(now, rates), "None is slow", "No route waits long for one."),
+		tile("Queues", [queues(now, rates), losses(rates)], "No standing queue", "Semaphores and pools keep up."),
+		tile("Dependencies", [dependencies(now, rates), outages(rates)], "None is slow", "No route waits long for one."),
 		tile("Memory", memory(now, rates), "Within budget", buffered ? `${bytes(buffered)} is buffered.` : "Nothing is buffered."),
 	];
 }
@@ -90,6 +92,36 @@ function queues(now, rates) {
 		(row) => finding("bad", row.refused, "Shedding requests", name(row.name), ` sheds ${rate(row.refused)}. ${row.why}.`),
 	);
 	return [shed, semaphoreRows(now, rates).map(check("semaphore")), poolRows(now, rates).map(check("pool"))];
+}
+
+function losses({ service }) {
+	const topics = [...service?.topics ?? []].map(([topics, { refused, aborted, skipped }]) => {
+		const [full, slow] = [refused.get("queue_full"), aborted.get("slow")];
+		return [
+			full > 0 && finding("bad", full, "Topics are refusing", name(topics), ` has a full queue, and refuses ${rate(full)}.`),
+			slow > 0 && finding("warn", slow, "Slow subscribers", name(topics), ` aborts ${rate(slow)}.`),
+			skipped > 0 && finding("warn", skipped, "Slow subscribers", name(topics), ` skips messages at ${rate(skipped)}.`),
+		];
+	});
+	const sockets = [...service?.udp ?? []].map(([socket, { received, sent, dropped }]) => {
+		const drops = sum(dropped.values());
+		return drops > 0 && drops >= notableShare * Math.max(received, sent) && finding("bad", drops, "Dropping datagrams", name(socket), ` drops ${rate(drops)}.`);
+	});
+	return [topics, sockets];
+}
+
+function outages({ service }) {
+	const check = (all, test) => [...all ?? []].map(([key, rates]) => test(name(key), rates));
+	return [
+		check(service?.upstreams, (upstream, { calls, failures }) => {
+			const failed = sum(failures.values());
+			return failed > 0 && failed >= notableShare * calls && finding("bad", failed, "An upstream is failing", "Calls to ", upstream, ` fail at ${rate(failed)}.`);
+		}),
+		check(service?.topics, (topics, { brokerFailures }) => brokerFailures > 0
+			&& finding("bad", brokerFailures, "A broker is failing", "Calls for the topics ", topics, ` fail at ${rate(brokerFailures)}.`)),
+		check(service?.limiters, (limiter, { fallbacks }) => fallbacks > 0
+			&& finding("bad", fallbacks, "A rate has lost Redis", limiter, ` allows ${rate(fallbacks)} without it.`)),
+	];
 }
 
 function dependencies(now, { service }) {

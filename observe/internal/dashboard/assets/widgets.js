@@ -1,6 +1,8 @@
 // The small parts that several views share.
 
 import { el } from "./dom.js";
+import { rate } from "./format.js";
+import { byName } from "./tally.js";
 
 export const empty = (text) => el("p", { class: "empty" }, text);
 
@@ -27,8 +29,9 @@ export function bar(parts) {
 }
 
 // table shows rows, each with a key. A column has a title, a cell(row), and may have a class.
+// Without rows it shows whenEmpty, or nothing.
 export function table(columns, rows, whenEmpty) {
-	if (rows.length === 0) return empty(whenEmpty);
+	if (rows.length === 0) return whenEmpty && empty(whenEmpty);
 	return el("table", {},
 		el("thead", {}, el("tr", {}, columns.map((column) => el("th", { class: column.class, scope: "col" }, column.title)))),
 		el("tbody", {}, rows.map((row) => el("tr", { key: row.key, class: row.faded ? "faded" : undefined },
@@ -40,3 +43,15 @@ export function table(columns, rows, whenEmpty) {
 export const textColumn = (title, cell) => ({ title, cell });
 
 export const numberColumn = (title, cell) => ({ title, cell, class: "number" });
+
+// rateColumn shows one of a row's rates. With a level, any rate above zero is flagged.
+export const rateColumn = (title, key, level) => numberColumn(title, ({ rates }) => flagged(level, rates?.[key] > 0, rate(rates?.[key])));
+
+// reasonsColumn lists a Map of rates by reason, under the names that the metrics have. levelOf may return nothing.
+export function reasonsColumn(title, key, levelOf) {
+	return textColumn(title, ({ rates }) => {
+		const found = byName(rates?.[key] ?? new Map()).filter(([, each]) => each > 0);
+		if (found.length === 0) return rates ? "none" : "–";
+		return el("span", { class: "reasons" }, found.map(([reason, each]) => flagged(levelOf(reason), true, [name(reason), ` ${rate(each)}`])));
+	});
+}

@@ -29,6 +29,14 @@ export function workerTable(now, rates) {
 	return table(columns.filter(Boolean), rowsOf(now, rates), "There are no workers.");
 }
 
+// describeIOUring is a note and no warning, as a loop behaves the same without one. An older release does not say.
+export function describeIOUring({ workers }) {
+	const known = workers.map((worker) => worker.ioUring).filter(Boolean);
+	const without = known.filter((ring) => !ring.in_use);
+	if (without.length === 0) return known.length > 0 && "io_uring is in use";
+	return `io_uring is not in use${without.length < known.length ? ` on ${without.length} of ${known.length}` : ""}: ${without[0].reason}`;
+}
+
 function rowsOf({ processes, slots }, rates) {
 	const present = processes.flatMap((process) => {
 		const row = { key: process.pid, process, faded: process.silent };
