@@ -16,6 +16,7 @@ import (
 var allFaults = []Fault{
 	memoryPressure, gcPressure, blockedLoop, cpuStarvation, overloadedLoop,
 	semaphoreQueue, poolQueue, slowDependency, heavyComputation, slowClients, shedding, rateLimit,
+	failingUpstream, brokerDown, rateFallback, topicBacklog, slowSubscribers, droppedDatagrams, failedMoves, refusedStreams, http2Abuse,
 }
 
 type scenario struct {
@@ -133,7 +134,9 @@ func TestSlowDependency(t *testing.T) {
 		when("one of two upstreams", slowQuery, callsUpstream("cache:80", ms, 0), callsUpstream("users:80", 250*ms, 0)).
 			saying("The upstream users:80 takes 250ms", "25% of it for a connection"),
 	)
-	expect(t, nil, when("an upstream that fails", lightLoad, callsUpstream("users:80", ms, 1)).saying("Upstream users:80", "Failures: 16 timeout."))
+	expect(t, nil, when("an upstream that seldom fails", lightLoad, callsUpstream("users:80", ms, 1)).saying("Upstream users:80", "Failures: 16 timeout."))
+	expect(t, []Fault{failingUpstream}, when("an upstream that often fails", lightLoad, callsUpstream("users:80", ms, 100)).
+		saying("10% of the calls to users:80 failed", "Failures: 1600 timeout.", "longer timeout"))
 }
 
 func TestProcessorFaults(t *testing.T) {

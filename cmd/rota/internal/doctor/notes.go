@@ -24,6 +24,9 @@ func (e *diagnosis) health() string {
 	case sum(routes, route.count) > 0:
 		return fmt.Sprintf("It answered %s, and input waited at most %s for a loop.",
 			counted(sum(routes, route.count), "request"), brief(peak(e.loops, func(l *loop) time.Duration { return l.worstLag })))
+	case len(e.sockets()) > 0:
+		return fmt.Sprintf("It received %s, and no HTTP request ended during the watch.",
+			counted(sum(e.sockets(), func(s *socket) int64 { return s.received }), "datagram"))
 	case len(routesOn(e.loops)) > 0 || connections > 0:
 		return fmt.Sprintf("It has %s open, but no HTTP request ended during the watch.", counted(connections, "connection"))
 	}
@@ -47,12 +50,39 @@ func (e *diagnosis) notes() []string {
 	}
 	changed := where(e.all, func(p *process) bool { return p.change(now.Stopping) != "" })
 	return slices.Concat(notes, e.restarts(), e.down(),
-		listed(where(e.upstreams(), (*upstream).failing), (*upstream).describe),
+		e.otherTraffic(),
 		listed(changed, func(p *process) string {
 			return fmt.Sprintf("Process %v %s during the watch.", p, p.change(now.Stopping))
 		}),
 		listed(where(e.all, func(p *process) bool { return p.silences > 0 && !p.frozen() }), (*process).describeSilence),
-		e.history())
+		e.ioUring(), e.history())
+}
+
+// otherTraffic describes what is not counted in routes, unless a finding has that as its evidence.
+func (e *diagnosis) otherTraffic() []string {
+	notes := slices.Concat(
+		listed(where(e.upstreams(), (*upstream).failing), (*upstream).describe),
+		e.http2().describe(),
+		listed(where(e.topics(), (*topics).active), (*topics).describe),
+		listed(e.sockets(), (*socket).describe),
+		e.describeMoves())
+	return where(notes, func(note string) bool {
+		return !slices.ContainsFunc(e.findings, func(f Finding) bool { return slices.Contains(f.Evidence, printable(note)) })
+	})
+}
+
+// ioUring is only a note, as a loop behaves the same without one. An older release does not say.
+func (e *diagnosis) ioUring() []string {
+	known := where(e.loops, func(l *loop) bool { return !l.process.exited && last(l.readings).IOUring != nil })
+	without := where(known, func(l *loop) bool { return !last(l.readings).IOUring.InUse })
+	switch {
+	case len(known) == 0:
+		return nil
+	case len(without) == 0:
+		return []string{"io_uring is in use."}
+	}
+	return []string{fmt.Sprintf("io_uring is not in use on %d of %s: %s. That costs only some throughput.",
+		len(without), counted(len(known), "loop"), last(without[0].readings).IOUring.Reason)}
 }
 
 // slowest shows where the time goes in a service that is quicker than every threshold.

@@ -60,6 +60,14 @@ func (p *process) replacedBy(next metrics.Process) bool {
 
 func (p *process) answered() bool { return len(p.readings) > 0 }
 
+// baseline is what it had counted before the watch.
+func (p *process) baseline() metrics.Process {
+	if p.startedInWatch {
+		return metrics.Process{}
+	}
+	return p.readings[0]
+}
+
 func (p *process) measure(before, after metrics.Totals) {
 	p.span = growth(p.readings, func(r metrics.Process) time.Duration { return r.Uptime })
 	p.cpu = growth(p.readings, func(r metrics.Process) time.Duration { return r.Runtime.CPU })

@@ -63,23 +63,24 @@ func (e *diagnosis) findShedding() {
 
 // rate is what the limiters of one name did during the watch, in all processes.
 type rate struct {
-	name                      string
-	limit                     float64
-	allowed, refused, evicted int64
+	name                                 string
+	limit                                float64
+	allowed, refused, evicted, fallbacks int64
 }
 
-func (e *diagnosis) rates() []rate {
-	byName := map[string]rate{}
-	for _, p := range e.processes {
-		for name, now := range last(p.readings).Rates {
-			r, before := byName[name], p.readings[0].Rates[name]
-			byName[name] = rate{name, now.Limit, r.allowed + now.Allowed - before.Allowed, r.refused + now.Refused - before.Refused, r.evicted + now.Evicted - before.Evicted}
-		}
-	}
-	return each(slices.Sorted(maps.Keys(byName)), func(name string) rate { return byName[name] })
+func (e *diagnosis) rates() []*rate {
+	return acrossProcesses(e, func(p metrics.Process) map[string]metrics.Rate { return p.Rates }, (*rate).add)
 }
 
-func (r rate) describe() string {
+func (r *rate) add(name string, before, after metrics.Rate) {
+	r.name, r.limit = name, after.Limit
+	r.allowed += after.Allowed - before.Allowed
+	r.refused += after.Refused - before.Refused
+	r.evicted += after.Evicted - before.Evicted
+	r.fallbacks += after.Fallbacks - before.Fallbacks
+}
+
+func (r *rate) describe() string {
 	text := fmt.Sprintf("Rate %q, of %g a second: %d were allowed, and %d refused.", r.name, r.limit, r.allowed, r.refused)
 	if r.evicted > 0 {
 		text += fmt.Sprintf(" It forgot %s early, for want of room.", counted(r.evicted, "key"))
@@ -88,8 +89,8 @@ func (r rate) describe() string {
 }
 
 func (e *diagnosis) findRateLimit() {
-	refusing := where(e.rates(), func(r rate) bool { return r.refused > 0 && ratio(r.refused, r.allowed+r.refused) >= tail })
-	rates := ranked(refusing, func(r rate) float64 { return float64(r.refused) })
+	refusing := where(e.rates(), func(r *rate) bool { return r.refused > 0 && ratio(r.refused, r.allowed+r.refused) >= tail })
+	rates := ranked(refusing, func(r *rate) float64 { return float64(r.refused) })
 	if len(rates) == 0 {
 		return
 	}
@@ -97,8 +98,25 @@ func (e *diagnosis) findRateLimit() {
 	e.report(Finding{
 		Fault:    rateLimit,
 		Summary:  fmt.Sprintf("The rate %q refused %s of its calls.", worst.name, percent(ratio(worst.refused, worst.allowed+worst.refused))),
-		Evidence: listed(rates, rate.describe),
+		Evidence: listed(rates, (*rate).describe),
 		Remedy:   []string{"That may be what it is for. If not, raise the rate, or have clients heed Retry-After."},
 		mild:     true,
+	})
+}
+
+func (e *diagnosis) findRateFallback() {
+	rates := ranked(where(e.rates(), func(r *rate) bool { return r.fallbacks > 0 }), func(r *rate) int64 { return r.fallbacks })
+	if len(rates) == 0 {
+		return
+	}
+	worst := rates[0]
+	e.report(Finding{
+		Fault:   rateFallback,
+		Summary: fmt.Sprintf("Redis gave the rate %q no answer, so each instance allows the whole rate by itself.", worst.name),
+		Evidence: listed(rates, func(r *rate) string {
+			return fmt.Sprintf("Rate %q, of %g a second: %d of %s were allowed without Redis.", r.name, r.limit, r.fallbacks, counted(r.allowed+r.refused, "call"))
+		}),
+		Remedy: []string{"Check that Redis is running and reachable, and neither full nor read-only. If it is only far away, raise RateTimeout."},
+		mild:   ratio(worst.fallbacks, worst.allowed) < tail,
 	})
 }

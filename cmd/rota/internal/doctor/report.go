@@ -22,6 +22,15 @@ const (
 	slowClients      Fault = "slow clients"
 	shedding         Fault = "load shedding"
 	rateLimit        Fault = "rate limit"
+	failingUpstream  Fault = "failing upstream"
+	brokerDown       Fault = "broker unavailable"
+	rateFallback     Fault = "rate without Redis"
+	topicBacklog     Fault = "topic backlog"
+	slowSubscribers  Fault = "slow subscribers"
+	droppedDatagrams Fault = "dropped datagrams"
+	failedMoves      Fault = "failed moves"
+	refusedStreams   Fault = "refused streams"
+	http2Abuse       Fault = "HTTP/2 abuse"
 	noFault          Fault = "no fault"
 )
 

@@ -2,9 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/rota/rota/internal/metrics"
@@ -13,43 +10,30 @@ import (
 // upstream is what the calls of all processes to one address did during the watch.
 type upstream struct {
 	name                string
-	waiting, connecting []metrics.Occupancy // their sums, at the start and at the end
-	failures            map[string]int64
+	waiting, connecting [2]metrics.Occupancy // their sums, at the start and at the end
+	failures            reasons
 }
 
 // upstreams returns those that were called, the longest waited for first.
 func (e *diagnosis) upstreams() []*upstream {
-	byName := map[string]*upstream{}
-	for _, p := range e.processes {
-		for name, after := range last(p.readings).Upstreams {
-			if byName[name] == nil {
-				byName[name] = &upstream{name, make([]metrics.Occupancy, 2), make([]metrics.Occupancy, 2), map[string]int64{}}
-			}
-			byName[name].add(p.readings[0].Upstreams[name], after)
-		}
-	}
-	all := each(slices.Sorted(maps.Keys(byName)), func(name string) *upstream { return byName[name] })
+	all := acrossProcesses(e, func(p metrics.Process) map[string]metrics.Upstream { return p.Upstreams }, (*upstream).add)
 	return ranked(where(all, func(u *upstream) bool { return u.calls() > 0 }), (*upstream).waited)
 }
 
-func (u *upstream) add(before, after metrics.Upstream) {
+func (u *upstream) add(name string, before, after metrics.Upstream) {
+	u.name, u.failures = name, u.failures.plus(before.Failures, after.Failures)
 	for i, reading := range []metrics.Upstream{before, after} {
 		u.waiting[i], u.connecting[i] = u.waiting[i].Plus(reading.Waiting), u.connecting[i].Plus(reading.Connecting)
-	}
-	for reason, n := range after.Failures {
-		if n > before.Failures[reason] {
-			u.failures[reason] += n - before.Failures[reason]
-		}
 	}
 }
 
 func (u *upstream) calls() int64 {
-	n, _ := stay(u.waiting)
+	n, _ := stay(u.waiting[:])
 	return n
 }
 
 func (u *upstream) wait() time.Duration {
-	_, wait := stay(u.waiting)
+	_, wait := stay(u.waiting[:])
 	return wait
 }
 
@@ -65,7 +49,30 @@ func (u *upstream) describe() string {
 	if !u.failing() {
 		return text + "."
 	}
-	return text + ". Failures: " + strings.Join(each(slices.Sorted(maps.Keys(u.failures)), func(reason string) string {
-		return fmt.Sprint(u.failures[reason], " ", reason)
-	}), ", ") + "."
+	return fmt.Sprintf("%s. Failures: %v.", text, u.failures)
+}
+
+var upstreamRemedies = map[string]string{
+	metrics.NotConnected.String():   "Check that the upstream is running at that address, and that this machine can reach it.",
+	metrics.TimedOut.String():       "Find out why the upstream is slow, or give its calls a longer timeout.",
+	metrics.CutOff.String():         "The upstream closed connections before it had replied: look in its log for crashes or restarts.",
+	metrics.BadReply.String():       "Its replies are malformed or over the client's limits. Check that the URL has the right scheme and port.",
+	metrics.TooManyWaiting.String(): "Too many calls waited for a connection. Allow more connections if the upstream can take them, or bound the callers with server.Guard.",
+}
+
+// failsOften separates a fault from the odd failure, which is only noted.
+func (u *upstream) failsOften() bool { return ratio(u.failures.total(), u.calls()) >= tail }
+
+func (e *diagnosis) findFailingUpstream() {
+	failing := ranked(where(e.upstreams(), (*upstream).failsOften), func(u *upstream) int64 { return u.failures.total() })
+	if len(failing) == 0 {
+		return
+	}
+	worst := failing[0]
+	e.report(Finding{
+		Fault:    failingUpstream,
+		Summary:  fmt.Sprintf("%s of the calls to %s failed.", percent(ratio(worst.failures.total(), worst.calls())), worst.name),
+		Evidence: listed(failing, (*upstream).describe),
+		Remedy:   worst.failures.remedies(upstreamRemedies),
+	})
 }
