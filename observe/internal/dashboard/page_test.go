@@ -268,6 +268,7 @@ func eachProtocolHasACardWhileItIsUsed(p *page) {
 	before, after := service(10, 2), service(11, 2)
 	before.Processes[1].Topics = map[string]metrics.Topics{"unused": {}}
 	before.Processes[1].Rates = map[string]metrics.Rate{"unused": {Limit: 5}}
+	before.Processes[1].UDP = map[string]metrics.UDP{"unused": {}}
 	p.show(before)
 	p.Await(shown, "workers routes semaphores pools")
 	p.AwaitText("#io-uring", "")

@@ -40,7 +40,7 @@ func (h http2) describe() []string {
 	if h.open+h.connections+h.streams+h.goAways.total() == 0 {
 		return nil
 	}
-	text := fmt.Sprintf("HTTP/2: %s and %s began, and %d stayed open.", counted(h.streams, "stream"), counted(h.connections, "connection"), h.open)
+	text := fmt.Sprintf("HTTP/2: %s, %s, and %d open at the end.", counted(h.streams, "stream"), counted(h.connections, "new connection"), h.open)
 	if len(h.resets) > 0 {
 		text += fmt.Sprintf(" Streams reset: %v.", h.resets)
 	}

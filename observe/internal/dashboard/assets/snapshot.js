@@ -48,7 +48,7 @@ export function readSnapshot(json) {
 	};
 }
 
-// A rate's limit is for the whole service, so it does not add up.
+// Every process reports the same limit, so it does not add up.
 const mergeLimiters = (parts) => ({ limit: Math.max(...parts.map((part) => part.limit)), calls: sum(parts, (part) => part.calls) });
 
 // A primary's idle pool would add to a size that no request can use.
@@ -72,7 +72,7 @@ function readProcess(json) {
 		upstreams: toMap(json.upstreams, (u) => ({ waiting: u.waiting.now, connecting: u.connecting.now })),
 		limiters: toMap(json.rates, (r) => ({ limit: r.limit, calls: r.allowed + r.refused })),
 		topics: toMap(json.topics, (t) => ({ subscriptions: t.subscriptions, events: t.published + t.broker_failures + sum(values(t.refused)) + sum(values(t.aborted)) })),
-		udp: toMap(json.udp, ({ pending }) => ({ pending })),
+		udp: toMap(json.udp, (u) => ({ pending: u.pending, events: u.received + u.sent + sum(values(u.dropped)) })),
 		http2: { open: http2.open, ever: http2.counters.connections },
 		counters: {
 			cpu: seconds(runtime.cpu),

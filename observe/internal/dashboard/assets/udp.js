@@ -14,5 +14,6 @@ const columns = [
 ];
 
 export function udpTable(now, { service }) {
-	return table(columns, byName(now.udp).map(([key, { pending }]) => ({ key, pending, rates: service?.udp.get(key) })));
+	const used = byName(now.udp).filter(([, { events }]) => events > 0);
+	return table(columns, used.map(([key, { pending }]) => ({ key, pending, rates: service?.udp.get(key) })));
 }
