@@ -49,10 +49,12 @@ func chartsAreDrawnFromTheData(p *page) {
 	last := service(13, 2)
 	for i := range last.Processes {
 		last.Processes[i].Pools = map[string]metrics.Pool{"blocking": {Size: 64}}
+		last.Processes[i].Semaphores = map[string]metrics.Semaphore{"own": {Limit: 8, InUse: 2}, "shared": {Limit: 8, InUse: 2, Shared: true}}
 		last.Processes[i].Upstreams = map[string]metrics.Upstream{"users:80": {Waiting: metrics.Occupancy{Now: 3}}}
 	}
 	p.show(service(10, 2), service(11, 2), last)
 	p.AwaitText("#pools td:nth-child(2)", "0 of 128")
+	p.AwaitText("#semaphores td:nth-child(2)", "6 of 24|6 of 8")
 	p.AwaitText("#upstreams td:is(:nth-child(1), :nth-child(4))", "users:80|9")
 	p.awaitPlotted("throughput", "10 10|20 20")
 	p.awaitPlotted("utilisation", "25 25|25 25")

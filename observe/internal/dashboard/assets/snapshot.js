@@ -37,7 +37,7 @@ export function readSnapshot(json) {
 		// The rest leave out silent processes, whose gauges are old.
 		answering,
 		workers: answering.flatMap((process) => process.workers),
-		semaphores: merged((process) => process.semaphores),
+		semaphores: group(answering.flatMap((process) => [...process.semaphores]), mergeSemaphores),
 		pools: merged(poolsInService),
 		upstreams: merged((process) => process.upstreams),
 		limiters: group(answering.flatMap((process) => [...process.limiters]), mergeLimiters),
@@ -46,6 +46,12 @@ export function readSnapshot(json) {
 		http2: total(answering.map((process) => process.http2)),
 		waiting: mergeWaiting(answering.flatMap((process) => process.workers)),
 	};
+}
+
+// The limit of a shared semaphore is for all processes together, and each of them reports it.
+function mergeSemaphores(parts) {
+	const sums = total(parts.map((part) => part.gauges));
+	return parts.some((part) => part.shared) ? { ...sums, limit: Math.max(...parts.map((part) => part.gauges.limit)) } : sums;
 }
 
 // Every process reports the same limit, so it does not add up.
@@ -64,7 +70,7 @@ function readProcess(json) {
 		name, pid, draining, silent, buffered, budget, workers,
 		uptime: seconds(json.uptime),
 		resident: runtime.resident || runtime.go_memory, // only Linux tells the first
-		semaphores: toMap(json.semaphores, (s) => ({ limit: s.limit, inUse: s.in_use, waiting: s.waiting.now })),
+		semaphores: toMap(json.semaphores, (s) => ({ shared: s.shared, gauges: { limit: s.limit, inUse: s.in_use, waiting: s.waiting.now } })),
 		pools: toMap(json.pools, (pool) => ({
 			size: pool.size,
 			calls: toMap(pool.calls, (call) => ({ inUse: call.running.now, waiting: call.queued.now })),
