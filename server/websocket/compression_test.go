@@ -216,7 +216,9 @@ func TestMessagesKeepTheirOrderBehindOneThatIsBeingCompressed(t *testing.T) {
 		}
 		sent := make(chan error)
 		go func() { sent <- say(c, prose(2000)) }()
-		<-sent
+		if err := <-sent; err != nil {
+			return err
+		}
 		_, _ = say(c, prose(1000)), c.Subscribe(topics, "news")
 		return topics.Publish("news", []byte("published"))
 	}}}.each(t, func(s *site) {
