@@ -5,6 +5,7 @@ package observe_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -42,6 +43,15 @@ const (
 	addressFile = "address"
 )
 
+var unrestorableEcho = server.TCPHandler[struct{}]{
+	Frame: func(c *server.Conn[struct{}], frame []byte) error {
+		_, err := c.Write(frame)
+		return err
+	},
+	Save:    func(*server.Conn[struct{}]) (server.SavedState, error) { return server.SavedState{}, nil },
+	Restore: func(*server.Conn[struct{}], server.SavedState) error { return errors.New("an unknown version") },
+}
+
 func runProgram(folder string) error {
 	srv := server.New(server.Config{Workers: 2, CleartextHTTP2: true, MaxLag: rig.Patience, Supervision: cluster.Supervision{HangTimeout: rig.Patience}})
 	admin := newProgramAdmin(srv, folder)
@@ -57,6 +67,7 @@ func runProgram(folder string) error {
 	mux.Mount("/admin/", http.StripPrefix("/admin", admin))
 	listener := srv.HTTP(anyPort, mux)
 	datagrams := srv.UDP(anyPort, server.UDPHandler{MaxDatagram: 8, ReadBuffer: 16 << 10, Datagram: server.UDPPeer.Write})
+	unrestorable := srv.TCP(anyPort, unrestorableEcho)
 	address, _ := os.ReadFile(filepath.Join(folder, addressFile)) // usually there is none
 	adminAt, err := admin.Listen(cmp.Or(string(address), anyPort))
 	if err != nil {
@@ -67,6 +78,7 @@ func runProgram(folder string) error {
 		return err
 	}
 	if adminAt != nil {
+		fmt.Fprintln(os.Stderr, "the echo is at", unrestorable.Addr())
 		fmt.Fprintln(os.Stderr, "datagrams go to", datagrams.Addr())
 		fmt.Fprintln(os.Stderr, "serving", listener.Addr(), "and", adminAt)
 		defer hold(folder, time.Millisecond) // the endpoint outlasts the server

@@ -2,6 +2,7 @@ package observe_test
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -36,5 +37,24 @@ func TestMovesAreCountedAndOtherCountsOutlastAReload(t *testing.T) {
 	})
 	if moves := s.snapshot().Moves; moves.Moved != 1 || moves.Closed != 1 {
 		t.Errorf("the snapshot has %+v", moves)
+	}
+}
+
+func TestAFailedMoveIsCountedAndOutlastsItsWorker(t *testing.T) {
+	s := startService(t, cluster.ProcessMode)
+	addr, err := net.ResolveTCPAddr("tcp", s.process.AwaitLog(`the echo is at (\S+)\n`)[1])
+	s.Must(err)
+	client := s.Dial(addr)
+	_, err = client.Write([]byte("x"))
+	s.Must(err)
+	_, err = client.Read(make([]byte, 1))
+	s.Must(err)
+	s.order(controlsock.Reload, 0)
+	s.await("rota_connection_move_failures_total", 1)
+	client.Close()
+	s.order(controlsock.Reload, 0)
+	s.scrape().want(s, map[string]float64{"rota_connection_move_failures_total": 1})
+	if failed := s.snapshot().Totals.FailedMoves; failed != 1 {
+		t.Errorf("the snapshot has %d failed moves", failed)
 	}
 }
