@@ -46,7 +46,7 @@ func (w *Worker) notifyAll() {
 func (w *Worker) notifySoon(c *reactor.Conn) { w.pend(func() { w.notifyDrain(c) }) }
 
 func (w *Worker) drainNotified(c *reactor.Conn) bool {
-	return w.stopping.Load() || w.sockets.Marked(c)
+	return w.stopping.Load() || w.drainRequested && w.sockets.Marked(c)
 }
 
 func (w *Worker) notifyDrain(c *reactor.Conn) {

@@ -139,7 +139,7 @@ func (p *workerInternals) Declined(c *reactor.Conn, reason error) {
 // Served follows each response on c, and reports whether to call Move.
 func (p *workerInternals) Served(c *reactor.Conn) bool {
 	w := p.worker
-	return w.loadWatch.Served(c, w.core.Now()) || w.moving(c)
+	return w.loadWatch.Served(c, w.core.Now()) || w.migrations != nil && w.moving(c)
 }
 
 // Move is called between two messages. If it reports true, c is closing as far as its handler can tell.

@@ -48,6 +48,12 @@ func (t *Task) chargeRun() {
 func (*internals) Account(t *Task) *usage.Account { return t.account }
 
 func (*internals) SetAccount(t *Task, account *usage.Account) {
+	if t.account != nil || account != nil {
+		t.changeAccount(account)
+	}
+}
+
+func (t *Task) changeAccount(account *usage.Account) {
 	if t.account != nil && t.loop.current == t {
 		t.chargeRun()
 	}

@@ -13,10 +13,10 @@ import (
 
 // Finish completes the response with the handler's result, and records it. If it is not whole, the transport must make that visible to the client.
 func (w *Response) Finish(result error) (whole bool) {
-	if !w.Request.Timeline.Open() {
-		return w.Request.endFilter(w.complete(result))
+	status := w.Status
+	if !w.headSent() && w.Request.Timeline.Open() {
+		status = w.StatusFor(result)
 	}
-	status := w.StatusFor(result)
 	whole = w.Request.endFilter(w.complete(result))
 	w.Request.EndMeasuring(status)
 	return whole

@@ -48,11 +48,8 @@ func (r *Request) expectedReplySize() int {
 	return known.sizes[key]
 }
 
-// AwaitReplyPermit precedes the handler.
-func (r *Request) AwaitReplyPermit() error {
-	if !budget.Tight() {
-		return nil
-	}
+// awaitReplyPermit precedes the handler while memory is tight.
+func (r *Request) awaitReplyPermit() error {
 	size := r.expectedReplySize()
 	if size == 0 {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/metrics"
 	"github.com/rota/rota/internal/wire/http1"
@@ -74,8 +75,10 @@ func (s *Service) Serve(r *Request) error {
 	if err := s.Admission.Admit(&r.Ticket, r, r.Task, r.RootRoute); err != nil {
 		return err
 	}
-	if err := r.AwaitReplyPermit(); err != nil {
-		return err
+	if budget.Tight() {
+		if err := r.awaitReplyPermit(); err != nil {
+			return err
+		}
 	}
 	return s.Handler.ServeRequest(r)
 }

@@ -68,7 +68,7 @@ func (s *connSession) endExchange(result error) (keepAlive bool) {
 
 func (s *connSession) finishResponse(result error) (whole bool) {
 	w := &s.response
-	whole = w.Finish(result) && s.endBody() == nil
+	whole = w.Finish(result) && (!s.framing.chunked || s.endChunks() == nil)
 	if !whole && w.Committed && !s.framing.showsLoss {
 		s.Conn.Abort(errResponseCut) // a FIN would pass for the end of this body
 	}

@@ -19,7 +19,7 @@ func (c *headCache) append(out []byte, date, contentType string, length int64) [
 	if date != c.date || contentType != c.contentType {
 		c.format(date, contentType)
 	}
-	return append(strconv.AppendInt(append(out, c.text...), length, 10), "\r\n"...)
+	return append(strconv.AppendUint(append(out, c.text...), uint64(length), 10), "\r\n"...)
 }
 
 func (c *headCache) format(date, contentType string) {

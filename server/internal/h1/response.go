@@ -213,10 +213,7 @@ func (s *connSession) Failure() error {
 	return nil
 }
 
-func (s *connSession) endBody() error {
-	if !s.framing.chunked {
-		return nil
-	}
+func (s *connSession) endChunks() error {
 	s.scratch = append(appendFields(append(s.scratch[:0], "0\r\n"...), &s.response.Trailer), "\r\n"...)
 	return s.write(s.scratch)
 }

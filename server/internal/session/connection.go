@@ -61,6 +61,9 @@ func (s *Connection) Pace() error {
 			return err
 		}
 	}
+	if !s.Full() {
+		return nil
+	}
 	return s.Conn.WaitDrain(s.Task)
 }
 

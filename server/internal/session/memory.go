@@ -57,6 +57,12 @@ func (s *Session) Progress(bytes int) {
 
 // EndMessage gives back what a message held.
 func (s *Session) EndMessage() {
+	if s.extra > 0 || s.permit != nil {
+		s.releaseMessage()
+	}
+}
+
+func (s *Session) releaseMessage() {
 	if s.extra > 0 {
 		s.Hold(-s.extra)
 	}
