@@ -113,18 +113,34 @@ func TestClientStartsWithoutTheServerAndTakesTheLibrarysLog(t *testing.T) {
 	s.Eventually("an answer", func() bool { return c.Ping(t.Context()) == nil })
 }
 
-func TestTLSVerifiesTheServer(t *testing.T) {
-	s, cert := newSite(t), certs.New(t, "redis.test")
-	front := must(tls.Listen("tcp", "127.0.0.1:0", cert.Server()))
-	defer front.Close()
+// behindTLS returns the URL of a relay to s. hungUp gets a value whenever that has closed a client's connection.
+func (s *site) behindTLS(cert certs.Cert) (url string, hungUp chan struct{}) {
+	front, hungUp := must(tls.Listen("tcp", "127.0.0.1:0", cert.Server())), make(chan struct{}, 64)
+	s.Cleanup(func() { front.Close() })
 	go func() {
 		for outer, err := front.Accept(); err == nil; outer, err = front.Accept() {
 			inner := must(net.Dial("unix", s.Socket))
-			go func() { _, _ = io.Copy(outer, inner); outer.Close() }()
+			go func() { _, _ = io.Copy(outer, inner); outer.Close(); hungUp <- struct{}{} }()
 			go func() { _, _ = io.Copy(inner, outer); inner.Close() }()
 		}
 	}()
-	url := "rediss://" + front.Addr().String()
+	return "rediss://" + front.Addr().String(), hungUp
+}
+
+func TestIdleTLSConnectionThatTheServerClosedCostsNoMessage(t *testing.T) {
+	s, cert := newSite(t, "--timeout", "1"), certs.New(t, "redis.test")
+	url, hungUp := s.behindTLS(cert)
+	b := s.connect(Config{URL: url, TLS: &tls.Config{RootCAs: cert.Pool}}).Topics()
+	before := s.add(b, roomy, "t", "before")
+	rig.Receive(t, hungUp)
+	if after := s.add(b, roomy, "t", "after"); after.Number != before.Number+1 {
+		t.Errorf("%v was followed by %v", before, after)
+	}
+}
+
+func TestTLSVerifiesTheServer(t *testing.T) {
+	s, cert := newSite(t), certs.New(t, "redis.test")
+	url, _ := s.behindTLS(cert)
 	if err := s.connect(Config{URL: url}).Ping(t.Context()); err == nil || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("with an unknown authority: %v", err)
 	}

@@ -53,6 +53,7 @@ func (cfg *Config) resolve() (*goredis.Options, error) {
 	options.MaxRetries, options.DialerRetries = -1, 1 // only this package knows which calls are safe to repeat
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	options.Dialer = exposingSockets(goredis.NewDialer(options))
 	return options, nil
 }
 

@@ -205,6 +205,34 @@ func TestSuspendedServerFailsCallsAndAddsNothingTwice(t *testing.T) {
 	}
 }
 
+func TestPublishersStayRefusedWhileTheServerIsFull(t *testing.T) {
+	s := newSite(t, "--maxmemory", "1")
+	broker := &countedReads{Broker: s.connect(Config{}).Topics(), read: make(chan struct{})}
+	topics := must(server.NewTopics(server.TopicsConfig{Broker: broker}))
+	if _, err := topics.PublishBlocking(t.Context(), "t", nil); !errors.Is(err, server.ErrBrokerUnavailable) {
+		t.Fatalf("a full server gave %v", err)
+	}
+	rig.Receive(t, broker.read)
+	rig.Receive(t, broker.read) // so the first probe has failed
+	if err := topics.Publish("t", nil); !errors.Is(err, server.ErrBrokerUnavailable) {
+		t.Errorf("after a probe, Publish returned %v", err)
+	}
+}
+
+// countedReads tells whoever is waiting of each read.
+type countedReads struct {
+	server.Broker
+	read chan struct{}
+}
+
+func (b *countedReads) Read(ctx context.Context, topic string, after server.Position, maxBytes int, keep server.History) (server.BrokerPage, error) {
+	select {
+	case b.read <- struct{}{}:
+	default:
+	}
+	return b.Broker.Read(ctx, topic, after, maxBytes, keep)
+}
+
 func TestPublishersAreRefusedWhileTheServerIsSuspended(t *testing.T) {
 	s := newSite(t)
 	topics := must(server.NewTopics(server.TopicsConfig{

@@ -39,6 +39,7 @@ type EventStream struct {
 	deferred      []byte           // published events, which must not land inside the one being sent
 	unclaimed     []streamPosition // from Last-Event-ID, of the topics that it has yet to subscribe to
 	hasResumed    bool             // Last-Event-ID has been read
+	foreignID     bool             // it is not one of this stream's
 }
 
 // Events begins a stream of server-sent events. A comment is sent after every 15 s

@@ -7,6 +7,8 @@ type protocolHooks[S any] struct {
 	protocolLayer[S]
 	// WritePublished queues a published message, in place of the framing. It must not await.
 	WritePublished func(c *Conn[S], message []byte, frames *published.Frames) error
+	// Held returns the bytes that it has accepted for c, and not yet written. It is loop-only.
+	Held func(c *Conn[S]) int
 	// Incomplete is lent all that has arrived of a frame, each time that grows. It may await.
 	Incomplete func(c *Conn[S], input []byte)
 }

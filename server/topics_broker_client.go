@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// brokerReaders bounds the reads that one Topics has under way.
+	// brokerReaders bounds the reads of each kind that one Topics has under way.
 	brokerReaders = 16
 	// brokerRetry is the pause before a broker is tried again.
 	brokerRetry = 100 * time.Millisecond
@@ -27,6 +27,7 @@ type brokerClient struct {
 	topics  *Topics
 	prefix  string // of the broker's names for the topics
 	reads   jobQueue
+	opens   jobQueue // feeds' first reads, which publishers wait for, and which so must not queue behind the others
 	watches jobQueue // one at a time, so that a topic's watch has stopped before its next begins
 	outbox  brokerOutbox
 
@@ -48,7 +49,7 @@ func newBrokerClient(t *Topics) *brokerClient {
 			return queued
 		}),
 	}
-	b.reads.limit, b.watches.limit, b.outbox.client = brokerReaders, 1, b
+	b.reads.limit, b.opens.limit, b.watches.limit, b.outbox.client = brokerReaders, brokerReaders, 1, b
 	return b
 }
 

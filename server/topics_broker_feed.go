@@ -70,7 +70,11 @@ func (f *brokerFeed) resync() {
 // readSoon needs the lock. It ensures that a read begins after now.
 func (f *brokerFeed) readSoon() {
 	f.readAgain = true
-	if f.cancelRead == nil && !f.closed {
+	switch {
+	case f.cancelRead != nil || f.closed:
+	case f.head.Epoch == 0:
+		f.cancelRead = f.client.opens.add(f.read)
+	default:
 		f.cancelRead = f.client.reads.add(f.read)
 	}
 }
@@ -90,7 +94,7 @@ func (f *brokerFeed) deliver(m BrokerMessage) {
 		return
 	}
 	f.early = append(f.early, m)
-	b.earlyBytes += len(m.Data) + messageCost
+	b.earlyBytes += len(m.Topic) + len(m.Data) + messageCost
 }
 
 // pass needs the lock. It gives m to the fanouts if that is its turn and they have room. It reports whether they have had m.
@@ -112,7 +116,7 @@ func (f *brokerFeed) jumpTo(kind DeliveryKind, p Position) {
 func (f *brokerFeed) takeEarly() []BrokerMessage {
 	early := f.early
 	for _, m := range early {
-		f.client.earlyBytes -= len(m.Data) + messageCost
+		f.client.earlyBytes -= len(m.Topic) + len(m.Data) + messageCost
 	}
 	f.early = nil
 	return early

@@ -188,7 +188,8 @@ func (o *brokerOutbox) reportLoss(batch []outgoing, err error) {
 // probe ends the refusals when the broker answers. It also does once nobody is publishing, and leaves the next message to find out.
 func (o *brokerOutbox) probe() {
 	err := o.client.call(func(ctx context.Context, broker Broker) error {
-		_, err := broker.Watchers(ctx, o.client.prefix)
+		// A read creates its topic, so a broker that is full or read-only refuses it too.
+		_, err := broker.Read(ctx, o.client.prefix, Position{}, 0, o.client.topics.cfg.History)
 		return err
 	})
 	o.mu.Lock()

@@ -106,7 +106,7 @@ func (l *laggard) release(s *subscription) {
 	}
 }
 
-// keep holds m for the members of local that are behind, and makes room for it.
+// keep holds m for the members of local that are behind. Run then makes room for it.
 func (c *workerFanout) keep(local *localTopic, m *topicMessage) {
 	messages := &local.kept.messages
 	if n := messages.Len(); n > 0 && messages.At(n-1).topicMessage == m {
@@ -117,9 +117,10 @@ func (c *workerFanout) keep(local *localTopic, m *topicMessage) {
 	messages.Push(k)
 	c.kept.PushBack(&k.node)
 	c.keptCount, c.keptBytes = c.keptCount+1, c.keptBytes+m.cost()
-	for c.keptBytes > c.topics.cfg.MaxCatchUp && c.keptCount > alwaysKept {
-		c.evict(c.kept.Front().Value)
-	}
+}
+
+func (c *workerFanout) keepsTooMuch() bool {
+	return c.keptBytes > c.topics.cfg.MaxCatchUp && c.keptCount > alwaysKept
 }
 
 // drop forgets a topic's oldest message.
@@ -209,7 +210,7 @@ func (l *laggard) sendNext() *topicMessage {
 
 // catchUp sends what there is room for, within a share of writes, and returns how many it made.
 func (l *laggard) catchUp(share int) (writes int) {
-	for len(l.members) > 0 && writes < share && l.members[0].to.backlog() < l.fanout.ahead {
+	for len(l.members) > 0 && writes < share && l.fanout.hasRoom(l.members[0].to) {
 		if l.missed.Len() == 0 && len(l.replays) > 0 {
 			l.readOn()
 		}

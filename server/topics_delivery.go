@@ -80,7 +80,7 @@ func (m *topicMessage) withPosition() publication {
 	return *m.encoded.Load()
 }
 
-func (m *topicMessage) cost() int { return len(m.Data) + messageCost }
+func (m *topicMessage) cost() int { return len(m.Topic) + len(m.Data) + messageCost }
 
 // writes returns how much of a turn's share it takes to send m once.
 func (m *topicMessage) writes() int {

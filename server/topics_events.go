@@ -102,17 +102,20 @@ func claim(parts *[]streamPosition, key string) (position string) {
 }
 
 // lastPosition returns what Last-Event-ID has for a topic. A later topic that it lacks is new to the client.
-// If it lacks the first, it is not this stream's, and the client is told of a gap.
+// If it lacks the first, it is not this stream's, and the client is told of a gap in every topic that it lacks.
 func (s *EventStream) lastPosition(r *exchange.Request, key string, limit int) string {
-	if s.hasResumed {
-		return claim(&s.unclaimed, key)
+	first := !s.hasResumed
+	if first {
+		s.unclaimed, s.hasResumed = parseStreamID(r.Transport.Header("Last-Event-ID"), limit), true
 	}
-	id := r.Transport.Header("Last-Event-ID")
-	s.unclaimed, s.hasResumed = parseStreamID(id, limit), true
-	if id == "" {
-		return ""
+	position := claim(&s.unclaimed, key)
+	if first {
+		s.foreignID = position == "" && r.Transport.Header("Last-Event-ID") != ""
 	}
-	return cmp.Or(claim(&s.unclaimed, key), Position{}.String())
+	if position == "" && s.foreignID {
+		return Position{}.String()
+	}
+	return position
 }
 
 // appendID includes the unclaimed positions, or a stream that broke between two subscriptions would lose the second's.
@@ -187,6 +190,8 @@ func (s *eventSubscriber) all() subscriptions { return s.subscriptions }
 func (s *eventSubscriber) backlog() int {
 	return s.response.Request.Transport.Backlog() + len(s.deferred)
 }
+
+func (*eventSubscriber) held() int { return 0 }
 
 func (s *eventSubscriber) abort(cause error) {
 	s.subscriptions.clear()

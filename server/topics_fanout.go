@@ -94,6 +94,12 @@ func (c *workerFanout) Run() {
 		return
 	}
 	for writes, bytes := 0, 0; writes < writesPerTurn && bytes <= c.ahead/2; {
+		if c.keepsTooMuch() { // a large message can push out many, and each may go to every member
+			oldest := c.kept.Front().Value
+			writes += 1 + oldest.local.kept.behind*oldest.writes()
+			c.evict(oldest)
+			continue
+		}
 		if c.next < len(c.round) {
 			c.next++
 			c.offer(c.round[c.next-1], c.current.message)
@@ -133,13 +139,15 @@ func (c *workerFanout) nextMessage() bool {
 func (c *workerFanout) offer(s *subscription, m *topicMessage) {
 	switch {
 	case !s.node.Linked() || m.serial <= s.after:
-	case s.lag == nil && s.to.backlog() < c.ahead:
+	case s.lag == nil && c.hasRoom(s.to):
 		c.advance(s, m)
 	default:
 		c.laggardOf(s)
 		c.keep(s.local, m)
 	}
 }
+
+func (c *workerFanout) hasRoom(to subscriber) bool { return to.backlog()+to.held() < c.ahead }
 
 // advance sends s the next of its topic's messages, unless it has had that in another process or from the history.
 func (c *workerFanout) advance(s *subscription, m *topicMessage) {

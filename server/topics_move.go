@@ -5,6 +5,7 @@ package server
 // With a broker it leaves with its position, and resumes from the history.
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (t *Topics) record(relayed bus.Message, topic string, message []byte) {
 		return
 	}
 	limits := topiclog.Limits{Messages: math.MaxInt, Bytes: math.MaxInt, Age: moveLogAge, TotalBytes: max(t.cfg.MaxQueued, 2*len(relayed.Body))}
-	t.moveLog.Add(topic, topiclog.Entry{Number: t.head.Number, Data: message}, limits)
+	t.moveLog.Add(topic, topiclog.Entry{Number: t.head.Number, Data: bytes.Clone(message)}, limits) // or it would keep a copy of the name alive
 }
 
 // save returns how far s has got, and whether another worker could go on from there.

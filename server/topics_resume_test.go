@@ -215,6 +215,32 @@ func TestTopicEventStreamResumesEachOfItsTopicsAndNamesTheirEvents(t *testing.T)
 	})
 }
 
+func TestTopicEventStreamWithAForeignIDIsToldOfAGapInEachTopic(t *testing.T) {
+	eachHistory(t, keeping(2), func(s *topicSite, kind string) {
+		if strings.HasPrefix(kind, "events") {
+			s.resume(kind, "a,b", "42").want("gap", "gap")
+		}
+	})
+}
+
+func TestTopicLongNamesCountAgainstTheQueue(t *testing.T) {
+	tcpVirtual(t, func(r *rig.Rig) {
+		s, name := topicStart(r, 1, server.TopicsConfig{MaxQueued: 4 << 10}), strings.Repeat("n", 1<<10)
+		s.subscribe("TCP", name)
+		accepted := make(chan int)
+		r.Must(s.srv.Workers()[0].Loop().Post(func() { // which so delivers none meanwhile
+			n := 0
+			for s.topics.Publish(name, nil) == nil {
+				n++
+			}
+			accepted <- n
+		}))
+		if n := rig.Receive(r, accepted); n != 4 {
+			r.Errorf("%d messages were accepted", n)
+		}
+	})
+}
+
 func TestTopicResumeNeedsAHistory(t *testing.T) {
 	tcpVirtual(t, func(r *rig.Rig) {
 		s := topicStart(r, 1, server.TopicsConfig{})

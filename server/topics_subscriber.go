@@ -20,6 +20,8 @@ type subscriber interface {
 	// resumes reports whether its client is given positions, and told of gaps. Otherwise send gets only messages.
 	resumes() bool
 	backlog() int
+	// held returns what waits to be compressed. It paces a subscriber, but is no reason to abort one.
+	held() int
 	abort(cause error)
 	all() subscriptions
 }
@@ -138,6 +140,13 @@ func (*connSubscriber[S]) resumes() bool { return false }
 func (s *connSubscriber[S]) all() subscriptions { return s.subscriptions }
 
 func (s *connSubscriber[S]) backlog() int { return s.raw.Buffered() }
+
+func (s *connSubscriber[S]) held() int {
+	if held := s.service.layer.Held; held != nil {
+		return held((*Conn[S])(s))
+	}
+	return 0
+}
 
 func (s *connSubscriber[S]) abort(cause error) { (*Conn[S])(s).Abort(cause) }
 

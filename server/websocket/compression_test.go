@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gobwas/ws"
@@ -290,6 +291,47 @@ func TestOneTopicReachesPlainAndCompressedSubscribers(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestHistoryIsReadNoFasterThanItIsCompressed(t *testing.T) {
+	const clients, messages = 16, 300
+	var most atomic.Int64
+	topics, err := server.NewTopics(server.TopicsConfig{
+		History: server.History{Messages: messages},
+		Encode: func(d server.Delivery) []byte {
+			most.Store(max(most.Load(), budget.Used()))
+			return append([]byte(d.Kind.String()), d.Data...)
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	message := prose(8 << 10)
+	for range messages {
+		if err := topics.Publish("news", []byte(message)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	setup{config: server.Config{Workers: 1}, handler: handler{Compression: true, Message: func(c *conn, _ websocket.Message) error {
+		return c.Resume(topics, "news", server.FromOldest)
+	}}}.virtual(t, func(s *site) {
+		var all []*client
+		for range clients {
+			all = append(all, s.openOffering(chromiumOffer))
+		}
+		for _, c := range all {
+			c.send(text("resume"))
+		}
+		for _, c := range all {
+			c.want(ws.OpText, "start")
+			for range messages {
+				c.wantCompressed("message" + message)
+			}
+		}
+	})
+	if each := most.Load() / clients; each > 512<<10 {
+		t.Errorf("each client held %d bytes", each)
+	}
 }
 
 func TestOutboxIsBoundedAndGivesItsMemoryBack(t *testing.T) {

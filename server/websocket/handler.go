@@ -122,6 +122,9 @@ func New[S any](h Handler[S]) (server.HandlerFunc, error) {
 	hooks.WritePublished = func(tcp *server.Conn[Conn[S]], message []byte, frames *published.Frames) error {
 		return connOf(tcp).writePublished(message, frames)
 	}
+	if e.Compression {
+		hooks.Held = func(tcp *server.Conn[Conn[S]]) int { return connOf(tcp).outboxBytes() }
+	}
 	e.carryOwnState()
 	return e.upgrade, nil
 }

@@ -26,11 +26,14 @@ const (
 	inflaterSize = 48 << 10
 	// inputCost weighs a byte of input against one of output. Input can be slow to read and yield nothing.
 	inputCost = 4
+	// Each final block costs a copy of the window, so beyond freeRestarts they must yield bytesPerRestart on average.
+	freeRestarts, bytesPerRestart = 64, 256
 )
 
 var (
-	errCorrupt    = &CloseError{int(ws.StatusInvalidFramePayloadData), "the compressed data is not valid"}
-	errUnfinished = errors.New("the rest of the message has not arrived")
+	errCorrupt     = &CloseError{int(ws.StatusInvalidFramePayloadData), "the compressed data is not valid"}
+	errEmptyBlocks = &CloseError{int(ws.StatusInvalidFramePayloadData), "the compressed data has too many final blocks"}
+	errUnfinished  = errors.New("the rest of the message has not arrived")
 )
 
 // compressedLimit bounds the compressed form of a message of maxMessage bytes. The fixed code can take 9 bits for a byte.
@@ -90,7 +93,7 @@ func (f *inflater) run() error {
 	}
 	f.in.Reset(f)
 	f.restart()
-	for checked := 0; ; {
+	for checked, restarts := 0, 0; ; {
 		n, err := f.next()
 		if len(f.out.B) > f.limit {
 			return errTooLarge
@@ -112,6 +115,13 @@ func (f *inflater) run() error {
 		case !errors.Is(err, io.EOF):
 			return err
 		case f.unread() > 0: // more blocks may follow a final one (section 7.2.1)
+			restarts++
+			if restarts > freeRestarts+len(f.out.B)/bytesPerRestart {
+				return errEmptyBlocks
+			}
+			if err := f.pace.worked(min(len(f.out.B), 1<<maxWindowBits) / deflate.CopyShare); err != nil {
+				return err
+			}
 			f.restart()
 		case !f.endsAtBlock():
 			return errCorrupt

@@ -34,9 +34,10 @@ func TestInflatingIsInShortStepsAndBoundedMemory(t *testing.T) {
 		data []byte
 		want error
 	}{
-		"at the limit": {wsdeflate.Deflate(make([]byte, limit)), nil},
-		"a bomb":       {wsdeflate.Deflate(make([]byte, 16*limit)), errTooLarge},
-		"empty blocks": {[]byte(strings.Repeat("\x00"+syncTail, limit/5) + "\x00"), nil},
+		"at the limit":       {wsdeflate.Deflate(make([]byte, limit)), nil},
+		"a bomb":             {wsdeflate.Deflate(make([]byte, 16*limit)), errTooLarge},
+		"empty final blocks": {[]byte(strings.Repeat("\x03\x00", limit/2)), errEmptyBlocks},
+		"empty blocks":       {[]byte(strings.Repeat("\x00"+syncTail, limit/5) + "\x00"), nil},
 	} {
 		var m meter
 		out, err := inflate(inflation{received: received{earlier: c.data}, whole: true, limit: limit}, &m)

@@ -5,6 +5,8 @@ package websocket
 // as the connection closes or moves or too much is waiting, they all leave at once, compressed or not.
 
 import (
+	"fmt"
+
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loopio/cond"
@@ -15,6 +17,8 @@ import (
 
 // maxOutbox bounds the bytes in an outbox, unless they are one message's.
 const maxOutbox = 16 << 20
+
+var errOutboxFull = fmt.Errorf("%w: %d bytes of messages wait to be compressed", scheduler.ErrQueueFull, maxOutbox)
 
 // outbox is guarded by [Conn.sending]. Only the loop gives a connection one or takes it away.
 type outbox struct {
@@ -29,12 +33,30 @@ type queued struct {
 	published bool
 }
 
+// mustQueue needs the lock. An outbox that has been flushed is passed by, as its connection may be about to move.
+func (c *Conn[S]) mustQueue() bool { return c.outbox != nil && c.outbox.queue.Len() > 0 }
+
+// outboxBytes is loop-only.
+func (c *Conn[S]) outboxBytes() int {
+	if c.outbox == nil {
+		return 0
+	}
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	return c.outbox.bytes
+}
+
 // enqueue needs the lock. Off the loop, c must have an outbox already.
 func (c *Conn[S]) enqueue(m queued) error {
 	if !m.published { // a sender must hear now that the socket has failed or moved
 		if _, err := c.tcp.Write(nil); err != nil {
 			return err
 		}
+	}
+	// Only the loop may flush: a goroutine's write can be refused, and an earlier message would then be lost.
+	onLoop := c.onLoop()
+	if !onLoop && c.outbox.bytes+m.memory() > maxOutbox {
+		return errOutboxFull
 	}
 	if c.outbox == nil {
 		c.outbox = new(outbox)
@@ -44,7 +66,7 @@ func (c *Conn[S]) enqueue(m queued) error {
 	m.hold()
 	o.queue.Push(m)
 	o.bytes += m.memory()
-	if o.bytes > maxOutbox && o.queue.Len() > 1 || budget.Exhausted() {
+	if onLoop && (o.bytes > maxOutbox && o.queue.Len() > 1 || budget.Exhausted()) {
 		return c.flushOutbox()
 	}
 	return nil

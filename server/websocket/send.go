@@ -64,7 +64,7 @@ func (c *Conn[S]) send(op ws.OpCode, payload []byte) (more bool, err error) {
 	switch {
 	case !c.maySend():
 		return false, reactor.ErrClosed
-	case c.outbox != nil && !op.IsControl():
+	case c.mustQueue() && !op.IsControl():
 		return false, c.enqueue(queued{outgoing: newOutgoing(format{op: op}, payload)})
 	default:
 		return c.writeFrame(op, payload)
@@ -77,7 +77,7 @@ func (c *Conn[S]) sendFrame(frame []byte) (more bool, err error) {
 	switch {
 	case !c.maySend():
 		return false, reactor.ErrClosed
-	case c.outbox != nil:
+	case c.mustQueue():
 		return false, c.enqueue(queued{outgoing: outgoingFrom(format{}, buffer.Share(bytes.Clone(frame)), 0)})
 	default:
 		return c.tcp.Write(frame)

@@ -1,6 +1,8 @@
 package primary
 
 import (
+	"bytes"
+
 	"github.com/rota/rota/internal/ipc/bus"
 	"github.com/rota/rota/internal/ipc/topiclog"
 )
@@ -21,7 +23,7 @@ func (r *messageRouter) number(msg *bus.Message) {
 	}
 	s.latest++
 	if topic, data, err := topiclog.DecodeMessage(msg.Body); err == nil && msg.Keep != nil {
-		s.history.Add(topic, topiclog.Entry{Number: uint64(s.latest), Data: data}, *msg.Keep)
+		s.history.Add(topic, topiclog.Entry{Number: uint64(s.latest), Data: bytes.Clone(data)}, *msg.Keep) // or it would keep a copy of the name alive
 	} else {
 		s.history.SkipTo(uint64(s.latest))
 	}
