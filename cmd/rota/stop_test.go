@@ -105,8 +105,8 @@ func TestNothingIsLoggedPerRequest(t *testing.T) {
 		must(t, errors.Join(err, conn.SetLinger(0), conn.Close())) // nor is a client that leaves rudely news
 	}
 	p.drain(syscall.SIGTERM)
-	if p.expectCleanExit(); strings.Count(p.Logged(), "\n") != 3 || len(p.Output()) > 0 {
-		t.Errorf("want two addresses and the drain in the log, and no output; the output is %q", p.Output())
+	if p.expectCleanExit(); strings.Count(p.Logged(), "\n") != 4 || len(p.Output()) > 0 {
+		t.Errorf("want the line on io_uring, two addresses and the drain in the log, and no output; the output is %q", p.Output())
 	}
 }
 

@@ -140,7 +140,7 @@ func TestSubscriberResumesOnAnotherInstanceAndHearsOfRedisLosingItsData(t *testi
 	news.expect("two", "three")
 
 	store.Kill()
-	if got := second.get("/publish?topic=news&text=lost"); got.status != http.StatusServiceUnavailable || !strings.Contains(got.body, "Redis") {
+	if got := second.get("/publish?topic=news&text=lost"); got.status != http.StatusServiceUnavailable || !strings.Contains(got.body, "messaging is unavailable") {
 		t.Fatalf("without Redis: %+v", got)
 	}
 	store.Restart()

@@ -107,7 +107,7 @@ func TestRestartKeepsNamesAndUnsentLinesAndShowsTheGap(t *testing.T) {
 	b := browser.Start(t)
 	s := newRestartable(t, nil)
 	w := b.Open(t, s.home)
-	w.Await(`document.querySelector("#status").textContent.slice(0, 7)`, "You are")
+	w.Await(`document.querySelector("#status")?.textContent.slice(0, 7)`, "You are")
 	name := nameOf(w.Evaluate("sessionStorage.secret"))
 	w.Enter("before")
 	w.AwaitText(".own b", name)

@@ -23,6 +23,8 @@ var simulateFor = flag.Duration("simulate", 0, "go on to further seeds for this 
 
 const (
 	quickSeeds = 60
+	// A connection moves in about one run of thirty, and not in the same ones each time.
+	mostSeedsForAMove = 1000
 	// timeout is every one that a client can run into. A stall outlasts it, and the freeze of a client does.
 	timeout = 2 * time.Second
 )
@@ -31,7 +33,7 @@ func TestSimulatedServersKeepTheirGuarantees(t *testing.T) {
 	first, end := rig.Seed(t), time.Now().Add(*simulateFor)
 	var seeds uint64
 	var served, excused, moves int64
-	for ; (seeds < quickSeeds || time.Now().Before(end)) && !t.Failed(); seeds++ {
+	for ; (seeds < quickSeeds || moves == 0 && seeds < mostSeedsForAMove || time.Now().Before(end)) && !t.Failed(); seeds++ {
 		p := newPlan(first + seeds)
 		rig.Simulate(t, first+seeds, p.faults, func(r *rig.Rig) {
 			w := p.play(r)
