@@ -65,7 +65,7 @@ func (a *Account) set(ledger *Ledger, holder Holder, capacity int) {
 	grew := capacity > a.bytes
 	a.count(capacity)
 	// Only what cannot be made to wait gets this far, such as a write that never awaits.
-	if grew && capacity > LargestPiece && (int64(capacity) > Limit() || capacity > mostPaced && Used()/2 > Limit()) {
+	if grew && capacity > LargestPiece && (int64(capacity) > Limit() || capacity > mostPaced && Estimate()/2 > Limit()) {
 		a.evict()
 	}
 }

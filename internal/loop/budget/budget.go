@@ -29,7 +29,8 @@ var ErrExhausted = errors.New("the memory budget is exhausted")
 
 // process is the one budget, which all loops share.
 var process struct {
-	used      atomic.Int64
+	used      atomic.Int64 // as far as the ledgers have published
+	unowned   atomic.Int64 // the part of used that is in no ledger
 	output    atomic.Int64 // the part of used that only waits for peers to read it
 	reserved  atomic.Int64 // for messages that are still arriving; not part of used
 	waiters   atomic.Int64
@@ -65,8 +66,23 @@ func share(cgroup, runtimeLimit, machine int64) int64 {
 	}
 }
 
-// Used returns the bytes that are held.
-func Used() int64 { return process.used.Load() }
+// Used returns the bytes that are held. It asks every loop's ledger, so it is for reports.
+func Used() int64 {
+	used := process.unowned.Load()
+	for ledger := range process.ledgers.Range {
+		used += ledger.(*Ledger).held.Load()
+	}
+	return used
+}
+
+// Estimate is Used without the loops' small changes in their present turns. It is one load, and decisions go by it.
+func Estimate() int64 { return process.used.Load() }
+
+// addUnowned counts bytes that are in no ledger.
+func addUnowned(delta int64) {
+	process.unowned.Add(delta)
+	process.used.Add(delta)
+}
 
 // Evictions returns how many holders have been aborted.
 func Evictions() int64 { return process.evictions.Load() }
@@ -97,18 +113,18 @@ func SetOperatorLimit(bytes int64) { process.operatorLimit.Store(bytes) }
 func eighths(n int64) int64 { return Limit() / 8 * n }
 
 // Tight reports whether so much is held that producers should buffer as little as they can.
-func Tight() bool { return Used() != 0 && pastEighths(2) }
+func Tight() bool { return Estimate() != 0 && pastEighths(2) }
 
 // Crowded reports whether there is no room for another large message.
 func Crowded() bool { return pastEighths(6) }
 
 // Exhausted reports whether holders should keep to their allowance.
-func Exhausted() bool { return Used() != 0 && pastEighths(7) }
+func Exhausted() bool { return Estimate() != 0 && pastEighths(7) }
 
 // pastEighths is kept apart, so that its callers can be inlined and cost nothing while nothing is held.
 //
 //go:noinline
-func pastEighths(n int64) bool { return Used() > eighths(n) }
+func pastEighths(n int64) bool { return Estimate() > eighths(n) }
 
 // Backlogged reports whether output alone exhausts the budget. Waiting for
 // that to pass cannot deadlock, as peers either read their output or are evicted.
@@ -131,7 +147,7 @@ func Send(most int) int {
 }
 
 // Fits reports whether there is room to hold a message of n bytes. The last of it is kept for smaller ones.
-func Fits(n int) bool { return Used()+process.reserved.Load()+int64(n) <= ceiling(n) }
+func Fits(n int) bool { return Estimate()+process.reserved.Load()+int64(n) <= ceiling(n) }
 
 func ceiling(n int) int64 {
 	switch {
@@ -149,9 +165,9 @@ func isModest(n int) bool { return n <= LargestPiece || int64(n) <= Limit()/256 
 // FitsCopy is Fits for bytes that could also be sent from where they are, and so get less of the budget.
 func FitsCopy(n int) bool {
 	if isModest(n) {
-		return Used()+process.reserved.Load()+int64(n) <= eighths(7)
+		return Estimate()+process.reserved.Load()+int64(n) <= eighths(7)
 	}
-	return Used()+process.reserved.Load()+2*int64(n) <= eighths(4)
+	return Estimate()+process.reserved.Load()+2*int64(n) <= eighths(4)
 }
 
 // TryReserve sets n bytes aside, if they fit. A message that has begun may go further, as its end frees more than that.
@@ -160,7 +176,7 @@ func TryReserve(n int, begun bool) bool {
 	if begun || isModest(n) {
 		most = eighths(7)
 	}
-	if Used()+process.reserved.Add(int64(n)) <= most {
+	if Estimate()+process.reserved.Add(int64(n)) <= most {
 		return true
 	}
 	process.reserved.Add(-int64(n))
@@ -175,6 +191,6 @@ func AddWaiters(delta int) { process.waiters.Add(int64(delta)) }
 
 // AddShared changes the count of output that many holders refer to, and none counts.
 func AddShared(delta int) {
-	process.used.Add(int64(delta))
+	addUnowned(int64(delta))
 	process.output.Add(int64(delta))
 }

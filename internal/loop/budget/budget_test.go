@@ -123,18 +123,18 @@ func TestSmallChangesReachTheProcessOnceInATurn(t *testing.T) {
 	l := newLoop(t)
 	SetLimit(4 * unit * publishedPart)
 	passing := l.hold(1)
-	if Used() != 0 {
-		t.Errorf("a small buffer counts %d at once", Used())
+	if Estimate() != 0 || Used() != unit {
+		t.Errorf("with a small buffer the estimate is %d, and the report %d", Estimate(), Used())
 	}
 	passing.Release()
 	l.hold(2)
 	l.Publish()
-	if Used() != 2*unit {
-		t.Errorf("after the turn %d is used, want %d", Used(), 2*unit)
+	if Estimate() != 2*unit {
+		t.Errorf("after the turn %d is used, want %d", Estimate(), 2*unit)
 	}
 	l.hold(3)
 	l.hold(1)
-	if Used() != 6*unit {
-		t.Errorf("with changes that add up to the bound, %d is used, want %d", Used(), 6*unit)
+	if Estimate() != 6*unit {
+		t.Errorf("with changes that add up to the bound, %d is used, want %d", Estimate(), 6*unit)
 	}
 }

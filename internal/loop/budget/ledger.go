@@ -3,6 +3,7 @@ package budget
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -41,6 +42,7 @@ type Ledger struct {
 	reports  rate.Sometimes
 
 	taskGroups  int
+	held        atomic.Int64 // by all its accounts; any goroutine may read it
 	unpublished struct{ used, output int64 }
 }
 
@@ -48,6 +50,7 @@ type Ledger struct {
 func (l *Ledger) Open(host Host) {
 	Limit() // the default reads files, which must not wait until the loop is busy
 	l.host, l.reports.Interval = host, 10*time.Second
+	process.ledgers.Store(l, nil)
 }
 
 // Close gives back what l's accounts still hold.
@@ -57,9 +60,11 @@ func (l *Ledger) Close() {
 		l.accounts.Front().Value.Release()
 	}
 	l.Publish()
+	process.ledgers.Delete(l)
 }
 
 func (l *Ledger) count(growth int64, isOutput bool) {
+	l.held.Add(growth)
 	l.unpublished.used += growth
 	if isOutput {
 		l.unpublished.output += growth

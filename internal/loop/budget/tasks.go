@@ -36,7 +36,7 @@ func addWaiting(delta int64) {
 	defer waiting.mu.Unlock()
 	waiting.bytes += delta
 	counted := min(waiting.bytes, eighths(2))
-	process.used.Add(counted - waiting.counted)
+	addUnowned(counted - waiting.counted)
 	waiting.counted = counted
 	// A small budget that the user has set says nothing of the memory that there is for stacks.
 	waiting.tooMany.Store(waiting.bytes/2 > max(Limit(), process.defaultLimit.Load()))

@@ -85,7 +85,7 @@ func (w *Window) AppendGrant(out []byte, l *Link, stream uint32, unread int, now
 	switch {
 	case budget.Tight():
 		w.size = max(w.size/2, l.first)
-	case keepsPace && budget.Used()+int64(w.size) <= budget.Limit()/8:
+	case keepsPace && budget.Estimate()+int64(w.size) <= budget.Limit()/8:
 		w.size += min(w.size, l.largest-w.size)
 	}
 	if room := w.size - w.Credit - unread; room > 0 {

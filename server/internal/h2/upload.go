@@ -74,7 +74,7 @@ func (x *stream) receiveData(f *http2.Frame) http2.Code {
 
 func (x *stream) keep(data []byte) {
 	// Windows cannot be taken back, and those of many streams whose handlers do not read could be far more than the budget.
-	if x.Input.Len() > budget.Allowance && !x.request.AwaitsBody() && budget.Used() > budget.Limit()/2*3 {
+	if x.Input.Len() > budget.Allowance && !x.request.AwaitsBody() && budget.Estimate() > budget.Limit()/2*3 {
 		x.dropInput(budget.ErrExhausted)
 		return
 	}
