@@ -87,7 +87,9 @@ func (deadBroker) Append(context.Context, []server.BrokerMessage, server.History
 	return errDead
 }
 
-func (deadBroker) Watchers(context.Context, string) (int, error) { return 0, errDead }
+func (deadBroker) Read(context.Context, string, server.Position, int, server.History) (server.BrokerPage, error) {
+	return server.BrokerPage{}, errDead
+}
 
 func TestABrokersOutageIsCounted(t *testing.T) {
 	onOneDriver(t, func(s *site) {

@@ -94,7 +94,8 @@ type BrokerPage struct {
 // exist, with a random epoch and no messages. Its messages are numbered 1, 2, 3 and so on. One Position must never
 // stand for two messages: a broker that may have lost a topic's latest messages starts it again, empty and in a new
 // epoch. It should remember a topic's epoch and latest number for keep.Age and five minutes more after the last Append
-// or Read. Topics reads each topic that it watches once a minute. No field of keep is zero.
+// or Read. Topics reads each topic that it watches once a minute, and after a failure it
+// reads the topic whose name is empty, to learn whether it can write again. No field of keep is zero.
 type Broker interface {
 	// Append adds the messages to their topics in order, sets the Position of each, passes them to the topics'
 	// watchers, and trims the history to keep. After an error, any of them may have been added, but none twice.
