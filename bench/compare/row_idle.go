@@ -25,7 +25,7 @@ var perConnection = metric{name: "memory per connection", unit: " B", better: lo
 
 var (
 	idleRow = func() row {
-		r := idleMemoryRow("idle", "keep-alive connections", load.IdleSet{Path: plaintext}, 500)
+		r := idleMemoryRow("idle", "keep-alive connections", load.IdleSet{Path: plaintext}, 400)
 		r.rounds, r.plotted = fewRounds, true
 		return r
 	}()

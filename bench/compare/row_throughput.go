@@ -62,7 +62,7 @@ const bodyConnections = 64
 // crowdedRow also shows that busy connections alone are not shed, as a 503 fails the turn.
 var crowdedRow = func() row {
 	r := throughputRow("crowded", "GET /plaintext", plaintext, 10_000, 1,
-		target{rate, fasthttp, atLeast, 1.3}).joinedBy(rotaNoUring, floor)
+		target{rate, fasthttp, atLeast, 1.5}).joinedBy(rotaNoUring, floor)
 	r.rounds, r.stretch = usualRounds, 2 // Each connection needs the time for several requests.
 	return r
 }()
