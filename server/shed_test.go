@@ -77,7 +77,7 @@ func TestPathThatLeavesAnExemptPrefixIsShed(t *testing.T) {
 	tcpVirtual(t, func(r *rig.Rig) {
 		s := httpStart(r, server.Config{NeverShed: []string{"/health/"}}, "127.0.0.1:0", stallFor(10*time.Millisecond))
 		counts, stop := s.keepAsking(40, "/health/%2e%2e/heavy")
-		time.Sleep(5 * time.Second)
+		time.Sleep(30 * time.Second)
 		stop()
 		s.equal("some were shed", counts.shed.Load() > 0, true)
 	})

@@ -59,9 +59,9 @@ type growth struct {
 }
 
 func (t *trend) add(w window, length time.Duration, waiting int) {
-	// Answers leave in batches of up to a tenth of a window's.
+	// Answers leave in batches of up to a tenth of a window's. A long run is not ended by a slight dip.
 	t.shrunk = max(t.shrunk+w.answered-w.arrived, 0)
-	if t.wasLong && waiting >= crowd && t.shrunk <= 2+w.answered/10 {
+	if t.wasLong && waiting >= crowd && t.shrunk <= 2+w.answered/10+t.standingArrived/24 {
 		t.standing, t.standingArrived = t.standing+1, t.standingArrived+w.arrived
 	} else {
 		t.standing, t.standingArrived, t.shrunk = 0, 0, 0
