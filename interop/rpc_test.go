@@ -19,6 +19,7 @@ import (
 
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
+	"github.com/rota/rota/server/proxy"
 )
 
 // kind is a kind of call, by whether each side sends more than one message.
@@ -184,6 +185,32 @@ func TestRPCCancellationsAndDeadlinesReachTheHandler(t *testing.T) {
 			equal(s, k.name+"'s code at its deadline", status.Code(err), codes.DeadlineExceeded)
 		}
 	})
+}
+
+func TestProxyReportsADeadlineThatTheUpstreamNoticesFirst(t *testing.T) {
+	wait := func(ctx context.Context, k kind, t talk) error {
+		_, err := t.hear()
+		if k == serverStream {
+			err = errors.Join(err, t.say("begun"))
+		}
+		<-ctx.Done()
+		return errors.Join(err, ctx.Err())
+	}
+	s := startRPCSite(t, server.Config{}, proxy.To("h2c://"+serveElsewhere(t, grpcHandler(wait))), false)
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	defer transport.CloseIdleConnections()
+	for _, method := range []string{"Unary", "ServerStream"} {
+		const emptyMessage = "\x00\x00\x00\x00\x00"
+		request, err := http.NewRequestWithContext(patient(t), http.MethodPost, "http://"+s.address+"/interop.Words/"+method, strings.NewReader(emptyMessage))
+		must(t, err)
+		request.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}, "Grpc-Timeout": {"50m"}}
+		response, err := transport.RoundTrip(request)
+		must(t, err)
+		_, err = io.Copy(io.Discard, response.Body)
+		must(t, errors.Join(err, response.Body.Close()))
+		equal(t, method, fmt.Sprint(response.StatusCode, " ", response.Header.Get("Grpc-Status"), response.Trailer.Get("Grpc-Status")), "200 4")
+	}
 }
 
 func TestTwoHundredSubscriptionsShareOneConnection(t *testing.T) {

@@ -25,6 +25,9 @@ var (
 	errReset  = errors.New("the upstream reset the stream")
 )
 
+// ErrCancelled means that the upstream reset the stream with CANCEL, as a gRPC server does at a call's deadline.
+var ErrCancelled = fmt.Errorf("%w with %v", errReset, http2.Cancel)
+
 func malformed(reason string) error { return fmt.Errorf("%w: %s", http1.ErrResponse, reason) }
 
 func (h *h2Conn) OnData(raw *reactor.Conn, in []byte) {
@@ -175,7 +178,11 @@ func (h *h2Conn) onCallFrame(c *Call, f *http2.Frame) {
 func (h *h2Conn) onReset(c *Call, code http2.Code) {
 	c.via = nil
 	h.detach(c)
-	switch cause := fmt.Errorf("%w with %v", errReset, code); {
+	cause := ErrCancelled
+	if code != http2.Cancel {
+		cause = fmt.Errorf("%w with %v", errReset, code)
+	}
+	switch {
 	case c.Reply.Status != 0:
 		c.Fail(withCause(errCut, cause))
 	case code == http2.RefusedStream:

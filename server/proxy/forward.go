@@ -148,6 +148,10 @@ func (f *forwarding) failure(err error) error {
 	if own := cmp.Or(f.in.Task.Err(), f.uploader.Err()); own != nil {
 		return own
 	}
+	if f.grpc && errors.Is(err, outbound.ErrCancelled) {
+		f.endCancelledRPC()
+		return nil
+	}
 	status := http.StatusBadGateway
 	switch {
 	case errors.Is(err, scheduler.ErrQueueFull), errors.Is(err, backpressure.ErrMemoryBudget):

@@ -159,10 +159,6 @@ func isForwarding(name string) bool {
 	return strings.HasPrefix(name, "x-forwarded") || name == "forwarded" || name == "x-real-ip" || name == "x-client-ip" || name == "true-client-ip"
 }
 
-func isGRPC(contentType string) bool {
-	return contentType == "application/grpc" || strings.HasPrefix(contentType, "application/grpc+") || strings.HasPrefix(contentType, "application/grpc;")
-}
-
 // addForwarding names only the client that trusted proxies vouch for, so that an upstream may believe the first entry.
 func (f *forwarding) addForwarding(peer net.Addr, trusted bool, proto, host string) {
 	chain := ipOf(peer)
