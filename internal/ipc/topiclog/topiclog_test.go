@@ -34,11 +34,15 @@ func TestLogHasEveryMessageAfterDroppedAndStaysWithinItsLimits(t *testing.T) {
 			if !slices.Equal(kept, all[name][from:]) || page.Latest != number {
 				t.Fatalf("after %d it has %v, of %v", page.Dropped, kept, all[name][from:])
 			}
-			if len(kept) > limits.Messages || bytes > limits.Bytes || l.size > limits.TotalBytes || len(l.topics)*topicCost > l.size {
-				t.Fatalf("it has %d messages of %d bytes, and %d bytes in %d topics", len(kept), bytes, l.size, len(l.topics))
+			l.mu.Lock() // the expiry timer changes these too
+			size, topics := l.size, len(l.topics)
+			l.mu.Unlock()
+			if len(kept) > limits.Messages || bytes > limits.Bytes || size > limits.TotalBytes || topics*topicCost > size {
+				t.Fatalf("it has %d messages of %d bytes, and %d bytes in %d topics", len(kept), bytes, size, topics)
 			}
 		}
 		time.Sleep(limits.Age + time.Second)
+		synctest.Wait()
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.entries.Front() != nil || l.expiry != nil {
