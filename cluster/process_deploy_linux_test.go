@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -291,6 +292,10 @@ func TestReloadAppliesNewLimits(t *testing.T) {
 
 func TestHangUpInWorkerModeLosesNothing(t *testing.T) {
 	t.Parallel()
+	// Under nohup the service would inherit an ignored SIGHUP. A caught one is not inherited.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	s := newService(alone(t), scenario{Workers: 1})
 	s.command.Env = append(s.command.Env, modeVariable+"=worker")
 	c, _ := s.start().reach(0)

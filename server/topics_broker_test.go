@@ -3,6 +3,7 @@ package server_test
 import (
 	"context"
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -146,5 +147,34 @@ func TestBrokerGetsWhatWasPublishedBeforeTheServerHasStopped(t *testing.T) {
 			}
 		})
 		r.Must(topicStart(r, 1, server.TopicsConfig{Broker: slowBroker{broker}}).topics.Publish("news", nil))
+	})
+}
+
+// slowPages takes a second over each Read that asks for messages.
+type slowPages struct{ *memoryBroker }
+
+func (b slowPages) Read(ctx context.Context, topic string, after server.Position, maxBytes int, keep server.History) (server.BrokerPage, error) {
+	if maxBytes > 0 {
+		time.Sleep(time.Second)
+	}
+	return b.memoryBroker.Read(ctx, topic, after, maxBytes, keep)
+}
+
+func TestBrokerTakesANewTopicsMessageWhileManyOthersCatchUp(t *testing.T) {
+	tcpVirtual(t, func(r *rig.Rig) {
+		broker := newMemoryBroker()
+		r.Cleanup(func() { time.Sleep(time.Minute) }) // for the last reads to end
+		s := topicStart(r, 1, server.TopicsConfig{Broker: slowPages{broker}})
+		for i := range 100 {
+			s.subscribe("TCP", strconv.Itoa(i))
+		}
+		broker.change(func() {}) // every topic now reads what it may have missed
+		begun := time.Now()
+		c := s.subscribe("TCP", "new")
+		s.store("new", "first")
+		if took := time.Since(begun); took >= time.Second/2 {
+			r.Errorf("publishing took %v", took)
+		}
+		c.want("first")
 	})
 }

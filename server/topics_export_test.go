@@ -10,3 +10,6 @@ func (t *Topics) Footprint() int {
 	}
 	return n
 }
+
+// Skipped returns how many messages slow subscribers have lost.
+func (t *Topics) Skipped() int64 { return t.meter.Skipped.Load() }

@@ -2,12 +2,14 @@ package server_test
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -393,6 +395,35 @@ func TestTopicWithSkipSlowTellsASubscriberThatResumesOfEachGap(t *testing.T) {
 		}
 		if gaps == 0 {
 			s.Error("nothing was skipped")
+		}
+	})
+}
+
+func TestTopicLargeMessagePushesOutManySmallOnesOverSeveralTurns(t *testing.T) {
+	const small, large = 10_000, 1 << 20
+	tcpVirtual(t, func(r *rig.Rig) {
+		s := topicStart(r, 1, server.TopicsConfig{MaxBacklog: 4 << 10, MaxCatchUp: large, SkipSlow: true})
+		s.subscribe("TCP", "news") // and reads no more
+		for s.topics.Skipped() == 0 {
+			for range small / 10 {
+				r.Must(s.topics.Publish("news", []byte(topicNumbered(0, 32))))
+			}
+			time.Sleep(time.Second) // virtual
+		}
+		loop, before := s.srv.Workers()[0].Loop(), s.topics.Skipped()
+		var mostInATurn atomic.Int64
+		r.Must(loop.Post(func() {
+			last := before
+			loop.OnCheck(func() {
+				now := s.topics.Skipped()
+				mostInATurn.Store(max(mostInATurn.Load(), now-last))
+				last = now
+			})
+		}))
+		r.Must(s.topics.Publish("news", bytes.Repeat([]byte("x"), large-1024)))
+		time.Sleep(time.Second)
+		if all := s.topics.Skipped() - before; all < small || mostInATurn.Load() > all/10 {
+			r.Errorf("%d messages were pushed out, %d of them in one turn", all, mostInATurn.Load())
 		}
 	})
 }

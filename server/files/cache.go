@@ -131,7 +131,7 @@ func (c *cache) limit() int {
 	if budget.Tight() {
 		return least
 	}
-	spare := max(budget.Limit()/8-budget.Used(), 0)
+	spare := max(budget.Limit()/8-budget.Estimate(), 0)
 	return max(int(min(int64(c.bytes)+spare, mostCached)), least)
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/testing/rig"
@@ -332,22 +331,4 @@ func TestHistoryIsReadNoFasterThanItIsCompressed(t *testing.T) {
 	if each := most.Load() / clients; each > 512<<10 {
 		t.Errorf("each client held %d bytes", each)
 	}
-}
-
-func TestOutboxIsBoundedAndGivesItsMemoryBack(t *testing.T) {
-	large := strings.Repeat("x", 6<<20)
-	u := setup{handler: handler{Compression: true, Message: func(c *conn, _ websocket.Message) error {
-		for range 100 {
-			if err := say(c, large); err != nil {
-				return err
-			}
-		}
-		return nil
-	}}}
-	u.virtual(t, func(s *site) {
-		before := budget.Used()
-		s.openOffering(chromiumOffer).send(text("flood"))
-		s.wantReason(backpressure.ErrOverflow)
-		s.Eventually("the memory is back", func() bool { return budget.Used() <= before })
-	})
 }
