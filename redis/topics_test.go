@@ -197,7 +197,10 @@ func TestSuspendedServerFailsCallsAndAddsNothingTwice(t *testing.T) {
 	if patient.Append(ctx, []server.BrokerMessage{{Topic: "t", Data: []byte("during")}}, roomy) == nil {
 		t.Error("a suspended server took a message")
 	}
-	s.AwaitLog("subscriptions are interrupted")
+	s.Eventually("the watch is interrupted", func() bool { // on a busy machine it may have been so before, and been restored
+		logged := s.Logged()
+		return strings.Count(logged, "subscriptions are interrupted") > strings.Count(logged, "subscriptions are restored")
+	})
 	s.Process.Signal(syscall.SIGCONT)
 	rig.Receive(t, w.resyncs)
 	if _, texts := s.read(patient, roomy, "t", start); len(texts) > 1 {
