@@ -211,7 +211,8 @@ func TestSharedRateIsNeverExceeded(t *testing.T) {
 					limiter := s.limiter(s.connect(Config{}), ratelimit.Config{Rate: load.rate, Burst: load.burst})
 					for first := range 256 / instances {
 						callers.Go(func() {
-							for i := first * 37; time.Since(began) < *rateTime; i++ {
+							start := first * 37 // each calls at least once, however late it begins
+							for i := start; i == start || time.Since(began) < *rateTime; i++ {
 								if limiter.AllowBlocking(t.Context(), strconv.Itoa(i%load.keys), 1) == nil {
 									allowed.Add(1)
 								} else {
