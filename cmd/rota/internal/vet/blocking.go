@@ -197,6 +197,6 @@ func (b *blockingCheck) usesBlockingStream(c *call) bool {
 		if results, ok := t.(*types.Tuple); ok {
 			t = results.At(0).Type()
 		}
-		return !b.isConsole(e) && isType(t, "os.File", "net.Conn", "net.TCPConn", "crypto/tls.Conn")
+		return !b.isConsole(e) && isType(t, "os.File", "net.Conn", "net.TCPConn", "net.UnixConn", "crypto/tls.Conn")
 	})
 }

@@ -37,6 +37,11 @@ var blockingStdlib = map[string]struct{ names, fix string }{
 	"net.Dialer":            {"Dial*", fixNetwork},
 	"net.Resolver":          {"Lookup*", fixOffload},
 	"net.Conn":              {"Read Write", fixNetwork},
+	"net.conn":              {"Read Write", fixNetwork}, // embedded in the next three
+	"net.TCPConn":           {"ReadFrom WriteTo", fixNetwork},
+	"net.UDPConn":           {"Read*", fixOffload},
+	"net.UnixConn":          {"Read* Write*", fixNetwork},
+	"net.TCPListener":       {"Accept*", fixOffload},
 	"net.Listener":          {"Accept", fixOffload},
 	"crypto/tls":            {"Dial* LoadX509KeyPair", fixOffload},
 	"crypto/tls.Dialer":     {"Dial*", fixNetwork},

@@ -169,3 +169,10 @@ func setUp(a *app, srv *server.Server, loop *scheduler.Loop) {
 	_ = cluster.Supervision{OnEvent: func(cluster.Event) { store.Nap() }}
 	_ = server.TopicsConfig{OnLost: func(string, []byte, error) { store.Nap() }}
 }
+
+func sockets(_ *scheduler.Task, tcp *net.TCPConn, udp *net.UDPConn, unix *net.UnixConn) {
+	tcp.Read(nil)        // want "Read blocks"
+	tcp.Write(nil)       // want "Write blocks"
+	udp.ReadFromUDP(nil) // want "ReadFromUDP blocks"
+	io.ReadAll(unix)     // want "io.ReadAll blocks"
+}
