@@ -16,6 +16,9 @@ func (w *flow) loanOf(e ast.Expr) (l loan) {
 	case *ast.SelectorExpr:
 		return w.partOf(e)
 	case *ast.SliceExpr:
+		if room := w.info.Types[e.Max].Value; room != nil && room.String() == "0" {
+			return l // appending to b[:0:0] makes a copy
+		}
 		return w.loanOf(e.X)
 	case *ast.IndexExpr:
 		return w.loanOf(e.X)

@@ -50,6 +50,7 @@ func (a *app) handles(w *server.Response, r *server.Request) error {
 func (a *app) copies(_ *server.Response, r *server.Request) error {
 	body, _ := r.BorrowBody()
 	a.cache.PutCopy("key", body)
+	a.cache.Put("key", append(body[:0:0], body...))
 	jobs <- job{string(body), bytes.Clone(body)}
 	local := job{id: r.Path(), data: body}
 	go func() { log.Print(local.id) }()
