@@ -292,7 +292,8 @@ func (w *flow) isUndone(at ast.Node, place ast.Expr, l loan) (undone bool) {
 		switch n := n.(type) {
 		case *ast.AssignStmt:
 			assignments(n, func(to, value ast.Expr, _ int) {
-				undone = undone || types.ExprString(to) == text && w.info.Types[value].IsNil()
+				removes := deferred && l.What != borrowedBytes && w.shortensSlice(value)
+				undone = undone || types.ExprString(to) == text && (removes || w.info.Types[value].IsNil())
 			})
 		case *ast.CallExpr:
 			c := w.calls[n]
@@ -303,4 +304,9 @@ func (w *flow) isUndone(at ast.Node, place ast.Expr, l loan) (undone bool) {
 		return true
 	})
 	return undone
+}
+
+func (w *flow) shortensSlice(value ast.Expr) bool {
+	c := w.callOf(value)
+	return c != nil && strings.HasPrefix(funcName(c.obj), "slices.Delete")
 }

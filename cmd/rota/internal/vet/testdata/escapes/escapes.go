@@ -5,6 +5,7 @@ import (
 	"context"
 	"log"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/panjf2000/gnet/v2"
@@ -135,4 +136,13 @@ func (*engine) OnTraffic(c gnet.Conn) gnet.Action {
 	go log.Print(data)                                                                  // want "borrowed bytes"
 	goroutine.DefaultWorkerPool.Submit(func() { store.Nap(); c.AsyncWrite(data, nil) }) // want "borrowed bytes escape into a goroutine"
 	return gnet.None
+}
+
+var listed []*server.EventStream
+
+func listsForAWhile(w *server.Response, _ *server.Request) error {
+	stream, _ := w.Events()
+	listed = append(listed, stream)
+	defer func() { listed = slices.DeleteFunc(listed, func(s *server.EventStream) bool { return s == stream }) }()
+	return stream.Wait()
 }
