@@ -134,6 +134,7 @@ func (p *program) collect(root ast.Node, f *function) {
 			}
 			return false
 		case *ast.FuncLit:
+			p.collect(n.Type, nil) // an array's length can be a call
 			sig, _ := as[*types.Signature](p.info.TypeOf(n))
 			p.byLiteral[n] = p.add(&function{node: n, body: n.Body, parent: f, sig: sig})
 			return false

@@ -146,3 +146,11 @@ func listsForAWhile(w *server.Response, _ *server.Request) error {
 	defer func() { listed = slices.DeleteFunc(listed, func(s *server.EventStream) bool { return s == stream }) }()
 	return stream.Wait()
 }
+
+var key [16]byte
+
+func hasACallInAType(_ *server.Response, r *server.Request) error {
+	lastRequest = r // want "the global lastRequest"
+	func([len(key)]byte) {}(key)
+	return nil
+}
