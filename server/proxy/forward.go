@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/cluster"
@@ -33,6 +34,7 @@ type forwarding struct {
 type forwardingState struct {
 	in       *exchange.Request
 	uploader *outbound.Uploader
+	began    time.Duration // on the loop's clock
 
 	host, path, query string
 	ownHost           bool // host is the client's
@@ -85,7 +87,7 @@ func (p *Proxy) begin(in *exchange.Request) *forwarding {
 		f = &forwarding{proxy: p, worker: w}
 		f.call.Failover = f
 	}
-	f.in = in
+	f.in, f.began = in, in.Core.Now()
 	return f
 }
 
