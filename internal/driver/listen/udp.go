@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/net/ipv4"
@@ -46,11 +47,37 @@ func BindUDP(at driver.Address) (*UDP, error) {
 		return nil, err
 	}
 	u := &UDP{UDPConn: conn.(*net.UDPConn)}
+	if err := u.joinGroup(at.Name); err != nil {
+		return nil, errors.Join(fmt.Errorf("listen on %s: cannot join the multicast group: %w", at.Name, err), u.Close())
+	}
 	if at.Sharing == driver.FirstShared {
 		raw, _ := u.SyscallConn()                // it fails only without a socket
 		u.shared = sockets.ReusePort(raw) == nil // or else one worker reads all
 	}
 	return u.tuned(), nil
+}
+
+// joinGroup does nothing unless address is a multicast one. For such an address, package net only binds the wildcard.
+func (u *UDP) joinGroup(address string) (err error) {
+	at, _ := netip.ParseAddrPort(address) // a host name is no group
+	ip := at.Addr().Unmap()
+	if !ip.IsMulticast() {
+		return nil
+	}
+	group := &net.UDPAddr{IP: ip.AsSlice()}
+	if ip.Is4() {
+		return ipv4.NewPacketConn(u.UDPConn).JoinGroup(nil, group)
+	}
+	var on *net.Interface // nil leaves the choice to the kernel
+	if index, notNumber := strconv.Atoi(ip.Zone()); notNumber == nil {
+		on, err = net.InterfaceByIndex(index)
+	} else if ip.Zone() != "" {
+		on, err = net.InterfaceByName(ip.Zone())
+	}
+	if err != nil {
+		return err
+	}
+	return ipv6.NewPacketConn(u.UDPConn).JoinGroup(on, group)
 }
 
 // DialUDP returns a socket that is connected to one peer.
