@@ -3,11 +3,13 @@ package listen
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -50,11 +52,28 @@ func BindUDP(at driver.Address) (*UDP, error) {
 	if err := u.joinGroup(at.Name); err != nil {
 		return nil, errors.Join(fmt.Errorf("listen on %s: cannot join the multicast group: %w", at.Name, err), u.Close())
 	}
-	if at.Sharing == driver.FirstShared {
+	if at.Sharing == driver.FirstShared && !isBroadcast(u.Addr().(*net.UDPAddr).IP) {
 		raw, _ := u.SyscallConn()                // it fails only without a socket
 		u.shared = sockets.ReusePort(raw) == nil // or else one worker reads all
 	}
 	return u.tuned(), nil
+}
+
+// isBroadcast reports whether ip is a broadcast address. Each socket that is bound to one gets a copy of every datagram.
+func isBroadcast(ip net.IP) bool {
+	if ip.To4() == nil || ip.IsUnspecified() {
+		return false
+	}
+	own, _ := net.InterfaceAddrs() // without them, only 255.255.255.255 is known
+	return ip.Equal(net.IPv4bcast) || slices.ContainsFunc(own, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		if !ok || !network.Contains(ip) {
+			return false
+		}
+		ones, bits := network.Mask.Size()
+		hosts := uint32(1)<<(bits-ones) - 1
+		return hosts >= 3 && binary.BigEndian.Uint32(ip.To4())&hosts == hosts
+	})
 }
 
 // joinGroup does nothing unless address is a multicast one. For such an address, package net only binds the wildcard.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/driver/listen"
+	"github.com/rota/rota/internal/driver/sockets"
 )
 
 func bindUDP(t *testing.T, at driver.Address) *listen.UDP {
@@ -18,6 +19,24 @@ func bindUDP(t *testing.T, at driver.Address) *listen.UDP {
 	t.Cleanup(func() { u.Close() })
 	_ = u.SetDeadline(time.Now().Add(10 * time.Second))
 	return u
+}
+
+func TestUDPOnABroadcastAddressHasOneReader(t *testing.T) {
+	first := bindUDP(t, driver.Address{Network: "udp", Name: "127.255.255.255:0", Sharing: driver.FirstShared})
+	if !first.Shared() {
+		return
+	}
+	second, sender := bindUDP(t, driver.Sibling(first, "")), bindUDP(t, driver.Address{Network: "udp", Name: "127.0.0.1:0"})
+	if _, err := sender.WriteTo([]byte("anybody?"), first.Addr()); err != nil {
+		t.Fatal(err)
+	}
+	for i, u := range []*listen.UDP{first, second} {
+		control := make([]byte, 128)
+		_, n, _, _, err := u.ReadMsgUDP(make([]byte, 16), control)
+		if _, marked := sockets.Destination(control[:n]); err == nil && !marked {
+			t.Errorf("socket %d got a copy that is not marked as a broadcast", i)
+		}
+	}
 }
 
 func TestUDPOnAMulticastAddressJoinsTheGroup(t *testing.T) {
