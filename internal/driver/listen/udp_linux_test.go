@@ -7,7 +7,6 @@ import (
 
 	"github.com/rota/rota/internal/driver"
 	"github.com/rota/rota/internal/driver/listen"
-	"github.com/rota/rota/internal/driver/sockets"
 )
 
 func bindUDP(t *testing.T, at driver.Address) *listen.UDP {
@@ -21,20 +20,11 @@ func bindUDP(t *testing.T, at driver.Address) *listen.UDP {
 	return u
 }
 
-func TestUDPOnABroadcastAddressHasOneReader(t *testing.T) {
-	first := bindUDP(t, driver.Address{Network: "udp", Name: "127.255.255.255:0", Sharing: driver.FirstShared})
-	if !first.Shared() {
-		return
-	}
-	second, sender := bindUDP(t, driver.Sibling(first, "")), bindUDP(t, driver.Address{Network: "udp", Name: "127.0.0.1:0"})
-	if _, err := sender.WriteTo([]byte("anybody?"), first.Addr()); err != nil {
-		t.Fatal(err)
-	}
-	for i, u := range []*listen.UDP{first, second} {
-		control := make([]byte, 128)
-		_, n, _, _, err := u.ReadMsgUDP(make([]byte, 16), control)
-		if _, marked := sockets.Destination(control[:n]); err == nil && !marked {
-			t.Errorf("socket %d got a copy that is not marked as a broadcast", i)
+// Every socket on a broadcast address gets a copy of each datagram, which each worker would then handle.
+func TestUDPIsSharedAmongWorkersUnlessItsAddressIsABroadcastOne(t *testing.T) {
+	for address, want := range map[string]bool{"127.255.255.255:0": false, "127.0.0.255:0": true, "127.0.0.1:0": true, ":0": true} {
+		if got := bindUDP(t, driver.Address{Network: "udp", Name: address, Sharing: driver.FirstShared}).Shared(); got != want {
+			t.Errorf("%s: shared is %v", address, got)
 		}
 	}
 }
