@@ -143,6 +143,9 @@ func (p *Primary) stopWorkers(t *scheduler.Task) error {
 	})
 	p.changed.Outlast(t, func() bool { return overdue || p.portSet.balancer.Idle() || len(p.portSet.balancer.Targets) == 0 })
 	last := slices.DeleteFunc(slices.Clone(p.workers), func(m *workerProc) bool { return m.killScheduled || m.state == Starting })
+	for _, m := range p.workers {
+		m.member.deactivate() // one may hear of the stop only after a singleton's worker has ended
+	}
 	for _, m := range slices.Clone(p.workers) {
 		m.stop()
 	}

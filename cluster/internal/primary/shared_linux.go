@@ -36,6 +36,13 @@ func (m membership) activate(g *generation) {
 	}
 }
 
+// deactivate keeps the worker from taking a singleton's lock.
+func (m membership) deactivate() {
+	if m.region != nil {
+		m.region.Activate(m.number, 0)
+	}
+}
+
 // leave returns the permits of a worker that has exited.
 func (m membership) leave() error {
 	if m.region == nil {

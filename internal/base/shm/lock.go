@@ -45,7 +45,11 @@ func (l *Lock) Acquire(ctx context.Context, able func() bool) error {
 		default:
 			l.share.Wait(1, since, wake) // before the try, or a release in between would wake nobody
 			if _, ok := l.share.Take(1, 1); ok {
-				return nil
+				if region.release() != 0 {
+					return nil
+				}
+				l.Release() // the service has just begun to stop
+				continue
 			}
 		}
 		select {

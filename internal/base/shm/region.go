@@ -38,7 +38,7 @@ type header struct {
 
 // member is a process. The first is the primary.
 type member struct {
-	release atomic.Int64  // grows at each reload; 0 until the process serves
+	release atomic.Int64  // grows at each reload; 0 until the process serves, and once the service is stopping
 	bell    atomic.Uint64 // names the socket that wakes it, or is 0
 }
 
@@ -97,7 +97,8 @@ func (r *Region) Join() (int, error) {
 	return 0, fmt.Errorf("a service can have at most %d processes", maxMembers)
 }
 
-// Activate notes that a member has begun to serve. The settings of the highest release that has done so hold for all.
+// Activate notes that a member has begun to serve or, with a release of 0, that it is to stop.
+// The settings of the highest release that has done so hold for all.
 func (r *Region) Activate(number int, release int64) { r.header.members[number].release.Store(release) }
 
 // Leave returns all that a member held. Its process must have ended.

@@ -225,3 +225,23 @@ func TestFinishedJobRunsAgainOnlyInTheNextRelease(t *testing.T) {
 	s.expectSuccess(s.reload())
 	s.expectRuns(2)
 }
+
+func TestWorkerThatHearsOfAStopLateDoesNotStartTheJob(t *testing.T) {
+	s := start(t)
+	_, holder := s.run(1)
+	var other int
+	for _, match := range s.process.AwaitLogs(`a worker is serving.* pid=(\d+)\n`, 2) {
+		if pid, _ := strconv.Atoi(match[1]); pid != holder {
+			other = pid
+		}
+	}
+	s.Must(syscall.Kill(other, syscall.SIGSTOP))
+	defer syscall.Kill(other, syscall.SIGCONT) //nolint:errcheck // it has usually ended
+	s.process.Signal(syscall.SIGTERM)
+	s.Eventually("the holder has been reaped", func() bool { return syscall.Kill(holder, 0) != nil })
+	s.Must(syscall.Kill(other, syscall.SIGCONT))
+	s.process.ExitCode()
+	if runs := strings.Count(s.process.Logged(), "job started"); runs != 1 {
+		t.Errorf("the job ran %d times", runs)
+	}
+}
