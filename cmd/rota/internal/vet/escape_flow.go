@@ -94,7 +94,7 @@ func (w *flow) assign(to ast.Expr, l loan) {
 	case *ast.IndexExpr:
 		l = l.with(w.loanOf(to.Index))
 	case *ast.SelectorExpr:
-		if v := variable(w.info, to.X); v != nil && l == (loan{}) && isType(v.Type(), messageType) && isBytes(w.info.TypeOf(to)) {
+		if v := variable(w.info, to.X); v != nil && l == (loan{}) && refersOnlyThrough(v.Type(), variable(w.info, to)) {
 			delete(w.loans, v) // its bytes were replaced by a copy
 		}
 	}

@@ -208,6 +208,9 @@ func (l *lockCheck) report(pos token.Pos, lock, where string, chain []string) {
 
 // changesLock applies c to state, if c takes or releases a lock.
 func (l *lockCheck) changesLock(f *function, c *call, state *lockState) bool {
+	if once := l.callOf(c.Fun); once != nil && funcName(once.obj) == "sync.OnceFunc" {
+		c = &call{CallExpr: c.CallExpr, target: l.resolve(once.Args[0])}
+	}
 	if c.recv == nil || c.obj == nil {
 		return false
 	}

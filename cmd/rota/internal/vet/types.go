@@ -131,3 +131,12 @@ func inspect(root ast.Node, visit func(ast.Node)) {
 func contains(outer, inner ast.Node) bool {
 	return outer.Pos() <= inner.Pos() && inner.End() <= outer.End()
 }
+
+// refersOnlyThrough reports whether t is a struct, or points to one, in which no other field than this can refer to memory.
+func refersOnlyThrough(t types.Type, field *types.Var) bool {
+	if pointer, ok := as[*types.Pointer](t); ok {
+		t = pointer.Elem()
+	}
+	s, ok := as[*types.Struct](t)
+	return ok && !slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool { return f != field && canRefer(f.Type()) })
+}

@@ -154,3 +154,21 @@ func hasACallInAType(_ *server.Response, r *server.Request) error {
 	func([len(key)]byte) {}(key)
 	return nil
 }
+
+type pair struct{ first, second []byte }
+
+var (
+	lastJob  job
+	lastPair pair
+)
+
+func replacesFields(_ *server.Response, r *server.Request) error {
+	body, err := r.BorrowBody()
+	j := job{data: body}
+	j.data = bytes.Clone(j.data)
+	lastJob = j
+	p := pair{body, body}
+	p.first = bytes.Clone(p.first)
+	lastPair = p // want "into the global lastPair"
+	return err
+}

@@ -96,3 +96,12 @@ func (a *app) accepted(t *scheduler.Task) {
 	defer a.mu.Unlock()
 	t.Yield()
 }
+
+func (a *app) unlocksOnce(t *scheduler.Task) error {
+	a.mu.Lock()
+	unlock := sync.OnceFunc(a.mu.Unlock)
+	defer unlock()
+	t.Yield() // want "held while"
+	unlock()
+	return t.Yield()
+}
