@@ -60,7 +60,7 @@ func (c *Cluster) controlPath(isMain bool) string {
 func (c *Cluster) openControl() (stop func(), err error) {
 	path := c.controlPath(c.isMain())
 	switch {
-	case strings.EqualFold(path, "off") || path == "" && c.role != Primary:
+	case setting.IsOff(path) || path == "" && c.role != Primary:
 		return func() {}, nil
 	case path != "":
 		return controlsock.Serve(path, c.cfg.logger(), c.runCommand)

@@ -306,6 +306,13 @@ func TestHangUpInWorkerModeLosesNothing(t *testing.T) {
 	s.call().finish()
 }
 
+func TestMaxMemoryInWorkerModeIsSaidToHaveNoEffect(t *testing.T) {
+	t.Parallel()
+	s := newService(alone(t), scenario{Workers: 1})
+	s.command.Env = append(s.command.Env, modeVariable+"=worker", "ROTA_MAX_MEMORY=512MiB")
+	s.start().AwaitLog("MaxMemory works only in process mode")
+}
+
 func TestSocketsComeBackAfterTheirFolderIsCleaned(t *testing.T) {
 	onBothDrivers(t, func(r *rig.Rig) {
 		for _, mode := range []string{"process", "worker"} {

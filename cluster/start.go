@@ -60,6 +60,9 @@ func (c *Cluster) startMain(ctx context.Context, failed func(error)) (stopper, e
 		startServing = c.startPrimary
 	} else {
 		c.surviveHangUps()
+		if c.cfg.Supervision.MaxMemory > 0 {
+			c.cfg.logger().Warn("MaxMemory works only in process mode, as with " + modeVariable + "=process: it is ignored")
+		}
 	}
 	stopServing, err := startServing(ctx, failed)
 	stopControl := func() {}

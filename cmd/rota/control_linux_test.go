@@ -99,6 +99,8 @@ func TestCommandFindsTheOnlyServiceAndAsksWhichOfSeveral(t *testing.T) {
 		}
 	}
 	h.demo("--workers", "1", "--control", "OFF")
+	h.with("ROTA_CONTROL=false").demo("--workers", "1")
+	h.wantFailure("status --control false", "false") // it was not taken for a path
 	h.wantFailure("status", "no service in process mode", h.folder)
 
 	first := h.demo("--workers", "1")

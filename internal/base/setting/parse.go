@@ -64,7 +64,7 @@ func ParseMemory(text string) (int64, error) {
 }
 
 func parseMemoryLimit(text string) (int64, error) {
-	if isOff(text) {
+	if IsOff(text) {
 		return 0, nil
 	}
 	return ParseMemory(text)
@@ -100,7 +100,7 @@ func parseLatency(text string) (int64, error) {
 
 func parseStallThreshold(text string) (int64, error) {
 	const noStallReports = -1 // reactor.NoStallReports
-	if isOff(text) {
+	if IsOff(text) {
 		return noStallReports, nil
 	}
 	d, err := parseLatency(text)
@@ -134,7 +134,8 @@ func parseSwitch(text string) (bool, error) {
 	}
 }
 
-func isOff(text string) bool {
+// IsOff reports whether text is one of the words that turn a setting off.
+func IsOff(text string) bool {
 	on, err := parseSwitch(text)
 	return err == nil && !on
 }
