@@ -15,11 +15,12 @@ func TestRotatedTicketKeysReachADrainingWorkerToo(t *testing.T) {
 	s.r.Must(s.reload())
 	successor := s.identify(0).PID
 
-	keys := s.AwaitLogs(fmt.Sprintf(`%d has %d keys: (\w+), then (\w+)\n`, successor, ticketKeysKept), 3)
-	expectValue(s.r, "the key before the newest", keys[2][2], keys[1][1])
-	if keys[2][1] == keys[1][1] {
+	// What a worker logs before it is ready can appear after its later lines, so the keys are matched by value.
+	key := s.AwaitLog(fmt.Sprintf(`(?s)process %d drains.*?\n%[1]d has %d keys: (\w+),`, old, ticketKeysKept))[1]
+	next := s.AwaitLog(fmt.Sprintf(`%d has %d keys: (\w+), then %s\n`, successor, ticketKeysKept, key))[1]
+	if next == key {
 		t.Error("the newest key did not change")
 	}
-	s.AwaitLog(fmt.Sprintf(`%d has %d keys: %s,`, old, ticketKeysKept, keys[2][1]))
+	s.AwaitLog(fmt.Sprintf(`%d has %d keys: %s, then %s\n`, old, ticketKeysKept, next, key))
 	holder.Close()
 }

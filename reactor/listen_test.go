@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/loopio/acceptor"
+	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
@@ -141,6 +142,10 @@ func TestBurstOnABusyLoopIsAcceptedInBoundedBatches(t *testing.T) {
 		ln, err := w.tryListen(anyPort, func(*reactor.Conn) reactor.Handler {
 			perTurn[turn]++
 			largest = max(largest, perTurn[turn])
+			// A busy machine makes the turns long, and their batches larger.
+			if limit := acceptor.BatchSize(tasks.Core(w.loop.Loop)); perTurn[turn] > limit {
+				w.Errorf("a turn accepted %d, where %d are allowed", perTurn[turn], limit)
+			}
 			if total++; total == burst {
 				close(all)
 			}
@@ -157,7 +162,7 @@ func TestBurstOnABusyLoopIsAcceptedInBoundedBatches(t *testing.T) {
 		}
 		resume()
 		rig.Receive(w, all)
-		if largest < acceptor.Batch/8 || largest > acceptor.Batch {
+		if largest < acceptor.Batch/8 {
 			w.Errorf("the largest batch was %d", largest)
 		}
 	})

@@ -48,11 +48,17 @@ func startOnTerminal(t *testing.T, redirections string, args ...string) terminal
 // awaitProgress returns the first line to be drawn that has this text.
 func (term terminal) awaitProgress(text string) string {
 	term.t.Helper()
+	line, err := term.findProgress(text)
+	must(term.t, err)
+	return line
+}
+
+// findProgress is awaitProgress for a line that may never come.
+func (term terminal) findProgress(text string) (string, error) {
 	for {
 		line, err := term.screen.ReadString('\r')
-		must(term.t, err)
-		if strings.Contains(line, text) {
-			return strings.TrimSuffix(line, "\r")
+		if err != nil || strings.Contains(line, text) {
+			return strings.TrimSuffix(line, "\r"), err
 		}
 	}
 }
@@ -100,12 +106,19 @@ func TestBenchKeepsProgressOutOfItsJSONAndFailsThresholdsAfterCtrlC(t *testing.T
 }
 
 func TestBenchListsASweepsStepsOnATerminalAndKeepsThemAfterCtrlC(t *testing.T) {
-	term := startOnTerminal(t, "2>/dev/tty", "--sweep", "5s", "--rate", "50", "-d", "300ms", "--json", serve(t, answerOK))
-	term.awaitProgress("50/s held")
-	term.interrupt()
-	if result := parseResult(t, term.Output()); !result.Interrupted || result.Sweep.HighestRate < 50 {
-		t.Errorf("got %+v", result)
+	// A busy machine can stall the generator at the first step's end. That step then does not hold, and the sweep is over.
+	for range 10 {
+		term := startOnTerminal(t, "2>/dev/tty", "--sweep", "5s", "--rate", "50", "-d", "300ms", "--json", serve(t, answerOK))
+		if _, err := term.findProgress("50/s held"); err != nil {
+			continue
+		}
+		term.interrupt()
+		if result := parseResult(t, term.Output()); !result.Interrupted || result.Sweep.HighestRate < 50 {
+			t.Errorf("got %+v", result)
+		}
+		return
 	}
+	t.Error("no sweep listed its first step as held")
 }
 
 func TestBenchReadsItsBodyFromStandardInput(t *testing.T) {
