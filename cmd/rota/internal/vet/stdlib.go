@@ -33,7 +33,7 @@ var blockingStdlib = map[string]struct{ names, fix string }{
 	"net/http.Transport":    {"RoundTrip", fixHTTP},
 	"net/http.RoundTripper": {"RoundTrip", fixHTTP},
 	"net/http.Server":       {"ListenAndServe* Serve* Shutdown", fixOffload},
-	"net":                   {"Dial* Lookup*", fixNetwork},
+	"net":                   {"Dial* Lookup* ResolveIPAddr ResolveTCPAddr ResolveUDPAddr", fixNetwork},
 	"net.Dialer":            {"Dial*", fixNetwork},
 	"net.Resolver":          {"Lookup*", fixOffload},
 	"net.Conn":              {"Read Write", fixNetwork},
@@ -52,7 +52,7 @@ var blockingStdlib = map[string]struct{ names, fix string }{
 
 	"os":                     {fileOperations + " CopyFS Truncate", fixOffload},
 	"os.Root":                {fileOperations, fixOffload},
-	"os.File":                {"Read* Sync Truncate Write*", fixOffload},
+	"os.File":                {"Chmod Chown Read* Stat Sync Truncate Write*", fixOffload},
 	"io/ioutil":              {"ReadDir ReadFile Temp* WriteFile", fixOffload},
 	"path/filepath":          {"EvalSymlinks Glob Walk*", fixOffload},
 	"html/template":          {"ParseFiles ParseGlob", fixOffload},
