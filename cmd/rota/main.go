@@ -20,9 +20,11 @@ func main() {
 	root := &cobra.Command{
 		Use:           "rota",
 		Short:         "Rota serves TCP and HTTP on phased event loops",
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("{{.Version}}")
 	root.CompletionOptions.HiddenDefaultCmd = true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())

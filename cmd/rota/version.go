@@ -15,11 +15,15 @@ func newVersionCommand() *cobra.Command {
 		Short: "Print Rota's version, and the Go version and platform of this build",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			build, _ := debug.ReadBuildInfo()
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "rota %s %s %s/%s\n", versionOf(build), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprint(cmd.OutOrStdout(), versionLine())
 			return err
 		},
 	}
+}
+
+func versionLine() string {
+	build, _ := debug.ReadBuildInfo()
+	return fmt.Sprintf("rota %s %s %s/%s\n", versionOf(build), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // versionOf returns the module's version, or else its commit. build is nil for a binary without build information.

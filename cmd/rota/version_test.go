@@ -8,13 +8,13 @@ import (
 )
 
 func TestVersionNamesGoAndThePlatform(t *testing.T) {
-	var out strings.Builder
-	cmd := newVersionCommand()
-	cmd.SetArgs([]string{})
-	cmd.SetOut(&out)
 	want := " " + runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH + "\n"
-	if err := cmd.Execute(); err != nil || !strings.HasPrefix(out.String(), "rota ") || !strings.HasSuffix(out.String(), want) {
-		t.Errorf("got %q, %v; want it to end in %q", out.String(), err, want)
+	for _, arg := range []string{"version", "--version"} {
+		p := start(t, arg)
+		p.wantExit(0)
+		if out := p.Output(); !strings.HasPrefix(out, "rota ") || !strings.HasSuffix(out, want) {
+			t.Errorf("rota %s printed %q; want it to end in %q", arg, out, want)
+		}
 	}
 }
 
