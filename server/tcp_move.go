@@ -163,6 +163,9 @@ func restoring(find func(protocol string) restorer) reopener {
 func (c *Conn[S]) arrive(m *movedConn, unread []byte) {
 	s := c.attach()
 	s.arrival, c.disowned = m, true
+	if m.readTimeout > 0 { // before Restore, as input that arrives while that awaits must end the idle time
+		c.idles, s.timeLeft = m.idles, m.readTimeout
+	}
 	if len(unread) > 0 {
 		s.Receive(unread, s)
 	} else {
@@ -188,9 +191,6 @@ func (s *tcpSession[S]) restore() error {
 		return gap
 	}
 	s.arrival = nil
-	if m.readTimeout > 0 {
-		c.idles, s.timeLeft = m.idles, m.readTimeout
-	}
 	return nil
 }
 

@@ -136,6 +136,28 @@ func TestIdleTimeGoesOnAcrossMoves(t *testing.T) {
 	equal(s, "the second call of Idle", <-heard, "true <nil>")
 }
 
+// A WebSocket whose pong arrives then would otherwise be closed for not answering its ping.
+func TestInputThatArrivesWhileRestoreAwaitsEndsTheIdleTime(t *testing.T) {
+	t.Parallel()
+	s := start(t, Settings{IdleTimeout: time.Second, PauseAt: "old sending"})
+	c := s.connect(secureTCP)
+	nextEndingIn := func(suffix string) (text string) {
+		for !strings.HasSuffix(text, suffix) {
+			text = c.next()
+		}
+		return text
+	}
+	c.write(c.frame("fault restore awaits"))
+	nextEndingIn("restore awaits")
+	nextEndingIn("idle")
+	s.beginReload()
+	s.primary.AwaitLog("pausing")
+	c.write(c.frame("echo awake"))
+	s.resume()
+	nextEndingIn("awake")
+	equal(s, "the next call of Idle", nextEndingIn("idle"), "1 2 0 idle")
+}
+
 func TestFailureToSaveOrRestoreClosesGracefullyAndIsLogged(t *testing.T) {
 	t.Parallel()
 	for fault, want := range map[string]struct {
