@@ -94,3 +94,46 @@ func TestTLSConnectionGoesOnFromItsExportedState(t *testing.T) {
 		})
 	}
 }
+
+// A worker takes back a connection that no other has room for, and offers it again, so it can move many times in a few seconds.
+func TestTLSConnectionKeepsItsOutputThroughManyMovesWhileItsPeerIsNotReading(t *testing.T) {
+	rig.Each(t, func(r *rig.Rig) {
+		loop, err := reactor.New(reactor.Config{Driver: reactor.Driver(r.Driver), Logger: r.Logger})
+		r.Must(err)
+		cert, sockets, settled := certs.New(r, "test"), seam.Open(loop), make(chan struct{})
+		cfg, text := cert.Server(), strings.Repeat("0123456789", 100_000)
+		sockets.LetTLSMove(cfg)
+		var serve func(c *reactor.Conn, unsent []byte, moves int) reactor.Handler
+		serve = func(c *reactor.Conn, unsent []byte, moves int) reactor.Handler {
+			_, _ = sockets.Queue(c, unsent)
+			loop.SetTimeout(0, func() {
+				moving := moves > 0 && sockets.DetachWithOutput(c, func(d driver.Detached) {
+					sockets.Admitter(0, func() {})(d.Socket, func(c *reactor.Conn) reactor.Handler { return serve(c, d.Unsent, moves-1) })
+				})
+				if !moving {
+					close(settled)
+				}
+			})
+			return reactor.Funcs{}
+		}
+		ln, err := loop.Listen("127.0.0.1:0", func(c *reactor.Conn) reactor.Handler {
+			r.Must(c.SetWriteBuffer(64 << 10))
+			return c.AcceptTLS(cfg, func(c *reactor.Conn) reactor.Handler { return serve(c, []byte(text), 30) })
+		})
+		r.Must(err)
+		ctx, stop := context.WithCancel(context.Background())
+		ended := make(chan error)
+		go func() { ended <- loop.Run(ctx) }()
+
+		client, got := tls.Client(r.Dial(ln.Addr()), cert.Client()), make([]byte, len(text))
+		r.Must(client.Handshake())
+		rig.Receive(r, settled)
+		if n, err := io.ReadFull(client, got); string(got) != text {
+			r.Errorf("%d of %d bytes came: %v", n, len(text), err)
+		}
+		stop()
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			r.Error(err)
+		}
+	})
+}

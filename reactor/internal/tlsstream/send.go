@@ -10,6 +10,16 @@ const sealSize = 64 << 10
 
 // Send implements [driver.Stream].
 func (s *Stream) Send(bufs [][]byte) (sent int, err error) {
+	// Records can be waiting already, as after a move. Sealing ahead of those would add a piece at each move, without bound.
+	if s.out.Len() > 0 {
+		if err := s.flush(); err != nil {
+			return 0, err
+		}
+		if s.out.Len() > 0 {
+			s.blocked = true
+			return 0, nil
+		}
+	}
 	for len(bufs) > 0 {
 		var piece []byte
 		piece, bufs = s.host.gather(bufs, budget.Send(sealSize))
