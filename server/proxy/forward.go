@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -209,13 +210,17 @@ func (f *forwarding) respond(w *server.Response, r *server.Request) error {
 		f.target().succeeded()
 	}
 	contentType, upgrade := call.Field("content-type"), call.Field("upgrade")
+	out.Header.DropProvisional() // this may be the fallback in another proxy's hook
 	own := len(out.Header.List)
 	out.Status, out.Header.List = call.Reply.Status, appendEndToEnd(out.Header.List, call.Reply.Fields)
 	f.dropOverridden(own)
 	if hook := f.proxy.cfg.OnResponse; hook != nil {
+		out.Header.Provisional = slices.Clone(out.Header.List[own:])
 		if err := hook(w, r); err != nil || w.Committed() {
+			out.Header.DropProvisional()
 			return err
 		}
+		out.Header.Provisional = nil
 	}
 	switch {
 	case call.Reply.Status == http.StatusSwitchingProtocols:

@@ -108,6 +108,54 @@ func TestHooksRewriteTheRequestAndTheReply(t *testing.T) {
 	})
 }
 
+func TestResponseThatReplacesTheUpstreamsHasNoneOfItsFields(t *testing.T) {
+	rig.Real(t, func(r *rig.Rig) {
+		upstream := origin.HTTP(r, nil, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/html")
+			w.Header().Set("Content-Encoding", "gzip")
+			w.Header().Set("Set-Cookie", "upstream=1")
+			w.WriteHeader(http.StatusNotFound)
+		})
+		mounted := server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }))
+		fallback := proxy.To(origin.HTTP(r, nil, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "other") }).Address)
+		hook := func(w *server.Response, in *server.Request) error {
+			w.Header().Add("Set-Cookie", "hook=1")
+			switch in.Path() {
+			case "/short":
+				return w.JSON(http.StatusOK, 1)
+			case "/streamed":
+				w.Header().Set("Content-Type", "text/html")
+				return w.Flush()
+			case "/mounted":
+				return mounted(w, in)
+			case "/proxied":
+				return fallback(w, in)
+			case "/error":
+				return server.Error(http.StatusForbidden, "")
+			default:
+				return nil
+			}
+		}
+		g := start(r, server.Config{}, proxy.Config{Upstreams: []string{upstream.Address}, OnResponse: hook}, func(next server.HandlerFunc) server.HandlerFunc {
+			return func(w *server.Response, in *server.Request) error {
+				w.Header().Add("Set-Cookie", "middleware=1")
+				return next(w, in)
+			}
+		})
+		for path, want := range map[string]string{
+			"/short":    "[application/json] [] [middleware=1 hook=1]",
+			"/streamed": "[text/html] [] [middleware=1 hook=1]",
+			"/mounted":  "[text/html; charset=utf-8] [] [middleware=1 hook=1]",
+			"/proxied":  "[text/plain; charset=utf-8] [] [middleware=1 hook=1]",
+			"/error":    "[text/plain; charset=utf-8] [] [middleware=1 hook=1]",
+			"/kept":     "[text/html] [gzip] [middleware=1 upstream=1 hook=1]",
+		} {
+			header := g.open(g.request("GET", path, nil)).Header
+			g.equal(path, fmt.Sprint(header["Content-Type"], header["Content-Encoding"], header["Set-Cookie"]), want)
+		}
+	})
+}
+
 func TestFailuresAreLoggedAndACutReplyStaysCut(t *testing.T) {
 	eachVersion(t, virtual, proxy.Config{Timeout: 10 * time.Second}, func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/half") {

@@ -35,8 +35,8 @@ type Config struct {
 
 	// OnRequest may change what is sent upstream. It runs in the handler's task, and its error is the handler's.
 	OnRequest func(out *Request, in *server.Request) error
-	// OnResponse may change the status and header of w, which are the upstream's. If it
-	// sends a response of its own or returns an error, the upstream's is dropped.
+	// OnResponse may change the status and header of w, which are the upstream's. If it sends a response
+	// of its own or returns an error, the upstream's is dropped, with each field that the hook has not set itself.
 	OnResponse func(w *server.Response, in *server.Request) error
 
 	// HealthPath, if set, is asked for on each upstream, which gets requests only while it answers 2xx or 3xx.

@@ -15,7 +15,10 @@ import (
 // Fields is the fields behind a server.Header.
 type Fields struct {
 	List []Field
-	err  error
+	// Provisional has copies of those in List that belong to an upstream's response, while a
+	// proxy's hook may still replace that response. Any other response is sent without them.
+	Provisional []Field
+	err         error
 }
 
 // Field is one line of a header or a trailer.
@@ -51,6 +54,17 @@ func (h *Fields) Add(name, value string) {
 func (h *Fields) Del(name string) {
 	name = strings.Trim(name, " ")
 	h.List = slices.DeleteFunc(h.List, func(f Field) bool { return f.Is(name) })
+	h.Provisional = slices.DeleteFunc(h.Provisional, func(f Field) bool { return f.Is(name) })
+}
+
+// DropProvisional precedes a response other than the upstream's.
+func (h *Fields) DropProvisional() {
+	for _, f := range h.Provisional {
+		if i := slices.Index(h.List, f); i >= 0 {
+			h.List = slices.Delete(h.List, i, i+1)
+		}
+	}
+	h.Provisional = nil
 }
 
 // HTTPHeader returns a copy in net/http's form.
@@ -67,7 +81,7 @@ func (h *Fields) reset() {
 		clear(h.List)
 		h.List = h.List[:0]
 	}
-	h.err = nil
+	h.Provisional, h.err = nil, nil
 }
 
 // Is reports whether f has this name, in any letter case.

@@ -148,6 +148,7 @@ func (w *Response) sendHead(contentType string, whole bool) error {
 	if w.Header.err != nil {
 		return w.Header.err
 	}
+	w.Header.DropProvisional()
 	w.Committed, w.answersTimeout = true, w.Request.Timeout.Passed()
 	if !whole {
 		w.Request.Timeline.Stream()

@@ -18,6 +18,7 @@ func (w *Response) SendWhole(status int, contentType string, body []byte) error 
 }
 
 func (w *Response) sendShort(status int, contentType string, body []byte) error {
+	w.Header.DropProvisional()
 	w.Status, w.Length, w.Committed = status, int64(len(body)), true
 	if !w.HasBody() {
 		body = nil

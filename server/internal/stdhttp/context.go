@@ -72,6 +72,7 @@ func (x *Call) prepare() (err error) {
 		x.request.Body = x.body
 	}
 	x.out.Reader, x.out.Overflow, x.out.Quiet = (*callOutput)(x), (*callOutput)(x), heldBack
+	r.Response.Header.DropProvisional()
 	x.writer.call, x.writer.header = x, r.Response.Header.HTTPHeader()
 	x.writer.isHead, x.writer.mayHijack = r.IsHead(), r.Owner != nil
 	return nil
