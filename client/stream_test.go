@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/client"
+	"github.com/rota/rota/internal/testing/origin"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/scheduler"
 )
@@ -122,5 +124,45 @@ func TestUploadThatIsRefusedOrBreaksOff(t *testing.T) {
 		c.wantErr(err, source.fail)
 		c.Must(t.Sleep(time.Second))
 		c.equal("the upstream saw it fail", len(read) == 1 && <-read != nil, true)
+	})
+}
+
+// failsLast gives all its bytes, and then an error in place of its end, as a source that verifies a checksum does.
+type failsLast struct {
+	backpressure.Source[[]byte]
+	when <-chan struct{}
+	err  error
+}
+
+func (s *failsLast) Next(t *scheduler.Task) ([]byte, error) {
+	if p, err := s.Source.Next(t); err == nil {
+		return p, nil
+	}
+	return scheduler.Offload(t, func(ctx context.Context) ([]byte, error) {
+		select {
+		case <-s.when:
+		case <-ctx.Done():
+		}
+		return nil, s.err
+	})
+}
+
+func TestSourceThatFailsAfterItsStatedLengthIsNotWholeUpstream(t *testing.T) {
+	rig.Real(t, func(r *rig.Rig) {
+		began, read := make(chan struct{}), make(chan error, 1)
+		c := newTrial(r, client.Config{}, origin.Script(r, func(conn net.Conn, request *http.Request) bool {
+			_, _ = io.CopyN(io.Discard, request.Body, request.ContentLength-1)
+			close(began)
+			_, err := io.ReadAll(request.Body)
+			read <- err
+			_, _ = io.Copy(io.Discard, conn) // so that the source's error is what ends the call
+			return false
+		}))
+		source := &failsLast{Source: pieces("damaged"), when: began, err: errors.New("the checksum is wrong")}
+		c.run(func(t *scheduler.Task) {
+			_, err := c.Do(t, &client.Request{Method: "POST", URL: c.url, Source: source, ContentLength: int64(len("damaged"))})
+			c.wantErr(err, source.err)
+		})
+		c.equal("the upstream saw it fail", rig.Receive(r, read) != nil, true)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/loopio/tasks"
@@ -16,6 +17,7 @@ type Uploader struct {
 	from    backpressure.Source[[]byte]
 	trailer func() []Field
 	task    scheduler.Task
+	last    []byte // the byte that withholdLast has kept, or nil
 	running bool
 	err     error
 }
@@ -69,17 +71,39 @@ func (u *uploadTask) send() error {
 		var p []byte
 		p, err = u.from.Next(t)
 		switch {
-		case err == io.EOF && u.trailer != nil: //nolint:errorlint // a cancellation's cause may wrap it
-			return c.CloseSend(u.trailer())
-		case err == io.EOF: //nolint:errorlint // likewise
-			return c.CloseSend(nil)
+		case err == io.EOF: //nolint:errorlint // a cancellation's cause may wrap it
+			return u.end()
 		case err != nil:
 			u.fail(err)
 		default:
-			err = cmp.Or(c.Send(t, p), t.Checkpoint())
+			err = cmp.Or(c.Send(t, u.withholdLast(p)), t.Checkpoint())
 		}
 	}
 	return err
+}
+
+// withholdLast returns what to send of p. The last byte of a body with a length waits for the source's end:
+// on HTTP/1 it completes the request, which the upstream would act on even if the source then failed or went on.
+func (u *uploadTask) withholdLast(p []byte) []byte {
+	if u.last != nil {
+		p, u.last = slices.Concat(u.last, p), nil
+	}
+	if n := len(p); n > 0 && u.call.given+int64(n) == u.call.length() {
+		p, u.last = p[:n-1], []byte{p[n-1]}
+	}
+	return p
+}
+
+func (u *uploadTask) end() error {
+	if u.last != nil {
+		if err := u.call.Send(&u.task, u.last); err != nil {
+			return err
+		}
+	}
+	if u.trailer == nil {
+		return u.call.CloseSend(nil)
+	}
+	return u.call.CloseSend(u.trailer())
 }
 
 func (u *uploadTask) fail(err error) {

@@ -265,3 +265,31 @@ func TestUploadThatBreaksOffIsNotWholeUpstreamNorItsFault(t *testing.T) {
 		g.equal("log", g.Logged(), "")
 	})
 }
+
+func TestBodyThatMiddlewareHasLengthenedIsNotWholeUpstreamInPart(t *testing.T) {
+	rig.Real(t, func(r *rig.Rig) {
+		began, read := make(chan bool, 1), make(chan error, 1)
+		upstream := origin.Script(r, func(_ net.Conn, request *http.Request) bool {
+			_, _ = io.CopyN(io.Discard, request.Body, request.ContentLength-1)
+			began <- true
+			_, err := io.ReadAll(request.Body)
+			read <- err
+			return false
+		})
+		rest, writeRest := io.Pipe()
+		defer writeRest.Close()
+		lengthen := server.FromHTTPMiddleware(func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				r.Body = io.NopCloser(io.MultiReader(r.Body, rest))
+				next.ServeHTTP(w, r)
+			})
+		})
+		g := start(r, server.Config{}, proxy.Config{Upstreams: []string{upstream.Address}}, lengthen)
+		conn := g.Dial(g.addr)
+		_, _ = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nhalf")
+		rig.Receive(r, began)
+		go func() { _, _ = io.WriteString(writeRest, "!") }()
+		g.wantNext(conn, "HTTP/1.1 502")
+		g.equal("the upstream saw it fail", rig.Receive(r, read) != nil, true)
+	})
+}
