@@ -157,12 +157,14 @@ func (s *site) work(r *server.Request, begin func(context.Context)) error {
 
 // publish counts up to the order's size, on a topic of the request's own.
 func (s *site) publish(w *server.Response, r *server.Request, o order) error {
+	// A gateway may send a GET again, while the handler of its first attempt is still publishing.
+	topic := r.Header("Key") + "-" + strconv.FormatInt(s.publishers.Add(1), 10)
 	events, err := w.Events()
 	if err == nil {
-		err = events.Subscribe(s.topics, r.Header("Key"))
+		err = events.Subscribe(s.topics, topic)
 	}
 	for i := 0; i < o.size && err == nil; i++ {
-		err = errors.Join(s.topics.Publish(r.Header("Key"), strconv.AppendInt(nil, int64(i), 10)), r.Task().Sleep(time.Duration(i%3)*time.Millisecond))
+		err = errors.Join(s.topics.Publish(topic, strconv.AppendInt(nil, int64(i), 10)), r.Task().Sleep(time.Duration(i%3)*time.Millisecond))
 	}
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/backpressure"
@@ -44,6 +45,8 @@ type site struct {
 	net    *server.NetListener
 	sem    *semaphore.Semaphore
 	topics *server.Topics
+
+	publishers atomic.Int64 // so far
 }
 
 func newSite(cfg server.Config, certificate *tls.Config) (*site, error) {
