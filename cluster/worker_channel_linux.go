@@ -147,6 +147,8 @@ func (pc *primaryChannel) unpack(socket driver.Socket, p fdpass.Socket) (a arriv
 	a.Unread, a.Unsent, a.ReadTimeout = state.Unread, state.Unsent, state.ReadTimeout
 	if state.Local.IsValid() {
 		a.Local, a.Remote = net.TCPAddrFromAddrPort(state.Local), net.TCPAddrFromAddrPort(p.Remote)
+	} else if local, isUnix := pc.worker.cluster.listeners[p.Listener].Addr().(*net.UnixAddr); isUnix && p.Remote.IsValid() {
+		a.Local, a.Remote = local, net.TCPAddrFromAddrPort(p.Remote) // only a proxy can have given a Unix socket's peer an IP address
 	}
 	a.Socket, err = pc.worker.sockets.ImportTLS(socket, state.TLS)
 	return a, err

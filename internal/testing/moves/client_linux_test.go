@@ -41,7 +41,11 @@ type client struct {
 
 func (s *site) connect(k kind, change ...func(*tls.Config)) *client {
 	s.Helper()
-	conn, err := net.Dial("tcp", s.addresses[k.listener])
+	network, dialer := "tcp", ws.Dialer{Protocols: []string{"chat"}}
+	if k.listener == "unix" {
+		network, dialer.Header = "unix", ws.HandshakeHeaderString("X-Forwarded-For: 192.0.2.7\r\n")
+	}
+	conn, err := net.Dial(network, s.addresses[k.listener])
 	s.Must(err)
 	s.Cleanup(func() { conn.Close() })
 	c := &client{Conn: conn, kind: k, site: s}
@@ -57,7 +61,7 @@ func (s *site) connect(k kind, change ...func(*tls.Config)) *client {
 		c.Conn = tls.Client(conn, cfg)
 	}
 	if k.protocol == "ws" {
-		_, _, err = wsdeflate.Offering(ws.Dialer{Protocols: []string{"chat"}}).Upgrade(c.Conn, &url.URL{Host: "test", Path: "/ws"})
+		_, _, err = wsdeflate.Offering(dialer).Upgrade(c.Conn, &url.URL{Host: "test", Path: "/ws"})
 		s.Must(err)
 	}
 	c.in = bufio.NewReaderSize(c.Conn, 512)

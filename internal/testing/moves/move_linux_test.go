@@ -45,6 +45,19 @@ func TestStateAndAddressesMoveBetweenTwoBuildsWithoutOpenOrClose(t *testing.T) {
 	})
 }
 
+func TestForwardedAddressMovesOnAUnixSocket(t *testing.T) {
+	eachDriver(t, Settings{}, func(s *site) {
+		const want = "192.0.2.7:0chat"
+		c := s.connect(kind{"ws", "unix"})
+		equal(s, "the address and subprotocol", c.ask("who").text, want)
+		for range 2 {
+			s.reload()
+			c.write(c.frame("who"))
+			c.wantMoved(want)
+		}
+	})
+}
+
 func TestPartOfAFrameMovesWhateverItsSize(t *testing.T) {
 	eachDriver(t, Settings{}, func(s *site) {
 		clients := s.connectEach(stateful)

@@ -48,7 +48,8 @@ func main() {
 	srv := server.New(server.Config{
 		Mode: cluster.ProcessMode, Driver: reactor.Driver(settings.Driver), Workers: cmp.Or(settings.Workers, 1), Logger: logger,
 		MaxConnections: settings.MaxConnections, DrainTimeout: settings.DrainTimeout, MaxLag: time.Hour, StallThreshold: reactor.NoStallReports,
-		Supervision: cluster.Supervision{ControlSocket: path(moves.ControlFile), HangTimeout: time.Minute, MaxMemory: settings.MaxMemory},
+		TrustedProxies: []string{"unix"},
+		Supervision:    cluster.Supervision{ControlSocket: path(moves.ControlFile), HangTimeout: time.Minute, MaxMemory: settings.MaxMemory},
 	})
 	topicsConfig := server.TopicsConfig{Name: settings.TopicsName, MaxQueued: settings.MaxQueued, MaxBacklog: 8 << 20}
 	if settings.History {
@@ -60,6 +61,7 @@ func main() {
 	listeners := map[string]*cluster.Listener{
 		"tcp": srv.TCP(anyPort, frames()), "tls": srv.TLS(anyPort, frames(), certificate), "proxied": srv.TCP(anyPort, frames()),
 		"http": srv.HTTP(anyPort, mux), "https": srv.HTTPS(anyPort, mux, certificate), "staying": srv.TLS(anyPort, frames(), certificate),
+		"unix": srv.HTTP("unix:"+path("http.sock"), mux),
 	}
 	listeners["tls"].MoveTLS()
 	listeners["https"].MoveTLS()
