@@ -62,7 +62,7 @@ func (d *Dispatcher) Deliver(m bus.Message, done func(bus.Reply)) {
 
 // DeliverRemote is Deliver for a message from another process, which may be for one of this process's local handlers.
 func (d *Dispatcher) DeliverRemote(m bus.Message, done func(bus.Reply)) {
-	if local := process.Self.Bus.LocalHandler(m.Channel); local != nil {
+	if local := process.Self.Bus.HandlerFor(m); local != nil {
 		local(m, done)
 	} else {
 		d.Deliver(m, done)

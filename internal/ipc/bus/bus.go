@@ -85,6 +85,9 @@ func Broadcast(all []Handler, m Message, done func(Reply)) {
 type Endpoint struct {
 	uplink atomic.Pointer[Handler]
 	local  sync.Map // of Handlers, by channel
+
+	mu     sync.Mutex         // orders Register and the messages that find no handler
+	latest map[string]Message // the last Number of each channel that has no handler, without a body
 }
 
 // SetUplink sets the handler that forwards messages to the other processes, or nil.
@@ -99,7 +102,14 @@ func (e *Endpoint) Uplink() Handler {
 }
 
 // Register gives h a channel's messages from other processes. It reports false if the name is taken.
+// If numbered messages have passed already, h first gets the latest Number and no body, like a worker that joins.
 func (e *Endpoint) Register(channel string, h Handler) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if m, missed := e.latest[channel]; missed {
+		delete(e.latest, channel)
+		h(m, func(Reply) {})
+	}
 	_, taken := e.local.LoadOrStore(channel, h)
 	return !taken
 }
@@ -112,4 +122,22 @@ func (e *Endpoint) LocalHandler(channel string) Handler {
 	found, _ := e.local.Load(channel)
 	h, _ := found.(Handler)
 	return h
+}
+
+// HandlerFor is LocalHandler for a message that has arrived. If there is no handler, it keeps the message's Number for Register.
+func (e *Endpoint) HandlerFor(m Message) Handler {
+	if h := e.LocalHandler(m.Channel); h != nil || m.Number == 0 {
+		return h
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if h := e.LocalHandler(m.Channel); h != nil {
+		return h
+	}
+	if e.latest == nil {
+		e.latest = map[string]Message{}
+	}
+	m.Body = nil
+	e.latest[m.Channel] = m
+	return nil
 }

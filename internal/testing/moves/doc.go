@@ -23,6 +23,8 @@ type Settings struct {
 	Compression bool
 	// History gives the topics one.
 	History bool
+	// LateTopics has each worker make the topics in OnStart.
+	LateTopics bool
 	// Greet has Restore send "restored N", with the number of moves so far.
 	Greet bool
 	// PauseAt names a step, such as "old sent", at which the first process to reach it waits.

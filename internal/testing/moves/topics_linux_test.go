@@ -81,6 +81,20 @@ func TestSubscriptionToQuietTopicsOutlastsReloads(t *testing.T) {
 	equal(s, "the subscribers", c.ask("count news").text, "1 <nil>")
 }
 
+func TestTopicsMadeInOnStartKnowWhatWasPublishedBefore(t *testing.T) {
+	t.Parallel()
+	s := start(t, Settings{})
+	s.connect(plainTCP).ask("store news one")
+	s.LateTopics = true
+	s.reload()
+	c := s.connect(plainWS)
+	c.ask("subscribe news") // in a worker that has seen no message
+	s.LateTopics = false
+	s.reload()
+	c.write(c.frame("publish news two"))
+	equal(s, "the message", c.next(), "two")
+}
+
 func TestSubscriberWhoseTopicsAreGoneIsClosed(t *testing.T) {
 	t.Parallel()
 	s := start(t, Settings{TopicsName: "before"})

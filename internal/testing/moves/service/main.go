@@ -50,12 +50,19 @@ func main() {
 		MaxConnections: settings.MaxConnections, DrainTimeout: settings.DrainTimeout, MaxLag: time.Hour, StallThreshold: reactor.NoStallReports,
 		TrustedProxies: []string{"unix"},
 		Supervision:    cluster.Supervision{ControlSocket: path(moves.ControlFile), HangTimeout: time.Minute, MaxMemory: settings.MaxMemory},
+		OnStart: func(task *scheduler.Task, _ *cluster.Worker) error {
+			if !settings.LateTopics {
+				return nil
+			}
+			// The reply shows that all that the primary sent earlier has arrived.
+			_, err := must(server.NewTopics(server.TopicsConfig{Name: "other"})).Subscribers(task, "any")
+			makeTopics()
+			return err
+		},
 	})
-	topicsConfig := server.TopicsConfig{Name: settings.TopicsName, MaxQueued: settings.MaxQueued, MaxBacklog: 8 << 20}
-	if settings.History {
-		topicsConfig.History.Messages = 1 << 20
+	if !settings.LateTopics {
+		makeTopics()
 	}
-	topics = must(server.NewTopics(topicsConfig))
 	mux, certificate := routes(srv), must(server.TLSFromFiles(logger, server.KeyPair{CertFile: path(moves.CertFile), KeyFile: path(moves.KeyFile)}))
 	const anyPort = "127.0.0.1:0"
 	listeners := map[string]*cluster.Listener{
@@ -84,6 +91,14 @@ func main() {
 	if err := srv.Wait(); err != nil {
 		logger.Error("stopped", "error", err)
 	}
+}
+
+func makeTopics() {
+	cfg := server.TopicsConfig{Name: settings.TopicsName, MaxQueued: settings.MaxQueued, MaxBacklog: 8 << 20}
+	if settings.History {
+		cfg.History.Messages = 1 << 20
+	}
+	topics = must(server.NewTopics(cfg))
 }
 
 var role string
