@@ -155,6 +155,33 @@ func TestHTTP2ClientThatNeverReadsIsNoLongerRead(t *testing.T) {
 	})
 }
 
+func TestHTTP2StreamThatClosesWhileOutputIsCongestedIsLetGo(t *testing.T) {
+	h2Wired(t, server.Config{}, func(s *h2Site) {
+		congested := make(chan struct{})
+		s.mount("/refuse", func(w http.ResponseWriter, _ *http.Request) {
+			<-congested
+			w.WriteHeader(http.StatusUnauthorized)
+		})
+		s.handle("/", func(w *server.Response, _ *server.Request) error {
+			w.Header().Set("Set-Cookie", strings.Repeat("~", 4000))
+			return nil
+		})
+		c, last := s.frames(), uint32(0)
+		upload := c.begin("POST", "/refuse")
+		for range 200 {
+			last = c.begin("GET", "/")
+		}
+		c.flush()
+		time.Sleep(time.Second)
+		close(congested)
+		time.Sleep(2 * time.Second) // the upload's grace passes before the client reads on
+		s.equal("the upload's reply", c.reply(upload), "401")
+		s.equal("the last reply", c.reply(last), "200")
+		c.conn.Close()
+		s.Eventually("the connection is released", func() bool { return s.plain.Connections() == 0 })
+	})
+}
+
 func TestUnfinishedHTTP2HeadTimesOut(t *testing.T) {
 	h2Wired(t, server.Config{HeaderTimeout: 5 * time.Second}, func(s *h2Site) {
 		c := s.frames()

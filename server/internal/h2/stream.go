@@ -188,6 +188,7 @@ func (x *stream) close(cause error) {
 		x.release()
 	default:
 		x.updateHeld()
+		x.changed.Wake() // the connection's drain wakes only open streams
 		x.request.WakeBodyReader()
 	}
 }
