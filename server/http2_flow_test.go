@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
 
@@ -310,6 +311,35 @@ func TestWholeHTTP2ReplyDoesNotWaitForItsHandler(t *testing.T) {
 		(&tcpServer{Rig: s.Rig}).expectAbout(began, 0)
 		c.conn.Close()
 		s.Must(<-ended)
+	})
+}
+
+func TestWholeHTTP2ReplyEndsWithItsRequestAndNotItsHandler(t *testing.T) {
+	h2Each(t, server.Config{CleartextHTTP2: true}, func(s *h2Site) {
+		replies, read := []string{"", "accepted", httpPayload()[:40_000]}, make(chan string, 1)
+		var gates []*httpGate
+		for i, reply := range replies {
+			gate := s.gate()
+			gates = append(gates, gate)
+			s.handle(fmt.Sprint("/", i), func(w *server.Response, r *server.Request) error {
+				err := errors.Join(w.Text(202, reply), gate.wait(r))
+				body, readErr := r.ReadBody()
+				read <- fmt.Sprint(string(body), " ", errors.Join(err, readErr))
+				return nil
+			})
+		}
+		for i, reply := range replies {
+			gate, path := gates[i], fmt.Sprint("/", i)
+			c := s.frames()
+			s.Must(c.conn.SetReadDeadline(time.Now().Add(rig.Patience)))
+			id := c.begin("POST", path, "content-length=4")
+			c.flush()
+			gate.awaitHandler()
+			s.Must(c.WriteData(id, true, []byte("late")))
+			s.equal("reply", c.reply(id), strings.TrimSpace("202 "+reply))
+			gate.open()
+			s.equal("what the handler read afterwards", rig.Receive(s, read), "late <nil>")
+		}
 	})
 }
 

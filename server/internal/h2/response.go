@@ -19,7 +19,7 @@ import (
 type reply struct {
 	sendWindow int64
 	line       *list.List[*stream] // the one that it is in, or nil
-	// unsent is what the handler has yet to give of a body after which the stream ends, or else unknown.
+	// unsent is what the handler has yet to give of a whole body that has no trailer, or else unknown.
 	unsent  int64
 	ending  ending
 	whole   bool // the handler's result
@@ -72,20 +72,17 @@ func (x *stream) SendShort(w *exchange.Response, contentType string, body []byte
 
 func (x *stream) sendHead(w *exchange.Response, contentType string, whole bool) {
 	c := x.conn
-	// With nothing left to decide, the client need not wait for the handler's return.
-	if whole && len(w.Trailer.List) == 0 && (x.upload.ended || !x.request.InHandler || x.request.Adapter != nil) {
+	if whole && len(w.Trailer.List) == 0 {
 		x.unsent = w.Length
 		if !exchange.StatusAllowsBody(w.Status) {
 			x.unsent = 0
 		}
 	}
-	if x.request.IsHead() {
-		x.unsent = 0
-	}
+	ends := x.request.IsHead() || x.mayEnd()
 	start := len(c.buffer())
 	out := c.encoder.AppendStatus(http2.BeginHeaders(c.out), w.Status)
-	c.out = http2.EndHeaders(x.appendHead(out, w, contentType), start, x.id, x.unsent == 0)
-	if x.unsent == 0 {
+	c.out = http2.EndHeaders(x.appendHead(out, w, contentType), start, x.id, ends)
+	if ends {
 		x.ending = endWhole
 		x.noteEnd()
 		if !whole {
@@ -95,6 +92,11 @@ func (x *stream) sendHead(w *exchange.Response, contentType string, whole bool) 
 	if len(w.Header.List) > 0 && exchange.HasToken(w.Header.Get("Connection"), "close") {
 		c.beginShutdown()
 	}
+}
+
+// mayEnd reports whether the client need not wait for the handler's return. The end would stop an upload that the handler may yet read.
+func (x *stream) mayEnd() bool {
+	return x.unsent == 0 && (x.upload.ended || !x.request.InHandler || x.request.Adapter != nil)
 }
 
 func (x *stream) appendHead(out []byte, w *exchange.Response, contentType string) []byte {
@@ -150,10 +152,11 @@ func (x *stream) SendBody(p []byte) error {
 	if x.unsent > 0 {
 		x.unsent -= size
 	}
-	if x.unsent == 0 {
+	ends := x.mayEnd()
+	if ends {
 		x.ending = endWhole
 	}
-	if x.unsent == 0 && x.queued.Len() == 0 && size <= min(x.sendWindow, c.sendWindow, http2.MaxPayload) && !c.full {
+	if ends && x.queued.Len() == 0 && size <= min(x.sendWindow, c.sendWindow, http2.MaxPayload) && !c.full {
 		c.out = append(x.beginFrame(len(p), true), p...)
 		x.noteEnd()
 		c.commitSoon()

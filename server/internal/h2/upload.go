@@ -123,6 +123,8 @@ func (x *stream) endUpload() {
 	x.request.WakeBodyReader()
 	if x.sentEnd {
 		x.close(nil)
+	} else if x.mayEnd() {
+		x.endResponse(true) // it waited only for this
 	}
 }
 
