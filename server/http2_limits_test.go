@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/rota/rota/internal/driver/sim"
 	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/testing/rig"
+	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/semaphore"
 	"github.com/rota/rota/server"
 )
@@ -83,6 +85,41 @@ func TestHTTP2UploadsThatWaitForAPermitDoNotStarveItsHolder(t *testing.T) {
 		for range cap(replies) {
 			s.equal("bytes read", rig.Receive(s, replies), fmt.Sprint(2<<20))
 		}
+	})
+}
+
+func TestBodyReaderThatOutlivesItsHandlerKeepsNoMemoryPermit(t *testing.T) {
+	const limit, size = 1 << 20, 400_000 // so that one body at a time has a permit
+	useBudget(t, limit)
+	budget.AddShared(limit/4 + 1)
+	defer budget.AddShared(-limit/4 - 1)
+	h2Virtual(t, server.Config{}, func(s *h2Site) {
+		gate, left := s.gate(), make(chan error, 1)
+		s.handle("/hold", func(_ *server.Response, r *server.Request) error {
+			_, err := r.ReadBody()
+			return errors.Join(err, gate.wait(r))
+		})
+		s.handle("/leave", func(_ *server.Response, r *server.Request) error {
+			scheduler.Go(context.WithoutCancel(r.Context()), r.Task().Loop(), func(*scheduler.Task) ([]byte, error) {
+				body, err := r.ReadBody()
+				left <- err
+				return body, nil
+			})
+			return r.Task().Sleep(time.Second)
+		})
+		post := func(path string) int {
+			return s.ask("POST", path, strings.NewReader(httpPayload()[:size])).StatusCode
+		}
+		held := make(chan int, 1)
+		go func() { held <- post("/hold") }()
+		gate.awaitHandler()
+		s.equal("the request that left its reader", post("/leave"), 200)
+		time.Sleep(2 * time.Second) // by when its stream has closed
+		s.equal("readers that have given up waiting", len(left), 0)
+		gate.open()
+		s.equal("the request that had the permit", rig.Receive(s, held), 200)
+		_ = rig.Receive(s, left)
+		s.equal("the next large body", post("/hold"), 200)
 	})
 }
 

@@ -69,8 +69,9 @@ func (s *Session) releaseMessage() {
 	s.releasePermit()
 }
 
-// ReleaseMemory gives back all that the session has counted.
+// ReleaseMemory gives back all that the session has counted. A permit that is still awaited is given back when it comes.
 func (s *Session) ReleaseMemory() {
 	s.EndMessage()
 	s.account.Release()
+	s.uses++
 }

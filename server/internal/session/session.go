@@ -42,7 +42,7 @@ type Session struct {
 	Task    *scheduler.Task
 	Running bool // the task has started, and not ended
 	Paused  bool
-	uses    uint32 // how often it was reset
+	uses    uint32 // how often its memory was released
 	served  int    // messages since the task last yielded
 	flow    Flow
 	memAccount
@@ -87,7 +87,6 @@ func (s *Session) Reset() {
 	s.Input.Skip(s.Input.Len())
 	s.WantInput()
 	s.ReleaseMemory()
-	s.uses++
 }
 
 // SetClientGone says whether the task, if it waits for a permit, is to give up its place.
