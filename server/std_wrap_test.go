@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -142,6 +143,51 @@ func TestWrappedOutputLeavesWhenTheHandlerAwaits(t *testing.T) {
 		s.dial(httpHead("GET /whole")).want(200, "hello")
 		s.wantNext(s.dial(httpHead("GET /part")).head().Body, "part")
 		g.open()
+	})
+}
+
+type gzipWriter struct {
+	http.ResponseWriter
+	encoder *gzip.Writer
+}
+
+func (w gzipWriter) Write(p []byte) (int, error) { return w.encoder.Write(p) }
+
+// gzipAll is the usual short middleware, which names the encoding before it calls next.
+func gzipAll(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	w.Header().Set("Content-Encoding", "gzip")
+	encoder := gzip.NewWriter(w)
+	defer encoder.Close()
+	next.ServeHTTP(gzipWriter{w, encoder}, r)
+}
+
+func TestResponsesCanBeDecodedBehindMiddlewareThatEncodesThem(t *testing.T) {
+	passes := wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) })
+	long := strings.Repeat("long", 5000)
+	for name, chain := range map[string][]server.Middleware{"alone": {wrapping(gzipAll)}, "around another": {wrapping(gzipAll), passes}} {
+		t.Run(name, func(t *testing.T) {
+			httpEach(t, server.Config{}, func(s *httpSite) {
+				s.use(chain...)
+				s.handle("/long", func(w *server.Response, _ *server.Request) error { return w.Text(200, long) })
+				s.handle("/goes-on", func(w *server.Response, r *server.Request) error {
+					return errors.Join(httpHello(w, r), r.Task().Offload(func(context.Context) error { return nil }))
+				})
+				client := s.client()
+				for path, want := range map[string]string{"/missing": "Not Found\n", "/long": long, "/goes-on": "hello"} {
+					s.equal(path, s.do(client, s.request("GET", path, nil)).text, want)
+				}
+			})
+		})
+	}
+}
+
+func TestErrorDropsAnEncodingThatNoWriterApplies(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.use(wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			w.Header().Set("Content-Encoding", "gzip") // as for files that are stored compressed
+			next.ServeHTTP(w, r)
+		}))
+		s.equal("encoding", s.dial(httpHead("GET /missing")).want(404, "Not Found\n").Header.Get("Content-Encoding"), "")
 	})
 }
 

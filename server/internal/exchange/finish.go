@@ -96,6 +96,9 @@ func (w *Response) completeWithError(err error) (whole bool) {
 func (w *Response) SendError(answer *ErrorReply, cause error) error {
 	w.Trailer.reset()
 	w.Header.keepForError()
+	if w.WriterEncoding != "" {
+		w.Header.Set("Content-Encoding", w.WriterEncoding)
+	}
 	w.Header.Set("X-Content-Type-Options", "nosniff")
 	if answer.invitesRetry() && w.Header.Get("Retry-After") == "" {
 		w.Header.Set("Retry-After", RetryAfter(cause))

@@ -22,6 +22,8 @@ type Outer interface {
 type Heritage struct {
 	// Path is escaped, as it was sent.
 	Path []byte
+	// WriterEncoding is that of the outer response.
+	WriterEncoding string
 
 	match        route.Match[RouteHandler]
 	outcome      route.Outcome
@@ -39,7 +41,7 @@ func (r *Request) Heritage() Heritage {
 	defer r.mu.Unlock()
 	h := Heritage{
 		Path: append([]byte(nil), r.Path...), match: r.Match.Clone(), outcome: r.Outcome, routed: r.Routed, routedPath: r.routedPath,
-		rootRoute: r.RootRoute, maxBodyBytes: r.MaxBodyBytes, logScope: r.LogScope, render: r.Response.Render,
+		rootRoute: r.RootRoute, maxBodyBytes: r.MaxBodyBytes, logScope: r.LogScope, render: r.Response.Render, WriterEncoding: r.Response.WriterEncoding,
 	}
 	if h.routedPath == nil {
 		h.routedPath = h.Path

@@ -41,6 +41,7 @@ type responseState struct {
 	headLost        bool                                // the client had gone by then
 	Undated         bool                                // add no automatic Date field
 	UpgradeTo       func(*reactor.Conn) reactor.Handler // of HTTP, on this connection
+	WriterEncoding  string                              // the Content-Encoding that middleware's writer gives any body
 	SendErr         error
 	PipeErr         error  // what its sink was ended with
 	EndEvents       func() // set while the body is a stream of server-sent events

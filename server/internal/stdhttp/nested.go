@@ -53,6 +53,10 @@ func newNested(p *wrapping, next Next, w http.ResponseWriter, r *http.Request) *
 	n.describe(r)
 	n.takeBody(r)
 	n.response.Header.List = sortedFields(nil, w.Header())
+	n.response.WriterEncoding = p.heritage.WriterEncoding
+	if ownWriter(w) == nil { // like http.Error, this assumes that the writer applies an encoding which is named already
+		n.response.WriterEncoding = w.Header().Get("Content-Encoding")
+	}
 	return n
 }
 

@@ -21,13 +21,14 @@ var errWriterPanicked = errors.New("server: the middleware's ResponseWriter pani
 type relay struct {
 	w         http.ResponseWriter
 	inherited []exchange.Field // the header that the handler started with
+	encoded   bool             // a writer encodes the body, and so changes its length
 	status    int
 	failure   error
 }
 
 // relay starts the handler, and blocks until its response has ended. failure is that of the writer.
 func (n *nested) relay(w http.ResponseWriter) (result outcome, failure error) {
-	out := relay{w: w, inherited: slices.Clone(n.response.Header.List)}
+	out := relay{w: w, inherited: slices.Clone(n.response.Header.List), encoded: n.response.WriterEncoding != ""}
 	if !n.onLoop(n.start) {
 		return outcome{cut: true}, net.ErrClosed
 	}
@@ -154,7 +155,8 @@ func (out *relay) writeHead(head *nestedResponseHead) {
 	}
 	// Middleware that changes a body often overlooks a length, as few of net/http's handlers set one. A short body gets one anyway.
 	unchanged := ownWriter(out.w) != nil && head.length > heldBack
-	if head.length != exchange.UnknownLength && (head.awaited || unchanged || header["Content-Length"] != nil) {
+	announced := !out.encoded && (head.awaited || unchanged)
+	if head.length != exchange.UnknownLength && (announced || header["Content-Length"] != nil) {
 		header.Set("Content-Length", strconv.FormatInt(head.length, 10))
 	} else {
 		delete(header, "Content-Length")
