@@ -13,7 +13,11 @@ const usualLatency = 100 * time.Millisecond
 // wantLimit checks the mean limit of all guards together over some seconds of overload, against the dependency's slots.
 func (l *openLoad) wantLimit(t *testing.T, what string, goodput float64) {
 	t.Helper()
-	looks := max(50, 1000/len(l.freeAt))
+	turns := 1000 // of one slot
+	if l.varies {
+		turns *= 5 // each probe then finds another limit, so the mean must cover several
+	}
+	looks := max(50, turns/len(l.freeAt))
 	var counts []*tally
 	mean := 0.0
 	for range looks {

@@ -79,6 +79,8 @@ func (l *openLoad) offer(multiple float64, lasting time.Duration) *tally {
 	count, began := new(tally), time.Now()
 	for ; time.Since(began) < lasting; count.sent++ {
 		guard := l.guards[l.arrivals.IntN(len(l.guards))]
+		// Goroutines that wake at one instant run in any order. A delay for each lets the seed decide.
+		delay := time.Duration(1 + l.arrivals.Int64N(int64(100*time.Microsecond)))
 		l.clients.Go(func() {
 			ctx, cancel := context.WithTimeout(context.Background(), l.patience)
 			defer cancel()
@@ -86,6 +88,7 @@ func (l *openLoad) offer(multiple float64, lasting time.Duration) *tally {
 			if err != nil {
 				return
 			}
+			time.Sleep(delay)
 			if l.work != nil {
 				l.work(ctx)
 			} else {
