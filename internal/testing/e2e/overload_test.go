@@ -134,6 +134,23 @@ func TestSimulatedBacklogThatDrainsUnevenlyIsServedWhole(t *testing.T) {
 	})
 }
 
+func TestSimulatedSheddingEndsWhenASlowDependencyRecovers(t *testing.T) {
+	const usual, slowsAt, recoversAt = giveUpAfter * 6 / 10, 2 * time.Second, 10 * time.Second
+	underLoad(t, server.Config{}, func(s *loadedSite) {
+		latency := func(random *rand.Rand) string {
+			took := usual + time.Duration(random.Int64N(int64(usual/5)))
+			if at := time.Since(s.began); at > slowsAt && at < recoversAt {
+				took += (at - slowsAt) / 2
+			}
+			return fmt.Sprintf("/poll?for=%dms", took.Milliseconds())
+		}
+		s.offer(offer{paths: latency, rate: 100, until: recoversAt + 20*time.Second})
+		after := s.offer(offer{paths: latency, rate: 100, from: recoversAt + 20*time.Second, until: recoversAt + 22*time.Second})
+		s.clients.Wait()
+		s.wantAllServed("after the recovery", after)
+	})
+}
+
 func TestSimulatedLongPollsAreNotShedThoughMostClientsLeave(t *testing.T) {
 	t.Run("any", leaveLongPolls)
 	t.Setenv("ROTA_SEED", "6") // one window happens to have no quick answer

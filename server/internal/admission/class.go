@@ -48,6 +48,7 @@ type class struct {
 
 	trend         trend
 	patience      time.Duration // how long clients wait before they give up
+	fastestSlow   time.Duration // the least of the windows' fastest answers that took half of that or more, under a dependency's limit
 	refuseUntil   time.Duration
 	desertedUntil time.Duration
 }

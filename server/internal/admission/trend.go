@@ -169,14 +169,26 @@ func (k *class) clientsLeave() bool {
 // Clients leave long polls too. What marks a queue is that, before they did, even the fastest answers grew steadily slower.
 func (k *class) followDependency(now time.Duration) {
 	w := &k.window
+	if w.answered > 0 && w.fastest >= k.patience/2 && (k.fastestSlow == 0 || w.fastest < k.fastestSlow) {
+		k.fastestSlow = w.fastest
+	}
 	switch {
 	case k.limit == 0 && k.deserted() && k.trend.nearsPatience(k.patience):
 		k.limit, k.cause, k.cutAt = max(k.trend.capacity*k.patience.Seconds()/2, 1), metrics.ShedDependency, now
-		k.refuseUntil, k.linedAt = now+k.owner.long/2, now
+		k.refuseUntil, k.linedAt, k.fastestSlow = now+k.owner.long/2, now, 0
 	case k.limit == 0 || k.cause != metrics.ShedDependency:
 	case w.gaveUpInFlight > w.answered/4:
 		k.limit, k.cutAt = max(k.limit*0.7, 1), now
-	case w.answered > 0 && w.fastest < k.patience/2 && (k.waiting > 0 || !k.hasRoom()):
+	case w.answered > 0 && k.dependencyKeepsUp(now) && (k.waiting > 0 || !k.hasRoom()):
 		k.limit += max(float64(w.answered)/4, 1)
 	}
+}
+
+// dependencyKeepsUp reports whether this window's answers allow a higher limit. A dependency can need over half of its clients'
+// patience with no queue at all. That shows once the last cut has taken effect: its answers do not slow as the limit rises.
+func (k *class) dependencyKeepsUp(now time.Duration) bool {
+	if k.window.fastest < k.patience/2 {
+		return true
+	}
+	return now-k.cutAt > k.patience && k.window.fastest <= k.fastestSlow+k.fastestSlow/10
 }
