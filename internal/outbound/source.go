@@ -30,10 +30,13 @@ func (c *Call) Upload(l *scheduler.Loop, from backpressure.Source[[]byte], trail
 	return u
 }
 
-// Err returns the source's error, if that is what failed the call. u may be nil.
+// Err returns why the call failed, if the source is the cause: by its own error, or by its length. u may be nil.
 func (u *Uploader) Err() error {
 	if u == nil {
 		return nil
+	}
+	if u.call.misfit {
+		return u.call.err
 	}
 	return u.err
 }

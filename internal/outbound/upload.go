@@ -33,6 +33,7 @@ type upload struct {
 	given   int64  // by Send
 	closed  bool   // no more follows
 	trailer []Field
+	misfit  bool // the call failed because the body does not have its stated length
 
 	held    bool // it waits for 100 Continue
 	sentAll bool
@@ -115,6 +116,7 @@ func (c *Call) Send(t *scheduler.Task, p []byte) error {
 	case c.closed || len(c.pending) > 0:
 		return errSendEnded
 	case length >= 0 && c.given+int64(len(p)) > length:
+		c.misfit = true
 		c.Fail(fmt.Errorf("the request's body is longer than its length of %d bytes", length))
 		return c.err
 	}
@@ -138,6 +140,7 @@ func (c *Call) CloseSend(trailer []Field) error {
 	switch length := c.Request.Length; {
 	case c.Done() || c.closed:
 	case length >= 0 && c.given < length:
+		c.misfit = true
 		c.Fail(fmt.Errorf("the request's body ended after %d of its %d bytes", c.given, length))
 	default:
 		c.closed, c.trailer, c.progressAt = true, trailer, c.core.Now()

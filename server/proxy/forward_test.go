@@ -289,7 +289,27 @@ func TestBodyThatMiddlewareHasLengthenedIsNotWholeUpstreamInPart(t *testing.T) {
 		_, _ = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nhalf")
 		rig.Receive(r, began)
 		go func() { _, _ = io.WriteString(writeRest, "!") }()
-		g.wantNext(conn, "HTTP/1.1 502")
+		g.wantNext(conn, "HTTP/1.1 500")
 		g.equal("the upstream saw it fail", rig.Receive(r, read) != nil, true)
 	})
+}
+
+func TestBodyThatMiddlewareHasResizedIsNotTheUpstreamsFault(t *testing.T) {
+	for body, logged := range map[string]string{"longer": "longer than its length of 4 bytes", "cut": "ended after 3 of its 4 bytes"} {
+		virtual(t, func(r *rig.Rig) {
+			read := func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }
+			resize := server.FromHTTPMiddleware(func(next http.Handler) http.Handler {
+				return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					r.Body = io.NopCloser(strings.NewReader(body))
+					next.ServeHTTP(w, r)
+				})
+			})
+			g := start(r, server.Config{}, proxy.Config{Upstreams: []string{origin.HTTP(r, nil, read).Address, origin.HTTP(r, nil, read).Address}}, resize)
+			for range 10 { // five for each upstream
+				g.equal(body, g.open(g.request("POST", "/", strings.NewReader("four"))).text(), "500 Internal Server Error")
+			}
+			g.AwaitLog(logged)
+			g.equal("an upstream was ejected", strings.Contains(g.Logged(), "ejecting"), false)
+		})
+	}
 }
