@@ -106,7 +106,11 @@ func (c *Call) takeHead(t *scheduler.Task) error {
 		return nil
 	}
 	if location := c.location(); location != "" && !c.uploads {
-		return c.redirect(t, location)
+		err := c.redirect(t, location)
+		if err != nil && !c.started { // the call was reset, and nothing else would end a later wait for it
+			c.call.Fail(err)
+		}
+		return err
 	}
 	var gzipped bool
 	c.response, gzipped = c.exchange.response()

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -164,5 +165,24 @@ func TestSourceThatFailsAfterItsStatedLengthIsNotWholeUpstream(t *testing.T) {
 			c.wantErr(err, source.err)
 		})
 		c.equal("the upstream saw it fail", rig.Receive(r, read) != nil, true)
+	})
+}
+
+func TestRedirectThatCannotStartFailsEveryWaitForTheReply(t *testing.T) {
+	eachVersion(t, virtual, client.Config{MaxRedirects: 1}, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		http.Redirect(w, r, "https:nohost", http.StatusSeeOther)
+	}, func(c *trial, t *scheduler.Task) {
+		call, err := c.Upload(t, &client.Request{Method: "POST", URL: c.url, Source: pieces("body")})
+		c.Must(err)
+		defer call.Stop(t, nil)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+		defer cancel()
+		_, first := call.Response(t)
+		c.equal("the redirect is refused", strings.Contains(fmt.Sprint(first), "has no host"), true)
+		_, err = scheduler.Go(ctx, t.Loop(), call.Response).Await(t)
+		c.equal("a second Response", err, first)
+		_, err = scheduler.Go(ctx, t.Loop(), call.Next).Await(t)
+		c.equal("Next", err, first)
 	})
 }

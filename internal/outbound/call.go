@@ -192,7 +192,9 @@ func (c *Call) Fail(cause error) {
 		return
 	}
 	c.err = cause
-	c.pool.countFailure(cause)
+	if c.pool != nil { // a redirect may fail before it has one
+		c.pool.countFailure(cause)
+	}
 	via := c.via
 	c.finish()
 	if via != nil {
