@@ -106,6 +106,14 @@ func (c *Call) takeHead(t *scheduler.Task) error {
 		return nil
 	}
 	if location := c.location(); location != "" && !c.uploads {
+		if c.uploader.Running() {
+			c.call.Close()
+			c.uploader.Wait(t)
+			return nil // another task may have followed the redirect meanwhile, or stopped the call
+		}
+		if c.stopped {
+			return c.call.Err()
+		}
 		err := c.redirect(t, location)
 		if err != nil && !c.started { // the call was reset, and nothing else would end a later wait for it
 			c.call.Fail(err)

@@ -186,3 +186,32 @@ func TestRedirectThatCannotStartFailsEveryWaitForTheReply(t *testing.T) {
 		c.equal("Next", err, first)
 	})
 }
+
+// silent is a source that gives nothing until its task is cancelled.
+type silent struct{ backpressure.Source[[]byte] }
+
+func (silent) Next(t *scheduler.Task) ([]byte, error) { return nil, t.Sleep(time.Hour) }
+
+func TestRedirectDuringAnUploadIsFollowedOnceForTwoTasks(t *testing.T) {
+	var followed atomic.Int64
+	eachVersion(t, virtual, client.Config{MaxRedirects: 5}, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			followed.Store(0)
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			http.Redirect(w, r, "/done", http.StatusSeeOther)
+			w.(http.Flusher).Flush()
+			return
+		}
+		fmt.Fprint(w, followed.Add(1))
+	}, func(c *trial, t *scheduler.Task) {
+		call, err := c.Upload(t, &client.Request{Method: "POST", URL: c.url, Source: silent{pieces("")}})
+		c.Must(err)
+		other := scheduler.Go(context.Background(), t.Loop(), call.Response)
+		got, err := readAll(t, call)
+		c.equal("the body", fmt.Sprint(got, err), "1<nil>")
+		_, err = other.Await(t)
+		c.wantErr(err, nil)
+		c.Must(t.Sleep(time.Second))
+		c.equal("times followed", followed.Load(), 1)
+	})
+}
