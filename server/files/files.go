@@ -109,6 +109,9 @@ func (h *Handler) Serve(w *server.Response, r *server.Request) error {
 		return errMethodNotAllowed
 	}
 	name, ok := unescape(state.Remainder())
+	if !ok && h.cfg.Fallback != "" && wantsPage(w, r, name) { // an app's route may have an escaped slash
+		return h.replyTo(state).findAndSend(h.cfg.Fallback)
+	}
 	if !ok {
 		return errNotFound
 	}
@@ -147,12 +150,7 @@ func (h *Handler) ServeFile(_ *server.Response, r *server.Request, name string) 
 	if !h.allows(name) {
 		return errNotFound
 	}
-	x := h.replyTo(state)
-	found, err := x.find(name)
-	if err != nil {
-		return asStatus(err)
-	}
-	return x.send(found)
+	return h.replyTo(state).findAndSend(name)
 }
 
 func (h *Handler) replyTo(r *exchange.Request) reply {

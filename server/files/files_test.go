@@ -119,9 +119,11 @@ func TestIndexAndFallback(t *testing.T) {
 	s.want("/files/a%20b/", 200, "docs")
 	s.want("/files/a%20b/index.html", 200, "docs")
 	s.equal("Location", s.want("/files/a%20b?q=1", 301, "").Get("Location"), "./a%20b/?q=1")
-	for _, route := range []string{"users/7", "users/7/", "assets", "assets/"} {
+	for _, route := range []string{"users/7", "users/7/", "assets", "assets/", "projects/group%2Frepo", "from/https%3A%2F%2Fa%2Fb"} {
 		s.want("/files/"+route, 200, "app")
 	}
+	s.want("/files/assets%2Fx.js", 404, "", "Accept: */*")
+	s.want("/files/assets%2Fx.js", 200, "app", "Accept: text/html")
 	s.equal("Vary", s.want("/files/users/j.doe", 200, "app", "Accept: text/html,*/*").Get("Vary"), "Accept")
 	s.want("/files/assets/old.js", 404, "", "Accept: */*")
 	s.want("/files/.git/config", 404, "", "Accept: text/html")

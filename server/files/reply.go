@@ -25,6 +25,14 @@ type reply struct {
 
 func (x reply) find(name string) (*asset, error) { return x.cache.get(x.request.Task, name) }
 
+func (x reply) findAndSend(name string) error {
+	found, err := x.find(name)
+	if err != nil {
+		return asStatus(err)
+	}
+	return x.send(found)
+}
+
 func (x reply) send(a *asset) error {
 	r := x.request
 	w, header := (*server.Response)(r.Handle()), &r.Response.Header
