@@ -11,8 +11,12 @@ import (
 	"github.com/rota/rota/internal/metrics"
 )
 
-// tuningLease is how long the process that finds a shared limit may release nothing before another takes over.
-const tuningLease = 2 * time.Second
+// The lease is how long the process that finds a shared limit may release nothing before another takes over, and
+// starts afresh. With slow calls a process releases seldom, so it lasts for many of them, within these bounds.
+const (
+	latenciesPerLease           = 16
+	shortestLease, longestLease = 2 * time.Second, 10 * time.Minute
+)
 
 var errFindsItsLimit = errors.New("semaphore: it finds its own limit, which cannot be set")
 
@@ -42,6 +46,7 @@ type keeper struct {
 	buckets int         // that it needs in shared memory; 0 unless it has yet to be shared
 	region  *shm.Region // nil unless it is shared with other processes
 	counts  *shm.Counts
+	slowest time.Duration // of the latencies that were timed lately
 }
 
 func (k *keeper) init(cfg Config, buckets int, eachGate func(func(*gate))) error {
@@ -155,11 +160,11 @@ func (k *keeper) endTiming(t *timing) {
 	if k.finder == nil {
 		return
 	}
-	if k.counts != nil && !k.counts.Lead(tuningLease) {
+	now := time.Now()
+	if k.counts != nil && !k.counts.Lead(k.lease(t, now)) {
 		k.finder.follow(k.limit)
 		return
 	}
-	now := time.Now()
 	if t != nil {
 		t.end(now)
 	}
@@ -167,6 +172,14 @@ func (k *keeper) endTiming(t *timing) {
 	if k.finder.current() != k.cfg.Limit {
 		k.change(k.finder.current())
 	}
+}
+
+// lease notes the latency of t, which may be nil, and returns the lease that suits it.
+func (k *keeper) lease(t *timing, now time.Time) time.Duration {
+	if t != nil {
+		k.slowest = max(now.Sub(t.start), k.slowest-k.slowest/8)
+	}
+	return min(max(latenciesPerLease*k.slowest, shortestLease), longestLease)
 }
 
 func (k *keeper) close() {

@@ -3,10 +3,12 @@ package semaphore
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rota/rota/internal/base/shm"
@@ -186,6 +188,23 @@ func TestSharedLimitThatIsFoundHoldsForAllAndOutlastsAReload(t *testing.T) {
 	if next := s.semaphore(s.start(0), Config{}); found == firstLimit || all[1].Stats().Limit != found || next.Stats().Limit != found {
 		t.Errorf("it found %d, and the others have %+v and %+v", found, all[1].Stats(), next.Stats())
 	}
+}
+
+func TestSharedLimitIsFoundForSlowCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const latency = 10 * time.Second // at any concurrency
+		all, random := newService(t).three(Config{}), rand.New(rand.NewPCG(1, 2))
+		for range 2000 {
+			if p, err := all[random.IntN(3)].TryAcquire(1); err == nil {
+				defer time.AfterFunc(latency, p.Release).Stop()
+			}
+			if all[0].Stats().Limit >= 4*firstLimit {
+				return
+			}
+			time.Sleep(latency / 50)
+		}
+		t.Errorf("after the time of 40 calls, the limit is %d", all[0].Stats().Limit)
+	})
 }
 
 func TestKeysAreSharedApart(t *testing.T) {
