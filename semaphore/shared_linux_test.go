@@ -170,6 +170,24 @@ func TestLimitChangesWithAReleaseOnceThatServes(t *testing.T) {
 	}
 }
 
+func TestLimitThatThePrimarySetsAfterAReloadHoldsUntilTheNext(t *testing.T) {
+	s := newService(t)
+	inPrimary := s.semaphore(member{s.primary, 0}, Config{Limit: 2})
+	for release := range int64(3) {
+		starting := s.start(0)
+		inWorker := s.semaphore(starting, Config{Limit: 5})
+		s.primary.Activate(starting.number, release+2)
+		want := 5
+		if release < 2 {
+			want = 9 + int(release)
+			must(t, inPrimary.SetLimit(want)) // before the worker's first use
+		}
+		if got := inWorker.Stats().Limit; got != want {
+			t.Errorf("after reload %d the limit is %d, want %d", release+1, got, want)
+		}
+	}
+}
+
 func TestSharedLimitThatIsFoundHoldsForAllAndOutlastsAReload(t *testing.T) {
 	s := newService(t)
 	all := s.three(Config{})

@@ -70,12 +70,12 @@ func (l *Lock) Release() {
 }
 
 // superseded reports whether a member of a newer release serves.
-func (r *Region) superseded() bool {
-	own := r.release()
+func (r *Region) superseded() bool { return r.newest() > r.release() }
+
+// newest returns the highest release that serves.
+func (r *Region) newest() (release int64) {
 	for i := range r.header.members {
-		if r.header.members[i].release.Load() > own {
-			return true
-		}
+		release = max(release, r.header.members[i].release.Load())
 	}
-	return false
+	return release
 }

@@ -20,7 +20,7 @@ type sharedSettings struct {
 func (a *Area) Agree(own Settings) Settings {
 	s := &a.entry.settings
 	if a.region.release() > s.release.Load() {
-		a.publish(own)
+		a.publish(own, a.region.release())
 	}
 	if s.release.Load() == 0 {
 		return own
@@ -31,7 +31,7 @@ func (a *Area) Agree(own Settings) Settings {
 func (r *Region) release() int64 { return r.header.members[r.self].release.Load() }
 
 // publish does not wait for the locks, as it may be on a loop. The next call of Agree tries again.
-func (a *Area) publish(own Settings) {
+func (a *Area) publish(own Settings, release int64) {
 	r, s := a.region, &a.entry.settings
 	if !r.mu.TryLock() {
 		return
@@ -41,7 +41,7 @@ func (a *Area) publish(own Settings) {
 		return
 	}
 	defer r.unlock()
-	if release := r.release(); release > s.release.Load() {
+	if release > s.release.Load() {
 		s.store(own)
 		s.release.Store(release)
 	}
@@ -50,6 +50,9 @@ func (a *Area) publish(own Settings) {
 // Change replaces the settings until the next release. In a worker that does not serve yet, it leaves that to
 // Agree. In one that a newer release has replaced, it does nothing.
 func (a *Area) Change(to Settings) {
+	if a.region.self == 0 {
+		a.publish(to, a.region.newest()) // or else the first use by a worker of that release would undo it
+	}
 	if a.isUpToDate() || a.region.self == 0 {
 		a.Agree(to)
 		a.entry.settings.store(to)
@@ -71,6 +74,9 @@ func (a *Area) Lead(lease time.Duration) bool {
 	r, leader := a.region, &a.entry.settings.leader
 	now, was := time.Since(r.epoch), leader.Load()
 	if was%maxMembers != int64(r.self) && was/maxMembers > now.Milliseconds() || !a.isUpToDate() {
+		return false
+	}
+	if r.self == 0 && r.superseded() { // its Change would keep a new release from setting its own
 		return false
 	}
 	return leader.CompareAndSwap(was, (now+lease).Milliseconds()*maxMembers+int64(r.self))
