@@ -182,6 +182,17 @@ func TestWorkersAndTheirChildrenHaveTheServicesOwnSurroundings(t *testing.T) {
 	}
 }
 
+func TestWorkerKeepsTheStandardErrorThatMainGaveIt(t *testing.T) {
+	t.Parallel()
+	s := newService(alone(t), scenario{Workers: 1}).setFault(redirectStderr).start()
+	worker := s.identify(0)
+	s.r.Must(s.Cmd.Process.Signal(syscall.SIGTERM))
+	s.expectExit(0)
+	said, err := os.ReadFile(s.path("stderr"))
+	s.r.Must(err)
+	expectValue(t, "the file has its last words", strings.Contains(string(said), fmt.Sprintf("OnStop in %d.", worker.PID)), true)
+}
+
 func TestServiceOutlivesTheFolderThatItWasStartedIn(t *testing.T) {
 	t.Parallel()
 	s := newService(alone(t), scenario{Workers: 1})

@@ -56,6 +56,7 @@ const (
 	waitBeforeStart = "wait before Start" // until the fault is changed
 	waitInOnStart   = "wait in OnStart"   // likewise
 	futureProtocol  = "speak a future protocol"
+	redirectStderr  = "redirect standard error"
 )
 
 // identity is a worker's answer to every request.
@@ -174,6 +175,9 @@ func (s scenario) misbehave(ctx context.Context, fault string) {
 		os.Exit(3)
 	case waitBeforeStart:
 		s.waitOut(ctx, fault)
+	case redirectStderr:
+		fd, _ := syscall.Creat(filepath.Join(s.Dir, "stderr"), 0o600) // the test notices a failure
+		_ = syscall.Dup3(fd, syscall.Stderr, 0)
 	case futureProtocol:
 		toPrimary, _ := workerlink.ToPrimary()
 		toPrimary.Send(workerlink.Message{Hello: &workerlink.Hello{Oldest: 98, Newest: 99}})

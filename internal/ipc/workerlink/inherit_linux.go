@@ -28,6 +28,7 @@ const (
 var (
 	isWorker    bool
 	orphanGrace atomic.Int64
+	firstStderr [2]uint64 // see stderrIdentity
 )
 
 // This cannot wait for the server's start: the program may run others before it, or hang.
@@ -40,7 +41,7 @@ func init() {
 	if kind, err := unix.GetsockoptInt(ChannelFD, unix.SOL_SOCKET, unix.SO_TYPE); err != nil || kind != unix.SOCK_SEQPACKET {
 		return // the variable was copied from a worker's environment
 	}
-	isWorker = true
+	isWorker, firstStderr = true, stderrIdentity()
 	restoreOrigin(mark)
 	for fd := LinkFD; fd <= StderrFD; fd++ {
 		unix.CloseOnExec(fd)
@@ -90,8 +91,18 @@ func (l *Link) Finish() {
 	<-l.lost
 }
 
-// RestoreStderr ends the primary's listening in.
+// stderrIdentity returns the device and inode of standard error, or zeros if it is closed.
+func stderrIdentity() [2]uint64 {
+	var stat unix.Stat_t
+	_ = unix.Fstat(unix.Stderr, &stat)
+	return [2]uint64{stat.Dev, stat.Ino}
+}
+
+// RestoreStderr ends the primary's listening in, unless the program has redirected standard error itself.
 func RestoreStderr() error {
 	defer unix.Close(StderrFD)
+	if stderrIdentity() != firstStderr {
+		return nil
+	}
 	return os.NewSyscallError("dup", unix.Dup3(StderrFD, unix.Stderr, 0))
 }
