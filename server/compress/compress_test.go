@@ -168,7 +168,7 @@ func TestWhatMustNotOrWouldNotShrinkIsLeftAlone(t *testing.T) {
 			}
 			return w.Text(200, string(body))
 		})
-		for _, field := range []string{"Content-Type:image/png", "Content-Type:application/grpc+json", "Cache-Control:public, no-transform", "Repr-Digest:x"} {
+		for _, field := range []string{"Content-Type:image/png", "Content-Type:application/grpc+json", "Cache-Control:public, no-transform", "Repr-Digest:x", "Trailer:Expires, Content-Digest"} {
 			v.equal(field, v.wantBody(v.send("GET", "/", "Field", field), "", text[:1000]).Header.Get("Vary"), "")
 		}
 		v.wantBody(v.send("GET", "/", "Field", "Content-Encoding:br"), "br", text[:1000])

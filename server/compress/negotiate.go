@@ -48,8 +48,16 @@ func shrinks(contentType string) bool {
 
 // pinsBytes reports whether f says that the body must reach the client as it is.
 func pinsBytes(f exchange.Field) bool {
-	return f.Is("Content-Encoding") && f.Value != "" || f.Is("Cache-Control") && exchange.HasToken(f.Value, "no-transform") ||
-		f.Is("Content-Digest") || f.Is("Repr-Digest") || f.Is("Digest") || f.Is("Content-MD5")
+	return f.Is("Content-Encoding") && f.Value != "" || f.Is("Cache-Control") && exchange.HasToken(f.Value, "no-transform") || isDigest(f)
+}
+
+var digestNames = []string{"Content-Digest", "Repr-Digest", "Digest", "Content-MD5"}
+
+// isDigest reports whether f is a digest of the body, or announces one as a trailer.
+func isDigest(f exchange.Field) bool {
+	return slices.ContainsFunc(digestNames, func(name string) bool {
+		return f.Is(name) || f.Is("Trailer") && exchange.HasToken(f.Value, name)
+	})
 }
 
 func namesAcceptEncoding(f exchange.Field) bool {
@@ -66,7 +74,7 @@ func negotiate(w *exchange.Response, contentType string) coding {
 	switch {
 	case w.Status < http.StatusOK || w.Status == http.StatusNoContent || string(r.Method) == http.MethodConnect:
 		return identity
-	case !untypedRepeat && !shrinks(contentType) || slices.ContainsFunc(header.List, pinsBytes):
+	case !untypedRepeat && !shrinks(contentType) || slices.ContainsFunc(header.List, pinsBytes) || slices.ContainsFunc(w.Trailer.List, isDigest):
 		return identity
 	case !slices.ContainsFunc(header.List, namesAcceptEncoding):
 		addVary(header)
