@@ -103,22 +103,24 @@ func TestTLSConnectionKeepsItsOutputThroughManyMovesWhileItsPeerIsNotReading(t *
 		cert, sockets, settled := certs.New(r, "test"), seam.Open(loop), make(chan struct{})
 		cfg, text := cert.Server(), strings.Repeat("0123456789", 100_000)
 		sockets.LetTLSMove(cfg)
-		var serve func(c *reactor.Conn, unsent []byte, moves int) reactor.Handler
-		serve = func(c *reactor.Conn, unsent []byte, moves int) reactor.Handler {
-			_, _ = sockets.Queue(c, unsent)
-			loop.SetTimeout(0, func() {
-				moving := moves > 0 && sockets.DetachWithOutput(c, func(d driver.Detached) {
-					sockets.Admitter(0, func() {})(d.Socket, func(c *reactor.Conn) reactor.Handler { return serve(c, d.Unsent, moves-1) })
+		var serve func(unsent []byte, moves int) func(*reactor.Conn) reactor.Handler
+		serve = func(unsent []byte, moves int) func(*reactor.Conn) reactor.Handler {
+			return func(c *reactor.Conn) reactor.Handler {
+				_, _ = sockets.Queue(c, unsent)
+				loop.SetTimeout(0, func() {
+					moving := moves > 0 && sockets.DetachWithOutput(c, func(d driver.Detached) {
+						sockets.Admitter(0, func() {})(d.Socket, serve(d.Unsent, moves-1))
+					})
+					if !moving {
+						close(settled)
+					}
 				})
-				if !moving {
-					close(settled)
-				}
-			})
-			return reactor.Funcs{}
+				return reactor.Funcs{}
+			}
 		}
 		ln, err := loop.Listen("127.0.0.1:0", func(c *reactor.Conn) reactor.Handler {
 			r.Must(c.SetWriteBuffer(64 << 10))
-			return c.AcceptTLS(cfg, func(c *reactor.Conn) reactor.Handler { return serve(c, []byte(text), 30) })
+			return c.AcceptTLS(cfg, serve([]byte(text), 30))
 		})
 		r.Must(err)
 		ctx, stop := context.WithCancel(context.Background())
