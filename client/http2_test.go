@@ -16,6 +16,16 @@ import (
 
 // framed returns a trial whose upstream opens with these settings, and sends what answer returns for each request's head.
 func framed(r *rig.Rig, answer func(stream uint32) []byte, settings ...http2.Setting) *trial {
+	return frameByFrame(r, func(_ net.Conn, f *http2.Frame) []byte {
+		if f.Type != http2.Headers {
+			return nil
+		}
+		return answer(f.Stream)
+	}, settings...)
+}
+
+// frameByFrame is framed for an upstream that looks at every frame.
+func frameByFrame(r *rig.Rig, answer func(net.Conn, *http2.Frame) []byte, settings ...http2.Setting) *trial {
 	return newTrial(r, client.Config{CleartextHTTP2: true}, origin.Raw(r, func(conn net.Conn) {
 		var reader http2.Reader
 		var f http2.Frame
@@ -29,8 +39,8 @@ func framed(r *rig.Rig, answer func(stream uint32) []byte, settings ...http2.Set
 			in := buf[min(preface, n):n]
 			for preface = max(preface-n, 0); len(in) > 0; {
 				rest, ok, _ := reader.Next(&f, in, &limits)
-				if ok && f.Type == http2.Headers {
-					out = append(out, answer(f.Stream)...)
+				if ok {
+					out = append(out, answer(conn, &f)...)
 				}
 				in = rest
 			}
@@ -103,4 +113,44 @@ func TestPOSTIsSentAgainOnlyIfRefusedAndNotForEver(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A gRPC server closes the connection at the fourth PING since it last sent data.
+func TestSlowReadersDoNotPingAnUpstreamThatIsQuiet(t *testing.T) {
+	virtual(t, func(r *rig.Rig) {
+		const status200, frames = 0x88, 15
+		var pings atomic.Int32
+		c := frameByFrame(r, func(_ net.Conn, f *http2.Frame) (out []byte) {
+			switch {
+			case f.Type == http2.Settings && !f.Ack:
+				return http2.AppendSettingsAck(nil)
+			case f.Type == http2.Ping:
+				pings.Add(1)
+				return http2.AppendPing(nil, [8]byte(f.Payload), true)
+			case f.Type == http2.Headers:
+				out = http2.EndHeaders(append(http2.BeginHeaders(nil), status200), 0, f.Stream, false)
+				for range frames {
+					out = append(http2.AppendDataHeader(out, f.Stream, http2.MaxPayload, false), payload[:http2.MaxPayload]...)
+				}
+			}
+			return out
+		})
+		c.run(func(t *scheduler.Task) {
+			var calls []*client.Call
+			for range 2 {
+				call, err := c.Open(t, &client.Request{URL: c.url})
+				c.Must(err)
+				calls = append(calls, call)
+			}
+			for _, call := range calls {
+				for read := 0; read < frames*http2.MaxPayload; {
+					c.Must(t.Sleep(2 * time.Second))
+					data, err := call.Next(t)
+					c.Must(err)
+					read += len(data)
+				}
+			}
+		})
+		c.equal("PINGs", pings.Load(), 1)
+	})
 }

@@ -29,7 +29,8 @@ type Link struct {
 	roundTrip      time.Duration
 	askedAt        time.Duration
 	asking         bool
-	unreturned     int // of the connection's own window
+	sawData        bool // since the last answer. A gRPC server closes a connection that pings it while it sends none
+	unreturned     int  // of the connection's own window
 }
 
 // NewLink is for a connection that sends its settings now, which are the first frame to be timed.
@@ -48,6 +49,7 @@ func AppendOpening(out []byte) []byte {
 // Received counts a DATA frame, and returns how much to give back to the connection's window, which is mostly 0.
 func (l *Link) Received(length int) (increment int) {
 	l.unreturned += length
+	l.sawData = true
 	if l.unreturned > http2.MaxWindow/2 {
 		increment, l.unreturned = l.unreturned, 0
 	}
@@ -57,7 +59,7 @@ func (l *Link) Received(length int) (increment int) {
 // Answered follows the acknowledgement of the settings, or of [Ping].
 func (l *Link) Answered(now time.Duration) {
 	if l.asking {
-		l.roundTrip, l.asking = min(now-l.askedAt, longestRoundTrip), false
+		l.roundTrip, l.asking, l.sawData = min(now-l.askedAt, longestRoundTrip), false, false
 	}
 }
 
@@ -92,7 +94,7 @@ func (w *Window) AppendGrant(out []byte, l *Link, stream uint32, unread int, now
 		w.Credit += room
 		out = http2.AppendWindowUpdate(out, stream, room)
 	}
-	if !l.asking && now-l.askedAt > roundTripAge {
+	if !l.asking && l.sawData && now-l.askedAt > roundTripAge {
 		l.askedAt, l.asking = now, true
 		out = http2.AppendPing(out, Ping, false)
 	}
