@@ -3,6 +3,7 @@ package client_test
 import (
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -152,5 +153,30 @@ func TestSlowReadersDoNotPingAnUpstreamThatIsQuiet(t *testing.T) {
 			}
 		})
 		c.equal("PINGs", pings.Load(), 1)
+	})
+}
+
+func TestGETThatMeetsADeadHTTP2ConnectionIsNotSentAgainOnItsSibling(t *testing.T) {
+	virtual(t, func(r *rig.Rig) {
+		var served sync.Map
+		c := frameByFrame(r, func(conn net.Conn, f *http2.Frame) []byte {
+			if f.Type != http2.Headers {
+				return nil
+			}
+			if first, _ := served.LoadOrStore(conn, time.Now()); time.Since(first.(time.Time)) > 10*time.Second {
+				conn.Close() // as a firewall does that has forgotten it
+				return nil
+			}
+			time.Sleep(time.Second)
+			return okFrame(f.Stream)
+		}, http2.Setting{ID: http2.MaxConcurrentStreams, Value: 1})
+		c.run(func(t *scheduler.Task) {
+			c.Must(c.posts(t, 1))
+			c.Must(c.posts(t, 2))
+			c.equal("connections", c.upstream.Accepted.Load(), 2)
+			c.Must(t.Sleep(30 * time.Second))
+			_, err := c.Get(t, c.url)
+			c.wantErr(err, nil)
+		})
 	})
 }

@@ -231,8 +231,19 @@ func (h *h2Conn) loseAll(cause error) {
 		how := unanswered
 		if c.stream.reused {
 			how = stale
+			h.pool.retireSilent(c.startedAt)
 		}
 		h.lose(c, how, cause)
+	}
+}
+
+// retireSilent keeps a retry from the connections that may have died with its own, as they have not been heard since it began.
+func (p *Pool) retireSilent(since time.Duration) {
+	for _, h := range slices.Clone(p.shared) {
+		if h.sawSettings && h.heardAt <= since {
+			h.retire()
+			h.restIfIdle()
+		}
 	}
 }
 
