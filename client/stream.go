@@ -29,6 +29,7 @@ type Call struct {
 	uploads  bool
 	reading  bool
 	stopped  bool
+	orphaned bool // the context of the task that began it has ended
 }
 
 // Open sends r, and awaits the head of its reply, which [Call.Response] then returns at once.
@@ -69,6 +70,7 @@ func (c *Call) abandon(ctx context.Context) {
 	if cause == context.Canceled { //nolint:errorlint // a task that merely ends gives it bare
 		cause = errors.Join(errTaskEnded, cause)
 	}
+	c.orphaned = true
 	c.call.Fail(cause)
 	c.call.Close()
 	c.uploader.Cancel()
@@ -111,7 +113,7 @@ func (c *Call) takeHead(t *scheduler.Task) error {
 			c.uploader.Wait(t)
 			return nil // another task may have followed the redirect meanwhile, or stopped the call
 		}
-		if c.stopped {
+		if c.stopped || c.orphaned {
 			return c.call.Err()
 		}
 		err := c.redirect(t, location)

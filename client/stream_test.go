@@ -215,3 +215,25 @@ func TestRedirectDuringAnUploadIsFollowedOnceForTwoTasks(t *testing.T) {
 		c.equal("times followed", followed.Load(), 1)
 	})
 }
+
+func TestCallThatEndedWithItsTaskFollowsNoRedirect(t *testing.T) {
+	var followed atomic.Int64
+	eachVersion(t, virtual, client.Config{MaxRedirects: 1}, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			followed.Add(1)
+			return
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		http.Redirect(w, r, "/done", http.StatusSeeOther)
+	}, func(c *trial, t *scheduler.Task) {
+		call, err := scheduler.Go(context.Background(), t.Loop(), func(t *scheduler.Task) (*client.Call, error) {
+			call, err := c.Upload(t, &client.Request{Method: "POST", URL: c.url, Source: pieces("body")})
+			return call, errors.Join(err, t.Sleep(time.Second))
+		}).Await(t)
+		c.Must(err)
+		c.Must(t.Sleep(time.Second))
+		_, err = call.Response(t)
+		c.equal("it failed", err != nil, true)
+		c.equal("times followed", followed.Load(), 0)
+	})
+}
