@@ -282,6 +282,27 @@ func TestHTTP2UploadThatEndsShortAfterItsAnswerIsNotResetNorTakenForWhole(t *tes
 	})
 }
 
+func TestHTTP2UploadThatEndsShortAtItsRefusalGetsAllOfThat(t *testing.T) {
+	h2Wired(t, server.Config{}, func(s *h2Site) {
+		s.handle("/whole", func(w *server.Response, r *server.Request) error {
+			return errors.Join(w.Text(403, "refused"), r.Task().Sleep(time.Second))
+		})
+		s.mount("/flushed", func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(403)
+			w.(http.Flusher).Flush()
+			time.Sleep(time.Second)
+			fmt.Fprint(w, "refused")
+		})
+		for _, path := range []string{"/whole", "/flushed"} {
+			c := s.frames()
+			id := c.begin("POST", path, "content-length=10")
+			s.equal("status", h2Await[*http2.MetaHeadersFrame](c).PseudoValue("status"), "403")
+			s.Must(c.WriteData(id, true, []byte("a")))
+			s.equal("the rest of "+path, c.reply(id), "refused")
+		}
+	})
+}
+
 func TestPingsDoNotSaveAnHTTP2StreamWhoseConnectionWindowStaysShut(t *testing.T) {
 	h2Wired(t, server.Config{WriteTimeout: 4 * time.Second}, func(s *h2Site) {
 		ended := make(chan error, 1)

@@ -53,7 +53,7 @@ func (x *stream) receiveData(f *http2.Frame) http2.Code {
 	}
 	u.window.Credit -= f.Padding + len(f.Payload)
 	u.received += int64(len(f.Payload))
-	endsShort := f.EndStream && !u.isWhole() && !x.sentEnd // curl ends a body early once it has been refused
+	endsShort := f.EndStream && !u.isWhole() && !x.sentEnd && !x.sentRefusal()
 	if u.length >= 0 && u.received > u.length || endsShort {
 		return http2.ProtocolError
 	}
@@ -70,6 +70,11 @@ func (x *stream) receiveData(f *http2.Frame) http2.Code {
 		x.openWindow()
 	}
 	return http2.NoError
+}
+
+// sentRefusal reports whether the response has begun with a status at which curl ends a body early.
+func (x *stream) sentRefusal() bool {
+	return x.response.Committed && x.response.Status >= http.StatusMultipleChoices
 }
 
 func (x *stream) keep(data []byte) {
