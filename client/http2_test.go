@@ -180,3 +180,28 @@ func TestGETThatMeetsADeadHTTP2ConnectionIsNotSentAgainOnItsSibling(t *testing.T
 		})
 	})
 }
+
+func TestGETIsSentAgainIfAnHTTP2ConnectionThatNeverAnsweredDiedWhileIdle(t *testing.T) {
+	virtual(t, func(r *rig.Rig) {
+		var requests atomic.Int32
+		c := frameByFrame(r, func(conn net.Conn, f *http2.Frame) []byte {
+			if f.Type != http2.Headers {
+				return nil
+			}
+			switch requests.Add(1) {
+			case 1:
+				return http2.AppendReset(nil, f.Stream, http2.InternalError)
+			case 2:
+				conn.Close()
+			}
+			return okFrame(f.Stream)
+		})
+		c.run(func(t *scheduler.Task) {
+			c.equal("the first call failed", c.posts(t, 1) != nil, true)
+			c.Must(t.Sleep(30 * time.Second))
+			_, err := c.Get(t, c.url)
+			c.wantErr(err, nil)
+			c.equal("requests", requests.Load(), 3)
+		})
+	})
+}

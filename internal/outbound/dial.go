@@ -90,7 +90,7 @@ func (d *dialled) adopt(raw *reactor.Conn) {
 	p, state := d.pool, raw.TLS()
 	d.adopted = true
 	p.dials, p.conns = p.dials-1, p.conns+1
-	base := conn{pool: p, raw: raw, expiry: p.expiry()}
+	base := conn{pool: p, raw: raw, opened: p.core.Now(), expiry: p.expiry()}
 	p.multiplexes = state == nil && p.origin.Protocol == HTTP2 || state != nil && state.NegotiatedProtocol == "h2"
 	if p.multiplexes {
 		raw.SetHandler(newH2Conn(base))
@@ -112,13 +112,17 @@ func (p *Pool) expiry() time.Duration {
 type conn struct {
 	pool    *Pool
 	raw     *reactor.Conn
-	expiry  time.Duration // on the loop's clock
+	opened  time.Duration // on the loop's clock
+	expiry  time.Duration // likewise
 	used    bool          // a reply has come on it
 	resting bool
 	retired bool
 }
 
 func (c *conn) expired() bool { return c.expiry != 0 && c.pool.core.Now() > c.expiry }
+
+// mayBeStale also counts one that never had a reply, as servers close those too.
+func (c *conn) mayBeStale() bool { return c.used || c.pool.core.Now()-c.opened > time.Second }
 
 // setResting keeps an idle connection from keeping its loop alive.
 func (c *conn) setResting(resting bool) {

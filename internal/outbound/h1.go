@@ -53,9 +53,6 @@ func (h *h1Conn) suits(c *Call) bool {
 	return !h.expired() && !sockets.Closing(h.raw) && (h.pool.core.Now()-h.idleSince < safeIdle || h.reader.KeepAlive > 0 || c.survivesStale())
 }
 
-// mayBeStale also counts one that never had a request, as servers close those too.
-func (h *h1Conn) mayBeStale() bool { return h.used || h.pool.core.Now()-h.idleSince > time.Second }
-
 func (h *h1Conn) begin(c *Call) {
 	h.setResting(false)
 	h.used = h.mayBeStale()

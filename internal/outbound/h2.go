@@ -52,7 +52,7 @@ type h2Stream struct {
 	sendWindow int64
 	window     window.Window
 	received   int64
-	reused     bool // its connection had been answered on before
+	reused     bool // its connection may have been stale when it began
 }
 
 func newH2Conn(base conn) *h2Conn {
@@ -82,7 +82,7 @@ func (h *h2Conn) begin(c *Call) {
 	h.setResting(false)
 	now := h.pool.core.Now()
 	c.via, c.startedAt = h, now
-	c.stream = h2Stream{id: h.nextStream, sendWindow: h.firstSendWindow, window: h.link.Open(now), reused: h.used}
+	c.stream = h2Stream{id: h.nextStream, sendWindow: h.firstSendWindow, window: h.link.Open(now), reused: h.mayBeStale()}
 	h.calls[h.nextStream] = c
 	h.nextStream += 2
 	c.holdBody()
