@@ -445,3 +445,14 @@ func TestStopThatTimesOutEndsAWrappedHandlerAndItsMiddleware(t *testing.T) {
 		rig.Receive(s, seen)
 	})
 }
+
+func TestReplacedBodyIsReadToItsEndThroughFurtherMiddleware(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.use(wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			r.Body = io.NopCloser(io.MultiReader(r.Body, strings.NewReader(" and more"))) // as when it is decompressed
+			next.ServeHTTP(w, r)
+		}))
+		s.watch()
+		s.dial(httpPost("/echo", "some")).want(200, "some and more")
+	})
+}

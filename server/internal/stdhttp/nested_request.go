@@ -147,6 +147,7 @@ func (n *nested) takeBody(from *http.Request) {
 	case from.Body == nil || from.Body == http.NoBody:
 		r.ContentLength, b.err = 0, io.EOF
 	case own != nil && own == x.body && !own.begun.Load():
+		r.BodyReplaced = n.wrapping.bodyReplaced
 	case r.ContentLength == 0 && x.body == nil: // it may be a mere wrapper of nothing, and an upgrade needs to know
 		first := make([]byte, 1)
 		_, b.err = io.ReadFull(from.Body, first)

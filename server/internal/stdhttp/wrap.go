@@ -32,6 +32,7 @@ type wrapping struct {
 	// These are the request as the middleware was given it.
 	path, rawPath, remoteAddr string
 	peer                      net.Addr
+	bodyReplaced              bool // by middleware further out
 
 	goroutine atomic.Int64            // the one that the middleware was called on
 	outcome   atomic.Pointer[outcome] // of the last response that was relayed
@@ -56,6 +57,7 @@ func (x *Call) beginWrapping() {
 	x.wrapping = &wrapping{
 		call: x, heritage: r.Heritage(), account: tasks.Account(r.Task),
 		path: request.URL.Path, rawPath: request.URL.RawPath, remoteAddr: request.RemoteAddr, peer: r.Transport.RemoteAddr(),
+		bodyReplaced: r.BodyReplaced,
 	}
 	x.wrapping.marker.Body, request.Response = x.wrapping, &x.wrapping.marker
 }
