@@ -31,7 +31,27 @@ func (r *Request) ReadForm() (url.Values, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(body) == 0 {
+		if fields, err := r.parsedForm(); len(fields) > 0 || err != nil {
+			return fields, err
+		}
+	}
 	return encoding.Decode(body)
+}
+
+// parsedForm returns the fields, if any, that net/http middleware has used up the body for.
+func (r *Request) parsedForm() (url.Values, error) {
+	var file string
+	fields := exchange.Query(r.handle(), nil, func(r *exchange.Request) (fields url.Values) {
+		if r.Outer != nil {
+			fields, file = r.Outer.ParsedForm()
+		}
+		return fields
+	})
+	if file != "" {
+		return nil, form.UnwantedFile(file)
+	}
+	return fields, nil
 }
 
 func (r *Request) formEncoding() (form.Encoding, error) {

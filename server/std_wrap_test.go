@@ -456,3 +456,20 @@ func TestReplacedBodyIsReadToItsEndThroughFurtherMiddleware(t *testing.T) {
 		s.dial(httpPost("/echo", "some")).want(200, "some and more")
 	})
 }
+
+func TestWrappedHandlerGetsTheFormThatMiddlewareHasParsed(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.use(wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			_ = r.PostFormValue("token") // as middleware against CSRF does
+			next.ServeHTTP(w, r)
+		}))
+		s.handle("/form", echoForm)
+		s.handle("/deeper", wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) })(echoForm))
+		for _, path := range []string{"/form?q=1", "/deeper"} {
+			c := s.dial(formPost(path, urlEncodedType, "token=t&name=ada"))
+			c.want(200, `map["name":["ada"] "token":["t"]]`)
+			c.send(formPost(path, multipartType, formPart(`name="name"`, "ada")+lastBoundary)).want(200, `map["name":["ada"]]`)
+			c.send(formPost(path, multipartType, formPart(`name="f"; filename="a"`, "x")+lastBoundary)).want(400, "bad form: the field \"f\" cannot be a file\n")
+		}
+	})
+}

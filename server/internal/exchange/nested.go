@@ -6,6 +6,7 @@ package exchange
 import (
 	"context"
 	"net"
+	"net/url"
 
 	"github.com/rota/rota/server/internal/route"
 )
@@ -16,6 +17,8 @@ type Outer interface {
 	BecomeStream()
 	// Hijack awaits the sending of the output so far, and takes the connection from the middleware's writer.
 	Hijack() (net.Conn, error)
+	// ParsedForm returns a copy of the fields that the middleware has parsed from the body, and the name of one that is a file.
+	ParsedForm() (fields url.Values, file string)
 }
 
 // Heritage is what a nested request starts with. It refers to none of the outer one's memory, so it can outlast that.

@@ -59,7 +59,7 @@ func (e Encoding) Decode(body []byte) (url.Values, error) {
 			return nil, err
 		}
 		if part.FileName != "" {
-			return nil, malformed("the field %.100q cannot be a file", part.Name)
+			return nil, UnwantedFile(part.Name)
 		}
 		value, err := io.ReadAll(part)
 		if err != nil {
@@ -68,6 +68,9 @@ func (e Encoding) Decode(body []byte) (url.Values, error) {
 		values.Add(part.Name, string(value))
 	}
 }
+
+// UnwantedFile is the error for a field that is a file, where only text can be taken.
+func UnwantedFile(field string) error { return malformed("the field %.100q cannot be a file", field) }
 
 // TooLarge is the error for something that has passed its limit.
 func TooLarge(what string, limit int64) error {

@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/rota/rota/internal/loop/budget"
@@ -120,6 +121,14 @@ func (h *nestedHead) AppendHeader(fields []http2.Field) []http2.Field {
 		fields = append(fields, http2.Field(f))
 	}
 	return fields
+}
+
+// ParsedForm implements [exchange.Outer].
+func (h *nestedHead) ParsedForm() (fields url.Values, file string) {
+	if form := h.std.MultipartForm; form != nil && len(form.File) > 0 {
+		file = slices.Min(slices.Collect(maps.Keys(form.File)))
+	}
+	return url.Values(http.Header(h.std.PostForm).Clone()), file
 }
 
 func (n *nested) FillRequest(r *http.Request, target *url.URL) (net.Addr, error) {
