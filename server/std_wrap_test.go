@@ -473,3 +473,15 @@ func TestWrappedHandlerGetsTheFormThatMiddlewareHasParsed(t *testing.T) {
 		}
 	})
 }
+
+func TestHandlersLengthIsNotSentForABodyThatMiddlewareEncodes(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.use(wrapping(gzipAll))
+		s.handle("/sized", func(w *server.Response, _ *server.Request) error {
+			w.Header().Set("Content-Length", "5") // as a proxy does
+			_, err := w.WriteString("hello")
+			return err
+		})
+		s.equal("body", s.do(s.client(), s.request("GET", "/sized", nil)).text, "hello")
+	})
+}

@@ -155,8 +155,7 @@ func (out *relay) writeHead(head *nestedResponseHead) {
 	}
 	// Middleware that changes a body often overlooks a length, as few of net/http's handlers set one. A short body gets one anyway.
 	unchanged := ownWriter(out.w) != nil && head.length > heldBack
-	announced := !out.encoded && (head.awaited || unchanged)
-	if head.length != exchange.UnknownLength && (announced || header["Content-Length"] != nil) {
+	if head.length != exchange.UnknownLength && !out.encoded && (head.awaited || unchanged || header["Content-Length"] != nil) {
 		header.Set("Content-Length", strconv.FormatInt(head.length, 10))
 	} else {
 		delete(header, "Content-Length")
