@@ -485,3 +485,19 @@ func TestHandlersLengthIsNotSentForABodyThatMiddlewareEncodes(t *testing.T) {
 		s.equal("body", s.do(s.client(), s.request("GET", "/sized", nil)).text, "hello")
 	})
 }
+
+type doublingWriter struct{ http.ResponseWriter }
+
+func (w doublingWriter) Write(p []byte) (int, error) {
+	_, err := io.WriteString(w.ResponseWriter, strings.Repeat(string(p), 2))
+	return len(p), err
+}
+
+func TestInnerMiddlewareAddsNoLengthToABodyThatAnOuterWriterChanges(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.use(wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(doublingWriter{w}, r) }))
+		s.use(wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) }))
+		s.handle("/long", func(w *server.Response, _ *server.Request) error { return w.Text(200, strings.Repeat("x", 5000)) })
+		s.dial(httpHead("GET /long")).want(200, strings.Repeat("x", 10_000))
+	})
+}

@@ -26,6 +26,8 @@ type nested struct {
 	ctx      context.Context // the middleware's
 	parts    chan *part      // to the goroutine, which has one at a time
 
+	writerWrapped bool // by this middleware or one further out
+
 	// The rest is the loop's own, from start on.
 	session.Session
 	request  exchange.Request
@@ -53,6 +55,7 @@ func newNested(p *wrapping, next Next, w http.ResponseWriter, r *http.Request) *
 	n.describe(r)
 	n.takeBody(r)
 	n.response.Header.List = sortedFields(nil, w.Header())
+	n.writerWrapped = p.writerWrapped || ownWriter(w) == nil
 	n.response.WriterEncoding = p.heritage.WriterEncoding
 	if ownWriter(w) == nil { // like http.Error, this assumes that the writer applies an encoding which is named already
 		n.response.WriterEncoding = w.Header().Get("Content-Encoding")

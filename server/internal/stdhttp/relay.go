@@ -21,6 +21,7 @@ var errWriterPanicked = errors.New("server: the middleware's ResponseWriter pani
 type relay struct {
 	w         http.ResponseWriter
 	inherited []exchange.Field // the header that the handler started with
+	wrapped   bool             // a writer may change the body
 	encoded   bool             // a writer encodes the body, and so changes its length
 	status    int
 	failure   error
@@ -28,7 +29,7 @@ type relay struct {
 
 // relay starts the handler, and blocks until its response has ended. failure is that of the writer.
 func (n *nested) relay(w http.ResponseWriter) (result outcome, failure error) {
-	out := relay{w: w, inherited: slices.Clone(n.response.Header.List), encoded: n.response.WriterEncoding != ""}
+	out := relay{w: w, inherited: slices.Clone(n.response.Header.List), wrapped: n.writerWrapped, encoded: n.response.WriterEncoding != ""}
 	if !n.onLoop(n.start) {
 		return outcome{cut: true}, net.ErrClosed
 	}
@@ -154,7 +155,7 @@ func (out *relay) writeHead(head *nestedResponseHead) {
 		}
 	}
 	// Middleware that changes a body often overlooks a length, as few of net/http's handlers set one. A short body gets one anyway.
-	unchanged := ownWriter(out.w) != nil && head.length > heldBack
+	unchanged := !out.wrapped && head.length > heldBack
 	if head.length != exchange.UnknownLength && !out.encoded && (head.awaited || unchanged || header["Content-Length"] != nil) {
 		header.Set("Content-Length", strconv.FormatInt(head.length, 10))
 	} else {

@@ -30,9 +30,9 @@ type wrapping struct {
 	marker   http.Response // leads from a copy of the request to here, even if that has another context
 
 	// These are the request as the middleware was given it.
-	path, rawPath, remoteAddr string
-	peer                      net.Addr
-	bodyReplaced              bool // by middleware further out
+	path, rawPath, remoteAddr   string
+	peer                        net.Addr
+	bodyReplaced, writerWrapped bool // by middleware further out
 
 	goroutine atomic.Int64            // the one that the middleware was called on
 	outcome   atomic.Pointer[outcome] // of the last response that was relayed
@@ -58,6 +58,9 @@ func (x *Call) beginWrapping() {
 		call: x, heritage: r.Heritage(), account: tasks.Account(r.Task),
 		path: request.URL.Path, rawPath: request.URL.RawPath, remoteAddr: request.RemoteAddr, peer: r.Transport.RemoteAddr(),
 		bodyReplaced: r.BodyReplaced,
+	}
+	if outer, ok := r.Outer.(*nested); ok {
+		x.wrapping.writerWrapped = outer.writerWrapped
 	}
 	x.wrapping.marker.Body, request.Response = x.wrapping, &x.wrapping.marker
 }
