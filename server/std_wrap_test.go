@@ -501,3 +501,27 @@ func TestInnerMiddlewareAddsNoLengthToABodyThatAnOuterWriterChanges(t *testing.T
 		s.dial(httpHead("GET /long")).want(200, strings.Repeat("x", 10_000))
 	})
 }
+
+func TestHijackEndsATimeoutThatIsOutsideMiddleware(t *testing.T) {
+	httpVirtual(t, server.Config{}, func(s *httpSite) {
+		s.use(server.Timeout(time.Second))
+		s.watch()
+		s.watch()
+		s.stdMount(func(w http.ResponseWriter, r *http.Request) {
+			conn, _, err := http.NewResponseController(w).Hijack()
+			if _, limited := r.Context().Deadline(); err != nil || limited {
+				s.Errorf("got %v; has a deadline: %v", err, limited)
+			}
+			if err == nil {
+				defer conn.Close()
+				defer context.AfterFunc(r.Context(), func() { conn.Close() })()
+				_, _ = io.Copy(conn, conn)
+			}
+		})
+		c := s.dial(httpHead("GET /"))
+		time.Sleep(10 * time.Second)
+		s.wantNext(c.send("still here").in, "still here")
+		c.Close()
+		s.wantNoFailureLogged()
+	})
+}

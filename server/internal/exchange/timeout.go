@@ -94,6 +94,26 @@ func StartTimeout(r *Request, d time.Duration) *Timeout {
 	return t
 }
 
+// LiftableDeadline is [context.WithDeadline] for a nested handler, whose deadline may be that of a Timeout further out.
+func LiftableDeadline(parent context.Context, deadline time.Time) (ctx context.Context, lift, cancel func()) {
+	t := &Timeout{parent: parent, deadline: deadline}
+	t.Context, t.cancel = context.WithCancel(parent)
+	expire := func() {
+		t.expired.Store(true)
+		t.cancel()
+	}
+	t.timer = time.AfterFunc(time.Until(deadline), expire)
+	if time.Until(deadline) <= 0 {
+		expire()
+	}
+	ctx, end := context.WithCancel(t)
+	return ctx, t.lift, func() {
+		end()
+		t.lift()
+		t.cancel()
+	}
+}
+
 // Deadline implements [context.Context].
 func (t *Timeout) Deadline() (time.Time, bool) {
 	earlier, ok := t.parent.Deadline()

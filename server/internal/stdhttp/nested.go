@@ -34,6 +34,7 @@ type nested struct {
 	response exchange.Response
 	body     nestedBody
 	unwatch  func() bool
+	lift     func() // takes the deadline away; nil unless a Timeout is further out
 	changed  cond.Signal
 	err      error // why nothing more can be sent
 
@@ -101,7 +102,11 @@ func (n *nested) Run() {
 	ctx := context.Context(withValues{r.Task.Context(), context.WithoutCancel(n.ctx)})
 	if deadline, ok := n.ctx.Deadline(); ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
+		if p.underTimeout {
+			ctx, n.lift, cancel = exchange.LiftableDeadline(ctx, deadline)
+		} else {
+			ctx, cancel = context.WithDeadline(ctx, deadline)
+		}
 		defer cancel()
 	}
 	n.finish(r.Task.With(ctx, func() error { return n.next(r) }))

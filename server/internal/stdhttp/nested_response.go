@@ -250,6 +250,9 @@ func (n *nested) Hijack() (net.Conn, error) {
 	}
 	n.hijacked = true
 	n.request.LiftTimeouts()
+	if _, timed := n.ctx.Deadline(); !timed && n.lift != nil { // the deadline was a Timeout's, which has ended too
+		n.lift()
+	}
 	return taken.conn, nil
 }
 

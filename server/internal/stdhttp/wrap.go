@@ -33,6 +33,7 @@ type wrapping struct {
 	path, rawPath, remoteAddr   string
 	peer                        net.Addr
 	bodyReplaced, writerWrapped bool // by middleware further out
+	underTimeout                bool
 
 	goroutine atomic.Int64            // the one that the middleware was called on
 	outcome   atomic.Pointer[outcome] // of the last response that was relayed
@@ -57,10 +58,11 @@ func (x *Call) beginWrapping() {
 	x.wrapping = &wrapping{
 		call: x, heritage: r.Heritage(), account: tasks.Account(r.Task),
 		path: request.URL.Path, rawPath: request.URL.RawPath, remoteAddr: request.RemoteAddr, peer: r.Transport.RemoteAddr(),
-		bodyReplaced: r.BodyReplaced,
+		bodyReplaced: r.BodyReplaced, underTimeout: r.Timeout != nil,
 	}
 	if outer, ok := r.Outer.(*nested); ok {
 		x.wrapping.writerWrapped = outer.writerWrapped
+		x.wrapping.underTimeout = x.wrapping.underTimeout || outer.wrapping.underTimeout
 	}
 	x.wrapping.marker.Body, request.Response = x.wrapping, &x.wrapping.marker
 }
