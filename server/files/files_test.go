@@ -3,6 +3,7 @@ package files_test
 import (
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
 	"io"
 	"net/http"
 	"net/url"
@@ -263,4 +264,34 @@ func TestBadConfigIsExplained(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+type gzipWriter struct {
+	http.ResponseWriter
+	encoder *gzip.Writer
+}
+
+func (w gzipWriter) Write(p []byte) (int, error) { return w.encoder.Write(p) }
+
+func gzipAll(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		encoder := gzip.NewWriter(w)
+		defer encoder.Close()
+		next.ServeHTTP(gzipWriter{w, encoder}, r)
+	})
+}
+
+func TestMiddlewareThatEncodesIsGivenThePlainFile(t *testing.T) {
+	dir := folder(t, map[string]string{"a.txt": "plain", "a.txt.gz": "gzip", "a.txt.br": "br"})
+	rig.Each(t, func(r *rig.Rig) {
+		s := start(r, files.Config{Dir: dir}, func(mux *server.Mux, _ *files.Handler) { mux.Use(server.FromHTTPMiddleware(gzipAll)) })
+		got := s.ask("GET", "/files/a.txt", "Accept-Encoding: gzip, br")
+		s.equal("encoding", got.header["Content-Encoding"], "[gzip]")
+		decoder, err := gzip.NewReader(strings.NewReader(got.body))
+		r.Must(err)
+		body, err := io.ReadAll(decoder)
+		r.Must(err)
+		s.equal("body", string(body), "plain")
+	})
 }

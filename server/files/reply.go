@@ -40,7 +40,7 @@ func (x reply) send(a *asset) error {
 		return exchange.ErrCommitted
 	}
 	v, coding := a.plain, ""
-	if a.varies {
+	if a.varies && r.Response.WriterEncoding == "" { // or the body would be encoded twice
 		v, coding = a.choose(r.Transport.HeaderList("Accept-Encoding"))
 		header.Add("Vary", "Accept-Encoding")
 	}
