@@ -94,6 +94,7 @@ func (f *forwarding) filterFields() {
 			upgrade = joinList(upgrade, value)
 		case outbound.Is(name, "te"):
 			wantsTrailers = wantsTrailers || exchange.HasToken(value, "trailers")
+		case in.Response.WriterEncoding != "" && outbound.Is(name, "accept-encoding"): // or the reply would be encoded twice
 		case outbound.Is(name, "expect"):
 			out.Expects = true
 		case outbound.Is(name, "content-type"):
