@@ -195,3 +195,18 @@ func TestHalfCloseCancelsAHandlerThatOptedIn(t *testing.T) {
 		s.wantNoFailureLogged()
 	})
 }
+
+func TestErrorIsNotCacheableByFieldsMeantForACDN(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		s.handle("/", func(w *server.Response, r *server.Request) error {
+			w.Header().Set("CDN-Cache-Control", r.RawQuery())
+			w.Header().Set("Surrogate-Control", r.RawQuery())
+			return server.Error(404, "")
+		})
+		for set, want := range map[string]string{"max-age=3600": "", "no-store": "no-store"} {
+			header := s.dial(httpHead("GET /?"+set)).want(404, "Not Found\n").Header
+			s.equal("CDN-Cache-Control", header.Get("CDN-Cache-Control"), want)
+			s.equal("Surrogate-Control", header.Get("Surrogate-Control"), want)
+		}
+	})
+}

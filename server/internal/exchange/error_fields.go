@@ -14,18 +14,21 @@ var bodyFields = []string{
 	"Content-Type", "Content-Length", "Content-Encoding", "Content-Disposition", "ETag", "Last-Modified", "Location", "Trailer",
 }
 
+// cacheFields hold directives for caches. A CDN obeys its own in the place of Cache-Control (RFC 9213).
+var cacheFields = []string{"Cache-Control", "CDN-Cache-Control", "Surrogate-Control"}
+
 // keepForError leaves the fields that also suit an error, such as Retry-After and those for CORS. Of
 // those for caches it leaves what forbids storing, and drops what would let an error be served as fresh.
 func (h *Fields) keepForError() {
 	h.err = nil
 	for i, f := range h.List {
-		if f.Is("Cache-Control") {
+		if slices.ContainsFunc(cacheFields, f.Is) {
 			h.List[i].Value = cacheRestrictions(f.Value)
 		}
 	}
 	h.List = slices.DeleteFunc(h.List, func(f Field) bool {
 		switch {
-		case f.Is("Cache-Control"):
+		case slices.ContainsFunc(cacheFields, f.Is):
 			return f.Value == ""
 		case f.Is("Expires"):
 			at, _ := http.ParseTime(f.Value) // what is no date, such as "0", means the past
