@@ -196,17 +196,19 @@ func TestHalfCloseCancelsAHandlerThatOptedIn(t *testing.T) {
 	})
 }
 
-func TestErrorIsNotCacheableByFieldsMeantForACDN(t *testing.T) {
+func TestErrorDropsTheDigestAndTheFieldsThatLetACDNCacheIt(t *testing.T) {
 	httpEach(t, server.Config{}, func(s *httpSite) {
 		s.handle("/", func(w *server.Response, r *server.Request) error {
 			w.Header().Set("CDN-Cache-Control", r.RawQuery())
 			w.Header().Set("Surrogate-Control", r.RawQuery())
+			w.Header().Set("Content-Digest", "of the body that was meant")
 			return server.Error(404, "")
 		})
 		for set, want := range map[string]string{"max-age=3600": "", "no-store": "no-store"} {
 			header := s.dial(httpHead("GET /?"+set)).want(404, "Not Found\n").Header
 			s.equal("CDN-Cache-Control", header.Get("CDN-Cache-Control"), want)
 			s.equal("Surrogate-Control", header.Get("Surrogate-Control"), want)
+			s.equal("Content-Digest", header.Get("Content-Digest"), "")
 		}
 	})
 }

@@ -48,16 +48,7 @@ func shrinks(contentType string) bool {
 
 // pinsBytes reports whether f says that the body must reach the client as it is.
 func pinsBytes(f exchange.Field) bool {
-	return f.Is("Content-Encoding") && f.Value != "" || f.Is("Cache-Control") && exchange.HasToken(f.Value, "no-transform") || isDigest(f)
-}
-
-var digestNames = []string{"Content-Digest", "Repr-Digest", "Digest", "Content-MD5"}
-
-// isDigest reports whether f is a digest of the body, or announces one as a trailer.
-func isDigest(f exchange.Field) bool {
-	return slices.ContainsFunc(digestNames, func(name string) bool {
-		return f.Is(name) || f.Is("Trailer") && exchange.HasToken(f.Value, name)
-	})
+	return f.Is("Content-Encoding") && f.Value != "" || f.Is("Cache-Control") && exchange.HasToken(f.Value, "no-transform") || f.IsDigest()
 }
 
 func namesAcceptEncoding(f exchange.Field) bool {
@@ -74,7 +65,7 @@ func negotiate(w *exchange.Response, contentType string) coding {
 	switch {
 	case w.Status < http.StatusOK || w.Status == http.StatusNoContent || string(r.Method) == http.MethodConnect:
 		return identity
-	case !untypedRepeat && !shrinks(contentType) || slices.ContainsFunc(header.List, pinsBytes) || slices.ContainsFunc(w.Trailer.List, isDigest):
+	case !untypedRepeat && !shrinks(contentType) || slices.ContainsFunc(header.List, pinsBytes) || slices.ContainsFunc(w.Trailer.List, exchange.Field.IsDigest):
 		return identity
 	case !slices.ContainsFunc(header.List, namesAcceptEncoding):
 		addVary(header)

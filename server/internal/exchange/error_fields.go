@@ -34,7 +34,7 @@ func (h *Fields) keepForError() {
 			at, _ := http.ParseTime(f.Value) // what is no date, such as "0", means the past
 			return at.After(time.Now())
 		default:
-			return slices.ContainsFunc(bodyFields, f.Is)
+			return slices.ContainsFunc(bodyFields, f.Is) || f.IsDigest()
 		}
 	})
 }

@@ -104,6 +104,15 @@ func HasToken(list, token string) bool {
 	return false
 }
 
+var digestNames = []string{"Content-Digest", "Repr-Digest", "Digest", "Content-MD5"}
+
+// IsDigest reports whether f is a digest of the body, or announces one as a trailer.
+func (f Field) IsDigest() bool {
+	return slices.ContainsFunc(digestNames, func(name string) bool {
+		return f.Is(name) || f.Is("Trailer") && HasToken(f.Value, name)
+	})
+}
+
 // CodingWeight returns the weight, from 0 to 1, that an Accept-Encoding field gives a coding, by its name or by "*".
 func CodingWeight(accepted, coding string) (weight float64) {
 	for item := range strings.SplitSeq(accepted, ",") {
