@@ -28,13 +28,12 @@ func closeOnlyReleases(c io.Closer) bool {
 
 // closeWith closes c so that the other side sees a cause, where c has a way.
 func closeWith(c io.Closer, cause error) error {
-	if c, ok := c.(errorCloser); ok {
-		return c.CloseWithError(cause)
-	}
 	if cause == nil {
 		return c.Close()
 	}
 	switch c := c.(type) {
+	case errorCloser:
+		return c.CloseWithError(cause)
 	case *tls.Conn: // its own Close says close_notify, which vouches for the data
 		return closeWith(c.NetConn(), cause)
 	case pendingFile:

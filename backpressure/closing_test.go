@@ -20,6 +20,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/rota/rota/backpressure"
 	"github.com/rota/rota/internal/testing/certs"
@@ -151,4 +152,31 @@ func TestDebugModeOverwritesWhatASourceLent(t *testing.T) {
 			}
 		}
 	})
+}
+
+// slowUpload is completed by Close, which takes a while, and abandoned by CloseWithError.
+type slowUpload struct {
+	bytes.Buffer
+	takes time.Duration
+	fate  string
+}
+
+func (u *slowUpload) Close() error {
+	time.Sleep(u.takes)
+	u.fate += "completed"
+	return nil
+}
+
+func (u *slowUpload) CloseWithError(error) error {
+	u.fate += "abandoned"
+	return nil
+}
+
+func TestOnlyAFailureCallsCloseWithError(t *testing.T) {
+	for end, want := range map[error]string{io.EOF: "completed", errBoom: "abandoned"} {
+		upload := new(slowUpload)
+		if err := pipeHalf(upload, end); upload.fate != want {
+			t.Errorf("the pipeline gave %v, and the upload was %s", err, upload.fate)
+		}
+	}
 }
