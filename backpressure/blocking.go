@@ -78,7 +78,7 @@ func (s *readerSource) Stop(t *scheduler.Task, cause error) {
 	}
 	s.endLoan(t)
 	s.memory.release()
-	_ = s.finish(t, cause) // nothing that was read can be lost
+	_ = s.finish(t, closings, cause) // nothing that was read can be lost
 }
 
 // FromWriter returns a sink that writes to w on pool. Each Send is one Write, so gather
@@ -133,7 +133,11 @@ func (s *writerSink) End(t *scheduler.Task, cause error) (err error) {
 	if cause != nil && !closeOnlyReleases(s.closer) {
 		s.closer = nil
 	}
-	return cmp.Or(err, s.finish(t, cause))
+	pool := closings
+	if cause == nil && !s.interruptible() {
+		pool = nil // completing an encoder or an upload can wait on a peer, so it runs as by Offload
+	}
+	return cmp.Or(err, s.finish(t, pool, cause))
 }
 
 // blocking is a reader or writer that is used on a pool.
@@ -187,11 +191,11 @@ func (b *blocking) interruptible() bool {
 // closings keeps the start and the end of a pipeline from waiting behind the calls of a busy pool.
 var closings, _ = scheduler.NewPool(scheduler.PoolConfig{Name: "rota/closing"})
 
-func (b *blocking) finish(t *scheduler.Task, cause error) error {
+func (b *blocking) finish(t *scheduler.Task, pool *scheduler.Pool, cause error) error {
 	if b.closer == nil {
 		return nil
 	}
-	return tasks.CarryOn(context.Background(), t, closings, func() error {
+	return tasks.CarryOn(context.Background(), t, pool, func() error {
 		b.close(cause)
 		return b.closeErr
 	})

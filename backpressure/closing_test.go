@@ -180,3 +180,23 @@ func TestOnlyAFailureCallsCloseWithError(t *testing.T) {
 		}
 	}
 }
+
+func TestUploadsThatAreSlowToCompleteHoldUpNoOtherPipeline(t *testing.T) {
+	inTask(t, func(t *testing.T, task *scheduler.Task) {
+		var uploads []func() error
+		for range 100 {
+			uploads = append(uploads, spawn(task, func(t *scheduler.Task) error {
+				return backpressure.Pipe(t, lending("x"), backpressure.FromWriter(&slowUpload{takes: time.Hour}, nil))
+			}))
+		}
+		wantErr(t, task.Sleep(time.Second), nil)
+		start, input := time.Now(), backpressure.FromReader(io.NopCloser(strings.NewReader("x")), nil)
+		wantErr(t, backpressure.Pipe(task, input, backpressure.FromWriter(new(slowUpload), nil)), nil)
+		if took := time.Since(start); took > time.Second {
+			t.Errorf("another pipeline took %v", took)
+		}
+		for _, result := range uploads {
+			wantErr(t, result(), nil)
+		}
+	})
+}
