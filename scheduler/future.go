@@ -56,14 +56,14 @@ func Rejected[T any](l *Loop, err error) *Future[T] {
 func (f *Future[T]) OnSettled(fn func(T, error)) { f.subscribe(fn) }
 
 // Await suspends t until the future settles. If t is cancelled first, Await
-// returns that error, and the work behind the future carries on.
+// returns that error, and the work behind the future carries on. A task of another loop gets an error.
 func (f *Future[T]) Await(t *Task) (T, error) {
 	var zero T
 	if err := t.mayAwait(); err != nil {
 		return zero, err
 	}
 	if t.loop != f.loop {
-		panic("scheduler: a task awaited a future of another loop")
+		return zero, t.loop.core.LogMistake(errOtherLoop)
 	}
 	f.observe()
 	reaction := f.react((*taskResume)(t))

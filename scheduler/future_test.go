@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -131,10 +132,12 @@ func TestFuturesOfDifferentLoopsDoNotMix(t *testing.T) {
 		foreign := Resolved(mustNew(r.t, Config{}), 1)
 		r.expectPanic("different loops", func() { All(r.Loop, foreign) })
 		r.spawn(r.t.Context(), func(task *Task) {
-			r.expectPanic("another loop", func() { _, _ = foreign.Await(task) })
+			_, err := foreign.Await(task)
+			r.note(errors.Is(err, errOtherLoop))
 		})
 		stampResult(r, Chain(Resolved(r.Loop, 0), func(int) *Future[int] { return foreign }))
-		r.expect("panic: scheduler: futures of different loops cannot be combined@0s")
+		r.expect("true panic: scheduler: futures of different loops cannot be combined@0s")
+		r.expectLog("another loop", "future_test.go")
 		r.expectLog("different loops")
 	})
 }
