@@ -139,3 +139,16 @@ func TestReactionSeesTheValuesOfItsSubscriberNotItsSettler(t *testing.T) {
 		r.expect("subscriber subscriber")
 	})
 }
+
+func TestErrStillGivesTheCancellationOnceTheTaskHasEnded(t *testing.T) {
+	onLoop(t, func(r *rig) {
+		ctx, cancel := context.WithTimeoutCause(r.t.Context(), ms, errBoom)
+		defer cancel()
+		var cancelled, finished *Task
+		r.spawn(ctx, func(task *Task) { cancelled = task; r.expectErr(task.Sleep(time.Hour), errBoom) })
+		r.spawn(ctx, func(task *Task) { finished = task })
+		r.run()
+		r.expectErr(cancelled.Err(), context.DeadlineExceeded, errBoom)
+		r.expectErr(finished.Err(), nil)
+	})
+}

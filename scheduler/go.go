@@ -47,6 +47,7 @@ type goTask[T any] struct {
 func (g *goTask[T]) Run() {
 	if g.unwatch != nil {
 		defer g.unwatch() // before the task's end cancels the context
+		defer g.task.keepCancellation()
 	}
 	g.value, g.err = g.fn(&g.task)
 }

@@ -97,6 +97,15 @@ func (t *Task) watch(ctx context.Context) (unwatch func() bool) {
 	return context.AfterFunc(ctx, func() { l.core.Deliver((*taskWake)(t)) })
 }
 
+// keepCancellation lets Err go on reporting the end of t's scope, which endContext drops.
+func (t *Task) keepCancellation() {
+	if err := t.cancellation(); err != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.err = err
+	}
+}
+
 // endContext marks t as ended, and cancels the context that was handed out.
 func (t *Task) endContext() {
 	shared := t.exposed.Load() || t.crash != nil // a request that has crashed still gives out its context
