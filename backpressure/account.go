@@ -20,12 +20,13 @@ type memAccount struct {
 }
 
 func (m *memAccount) set(t *scheduler.Task, capacity int) {
-	if capacity > budget.Allowance && m.ctx != t.Context() {
+	// Comparing the contexts themselves would panic for some types.
+	if capacity > budget.Allowance && (m.task != t || m.ctx.Done() != t.Context().Done()) {
 		m.release()
 		ctx := t.Context()
 		m.task, m.ctx = t, ctx
 		m.unwatch = whenDone(ctx, t.Loop(), func() {
-			if m.ctx == ctx {
+			if m.ctx != nil && m.ctx.Done() == ctx.Done() {
 				m.release()
 			}
 		})

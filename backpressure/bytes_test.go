@@ -150,3 +150,18 @@ func TestCancellationWaitsForItsOwnWriteButNotForThePool(t *testing.T) {
 		}
 	})
 }
+
+// taggedContext cannot be compared with ==.
+type taggedContext struct {
+	context.Context
+	tags []string
+}
+
+func TestStagesWorkUnderAContextThatCannotBeCompared(t *testing.T) {
+	inTask(t, func(t *testing.T, task *scheduler.Task) {
+		wantErr(t, task.With(taggedContext{Context: task.Context(), tags: []string{"upload"}}, func() error {
+			input := backpressure.FromReader(strings.NewReader(strings.Repeat("x", 200<<10)), nil)
+			return backpressure.Pipe(task, input, backpressure.FromWriter(io.Discard, nil))
+		}), nil)
+	})
+}
