@@ -30,6 +30,7 @@ var (
 type offLoop struct {
 	mu      sync.Mutex // also guards each connection's stream against being replaced or released
 	pending map[*Conn][]byte
+	posted  map[*Conn][]*postedWrite // the oldest first
 }
 
 func (c *Conn) onLoop() bool { return c.core().OnLoop() }
@@ -55,6 +56,11 @@ func (c *Conn) writeOffLoop(p []byte) (more bool, err error) {
 	if l.offLoop.pending == nil {
 		l.offLoop.pending = map[*Conn][]byte{}
 	}
+	for _, w := range l.offLoop.posted[c] {
+		l.offLoop.pending[c] = append(l.offLoop.pending[c], w.data...)
+		w.data, w.taken = nil, true
+	}
+	delete(l.offLoop.posted, c)
 	l.postedBytes.Add(int64(len(p)))
 	l.offLoop.pending[c] = append(l.offLoop.pending[c], p...)
 	return public&publicFull == 0 && len(l.offLoop.pending[c]) < l.cfg.Watermarks.High, nil

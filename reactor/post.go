@@ -24,22 +24,53 @@ func (c *Conn) PostWrite(p []byte, done func(error)) error {
 		l.postedBytes.Add(-size)
 		return scheduler.ErrQueueFull
 	}
-	p = bytes.Clone(p)
-	err := l.Post(func() {
+	write := &postedWrite{data: bytes.Clone(p)}
+	l.offLoop.mu.Lock()
+	defer l.offLoop.mu.Unlock()
+	if err := l.Post(func() { c.writePosted(write, done) }); err != nil {
 		l.postedBytes.Add(-size)
-		c.writePosted(p, done)
-	})
-	if err != nil {
-		l.postedBytes.Add(-size)
+		return err
 	}
-	return err
+	if l.offLoop.posted == nil {
+		l.offLoop.posted = map[*Conn][]*postedWrite{}
+	}
+	l.offLoop.posted[c] = append(l.offLoop.posted[c], write)
+	return nil
 }
 
-func (c *Conn) writePosted(p []byte, done func(error)) {
+// postedWrite is a PostWrite that the loop has yet to run.
+type postedWrite struct {
+	data  []byte
+	taken bool // by a later Write, which must not overtake it
+}
+
+// takePosted returns what is left to write of w, which is c's oldest.
+func (c *Conn) takePosted(w *postedWrite) []byte {
+	l := c.Loop()
+	l.offLoop.mu.Lock()
+	defer l.offLoop.mu.Unlock()
+	if w.taken {
+		return nil
+	}
+	posted := l.offLoop.posted[c]
+	if posted[0] = nil; len(posted) == 1 {
+		delete(l.offLoop.posted, c)
+	} else {
+		l.offLoop.posted[c] = posted[1:]
+	}
+	l.postedBytes.Add(-int64(len(w.data)))
+	return w.data
+}
+
+func (c *Conn) writePosted(w *postedWrite, done func(error)) {
+	if c.public.Load()&publicPending != 0 {
+		c.takePending()
+	}
+	p := c.takePosted(w) // what is pending from now on follows it
 	if done != nil && c.waitingPosts() >= maxWaitingPosts {
 		c.Abort(backpressure.ErrOverflow)
 	}
-	switch more, err := c.Write(p); {
+	switch more, err := c.write(p); {
 	case done == nil:
 	case c.waitingPosts() == 0 && (more || err != nil):
 		done(err)

@@ -148,3 +148,24 @@ func TestWriteAfterCloseNeverReachesTheDescriptorsNextOwner(t *testing.T) {
 		w.wantErr(old.PostWrite(nil, nil), scheduler.ErrClosed)
 	})
 }
+
+func TestWriteDoesNotOvertakeTheSameGoroutinesPostedWrite(t *testing.T) {
+	each(t, reactor.Config{}, func(w *world) {
+		p, client := w.accept(echo)
+		queued := make(chan struct{})
+		w.Must(p.Loop().Post(func() { <-queued }))
+		for _, letter := range []byte("AbCDefG") {
+			if letter < 'a' {
+				w.Must(p.PostWrite([]byte{letter}, nil))
+			} else {
+				_, err := p.Write([]byte{letter})
+				w.Must(err)
+			}
+		}
+		close(queued)
+		got := make([]byte, 7)
+		if _, err := io.ReadFull(client, got); string(got) != "AbCDefG" {
+			w.Errorf("got %q, %v", got, err)
+		}
+	})
+}
