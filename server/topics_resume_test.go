@@ -404,7 +404,7 @@ func TestTopicLargeMessagePushesOutManySmallOnesOverSeveralTurns(t *testing.T) {
 	tcpVirtual(t, func(r *rig.Rig) {
 		s := topicStart(r, 1, server.TopicsConfig{MaxBacklog: 4 << 10, MaxCatchUp: large, SkipSlow: true})
 		s.subscribe("TCP", "news") // and reads no more
-		for s.topics.Skipped() == 0 {
+		for earlier := s.topics.Skipped(); s.topics.Skipped() == earlier; { // other tests share the count
 			for range small / 10 {
 				r.Must(s.topics.Publish("news", []byte(topicNumbered(0, 32))))
 			}
