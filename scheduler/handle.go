@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/tracking"
@@ -70,21 +71,45 @@ func (h *handle) job() core.Job {
 	return core.Job{Run: h.record.Wrap((*handleCall)(h)), Values: h.values}
 }
 
+// queuedChange is the latest start or stop from another goroutine. A later one, from anywhere, takes its place.
+type queuedChange struct{ latest atomic.Pointer[change] }
+
+type change struct{ starts bool }
+
+func (q *queuedChange) forward(l *Loop, starts bool, apply func()) {
+	c := &change{starts}
+	q.latest.Store(c)
+	l.core.Forward(func() {
+		if q.latest.CompareAndSwap(c, nil) {
+			apply()
+		}
+	})
+}
+
+// drop reports whether a start was queued.
+func (q *queuedChange) drop() bool {
+	c := q.latest.Load()
+	return c != nil && q.latest.CompareAndSwap(c, nil) && c.starts
+}
+
 // Immediate is a callback waiting for the check phase.
-type Immediate struct{ handle }
+type Immediate struct {
+	handle
+	queued queuedChange
+}
 
 // SetImmediate runs fn in the next check phase to begin.
 func (l *Loop) SetImmediate(fn func()) *Immediate {
-	im := &Immediate{l.handle(tracking.Immediate, fn)}
-	im.queue()
+	im := &Immediate{handle: l.handle(tracking.Immediate, fn)}
+	if l.core.OnLoop() {
+		im.queue()
+	} else {
+		im.queued.forward(l, true, im.queue)
+	}
 	return im
 }
 
 func (im *Immediate) queue() {
-	if !im.loop.core.OnLoop() {
-		im.loop.core.Forward(im.queue)
-		return
-	}
 	im.loop.immediates.Push(im)
 	im.setActive(true)
 }
@@ -92,10 +117,11 @@ func (im *Immediate) queue() {
 // Stop cancels the callback, and reports whether it was still to run.
 func (im *Immediate) Stop() bool {
 	if !im.loop.core.OnLoop() {
-		im.loop.core.Forward(func() { im.Stop() })
+		im.queued.forward(im.loop, false, func() { im.setActive(false) })
 		return false
 	}
-	return im.setActive(false)
+	starting := im.queued.drop()
+	return im.setActive(false) || starting
 }
 
 func (l *Loop) runImmediates() {
@@ -111,7 +137,8 @@ func (l *Loop) runImmediates() {
 // Watcher is a callback that runs on every turn until it is stopped.
 type Watcher struct {
 	handle
-	phase *watchers
+	phase  *watchers
+	queued queuedChange
 }
 
 // OnIdle runs fn on every turn, before the prepare watchers. While an idle
@@ -127,9 +154,14 @@ func (l *Loop) OnCheck(fn func()) *Watcher { return l.check.add(l, fn) }
 // Stop ends the watcher, and reports whether it was active.
 func (w *Watcher) Stop() bool {
 	if !w.loop.core.OnLoop() {
-		w.loop.core.Forward(func() { w.Stop() })
+		w.queued.forward(w.loop, false, func() { w.stop() })
 		return false
 	}
+	starting := w.queued.drop()
+	return w.stop() || starting
+}
+
+func (w *Watcher) stop() bool {
 	was := w.setActive(false)
 	if was {
 		w.phase.active--
@@ -143,16 +175,16 @@ type watchers struct {
 }
 
 func (ws *watchers) add(l *Loop, fn func()) *Watcher {
-	w := &Watcher{l.handle(tracking.Watcher, fn), ws}
-	w.start()
+	w := &Watcher{handle: l.handle(tracking.Watcher, fn), phase: ws}
+	if l.core.OnLoop() {
+		w.start()
+	} else {
+		w.queued.forward(l, true, w.start)
+	}
 	return w
 }
 
 func (w *Watcher) start() {
-	if !w.loop.core.OnLoop() {
-		w.loop.core.Forward(w.start)
-		return
-	}
 	w.setActive(true)
 	w.phase.all = append(w.phase.all, w)
 	w.phase.active++

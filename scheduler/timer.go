@@ -11,9 +11,10 @@ import (
 // Timer is a timeout or an interval. Its resolution is 1 ms, and it never fires early.
 type Timer struct {
 	handle
-	place timerwheel.Timer
-	due   time.Duration
-	delay time.Duration
+	place  timerwheel.Timer
+	due    time.Duration
+	delay  time.Duration
+	queued queuedChange
 }
 
 // SetTimeout runs fn once, in the first timers phase after d. Less than 1 ms counts as 1 ms.
@@ -35,9 +36,14 @@ func (l *Loop) SetInterval(d time.Duration, fn func()) *Timer {
 // was stopped. It is O(1) and allocates nothing.
 func (t *Timer) Reset(d time.Duration) {
 	if !t.loop.core.OnLoop() {
-		t.loop.core.Forward(func() { t.Reset(d) })
+		t.queued.forward(t.loop, true, func() { t.start(d) })
 		return
 	}
+	t.queued.drop()
+	t.start(d)
+}
+
+func (t *Timer) start(d time.Duration) {
 	t.delay = min(max(d, core.Resolution), core.LongestDelay)
 	t.arm(t.loop.core.Clock() + t.delay)
 	t.setActive(true)
@@ -46,9 +52,14 @@ func (t *Timer) Reset(d time.Duration) {
 // Stop cancels the timer, and reports whether it was still to fire.
 func (t *Timer) Stop() bool {
 	if !t.loop.core.OnLoop() {
-		t.loop.core.Forward(func() { t.Stop() })
+		t.queued.forward(t.loop, false, func() { t.stop() })
 		return false
 	}
+	starting := t.queued.drop()
+	return t.stop() || starting
+}
+
+func (t *Timer) stop() bool {
 	t.loop.core.Disarm(&t.place)
 	return t.setActive(false)
 }

@@ -164,3 +164,19 @@ func TestArmByOnlyBringsADeadlineForward(t *testing.T) {
 		r.expect("deadline@3ms")
 	})
 }
+
+func TestStopOnTheLoopCancelsWhatAnotherGoroutineHasJustScheduled(t *testing.T) {
+	onLoop(t, func(r *rig) {
+		r.SetImmediate(func() {
+			ran, made := func() { r.note("ran") }, make(chan []func() bool)
+			go func() {
+				made <- []func() bool{r.SetTimeout(0, ran).Stop, r.SetImmediate(ran).Stop, r.OnCheck(ran).Stop}
+			}()
+			for _, stop := range <-made {
+				r.note(stop())
+			}
+			r.SetTimeout(time.Second, func() {})
+		})
+		r.expect("true true true")
+	})
+}
