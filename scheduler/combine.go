@@ -27,9 +27,7 @@ func Chain[T, U any](f *Future[T], fn func(T) *Future[U]) *Future[U] {
 			next.fail(f.err)
 			return
 		}
-		inner := fn(f.value)
-		inner.mustBelongTo(f.loop)
-		inner.subscribe(next.settle)
+		fn(f.value).of(f.loop).subscribe(next.settle)
 	})
 }
 
@@ -94,7 +92,7 @@ func Race[T any](l *Loop, futures ...*Future[T]) *Future[T] {
 func gather[T, U any](l *Loop, futures []*Future[T], each func(result *Future[U], i int, value T, err error)) *Future[U] {
 	result := newFuture[U](l)
 	for i, f := range futures {
-		f.mustBelongTo(l)
+		f = f.of(l)
 		reaction := f.subscribe(func(value T, err error) {
 			if !result.settled {
 				each(result, i, value, err)
@@ -105,10 +103,12 @@ func gather[T, U any](l *Loop, futures []*Future[T], each func(result *Future[U]
 	return result
 }
 
-func (f *Future[T]) mustBelongTo(l *Loop) {
+// of returns f, or a failed future if f is not one of l's.
+func (f *Future[T]) of(l *Loop) *Future[T] {
 	if f.loop != l {
-		panic("scheduler: futures of different loops cannot be combined")
+		return Rejected[T](l, l.core.LogMistake(errOtherLoop))
 	}
+	return f
 }
 
 func derive[T, U any](f *Future[T], react func(next *Future[U])) *Future[U] {

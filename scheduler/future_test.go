@@ -130,14 +130,15 @@ func TestLongLivedFutureForgetsThoseWhoLostInterest(t *testing.T) {
 func TestFuturesOfDifferentLoopsDoNotMix(t *testing.T) {
 	onLoop(t, func(r *rig) {
 		foreign := Resolved(mustNew(r.t, Config{}), 1)
-		r.expectPanic("different loops", func() { All(r.Loop, foreign) })
+		mixed := func(_ int, err error) { r.note(errors.Is(err, errOtherLoop)) }
+		Race(r.Loop, foreign).OnSettled(mixed)
 		r.spawn(r.t.Context(), func(task *Task) {
-			_, err := foreign.Await(task)
-			r.note(errors.Is(err, errOtherLoop))
+			mixed(foreign.Await(task))
 		})
-		stampResult(r, Chain(Resolved(r.Loop, 0), func(int) *Future[int] { return foreign }))
-		r.expect("true panic: scheduler: futures of different loops cannot be combined@0s")
-		r.expectLog("another loop", "future_test.go")
-		r.expectLog("different loops")
+		Chain(Resolved(r.Loop, 0), func(int) *Future[int] { return foreign }).OnSettled(mixed)
+		r.expect("true true true")
+		for range 3 {
+			r.expectLog("another loop", "future_test.go")
+		}
 	})
 }

@@ -12,7 +12,7 @@ var (
 	errTaskEnded     = errors.New("scheduler: the task has ended, as a handler's does when it returns: start work that outlives a request with Worker.Go")
 	errOtherTask     = errors.New("scheduler: only a task's own code can await on it: await on the running task, or start one with scheduler.Go")
 	errOffLoopAwait  = errors.New("scheduler: another goroutine cannot await on a task: block on the task's Context, or return the result from Offload")
-	errOtherLoop     = errors.New("scheduler: a task cannot await a future of another loop: make one with NewFuture, and settle that from OnSettled")
+	errOtherLoop     = errors.New("scheduler: a future of another loop cannot be awaited or combined: make one with NewFuture, and settle that from OnSettled")
 	errThreadsLocked = errors.New("scheduler: a task ended while locked to its thread, which Rota has unlocked: call runtime.UnlockOSThread, or lock inside Offload")
 )
 
