@@ -28,13 +28,22 @@ type Stream struct {
 
 // Stream makes c a stream, which replaces its handler. In a listener's function, return nil afterwards.
 func (c *Conn) Stream() *Stream {
+	if !c.onLoop() {
+		s := &Stream{conn: c}
+		c.forward(s.attach)
+		return s
+	}
 	if s, ok := c.handler.(*streamEvents); ok {
 		return (*Stream)(s)
 	}
 	s := &Stream{conn: c}
-	c.SetHandler((*streamEvents)(s))
-	c.setStreamed(true)
+	s.attach()
 	return s
+}
+
+func (s *Stream) attach() {
+	s.conn.SetHandler((*streamEvents)(s))
+	s.conn.setStreamed(true)
 }
 
 // DialStream awaits a connection to address, as [Loop.Dial] makes one. If it

@@ -154,3 +154,17 @@ func TestStreamSendsMoreThanTheBudgetAndIsThenClosed(t *testing.T) {
 		w.Must(rig.Receive(w, sent))
 	})
 }
+
+func TestConnectionCanBeMadeAStreamFromAnotherGoroutine(t *testing.T) {
+	each(t, reactor.Config{}, func(w *world) {
+		p, peer := w.accept(echo)
+		s := p.Stream()
+		var got bytes.Buffer
+		w.settle()
+		read := w.task(pipe(s, backpressure.FromWriter(&got, nil)))
+		w.Must(errors.Join(rig.Receive(w, sendAll(peer, []byte("streamed"))), rig.Receive(w, read)))
+		if s.Close(); got.String() != "streamed" {
+			w.Errorf("got %q", &got)
+		}
+	})
+}

@@ -136,3 +136,15 @@ func TestDebugModeOverwritesAFrameThatWasKept(t *testing.T) {
 		wantRest(r, client, "\xdb\n")
 	})
 }
+
+func TestStreamThatAnotherGoroutineFailsToEndStaysOpen(t *testing.T) {
+	rig.Each(t, func(r *rig.Rig) {
+		s := tcpServe(r, server.Config{}, tcpHandler{Open: func(c *tcpConn) error {
+			stream, task, refused := c.Stream(), c.Task(), make(chan bool)
+			go func() { refused <- stream.End(task, nil) != nil }()
+			return errors.Join(stream.Send(task, fmt.Append(nil, <-refused)), task.Sleep(time.Millisecond), stream.Send(task, []byte(" more")), stream.End(task, nil))
+		}})
+		wantRest(r, r.Dial(s.addr), "true more")
+		r.AwaitLog("another goroutine cannot await")
+	})
+}

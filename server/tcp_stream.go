@@ -177,6 +177,9 @@ func (st *connStream[S]) End(t *scheduler.Task, cause error) error {
 		c.Abort(cause)
 		return nil
 	}
+	if err := st.mayAwait(t); err != nil {
+		return err
+	}
 	c.CloseWrite()
 	return session.Sockets.AwaitFIN(t, c.raw)
 }
