@@ -78,3 +78,38 @@ func TestMuxMisusePanicsAndSaysWhy(t *testing.T) {
 		wantPanic("once it serves", func() { s.mux.Use() })
 	})
 }
+
+func TestMuxDispatchesByItsOwnRoutesAfterAnotherHasServed(t *testing.T) {
+	inner, empty := server.NewMux(), server.NewMux()
+	inner.Use(func(server.HandlerFunc) server.HandlerFunc {
+		return func(*server.Response, *server.Request) error { return server.Error(403, "") }
+	})
+	inner.Handle("/inner/secret", httpHello)
+	retry := func(next server.HandlerFunc) server.HandlerFunc {
+		return func(w *server.Response, r *server.Request) error {
+			if next(w, r) == nil {
+				return nil
+			}
+			return next(w, r)
+		}
+	}
+	tryAnother := func(next server.HandlerFunc) server.HandlerFunc {
+		return func(w *server.Response, r *server.Request) error {
+			if empty.Serve(w, r) == nil {
+				return nil
+			}
+			return next(w, r)
+		}
+	}
+	std := server.FromHTTPMiddleware(func(next http.Handler) http.Handler { return next })
+	for _, middleware := range [][]server.Middleware{{retry}, {std, retry}, {tryAnother}, {tryAnother, std}} {
+		httpVirtual(t, server.Config{}, func(s *httpSite) {
+			s.onLoop(func() { s.mux.Use(middleware...) })
+			s.handle("/inner/", inner.Serve)
+			s.handle("/own/{id}", func(w *server.Response, r *server.Request) error { return w.Text(200, r.PathValue("id")) })
+			c := s.dial("")
+			c.send(httpHead("GET /own/7")).want(200, "7")
+			c.send(httpHead("GET /inner/secret")).want(403, "Forbidden\n")
+		})
+	}
+}

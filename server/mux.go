@@ -48,7 +48,7 @@ func (m *Mux) Mount(pattern string, h http.Handler) { m.Handle(pattern, FromHTTP
 func (m *Mux) Use(middleware ...Middleware) {
 	m.mustNotBeServing()
 	m.middleware = append(m.middleware, middleware...)
-	m.chain = wrap(dispatch, m.middleware)
+	m.chain = wrap(m.dispatch, m.middleware)
 }
 
 // With returns a group whose routes are wrapped in further middleware.
@@ -59,7 +59,7 @@ func (m *Mux) Group(prefix string) Group { return Group{mux: m}.Group(prefix) }
 
 // Serve routes r.
 func (m *Mux) Serve(w *Response, r *Request) error {
-	name, err := exchange.TryRead(r.handle(), m.route)
+	name, err := exchange.TryRead(r.handle(), m.takeOver)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (m *Mux) Serve(w *Response, r *Request) error {
 	if m.chain != nil {
 		return m.chain(w, r)
 	}
-	return dispatch(w, r)
+	return m.dispatch(w, r)
 }
 
 // rootMux is a Mux as a listener's own handler.
@@ -97,6 +97,12 @@ func (m *Mux) route(r *exchange.Request) *string {
 	return r.FindRoute(&m.table)
 }
 
+// takeOver is route for a request that another Mux may have routed.
+func (m *Mux) takeOver(r *exchange.Request) *string {
+	r.RoutedBy = &m.table
+	return m.route(r)
+}
+
 func (m *Mux) mustNotBeServing() {
 	if m.serving.Load() {
 		panic("server: a Mux cannot be changed once it serves, as every worker reads it")
@@ -110,8 +116,13 @@ var (
 	errNoPath           = Error(http.StatusBadRequest, "the target * is not a path")
 )
 
-func dispatch(w *Response, r *Request) error {
-	h, err := exchange.TryRead(r.handle(), routedHandler)
+func (m *Mux) dispatch(w *Response, r *Request) error {
+	h, err := exchange.TryRead(r.handle(), func(r *exchange.Request) HandlerFunc {
+		if r.RoutedBy != nil && r.RoutedBy != &m.table { // middleware tried another Mux, or is calling next again
+			m.takeOver(r)
+		}
+		return routedHandler(r)
+	})
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ type Heritage struct {
 	match        route.Match[RouteHandler]
 	outcome      route.Outcome
 	routed       bool
+	routedBy     *route.Table[RouteHandler]
 	routedPath   []byte
 	rootRoute    *string
 	maxBodyBytes int
@@ -43,7 +44,7 @@ func (r *Request) Heritage() Heritage {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	h := Heritage{
-		Path: append([]byte(nil), r.Path...), match: r.Match.Clone(), outcome: r.Outcome, routed: r.Routed, routedPath: r.routedPath,
+		Path: append([]byte(nil), r.Path...), match: r.Match.Clone(), outcome: r.Outcome, routed: r.Routed, routedBy: r.RoutedBy, routedPath: r.routedPath,
 		rootRoute: r.RootRoute, maxBodyBytes: r.MaxBodyBytes, logScope: r.LogScope, render: r.Response.Render, WriterEncoding: r.Response.WriterEncoding,
 	}
 	if h.routedPath == nil {
@@ -55,7 +56,7 @@ func (r *Request) Heritage() Heritage {
 // Inherit follows Begin. The route stays the outer request's, whatever the middleware did to the path.
 func (r *Request) Inherit(h *Heritage) {
 	r.Match, r.Outcome, r.Routed, r.routedPath, r.RootRoute = h.match, h.outcome, h.routed, h.routedPath, h.rootRoute
-	r.MaxBodyBytes, r.LogScope, r.Response.Render = h.maxBodyBytes, h.logScope, h.render
+	r.RoutedBy, r.MaxBodyBytes, r.LogScope, r.Response.Render = h.routedBy, h.maxBodyBytes, h.logScope, h.render
 }
 
 // RoutedPath returns the path that Match is for.

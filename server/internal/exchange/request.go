@@ -62,7 +62,8 @@ type requestState struct {
 	// These need the lock in access.
 	Outcome        route.Outcome
 	Routed         bool
-	routedPath     []byte // set if Path may differ from it
+	RoutedBy       *route.Table[RouteHandler] // nil if only the listener's own Mux has routed it
+	routedPath     []byte                     // set if Path may differ from it
 	adapterPattern string
 	Query          url.Values
 
