@@ -85,7 +85,7 @@ func (t *Task) cancel(cause error) {
 		cancelCtx := t.cancelCtx
 		t.mu.Unlock()
 		if cancelCtx != nil {
-			cancelCtx(cause)
+			cancelCtx(t.err) // not the bare cause: net/http's client returns this in place of context.Canceled
 		}
 	}
 	t.untimed = 0

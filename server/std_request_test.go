@@ -2,11 +2,13 @@ package server_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/rota/rota/internal/testing/rig"
@@ -42,6 +44,40 @@ func TestHTTPHandlerContextEndsWithItsClientOrItsReturn(t *testing.T) {
 			}
 		}
 		s.wantNoFailureLogged()
+	})
+}
+
+// net/http's client fails with its context's cause, which handlers test for context.Canceled.
+func TestCauseOfAClientThatLeftMatchesCanceled(t *testing.T) {
+	httpEach(t, server.Config{}, func(s *httpSite) {
+		contexts := make(chan context.Context, 1)
+		h := server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/hijacked" {
+				conn, _, err := http.NewResponseController(w).Hijack()
+				if err != nil {
+					panic(err)
+				}
+				defer conn.Close()
+			}
+			contexts <- r.Context()
+			<-r.Context().Done()
+		}))
+		s.handle("/", h)
+		s.handle("/derived", func(w *server.Response, r *server.Request) error { return h.ServeContext(r.Context(), w, r) })
+		for _, event := range []string{"close /", "reset /", "close /derived", "reset /derived", "reset /hijacked"} {
+			how, path, _ := strings.Cut(event, " ")
+			c := s.dial(httpHead("GET " + path))
+			ctx := rig.Receive(s, contexts)
+			if how == "reset" {
+				s.Reset(c.Client)
+			} else {
+				c.Close()
+			}
+			rig.Receive(s, ctx.Done())
+			if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+				s.Errorf("%s: the cause is %q", event, cause)
+			}
+		}
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -167,8 +168,16 @@ func (x *Call) interrupt(cause error) {
 // cancelContext leaves it to a parent that has ended, whose error may be that of a deadline.
 func (x *Call) cancelContext(cause error) {
 	if x.parent.Err() == nil {
-		x.cancel(cause)
+		x.cancel(asCanceled(cause))
 	}
+}
+
+// asCanceled makes cause match [context.Canceled], as net/http's client fails with its context's cause.
+func asCanceled(cause error) error {
+	if errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", context.Canceled, cause)
 }
 
 // Abandon tells the handler that nothing more can be sent.
@@ -191,7 +200,7 @@ func (x *Call) Abandon(cause error) {
 // ClientFinished follows the client's FIN. As under net/http, an upload under way goes on first.
 func (x *Call) ClientFinished() {
 	if x.body == nil || !x.body.underWay {
-		x.cancel(exchange.AsError(exchange.ReplyHalfClosed))
+		x.cancel(asCanceled(exchange.AsError(exchange.ReplyHalfClosed)))
 		x.wrapping.each((*nested).clientFinished)
 	}
 }

@@ -51,7 +51,7 @@ func (x *Call) hijack() (conn net.Conn, err error) {
 	err = x.r.Owner.HandOver(func(raw *reactor.Conn) reactor.Handler {
 		exchange.SetForwardedAddr(raw, x.r.ForwardedClient())
 		blocking, events := netconn.New(raw)
-		conn, events.Closed = blocking, cancel
+		conn, events.Closed = blocking, func(cause error) { cancel(asCanceled(cause)) }
 		events.OnData(raw, fetched)
 		return events
 	})

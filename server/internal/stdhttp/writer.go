@@ -139,7 +139,7 @@ func (w *responseWriter) seal(start []byte, whole bool) {
 func (w *responseWriter) noteWrite(err error) error {
 	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
 		w.call.out.Fail(err)
-		w.call.cancel(err)
+		w.call.cancel(asCanceled(err))
 	}
 	return err
 }
