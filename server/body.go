@@ -9,6 +9,7 @@ import (
 // Body returns the body as a stream of any size. The client is slowed to the pace of the reads. In
 // a task its Read awaits, and on any other goroutine it blocks, so it can be given to net/http's
 // client inside Offload. Once the handler has returned, Read fails with [http.ErrBodyReadAfterClose].
+// It begins with any bytes that [Request.ReadBody] has read, as in middleware.
 //
 // An upload that is cut short gives [io.ErrUnexpectedEOF]. One that is too slow or
 // malformed gives a [*StatusError]. Returning either from the handler sends the right status.

@@ -101,3 +101,40 @@ func TestBorrowedBodiesReachAnHTTPHandlerAndComeBackOverHTTP2(t *testing.T) {
 		clients.Wait()
 	})
 }
+
+func TestStreamOfABodyBeginsWithWhatReadBodyTook(t *testing.T) {
+	stream := func(w *server.Response, r *server.Request) error {
+		_, err := io.Copy(w, r.Body())
+		return err
+	}
+	source := func(w *server.Response, r *server.Request) error {
+		for from := r.Source(); ; {
+			piece, err := from.Next(r.Task())
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if _, err := w.Write(piece); err != nil {
+				return err
+			}
+		}
+	}
+	httpEach(t, server.Config{Debug: true, MaxBodyBytes: 4}, func(s *httpSite) {
+		for path, next := range map[string]server.HandlerFunc{"/body": stream, "/goroutine": offloaded(stream), "/source": source} {
+			s.handle(path, func(w *server.Response, r *server.Request) error {
+				read, _ := r.ReadBody() // a body that is too large is only streamed
+				if err := next(w, r); err != nil {
+					return err
+				}
+				_, err := fmt.Fprintf(w, ",%s", read)
+				return err
+			})
+		}
+		c := s.dial("")
+		for _, path := range []string{"/body", "/goroutine", "/source"} {
+			c.send(httpPost(path, "abc")).want(200, "abc,abc")
+			c.send(httpHead("POST "+path, "Transfer-Encoding: chunked")+httpChunk("abcdefgh")+httpChunk("")).want(200, "abcdefgh,")
+		}
+	})
+}

@@ -98,6 +98,11 @@ func (h *Handle) nextBodyBytes(limit int) ([]byte, error) {
 		return nil, err
 	}
 	defer state.endAwaiting()
+	if rest := state.WholeBody[state.replayed:]; len(rest) > 0 {
+		piece := rest[:min(len(rest), limit)]
+		state.replayed += len(piece)
+		return bytes.Clone(piece), nil // a source's loan ends sooner than ReadBody's
+	}
 	return state.NextBodyBytes(state.caller(), limit)
 }
 

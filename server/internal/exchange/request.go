@@ -78,6 +78,7 @@ type requestState struct {
 	filtering         *filtering // nil without a Filter
 	MaxBodyBytes      int
 	WholeBody         []byte        // as much as ReadBody has read
+	replayed          int           // how much of WholeBody a stream of the body has given again
 	pooledBody        *buffer.Bytes // holds WholeBody, if that is only borrowed
 	bodyOwned         bool          // ReadBody has given WholeBody away
 	BodyRead          bool
