@@ -1,6 +1,7 @@
 package server
 
 // An event stream's id has a position for each of its topics, as KEY.POSITION, joined by underscores.
+// A topic that starts at FromOldest has that word for its position, until the stream reaches it.
 
 import (
 	"cmp"
@@ -54,6 +55,7 @@ func (s *EventStream) SubscribeWith(topics *Topics, topic string, options EventO
 			after = cmp.Or(claim(&given, to.key), Position{}.String())
 		}
 		after = cmp.Or(s.lastPosition(r, to.key, topics.cfg.MaxSubscriptions), after)
+		to.fromOldest = after == FromOldest
 	}
 	return s.subscriptions.add(topics, topic, after, r.Loop, to)
 }
@@ -67,8 +69,16 @@ func (s *EventStream) Unsubscribe(topics *Topics, topic string) {
 
 // streamPosition is one part of an id.
 type streamPosition struct {
-	key string
-	at  Position
+	key        string
+	at         Position
+	fromOldest bool // in place of at
+}
+
+func (p streamPosition) appendPosition(text []byte) []byte {
+	if p.fromOldest {
+		return append(text, FromOldest...)
+	}
+	return p.at.append(text)
 }
 
 // streamKey stands for a topic in an id, which so stays short and has none of a client's text.
@@ -84,7 +94,7 @@ func parseStreamID(id string, limit int) (parts []streamPosition) {
 	for part := range strings.SplitSeq(id, "_") {
 		key, position, found := strings.Cut(part, ".")
 		if number, err := strconv.ParseUint(key, 36, 64); found && err == nil && len(parts) < limit {
-			parts = append(parts, streamPosition{strconv.FormatUint(number, 36), parsePosition(position)})
+			parts = append(parts, streamPosition{strconv.FormatUint(number, 36), parsePosition(position), position == FromOldest})
 		}
 	}
 	return parts
@@ -94,7 +104,7 @@ func parseStreamID(id string, limit int) (parts []streamPosition) {
 func claim(parts *[]streamPosition, key string) (position string) {
 	*parts = slices.DeleteFunc(*parts, func(part streamPosition) bool {
 		if part.key == key {
-			position = part.at.String()
+			position = string(part.appendPosition(nil))
 		}
 		return part.key == key
 	})
@@ -121,14 +131,14 @@ func (s *EventStream) lastPosition(r *exchange.Request, key string, limit int) s
 // appendID includes the unclaimed positions, or a stream that broke between two subscriptions would lose the second's.
 func (s *EventStream) appendID(text []byte) []byte {
 	text = append(text, "id: "...)
-	add := func(key string, at Position) { text = append(at.append(append(append(text, key...), '.')), '_') }
+	add := func(p streamPosition) { text = append(p.appendPosition(append(append(text, p.key...), '.')), '_') }
 	for _, sub := range s.subscriptions {
 		if to := sub.to.(*eventSubscriber); to.resumes() {
-			add(to.key, sub.at)
+			add(streamPosition{to.key, sub.at, to.fromOldest && sub.at.Epoch == 0})
 		}
 	}
 	for _, part := range s.unclaimed {
-		add(part.key, part.at)
+		add(part)
 	}
 	text[len(text)-1] = '\n'
 	return text
@@ -137,8 +147,9 @@ func (s *EventStream) appendID(text []byte) []byte {
 // eventSubscriber is one subscription of a stream.
 type eventSubscriber struct {
 	*EventStream
-	name string
-	key  string // empty without a history
+	name       string
+	key        string // empty without a history
+	fromOldest bool
 }
 
 func (s *eventSubscriber) send(m *topicMessage) error {

@@ -217,6 +217,24 @@ func TestTopicEventStreamResumesEachOfItsTopicsAndNamesTheirEvents(t *testing.T)
 	})
 }
 
+func TestTopicEventStreamThatBreaksBeforeItReachesATopicStillStartsItAtTheOldest(t *testing.T) {
+	eachHistory(t, keeping(2), func(s *topicSite, kind string) {
+		if !strings.HasPrefix(kind, "events") {
+			return
+		}
+		s.store("a", "a1", "a2")
+		s.store("b", "b1", "b2")
+		c := s.resume(kind, "a@oldest,b@oldest", "")
+		c.want("start", "a1")
+		c.topic = "a" // as if it broke off again, before its second subscription
+		c.reconnect(s)
+		c.want("a2")
+		c.topic = "a@oldest,b@oldest"
+		c.reconnect(s)
+		c.want("start", "b1", "b2")
+	})
+}
+
 func TestTopicEventStreamWithAForeignIDIsToldOfAGapInEachTopic(t *testing.T) {
 	eachHistory(t, keeping(2), func(s *topicSite, kind string) {
 		if strings.HasPrefix(kind, "events") {
