@@ -19,6 +19,7 @@ type served interface { //nolint:unused // reached through package seam
 	unsubscribeAll()
 	keep(bytes int)
 	awaitPermit() error
+	awaitsMemory() bool
 }
 
 // Unhandled lends the input that has arrived, and that the handler has not been given yet.
@@ -50,6 +51,14 @@ func (p *connInternals) AwaitPermit() error { //nolint:unused // reached through
 	}
 	return nil
 }
+
+// AwaitsMemory reports whether the memory budget is holding back the connection's input.
+func (p *connInternals) AwaitsMemory() bool { //nolint:unused // reached through package seam
+	c, ok := p.Raw.Handler().(served)
+	return ok && c.awaitsMemory()
+}
+
+func (e *connEvents[S]) awaitsMemory() bool { return e.session != nil && e.session.awaitsMemory }
 
 func (e *connEvents[S]) awaitPermit() error { return e.session.awaitPermitToKeep(e.session.Task) }
 

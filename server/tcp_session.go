@@ -28,6 +28,7 @@ type tcpSession[S any] struct {
 	kept     int            // the memory of a message that the handler is putting together from frames
 	opening  bool
 
+	awaitsMemory  bool          // the task is held back by the memory budget
 	betweenFrames bool          // the task has frames to handle, and is in none of the handler's functions
 	arrival       *movedConn    // until it has been restored
 	timeLeft      time.Duration // of the idle timeout, in the process that it came from
@@ -100,6 +101,8 @@ func (s *tcpSession[S]) awaitBacklog() error {
 	if !budget.Backlogged() {
 		return nil
 	}
+	s.awaitsMemory = true
+	defer func() { s.awaitsMemory = false }()
 	return session.AwaitMemory(s.Task, func() bool { return !budget.Backlogged() })
 }
 
@@ -189,6 +192,8 @@ func (s *tcpSession[S]) messageSize(input []byte) int {
 
 // awaitFramePermit waits for as long as it takes, as a frame can be refused only by closing its connection.
 func (s *tcpSession[S]) awaitFramePermit(t *scheduler.Task, size int) error {
+	s.awaitsMemory = true
+	defer func() { s.awaitsMemory = false }()
 	for conn := s.Conn; s.Conn == conn; { // a stream's task can outlive its session
 		err := s.AwaitPermit(t, 2*min(size, math.MaxInt/2)) // a buffer has up to twice the room of what is in it
 		if !errors.Is(err, session.ErrPermitTimeout) || t.Err() != nil {

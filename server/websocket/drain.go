@@ -42,12 +42,16 @@ func (c *Conn[S]) goAway() {
 func (c *Conn[S]) awaitingAnswer() bool { return c.closeSent && !c.discarding }
 
 // backlog is the bytes that are under way in each direction.
-type backlog struct{ unsent, unhandled int }
+type backlog struct {
+	unsent, unhandled int
+	awaitsMemory      bool
+}
 
 func (c *Conn[S]) backlog() backlog {
 	return backlog{
-		unsent:    c.raw().Buffered() + session.Sockets.Unsent(c.raw()),
-		unhandled: len(skipControlFrames(seam.Open(c.tcp).Unhandled())),
+		unsent:       c.raw().Buffered() + session.Sockets.Unsent(c.raw()),
+		unhandled:    len(skipControlFrames(seam.Open(c.tcp).Unhandled())),
+		awaitsMemory: seam.Open(c.tcp).AwaitsMemory(),
 	}
 }
 
@@ -61,7 +65,7 @@ func (c *Conn[S]) awaitAnswer(d time.Duration, before backlog, hadGrace bool) {
 		}
 		now := c.backlog()
 		moved := now.unsent < before.unsent || now.unhandled != before.unhandled
-		if moved || c.raw().Buffered() > 0 || c.handling && now.unhandled > 0 {
+		if moved || before.awaitsMemory || now.awaitsMemory || c.raw().Buffered() > 0 || c.handling && now.unhandled > 0 {
 			c.awaitAnswer(answerTime, now, false)
 			return
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/rota/rota/backpressure"
+	"github.com/rota/rota/internal/loop/budget"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/server"
@@ -108,6 +110,47 @@ func TestStopWaitsForAllThatIsOnItsWayToTheHandler(t *testing.T) {
 				s.wantHandled(handled, v.messages...)
 			})
 		})
+	}
+}
+
+func TestMessageThatWaitsForMemoryOutlastsAStopAndAHalfClose(t *testing.T) {
+	large := strings.Repeat("x", 200<<10)
+	for form, message := range map[string]string{"plain": text(large), "compressed": compressedText(large)} {
+		for _, event := range []string{"stop", "half-close"} {
+			t.Run(form+"/"+event, func(t *testing.T) {
+				rig.Simulate(t, rig.Seed(t), rig.Choppy, func(r *rig.Rig) {
+					sizes := make(chan int, 3)
+					s := setup{handler: handler{Compression: true, Message: func(c *conn, m websocket.Message) error {
+						sizes <- len(m.Data)
+						return c.Task().Sleep(4 * time.Second) // the message keeps its permit meanwhile
+					}}}.start(r)
+					s.Must(backpressure.SetMemoryBudget(8 << 20))
+					defer func() { s.Must(backpressure.SetMemoryBudget(0)) }()
+					budget.AddShared(3 << 20)
+					defer budget.AddShared(-3 << 20)
+					ahead, c := s.openOffering(chromiumOffer), s.openOffering(chromiumOffer)
+					ahead.send(compressedText(large))
+					rig.Receive(s, sizes)
+					sent := make(chan error, 1)
+					go func() {
+						_, err := io.WriteString(c, message+text("last"))
+						if err == nil && event == "half-close" {
+							err = c.socket.CloseWrite()
+						}
+						sent <- err
+					}()
+					time.Sleep(time.Second)
+					equal(s, "the messages that did not wait", len(sizes), 0)
+					if event == "stop" {
+						s.drain()
+					}
+					time.Sleep(10 * time.Second)
+					equal(s, "the messages handled", len(sizes), 2)
+					equal(s, "the size", <-sizes, len(large))
+					s.Must(rig.Receive(s, sent))
+				})
+			})
+		}
 	}
 }
 
