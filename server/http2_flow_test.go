@@ -288,7 +288,7 @@ func TestHTTP2UploadThatEndsShortAtItsRefusalGetsAllOfThat(t *testing.T) {
 			return errors.Join(w.Text(403, "refused"), r.Task().Sleep(time.Second))
 		})
 		s.mount("/flushed", func(w http.ResponseWriter, _ *http.Request) {
-			w.WriteHeader(403)
+			w.WriteHeader(http.StatusForbidden)
 			w.(http.Flusher).Flush()
 			time.Sleep(time.Second)
 			fmt.Fprint(w, "refused")

@@ -421,8 +421,9 @@ func TestTopicLargeMessagePushesOutManySmallOnesOverSeveralTurns(t *testing.T) {
 	const small, large = 10_000, 1 << 20
 	tcpVirtual(t, func(r *rig.Rig) {
 		s := topicStart(r, 1, server.TopicsConfig{MaxBacklog: 4 << 10, MaxCatchUp: large, SkipSlow: true})
-		s.subscribe("TCP", "news") // and reads no more
-		for earlier := s.topics.Skipped(); s.topics.Skipped() == earlier; { // other tests share the count
+		s.subscribe("TCP", "news")    // and reads no more
+		earlier := s.topics.Skipped() // other tests share the count
+		for s.topics.Skipped() == earlier {
 			for range small / 10 {
 				r.Must(s.topics.Publish("news", []byte(topicNumbered(0, 32))))
 			}
