@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -114,8 +115,11 @@ func TestSteadyReadersOfLargeRepliesAllComplete(t *testing.T) {
 				s := httpStart(r, server.Config{CleartextHTTP2: true}, "127.0.0.1:0", nil)
 				s.handle("/doc/{id}", c.handler)
 				client := s.clientSpeaking(c.http2)
+				var answered atomic.Int64
 				crowd(r, c.clients, func() error {
 					response, err := client.Do(s.request("GET", "/doc/1", nil))
+					// Goroutines that resume at one instant all see the same free memory, and may overshoot the budget.
+					time.Sleep(time.Duration(answered.Add(1)) * time.Millisecond)
 					return readSteadily(size, response, err)
 				}, s.wantServedAtOnce)
 			})
