@@ -131,7 +131,7 @@ func (m *multiplexer) run(tableSize uint32) error {
 			write = writes
 		}
 		if len(m.agenda) > 0 {
-			due = time.After(time.Until(m.agenda[0].at))
+			due = at(m.agenda[0].at)
 		}
 		select {
 		case write <- m.out.Bytes():
@@ -152,6 +152,17 @@ func (m *multiplexer) run(tableSize uint32) error {
 		m.upload()
 	}
 	return nil
+}
+
+// at returns a channel that is ready from moment on. It makes no timer for the past: in a synctest
+// bubble its receiver would run that, and two timers that run at once can crash Go's race detector.
+func at(moment time.Time) <-chan time.Time {
+	if wait := time.Until(moment); wait > 0 {
+		return time.After(wait)
+	}
+	past := make(chan time.Time)
+	close(past)
+	return past
 }
 
 func readFrames(conn io.Reader, tableSize uint32, handle func(http2.Frame)) error {
