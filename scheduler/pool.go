@@ -10,6 +10,7 @@ import (
 
 	"github.com/rota/rota/internal/base/procs"
 	"github.com/rota/rota/internal/base/setting"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/metrics"
 )
 
@@ -85,7 +86,7 @@ func (p *Pool) start(ctx context.Context, run func() error, ended func(error)) {
 		err := p.slots.Acquire(ctx, 1)
 		defer func() { ended(err) }()
 		if err != nil {
-			err = matching(err, context.Cause(ctx))
+			err = core.Matching(err, context.Cause(ctx))
 			return
 		}
 		defer p.release(time.Now())

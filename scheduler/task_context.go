@@ -5,8 +5,8 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
+
+	"github.com/rota/rota/internal/loop/core"
 )
 
 // Context returns the task's context, which is cancelled when the task is cancelled or ends.
@@ -44,7 +44,7 @@ func (t *Task) cancellation() error {
 	case t.err != nil && !t.shielded:
 		return t.err
 	default:
-		return matching(t.scope.Err(), context.Cause(t.scope))
+		return core.Matching(t.scope.Err(), context.Cause(t.scope))
 	}
 }
 
@@ -81,7 +81,7 @@ func (t *Task) enterScope(scope, values context.Context, shielded bool) {
 func (t *Task) cancel(cause error) {
 	if t.err == nil {
 		t.mu.Lock()
-		t.err = matching(context.Canceled, cmp.Or(cause, context.Canceled))
+		t.err = core.Matching(context.Canceled, cmp.Or(cause, context.Canceled))
 		cancelCtx := t.cancelCtx
 		t.mu.Unlock()
 		if cancelCtx != nil {
@@ -120,12 +120,4 @@ func (t *Task) endContext() {
 	if cancelCtx != nil {
 		cancelCtx(nil)
 	}
-}
-
-// matching returns an error that errors.Is matches with both kind and cause.
-func matching(kind, cause error) error {
-	if errors.Is(cause, kind) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", kind, cause)
 }

@@ -1,6 +1,10 @@
 package scheduler
 
-import "context"
+import (
+	"context"
+
+	"github.com/rota/rota/internal/loop/core"
+)
 
 // A server runs many requests on one Task, to spare each an allocation. Once a handler has been
 // given that Task it may keep it, so the next request gets a new one.
@@ -45,5 +49,5 @@ func (l *Loop) replaceCurrent() *Task {
 }
 
 func (p *internals) EndedTask() *Task {
-	return &Task{loop: p.loop, ended: true, err: matching(context.Canceled, errTaskEnded)}
+	return &Task{loop: p.loop, ended: true, err: core.Matching(context.Canceled, errTaskEnded)}
 }

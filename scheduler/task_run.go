@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/coro"
 	"github.com/rota/rota/internal/loop/tracking"
 )
@@ -21,7 +22,7 @@ func (l *Loop) prepareTask(t *Task, body seam.TaskBody) {
 	l.tasks.PushBack(&t.node)
 	l.liveTasks++
 	if l.core.Stopped() != nil {
-		t.err = matching(context.Canceled, l.core.Stopped())
+		t.err = core.Matching(context.Canceled, l.core.Stopped())
 	}
 	t.record = l.core.Resources().Begin(tracking.Task, "")
 }

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -23,6 +22,7 @@ import (
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/base/seam"
 	"github.com/rota/rota/internal/blocking/handoff"
+	"github.com/rota/rota/internal/loop/core"
 	"github.com/rota/rota/internal/loop/usage"
 	"github.com/rota/rota/internal/loopio/tasks"
 	"github.com/rota/rota/internal/metrics"
@@ -173,12 +173,7 @@ func (x *Call) cancelContext(cause error) {
 }
 
 // asCanceled makes cause match [context.Canceled], as net/http's client fails with its context's cause.
-func asCanceled(cause error) error {
-	if errors.Is(cause, context.Canceled) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", context.Canceled, cause)
-}
+func asCanceled(cause error) error { return core.Matching(context.Canceled, cause) }
 
 // Abandon tells the handler that nothing more can be sent.
 func (x *Call) Abandon(cause error) {
