@@ -84,33 +84,28 @@ type Timeout struct {
 // StartTimeout gives r a deadline. End must follow.
 func StartTimeout(r *Request, d time.Duration) *Timeout {
 	t := &Timeout{parent: r.Task.Context(), deadline: time.Now().Add(d), request: r, outer: r.Timeout}
-	t.Context, t.cancel = context.WithCancel(t.parent)
-	t.timer = time.AfterFunc(d, t.expire)
+	t.start(d, t.expire)
 	r.Timeout = t
-	if d <= 0 { // as with the standard context, the handler finds it ended
-		t.expired.Store(true)
-		t.cancel()
-	}
 	return t
 }
 
 // LiftableDeadline is [context.WithDeadline] for a nested handler, whose deadline may be that of a Timeout further out.
 func LiftableDeadline(parent context.Context, deadline time.Time) (ctx context.Context, lift, cancel func()) {
 	t := &Timeout{parent: parent, deadline: deadline}
-	t.Context, t.cancel = context.WithCancel(parent)
-	expire := func() {
-		t.expired.Store(true)
-		t.cancel()
-	}
-	t.timer = time.AfterFunc(time.Until(deadline), expire)
-	if time.Until(deadline) <= 0 {
-		expire()
-	}
+	t.start(time.Until(deadline), t.expireContext)
 	ctx, end := context.WithCancel(t)
 	return ctx, t.lift, func() {
 		end()
 		t.lift()
 		t.cancel()
+	}
+}
+
+func (t *Timeout) start(d time.Duration, expire func()) {
+	t.Context, t.cancel = context.WithCancel(t.parent)
+	t.timer = time.AfterFunc(d, expire)
+	if d <= 0 { // as with the standard context, the handler finds it ended
+		t.expireContext()
 	}
 }
 
@@ -138,9 +133,13 @@ func (t *Timeout) Value(key any) any { return t.parent.Value(key) }
 // AfterFunc spares each child a goroutine.
 func (t *Timeout) AfterFunc(fn func()) (stop func() bool) { return context.AfterFunc(t.Context, fn) }
 
-func (t *Timeout) expire() {
+func (t *Timeout) expireContext() {
 	t.expired.Store(true)
 	t.cancel()
+}
+
+func (t *Timeout) expire() {
+	t.expireContext()
 	r := t.request
 	r.Core.Deliver(seam.Func(func() {
 		if !t.lifted.Load() {

@@ -56,10 +56,9 @@ func newNested(p *wrapping, next Next, w http.ResponseWriter, r *http.Request) *
 	n.describe(r)
 	n.takeBody(r)
 	n.response.Header.List = sortedFields(nil, w.Header())
-	n.writerWrapped = p.writerWrapped || ownWriter(w) == nil
-	n.response.WriterEncoding = p.heritage.WriterEncoding
+	n.writerWrapped, n.response.WriterEncoding = p.writerWrapped, p.heritage.WriterEncoding
 	if ownWriter(w) == nil { // like http.Error, this assumes that the writer applies an encoding which is named already
-		n.response.WriterEncoding = w.Header().Get("Content-Encoding")
+		n.writerWrapped, n.response.WriterEncoding = true, w.Header().Get("Content-Encoding")
 	}
 	return n
 }
