@@ -16,12 +16,12 @@ import (
 )
 
 // framed returns a trial whose upstream opens with these settings, and sends what answer returns for each request's head.
-func framed(r *rig.Rig, answer func(stream uint32) []byte, settings ...http2.Setting) *trial {
-	return frameByFrame(r, func(_ net.Conn, f *http2.Frame) []byte {
+func framed(r *rig.Rig, answer func(conn net.Conn, stream uint32) []byte, settings ...http2.Setting) *trial {
+	return frameByFrame(r, func(conn net.Conn, f *http2.Frame) []byte {
 		if f.Type != http2.Headers {
 			return nil
 		}
-		return answer(f.Stream)
+		return answer(conn, f.Stream)
 	}, settings...)
 }
 
@@ -64,7 +64,7 @@ func TestPOSTsBeyondAGOAWAYAreSentAgainHoweverOftenServersSendOne(t *testing.T) 
 	virtual(t, func(r *rig.Rig) {
 		const last = 19
 		var served atomic.Int32
-		c := framed(r, func(stream uint32) []byte {
+		c := framed(r, func(_ net.Conn, stream uint32) []byte {
 			if stream > last {
 				return nil
 			}
@@ -81,7 +81,7 @@ func TestPOSTsBeyondAGOAWAYAreSentAgainHoweverOftenServersSendOne(t *testing.T) 
 
 func TestServerWithFewStreamsIsNotOverrunOnEachNewConnection(t *testing.T) {
 	virtual(t, func(r *rig.Rig) {
-		c := framed(r, func(stream uint32) []byte {
+		c := framed(r, func(_ net.Conn, stream uint32) []byte {
 			if stream > 3 && stream < 200 {
 				return http2.AppendReset(nil, stream, http2.RefusedStream)
 			}
@@ -105,7 +105,7 @@ func TestPOSTIsSentAgainOnlyIfRefusedAndNotForEver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			virtual(t, func(r *rig.Rig) {
 				var attempts atomic.Int32
-				c := framed(r, func(stream uint32) []byte {
+				c := framed(r, func(_ net.Conn, stream uint32) []byte {
 					attempts.Add(1)
 					return test.answer(stream)
 				})
@@ -159,16 +159,13 @@ func TestSlowReadersDoNotPingAnUpstreamThatIsQuiet(t *testing.T) {
 func TestGETThatMeetsADeadHTTP2ConnectionIsNotSentAgainOnItsSibling(t *testing.T) {
 	virtual(t, func(r *rig.Rig) {
 		var served sync.Map
-		c := frameByFrame(r, func(conn net.Conn, f *http2.Frame) []byte {
-			if f.Type != http2.Headers {
-				return nil
-			}
+		c := framed(r, func(conn net.Conn, stream uint32) []byte {
 			if first, _ := served.LoadOrStore(conn, time.Now()); time.Since(first.(time.Time)) > 10*time.Second {
 				conn.Close() // as a firewall does that has forgotten it
 				return nil
 			}
 			time.Sleep(time.Second)
-			return okFrame(f.Stream)
+			return okFrame(stream)
 		}, http2.Setting{ID: http2.MaxConcurrentStreams, Value: 1})
 		c.run(func(t *scheduler.Task) {
 			c.Must(c.posts(t, 1))
@@ -184,17 +181,14 @@ func TestGETThatMeetsADeadHTTP2ConnectionIsNotSentAgainOnItsSibling(t *testing.T
 func TestGETIsSentAgainIfAnHTTP2ConnectionThatNeverAnsweredDiedWhileIdle(t *testing.T) {
 	virtual(t, func(r *rig.Rig) {
 		var requests atomic.Int32
-		c := frameByFrame(r, func(conn net.Conn, f *http2.Frame) []byte {
-			if f.Type != http2.Headers {
-				return nil
-			}
+		c := framed(r, func(conn net.Conn, stream uint32) []byte {
 			switch requests.Add(1) {
 			case 1:
-				return http2.AppendReset(nil, f.Stream, http2.InternalError)
+				return http2.AppendReset(nil, stream, http2.InternalError)
 			case 2:
 				conn.Close()
 			}
-			return okFrame(f.Stream)
+			return okFrame(stream)
 		})
 		c.run(func(t *scheduler.Task) {
 			c.equal("the first call failed", c.posts(t, 1) != nil, true)

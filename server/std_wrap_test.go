@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/loop/budget"
+	"github.com/rota/rota/internal/testing/origin"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 )
@@ -146,25 +146,10 @@ func TestWrappedOutputLeavesWhenTheHandlerAwaits(t *testing.T) {
 	})
 }
 
-type gzipWriter struct {
-	http.ResponseWriter
-	encoder *gzip.Writer
-}
-
-func (w gzipWriter) Write(p []byte) (int, error) { return w.encoder.Write(p) }
-
-// gzipAll is the usual short middleware, which names the encoding before it calls next.
-func gzipAll(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	w.Header().Set("Content-Encoding", "gzip")
-	encoder := gzip.NewWriter(w)
-	defer encoder.Close()
-	next.ServeHTTP(gzipWriter{w, encoder}, r)
-}
-
 func TestResponsesCanBeDecodedBehindMiddlewareThatEncodesThem(t *testing.T) {
 	passes := wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) })
 	long := strings.Repeat("long", 5000)
-	for name, chain := range map[string][]server.Middleware{"alone": {wrapping(gzipAll)}, "around another": {wrapping(gzipAll), passes}} {
+	for name, chain := range map[string][]server.Middleware{"alone": {server.FromHTTPMiddleware(origin.GzipAll)}, "around another": {server.FromHTTPMiddleware(origin.GzipAll), passes}} {
 		t.Run(name, func(t *testing.T) {
 			httpEach(t, server.Config{}, func(s *httpSite) {
 				s.use(chain...)
@@ -476,7 +461,7 @@ func TestWrappedHandlerGetsTheFormThatMiddlewareHasParsed(t *testing.T) {
 
 func TestHandlersLengthIsNotSentForABodyThatMiddlewareEncodes(t *testing.T) {
 	httpEach(t, server.Config{}, func(s *httpSite) {
-		s.use(wrapping(gzipAll))
+		s.use(server.FromHTTPMiddleware(origin.GzipAll))
 		s.handle("/sized", func(w *server.Response, _ *server.Request) error {
 			w.Header().Set("Content-Length", "5") // as a proxy does
 			_, err := w.WriteString("hello")
@@ -507,21 +492,6 @@ func TestHijackEndsATimeoutThatIsOutsideMiddleware(t *testing.T) {
 		s.use(server.Timeout(time.Second))
 		s.watch()
 		s.watch()
-		s.stdMount(func(w http.ResponseWriter, r *http.Request) {
-			conn, _, err := http.NewResponseController(w).Hijack()
-			if _, limited := r.Context().Deadline(); err != nil || limited {
-				s.Errorf("got %v; has a deadline: %v", err, limited)
-			}
-			if err == nil {
-				defer conn.Close()
-				defer context.AfterFunc(r.Context(), func() { conn.Close() })()
-				_, _ = io.Copy(conn, conn)
-			}
-		})
-		c := s.dial(httpHead("GET /"))
-		time.Sleep(10 * time.Second)
-		s.wantNext(c.send("still here").in, "still here")
-		c.Close()
-		s.wantNoFailureLogged()
+		s.wantTunnelToOutlastTimeouts()
 	})
 }

@@ -140,23 +140,27 @@ func TestPanicAfterATimeoutHasAnsweredIsLogged(t *testing.T) {
 func TestTimeoutEndsAtAnUpgrade(t *testing.T) {
 	httpVirtual(t, server.Config{}, func(s *httpSite) {
 		s.use(server.Timeout(3*time.Second), server.Timeout(2*time.Second))
-		// As httputil.ReverseProxy does, it ends the tunnel with its context.
-		s.handle("/", server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			conn, _, err := http.NewResponseController(w).Hijack()
-			if _, limited := r.Context().Deadline(); err != nil || limited {
-				s.Errorf("got %v; has a deadline: %v", err, limited)
-				return
-			}
-			defer conn.Close()
-			defer context.AfterFunc(r.Context(), func() { conn.Close() })()
-			_, _ = io.Copy(conn, conn)
-		})))
-		c := s.dial(httpHead("GET /"))
-		time.Sleep(10 * time.Second)
-		s.wantNext(c.send("still here").in, "still here")
-		c.Close()
-		s.wantNoFailureLogged()
+		s.wantTunnelToOutlastTimeouts()
 	})
+}
+
+func (s *httpSite) wantTunnelToOutlastTimeouts() {
+	// As httputil.ReverseProxy does, it ends the tunnel with its context.
+	s.handle("/", server.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if _, limited := r.Context().Deadline(); err != nil || limited {
+			s.Errorf("got %v; has a deadline: %v", err, limited)
+			return
+		}
+		defer conn.Close()
+		defer context.AfterFunc(r.Context(), func() { conn.Close() })()
+		_, _ = io.Copy(conn, conn)
+	})))
+	c := s.dial(httpHead("GET /"))
+	time.Sleep(10 * time.Second)
+	s.wantNext(c.send("still here").in, "still here")
+	c.Close()
+	s.wantNoFailureLogged()
 }
 
 func TestHandlerThatStopsAtItsTimeoutDoesNotSeemToHaveSucceeded(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/rota/rota/internal/testing/origin"
 	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/server"
 	"github.com/rota/rota/server/files"
@@ -266,26 +267,10 @@ func TestBadConfigIsExplained(t *testing.T) {
 	}
 }
 
-type gzipWriter struct {
-	http.ResponseWriter
-	encoder *gzip.Writer
-}
-
-func (w gzipWriter) Write(p []byte) (int, error) { return w.encoder.Write(p) }
-
-func gzipAll(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Encoding", "gzip")
-		encoder := gzip.NewWriter(w)
-		defer encoder.Close()
-		next.ServeHTTP(gzipWriter{w, encoder}, r)
-	})
-}
-
 func TestMiddlewareThatEncodesIsGivenThePlainFile(t *testing.T) {
 	dir := folder(t, map[string]string{"a.txt": "plain", "a.txt.gz": "gzip", "a.txt.br": "br"})
 	rig.Each(t, func(r *rig.Rig) {
-		s := start(r, files.Config{Dir: dir}, func(mux *server.Mux, _ *files.Handler) { mux.Use(server.FromHTTPMiddleware(gzipAll)) })
+		s := start(r, files.Config{Dir: dir}, func(mux *server.Mux, _ *files.Handler) { mux.Use(server.FromHTTPMiddleware(origin.GzipAll)) })
 		got := s.ask("GET", "/files/a.txt", "Accept-Encoding: gzip, br")
 		s.equal("encoding", got.header["Content-Encoding"], "[gzip]")
 		decoder, err := gzip.NewReader(strings.NewReader(got.body))

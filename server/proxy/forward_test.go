@@ -315,33 +315,17 @@ func TestBodyThatMiddlewareHasResizedIsNotTheUpstreamsFault(t *testing.T) {
 	}
 }
 
-type gzipWriter struct {
-	http.ResponseWriter
-	encoder *gzip.Writer
-}
-
-func (w gzipWriter) Write(p []byte) (int, error) { return w.encoder.Write(p) }
-
-func gzipAll(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Encoding", "gzip")
-		encoder := gzip.NewWriter(w)
-		defer encoder.Close()
-		next.ServeHTTP(gzipWriter{w, encoder}, r)
-	})
-}
-
 func TestReplyIsEncodedOnceBehindMiddlewareThatEncodesIt(t *testing.T) {
 	virtual(t, func(r *rig.Rig) {
 		send := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "plain") })
 		upstream := origin.HTTP(r, nil, func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Accept-Encoding") == "gzip" {
-				gzipAll(send).ServeHTTP(w, r)
+				origin.GzipAll(send).ServeHTTP(w, r)
 			} else {
 				send(w, r)
 			}
 		})
-		g := start(r, server.Config{}, proxy.Config{Upstreams: []string{upstream.Address}}, server.FromHTTPMiddleware(gzipAll))
+		g := start(r, server.Config{}, proxy.Config{Upstreams: []string{upstream.Address}}, server.FromHTTPMiddleware(origin.GzipAll))
 		got, _, _ := g.raw("GET / HTTP/1.1\nHost: a\nAccept-Encoding: gzip")
 		g.equal("encoding", got.Header["Content-Encoding"], "[gzip]")
 		decoder, err := gzip.NewReader(got.Body)

@@ -1,4 +1,4 @@
-// Package origin runs upstream servers on a rig's network, for tests of the client and the proxy.
+// Package origin runs upstream servers on a rig's network, for tests of the client and the proxy, and has net/http middleware that tests share.
 package origin
 
 import (
