@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -161,7 +162,7 @@ func failWith(err error) HandlerFunc {
 // Group adds routes that share middleware or a path prefix to a [Mux].
 type Group struct {
 	mux        *Mux
-	prefix     string // without a final slash
+	prefix     string
 	middleware []Middleware
 }
 
@@ -176,12 +177,12 @@ func (g Group) Handle(pattern string, h HandlerFunc) {
 
 // withPrefix leaves a malformed pattern as it is, for the Mux to refuse.
 func (g Group) withPrefix(pattern string) string {
-	slash := strings.IndexByte(pattern, '/')
+	slash, prefix := strings.IndexByte(pattern, '/'), strings.TrimSuffix(g.prefix, "/")
 	switch {
 	case slash >= 0:
-		return pattern[:slash] + g.prefix + pattern[slash:]
+		return pattern[:slash] + prefix + pattern[slash:]
 	case g.prefix != "" && pattern == strings.ToUpper(pattern):
-		return pattern + " " + g.prefix
+		return pattern + " " + cmp.Or(prefix, "/{$}")
 	}
 	return pattern
 }
@@ -201,7 +202,7 @@ func (g Group) Group(prefix string) Group {
 	if !strings.HasPrefix(prefix, "/") {
 		panic(fmt.Sprintf("server: the prefix %q does not begin with a slash", prefix))
 	}
-	g.prefix += strings.TrimSuffix(prefix, "/")
+	g.prefix = strings.TrimSuffix(g.prefix, "/") + prefix
 	return g
 }
 

@@ -31,11 +31,12 @@ func TestGroupPutsItsPrefixBeforeEachPath(t *testing.T) {
 	api.Handle("/", describe)
 	api.Handle("GET 127.0.0.1/host", describe)
 	mux.Group("/").Handle("/top", describe)
+	mux.Group("/").Handle("GET", describe)
 	site := servertest.HTTP(t, mux)
 	for path, want := range map[string]string{
 		"/api/users/7": "GET /api/users/{user},7,marked", "/api/users/7/posts": "GET /api/users/{user}/posts,7,marked",
 		"/api/users/7/std/x": "/api/users/7/std/x,7", "/api": "/api,,", "/api/other": "/api/,,",
-		"/api/host": "GET 127.0.0.1/api/host,,", "/top": "/top,,", "/posts": "Not Found\n", "/apiary": "Not Found\n",
+		"/api/host": "GET 127.0.0.1/api/host,,", "/top": "/top,,", "/": "GET /{$},,", "/posts": "Not Found\n", "/apiary": "Not Found\n",
 	} {
 		response, err := site.Client.Get(site.URL + path)
 		if err != nil {
