@@ -45,6 +45,18 @@ func TestLargeFileThatHasJustChangedIsSentUnderItsOwnETag(t *testing.T) {
 	})
 }
 
+func TestPlainFileIsSentAtOnceWhenItsLargeSiblingIsRemoved(t *testing.T) {
+	virtual(t, func(r *rig.Rig) {
+		dir := folder(r, map[string]string{"a.js": "plain"})
+		sibling, packed := filepath.Join(dir, "a.js.gz"), noise(300<<10)
+		r.Must(os.WriteFile(sibling, []byte(packed), 0o644))
+		s := start(r, files.Config{Dir: dir})
+		s.want("/files/a.js", 200, packed, "Accept-Encoding: gzip")
+		r.Must(os.Remove(sibling))
+		s.equal("coding", s.want("/files/a.js", 200, "plain", "Accept-Encoding: gzip").Get("Content-Encoding"), "")
+	})
+}
+
 // watchedFS calls opened before each Open, and counts the bytes that are read and the files that are open.
 type watchedFS struct {
 	files      fstest.MapFS

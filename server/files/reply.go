@@ -6,6 +6,7 @@ package files
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"net/http"
@@ -60,7 +61,7 @@ func (x reply) send(a *asset) error {
 		return w.Bytes(status, "", nil)
 	}
 	if status == 0 || !v.held {
-		return x.serveContent(v, a.contentType, coding)
+		return x.serveContent(a, v, coding)
 	}
 	header.List = append(header.List, exchange.Field{Name: "ETag", Value: v.etag}, exchange.Field{Name: "Accept-Ranges", Value: "bytes"})
 	if v.lastModified != "" {
@@ -96,15 +97,18 @@ func (x reply) usualStatus(v *version) int {
 	return 0
 }
 
-func (x reply) serveContent(v *version, contentType, coding string) error {
+func (x reply) serveContent(a *asset, v *version, coding string) error {
 	r := x.request
-	c := &content{version: v, contentType: contentType, coding: coding}
+	c := &content{version: v, contentType: a.contentType, coding: coding}
 	if v.held {
 		r.Transport.Hold(len(v.data))
 		c.body = bytes.NewReader(v.data)
 	} else {
 		pool := tasks.FilePool(r.Loop)
 		file, err := scheduler.OffloadTo(r.Task, pool, func(context.Context) (fs.File, error) { return c.open(x.cache.root) }, scheduler.Named("files: open"))
+		if v != a.plain && errors.Is(err, fs.ErrNotExist) { // the sibling has gone since the cache saw it
+			return x.serveContent(a, a.plain, "")
+		}
 		if err != nil {
 			return asStatus(err)
 		}
