@@ -149,7 +149,9 @@ func TestWrappedOutputLeavesWhenTheHandlerAwaits(t *testing.T) {
 func TestResponsesCanBeDecodedBehindMiddlewareThatEncodesThem(t *testing.T) {
 	passes := wrapping(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) })
 	long := strings.Repeat("long", 5000)
-	for name, chain := range map[string][]server.Middleware{"alone": {server.FromHTTPMiddleware(origin.GzipAll)}, "around another": {server.FromHTTPMiddleware(origin.GzipAll), passes}} {
+	encodes := server.FromHTTPMiddleware(origin.GzipAll)
+	hidesHeader := server.FromHTTPMiddleware(func(next http.Handler) http.Handler { return http.TimeoutHandler(next, rig.Patience, "") })
+	for name, chain := range map[string][]server.Middleware{"alone": {encodes}, "around another": {encodes, passes}, "around a buffer": {encodes, hidesHeader}} {
 		t.Run(name, func(t *testing.T) {
 			httpEach(t, server.Config{}, func(s *httpSite) {
 				s.use(chain...)

@@ -269,14 +269,20 @@ func TestBadConfigIsExplained(t *testing.T) {
 
 func TestMiddlewareThatEncodesIsGivenThePlainFile(t *testing.T) {
 	dir := folder(t, map[string]string{"a.txt": "plain", "a.txt.gz": "gzip", "a.txt.br": "br"})
+	hidesHeader := func(next http.Handler) http.Handler { return http.TimeoutHandler(next, rig.Patience, "") }
 	rig.Each(t, func(r *rig.Rig) {
-		s := start(r, files.Config{Dir: dir}, func(mux *server.Mux, _ *files.Handler) { mux.Use(server.FromHTTPMiddleware(origin.GzipAll)) })
-		got := s.ask("GET", "/files/a.txt", "Accept-Encoding: gzip, br")
-		s.equal("encoding", got.header["Content-Encoding"], "[gzip]")
-		decoder, err := gzip.NewReader(strings.NewReader(got.body))
-		r.Must(err)
-		body, err := io.ReadAll(decoder)
-		r.Must(err)
-		s.equal("body", string(body), "plain")
+		s := start(r, files.Config{Dir: dir}, func(mux *server.Mux, static *files.Handler) {
+			mux.Use(server.FromHTTPMiddleware(origin.GzipAll))
+			mux.With(server.FromHTTPMiddleware(hidesHeader)).Handle("/buffered/", static.Serve)
+		})
+		for _, path := range []string{"/files/a.txt", "/buffered/a.txt"} {
+			got := s.ask("GET", path, "Accept-Encoding: gzip, br")
+			s.equal(path+": encoding", got.header["Content-Encoding"], "[gzip]")
+			decoder, err := gzip.NewReader(strings.NewReader(got.body))
+			r.Must(err)
+			body, err := io.ReadAll(decoder)
+			r.Must(err)
+			s.equal(path+": body", string(body), "plain")
+		}
 	})
 }

@@ -57,8 +57,10 @@ func newNested(p *wrapping, next Next, w http.ResponseWriter, r *http.Request) *
 	n.takeBody(r)
 	n.response.Header.List = sortedFields(nil, w.Header())
 	n.writerWrapped, n.response.WriterEncoding = p.writerWrapped, p.heritage.WriterEncoding
-	if ownWriter(w) == nil { // like http.Error, this assumes that the writer applies an encoding which is named already
-		n.writerWrapped, n.response.WriterEncoding = true, w.Header().Get("Content-Encoding")
+	if ownWriter(w) == nil {
+		// Like http.Error, this assumes that the writer applies an encoding which is named already.
+		// A writer with a header of its own, such as http.TimeoutHandler's, hides one that is applied further out.
+		n.writerWrapped, n.response.WriterEncoding = true, cmp.Or(w.Header().Get("Content-Encoding"), n.response.WriterEncoding)
 	}
 	return n
 }
