@@ -37,7 +37,7 @@ func (c *Coro) Goroutine() int64 { return c.id }
 
 // Yield returns control to whoever resumed c. Only c's body may call it.
 func (c *Coro) Yield() {
-	if locked() {
+	if Locked() {
 		unlocked(c.Yield)
 		return
 	}
@@ -45,7 +45,7 @@ func (c *Coro) Yield() {
 }
 
 func (c *Coro) resume() {
-	if locked() {
+	if Locked() {
 		unlocked(c.resume)
 		return
 	}
@@ -54,7 +54,7 @@ func (c *Coro) resume() {
 
 // create runs the new goroutine up to its first pause, so that its id is known.
 func (c *Coro) create() {
-	if locked() {
+	if Locked() {
 		unlocked(c.create)
 		return
 	}
@@ -63,7 +63,7 @@ func (c *Coro) create() {
 }
 
 func (c *Coro) end() {
-	if locked() {
+	if Locked() {
 		unlocked(c.stop)
 		return
 	}
@@ -73,7 +73,7 @@ func (c *Coro) end() {
 // UnlockThread undoes every call of [runtime.LockOSThread], and reports whether there was one. A body
 // must call it last: a coroutine cannot end while it is locked, and the next body did not ask for a lock.
 func UnlockThread() (wasLocked bool) {
-	for locked() {
+	for Locked() {
 		runtime.UnlockOSThread()
 		wasLocked = true
 	}

@@ -37,8 +37,8 @@ func findLockWord() (index int) {
 	return index
 }
 
-// locked reports whether the caller is locked to its thread.
-func locked() bool {
+// Locked reports whether the caller is locked to its thread.
+func Locked() bool {
 	if lockWord < 0 {
 		return lockedByTrace()
 	}

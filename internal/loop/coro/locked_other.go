@@ -2,4 +2,5 @@
 
 package coro
 
-func locked() bool { return lockedByTrace() }
+// Locked reports whether the caller is locked to its thread.
+func Locked() bool { return lockedByTrace() }

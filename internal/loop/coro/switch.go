@@ -5,7 +5,7 @@ import "runtime"
 // Switch calls fn, which makes or switches to a coroutine of [iter.Pull], even if the caller is
 // locked to its thread. A panic or a [runtime.Goexit] in fn reaches the caller.
 func Switch(fn func()) {
-	if !locked() {
+	if !Locked() {
 		fn()
 		return
 	}

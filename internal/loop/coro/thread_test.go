@@ -10,8 +10,8 @@ import (
 func TestLockedFollowsNestedLocks(t *testing.T) {
 	for i, step := range []func(){runtime.LockOSThread, runtime.LockOSThread, runtime.UnlockOSThread, runtime.UnlockOSThread} {
 		step()
-		if want := i < 3; locked() != want || lockedByTrace() != want {
-			t.Errorf("step %d: got %v, and by the trace %v", i, locked(), lockedByTrace())
+		if want := i < 3; Locked() != want || lockedByTrace() != want {
+			t.Errorf("step %d: got %v, and by the trace %v", i, Locked(), lockedByTrace())
 		}
 	}
 }
@@ -26,11 +26,11 @@ func TestBothSidesOfASwitchMayBeLocked(t *testing.T) {
 		runtime.LockOSThread()
 		runtime.LockOSThread()
 		c.Yield()
-		if !UnlockThread() || locked() {
+		if !UnlockThread() || Locked() {
 			t.Error("the body lost its lock, or kept it")
 		}
 	}))
-	if pool.Resume(c) || !pool.Resume(c) || !locked() {
+	if pool.Resume(c) || !pool.Resume(c) || !Locked() {
 		t.Error("the body did not yield once, or the caller lost its lock")
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/internal/base/list"
 	"github.com/rota/rota/internal/base/seam"
+	"github.com/rota/rota/internal/loop/coro"
 )
 
 const (
@@ -71,6 +72,9 @@ func (p *pool) callSpare() {
 func (p *pool) work() {
 	for job := p.next(true); job != nil; job = p.next(false) {
 		job.Run()
+		if coro.Locked() {
+			return // the job may have changed its thread for good, so Go must end that with the goroutine
+		}
 	}
 }
 

@@ -43,3 +43,14 @@ func TestJobsRunAfterAGoexitAndAfterClose(t *testing.T) {
 		}
 	})
 }
+
+func TestJobThatLeavesItsThreadLockedIsTheLastOnItsGoroutine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool()
+		defer p.close()
+		p.run(seam.Func(runtime.LockOSThread))
+		if synctest.Wait(); p.idle != 0 {
+			t.Errorf("%d goroutines are kept, want none", p.idle)
+		}
+	})
+}
