@@ -3,10 +3,12 @@ package server_test
 // These are reloads in which the new release differs, or something else goes on.
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +38,49 @@ func TestNewReleaseAddsDropsAndReordersListeners(t *testing.T) {
 		s.equal("listener", s.connect(ln.Name).who().Listener, ln.Name)
 	}
 	s.equal("the dropped socket is left", fileExists(s.path("dropped.sock")), false)
+}
+
+func TestSocketsFromSystemdCanBeDroppedAndRolledBack(t *testing.T) {
+	s, cmd := processPrepare(t, release{})
+	loopback := net.IPv4(127, 0, 0, 1)
+	byName, nameErr := net.ListenTCP("tcp", &net.TCPAddr{IP: loopback})
+	byAddress, addressErr := net.ListenTCP("tcp", &net.TCPAddr{IP: loopback})
+	udp, udpErr := net.ListenUDP("udp", &net.UDPAddr{IP: loopback})
+	s.Must(cmp.Or(nameErr, addressErr, udpErr))
+	defer byName.Close()
+	defer byAddress.Close()
+	defer udp.Close()
+	activated := exec.Command("sh", "-c", `LISTEN_PID=$$ exec "$0"`, cmd.Path)
+	activated.Env = append(cmd.Env, "LISTEN_FDS=3", "LISTEN_FDNAMES=web:other:dns")
+	for _, open := range []func() (*os.File, error){byName.File, byAddress.File, udp.File} {
+		file, err := open()
+		s.Must(err)
+		defer file.Close()
+		activated.ExtraFiles = append(activated.ExtraFiles, file)
+	}
+	all := []releaseListener{
+		{Name: "http"}, {Name: "http named", Address: "systemd:web"},
+		{Name: "http plain", Address: byAddress.Addr().String()}, {Name: "udp", Address: "systemd:dns"},
+	}
+	s.deploy(func(r *release) { r.Listeners = all })
+	s.primary = rig.Start(t, activated)
+	s.primary.AwaitLog(`primary: .* is at`)
+
+	for range 2 {
+		old := s.workers(cluster.WorkerServing)
+		s.deploy(func(r *release) { r.Listeners = all[:1] })
+		s.reload()
+		s.wantCleanExit(old...)
+		waiting := s.connect("http named")
+		s.deploy(func(r *release) { r.Listeners = all })
+		s.reload()
+		s.equal("listener", waiting.who().Listener, "http named")
+		waiting.Close()
+		plain := s.connect("http plain")
+		s.equal("listener", plain.who().Listener, "http plain")
+		plain.Close()
+		s.dialUDP().who()
+	}
 }
 
 func TestConnectionIsNotMovedToAListenerThatNowSpeaksAnotherProtocol(t *testing.T) {

@@ -128,6 +128,7 @@ func (s *portSet) keepPorts(wanted []*port) {
 	s.ports = slices.DeleteFunc(s.ports, func(p *port) bool {
 		unwanted := !slices.Contains(wanted, p)
 		if unwanted {
+			p.giveBack()
 			p.close()
 			s.balancer.Ports = slices.DeleteFunc(s.balancer.Ports, func(other *balance.Port) bool { return other == &p.Port })
 		}
@@ -235,6 +236,16 @@ func (p *port) eachAcceptor(do func(*acceptor.Acceptor)) {
 		if socket.acceptor != nil {
 			do(socket.acceptor)
 		}
+	}
+}
+
+// giveBack keeps a socket from systemd for a later release, as after a rollback.
+func (p *port) giveBack() {
+	if p.sockets == nil && p.udp == nil {
+		return
+	}
+	if err := listen.GiveBack(p.bound.(driver.Exporter).Descriptor()); err != nil {
+		p.set.loop.Logger().Warn("cannot keep systemd's socket for a later release", "address", p.Addr.String(), "error", err)
 	}
 }
 

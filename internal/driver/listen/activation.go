@@ -87,6 +87,8 @@ func samePath(a, b string) bool {
 }
 
 func whyNotPassed(at driver.Address) error {
+	taking.Lock()
+	defer taking.Unlock()
 	var names []string
 	for _, p := range allPassed() {
 		if p.file.Name() == at.Name && p.suits(at) {
