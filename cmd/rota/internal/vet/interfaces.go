@@ -8,7 +8,8 @@ import (
 )
 
 // implementations returns the methods that a call of t may reach, if t is a method of an interface in the user's module.
-// It looks in this package and in those of the module that it imports. t itself comes first.
+// It looks in this package and in those of the module that it imports, and at what this package assigns to the
+// receiver, which may be of any package, as an http.Client is. t itself comes first.
 func (p *program) implementations(pass *analysis.Pass, t target) []target {
 	all := []target{t}
 	iface := p.ownInterface(pass, t)
@@ -25,6 +26,11 @@ func (p *program) implementations(pass *analysis.Pass, t target) []target {
 				continue
 			}
 			all = append(all, p.methodOf(obj.Type(), t.obj))
+		}
+	}
+	for _, value := range p.values[variable(p.info, t.recv)] {
+		if from := p.info.TypeOf(value); named(from) != nil && !types.IsInterface(from) {
+			all = append(all, p.methodOf(from, t.obj))
 		}
 	}
 	return all

@@ -43,6 +43,7 @@ func (a *app) calls(w *server.Response, r *server.Request) error {
 	time.Sleep(time.Second)        // want "^time.Sleep blocks the loop: use Task.Sleep"
 	a.users.Name(r.Context(), "7") // want "^store.Users.Name -> store.Users.row -> sql.DB.QueryRowContext blocks"
 	a.names.Name(r.Context(), "7") // want "^store.Users.Name -> "
+	store.NewRates().Refresh()     // want "^store.Rates.Refresh -> http.Client.Do blocks"
 	os.ReadFile("x")               // want "os.ReadFile blocks"
 	io.Copy(w, a.file)             // want "io.Copy blocks"
 	a.file.Stat()                  // want "os.File.Stat blocks"

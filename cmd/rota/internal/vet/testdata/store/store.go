@@ -4,6 +4,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"net/http"
 	"sync"
 	"time"
 
@@ -24,6 +25,17 @@ func (u *Users) row(ctx context.Context, id string) *sql.Row {
 func (u *Users) Load(t *scheduler.Task, id string) (string, error) {
 	return scheduler.Offload(t, func(ctx context.Context) (string, error) { return u.Name(ctx, id) })
 }
+
+type doer interface {
+	Do(*http.Request) (*http.Response, error)
+}
+
+// Rates keeps its client in an interface, so that its tests can replace it.
+type Rates struct{ client doer }
+
+func NewRates() *Rates { return &Rates{client: &http.Client{Timeout: time.Second}} }
+
+func (r *Rates) Refresh() { r.client.Do(nil) }
 
 func Retry(fn func() error) error {
 	if fn() == nil {
