@@ -24,6 +24,8 @@ var (
 	// A version after the URL is allowed, as in a request that was copied from a log or a browser.
 	requestLine = regexp.MustCompile(`^([A-Za-z][A-Za-z-]*)\s+([^\s:]\S*|:[0-9]+/\S*)(?:\s+HTTP/[0-9.]+)?$`)
 	headerLine  = regexp.MustCompile("^([A-Za-z0-9!#$%&'*+.^_`|~-]+)\\s*:\\s*(.*)$")
+	// A URL without its scheme has the form of a header line.
+	hostAndPort = regexp.MustCompile(`^(localhost:|[\w-]+(\.[\w-]+)+:[0-9]+([/?]|$))`)
 )
 
 // readTargets reads the --targets file, and each body that it names once.
@@ -102,7 +104,7 @@ func (p *targetParser) take(line string) error {
 		return errors.New("write the whole URL, as in 'GET http://localhost:8080/path'")
 	case request != nil:
 		p.targets, p.open = append(p.targets, bench.Target{Method: request[1], URL: request[2], Header: http.Header{}}), true
-	case header != nil && strings.HasPrefix(header[2], "//"), header != nil && strings.HasPrefix(line, "localhost:"):
+	case header != nil && strings.HasPrefix(header[2], "//"), hostAndPort.MatchString(line):
 		return errors.New("a URL needs its method, as in 'GET http://localhost:8080/'")
 	case header == nil && line[0] != '@':
 		return errors.New("write 'METHOD URL' with no space in the URL, 'Name: value', '@FILE' or '# comment'")
