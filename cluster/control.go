@@ -63,7 +63,11 @@ func (c *Cluster) openControl() (stop func(), err error) {
 	case setting.IsOff(path) || path == "" && c.role != Primary:
 		return func() {}, nil
 	case path != "":
-		return controlsock.Serve(path, c.cfg.logger(), c.runCommand)
+		stop, err = controlsock.Serve(path, c.cfg.logger(), c.runCommand)
+		if err != nil && strings.TrimSpace(c.cfg.Supervision.ControlSocket) == "" {
+			err = fmt.Errorf("%s is %q: %w", controlsock.Variable, path, err)
+		}
+		return stop, err
 	}
 	if path, err = controlsock.DefaultPath(); err == nil {
 		stop, err = controlsock.Serve(path, c.cfg.logger(), c.runCommand)

@@ -55,3 +55,8 @@ func TestSenselessVariableIsNamedInBothModes(t *testing.T) {
 		h.wantFailure("demo --admin off --http "+anyPort+" --mode "+mode, `ROTA_WATERMARKS_LOW is "1MiB"`, "must be below High")
 	}
 }
+
+func TestUnusableControlVariableIsNamed(t *testing.T) {
+	h := newHost(t)
+	h.with("ROTA_CONTROL="+h.path("missing/control")).wantFailure("demo --admin off --http "+anyPort, "ROTA_CONTROL", "control socket")
+}
