@@ -28,5 +28,7 @@ func main() {
 	mux.Handle("GET /price", price)
 	srv := server.New(server.Config{})
 	srv.HTTP(*addr, mux)
-	log.Fatal(srv.Run(context.Background()))
+	if err := srv.Run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
 }
