@@ -10,6 +10,7 @@ import (
 
 // ListenAndServe stands in for [http.ListenAndServe], with the zero [Config], which environment
 // variables can change. Like that, it returns only with an error and leaves signals alone.
+// The exception is a worker process, where it returns nil once the worker has been replaced or stopped.
 // For a graceful stop or settings in code, give [FromHTTP] to [Server.HTTP].
 func ListenAndServe(address string, h http.Handler) error {
 	srv := New(Config{})
