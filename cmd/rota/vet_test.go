@@ -8,6 +8,9 @@ import (
 	"testing"
 )
 
+// hiddenStore has a type that the compiler leaves out of the export data, which is all that go vet shows of an import.
+const hiddenStore = "type Store interface{ Get() }\ntype store struct{}\nfunc (store) Get() { Wait(nil) }\n"
+
 // vetModule writes a module with one file. It imports a stand-in for Rota's scheduler, which keeps these tests quick.
 func vetModule(t *testing.T, source string) string {
 	t.Helper()
@@ -16,7 +19,7 @@ func vetModule(t *testing.T, source string) string {
 	for name, text := range map[string]string{
 		"go.mod":                 "module app\ngo 1.26\nrequire " + rota + " v0.0.0\nreplace " + rota + " => ./rota\n",
 		"app.go":                 "package app\nimport (\"app/lib\"; \"" + rota + "/scheduler\")\n" + source,
-		"lib/lib.go":             "package lib\nfunc Wait(c chan int) { <-c }\n",
+		"lib/lib.go":             "package lib\nfunc Wait(c chan int) { <-c }\n" + hiddenStore,
 		"rota/go.mod":            "module " + rota + "\ngo 1.26\n",
 		"rota/scheduler/task.go": "package scheduler\ntype Task struct{}\n",
 	} {
@@ -46,6 +49,7 @@ func TestVetCommand(t *testing.T) {
 		"clean":             {direct, clean, ""},
 		"go vet finding":    {throughGo, blocks, finding},
 		"go vet clean":      {throughGo, clean, ""},
+		"go vet interface":  {throughGo, "func Job(_ *scheduler.Task, s lib.Store) { s.Get() }", "lib.store.Get -> lib.Wait"},
 		"type error":        {direct, clean + "\nvar x int = missing", "cannot check code that does not compile"},
 		"syntax error":      {direct, clean + "\nfunc {", "app.go:4"},
 		"missing directory": {[]string{self, "vet", "./nowhere"}, clean, "nowhere"},

@@ -75,7 +75,37 @@ func checkBlocking(pass *analysis.Pass) (any, error) {
 		}
 	}
 	b.checkWiring()
+	b.exportHiddenImplementations()
 	return nil, nil
+}
+
+// exportHiddenImplementations marks the methods of the package's interfaces that one of its unexported types blocks in.
+// Under go vet, importers cannot see such a type.
+func (b *blockingCheck) exportHiddenImplementations() {
+	if isLibrary(b.pass) {
+		return
+	}
+	scope := b.pass.Pkg.Scope()
+	for _, f := range b.functions {
+		if b.blocks[f] == nil || f.sig.Recv() == nil {
+			continue
+		}
+		owner := named(f.sig.Recv().Type())
+		if owner == nil || owner.Exported() {
+			continue
+		}
+		for _, name := range scope.Names() {
+			iface, ok := as[*types.Interface](scope.Lookup(name).Type())
+			if !ok || !types.Implements(types.NewPointer(owner.Type()), iface) {
+				continue
+			}
+			for method := range iface.Methods() {
+				if method.Name() == f.obj.Name() && method.Pkg() == b.pass.Pkg {
+					b.pass.ExportObjectFact(method, b.summary(target{local: f, obj: f.obj}))
+				}
+			}
+		}
+	}
 }
 
 func (b *blockingCheck) report(pos token.Pos, why blocksFact) {
