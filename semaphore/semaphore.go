@@ -58,7 +58,8 @@ func (s *Semaphore) TryAcquire(weight int) (*Permit, error) { return claimer(s.c
 
 // SetLimit changes the limit. Permits that are held stay valid. Waiters who are
 // heavier than the new limit fail with [ErrTooHeavy]. If it is shared, the change holds in
-// every process, until the next reload. It fails for a semaphore that finds its own limit.
+// every process, until the next reload. In a worker that is still starting, it takes effect once that
+// serves, unless the release's Limit has been changed already. It fails for a semaphore that finds its own limit.
 func (s *Semaphore) SetLimit(limit int) error { return s.keeper.setLimit(limit) }
 
 // Close fails all waiters, and all later calls, with [ErrClosed]. Permits that are held stay valid.

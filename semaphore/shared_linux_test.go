@@ -188,6 +188,44 @@ func TestLimitThatThePrimarySetsAfterAReloadHoldsUntilTheNext(t *testing.T) {
 	}
 }
 
+func TestLimitThatAStartingWorkerSetsHoldsOnceItServes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService(t)
+		old := s.semaphore(s.start(1), Config{Limit: 2})
+		want := func(when string, limit int) {
+			t.Helper()
+			if time.Sleep(time.Second); old.Stats().Limit != limit {
+				t.Errorf("%s: the limit is %d, want %d", when, old.Stats().Limit, limit)
+			}
+		}
+		setOnStart := func(limits ...int) member {
+			starting := s.start(0)
+			sem := s.semaphore(starting, Config{Limit: 5})
+			for _, limit := range limits {
+				must(t, sem.SetLimit(limit))
+			}
+			return starting
+		}
+		setter := setOnStart(8, 9)
+		want("starting", 2)
+		sibling := s.semaphore(s.start(2), Config{Limit: 5}) // which is the first of its release to use it
+		s.primary.Activate(setter.number, 2)
+		want("serving", 9)
+
+		must(t, sibling.SetLimit(20))
+		s.primary.Activate(setOnStart(9).number, 2)
+		want("a replacement", 20)
+
+		s.primary.Activate(setOnStart(7).number, 3)
+		want("a release that has yet to use it", 7)
+
+		late := setOnStart(6)
+		s.semaphore(s.start(4), Config{Limit: 5})
+		s.primary.Activate(late.number, 3)
+		want("a release that has been replaced", 5)
+	})
+}
+
 func TestSharedLimitThatIsFoundHoldsForAllAndOutlastsAReload(t *testing.T) {
 	s := newService(t)
 	all := s.three(Config{})

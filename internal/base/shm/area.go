@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -31,7 +32,8 @@ type Area struct {
 	region *Region
 	entry  *entry
 	memory []byte
-	opener Settings // those that this process first opened it with
+	opener Settings                 // those that this process first opened it with
+	asked  atomic.Pointer[Settings] // by its latest Change, or nil
 }
 
 var errConflict = errors.New("another of that name has other settings: give each a Name of its own")

@@ -47,15 +47,35 @@ func (a *Area) publish(own Settings, release int64) {
 	}
 }
 
-// Change replaces the settings until the next release. In a worker that does not serve yet, it leaves that to
-// Agree. In one that a newer release has replaced, it does nothing.
+// Change replaces the settings until the next release. In a worker that does not serve yet, it takes effect
+// once that does. In one that a newer release has replaced, it does nothing.
 func (a *Area) Change(to Settings) {
+	if first := a.asked.Swap(&to) == nil; first && a.region.self != 0 && a.region.release() == 0 {
+		go a.changeOnceServing()
+	}
 	if a.region.self == 0 {
 		a.publish(to, a.region.newest()) // or else the first use by a worker of that release would undo it
 	}
 	if a.isUpToDate() || a.region.self == 0 {
 		a.Agree(to)
 		a.entry.settings.store(to)
+	}
+}
+
+// changeOnceServing cannot leave it to Agree, which another process may call first, and this one never.
+// It replaces only the settings that the release came with, so a worker's replacement undoes no later Change.
+func (a *Area) changeOnceServing() {
+	r, s := a.region, &a.entry.settings
+	for r.release() == 0 || r.release() > s.release.Load() {
+		time.Sleep(startPoll)
+		a.Agree(*a.asked.Load())
+	}
+	r.mu.Lock() // for opener
+	defer r.mu.Unlock()
+	if a.isUpToDate() {
+		for i, v := range a.asked.Load() {
+			s.values[i].CompareAndSwap(a.opener[i], v)
+		}
 	}
 }
 
