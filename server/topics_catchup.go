@@ -29,6 +29,8 @@ type keptTopic struct {
 	messages list.Ring[*keptMessage]
 	behind   int    // how many members are
 	needed   uint64 // none of them needs a message up to this serial
+
+	missed map[uint64]*topicMessage // by number, what those that moved here have missed; see topics_move.go
 }
 
 type keptMessage struct {

@@ -57,7 +57,7 @@ func encodeDelivery(d Delivery) []byte {
 // topicMessage is a Delivery that the loops of a process share.
 type topicMessage struct {
 	Delivery
-	serial  uint64 // its place among all that the Topics has given to its fanouts, or 0 if it is for one subscriber
+	serial  uint64 // its place among all that the Topics has given to its fanouts, or 0 if it was never given to them
 	plain   publication
 	encode  func(Delivery) []byte
 	encoded atomic.Pointer[publication]

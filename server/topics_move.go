@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -127,10 +128,23 @@ func (all *subscriptions) restore(moved []movedSubscription, loop *scheduler.Loo
 		}
 		slices.SortFunc(missed, func(a, b addressed) int { return cmp.Compare(a.m.Position.Number, b.m.Position.Number) })
 		for _, next := range missed {
-			next.s.local.fanout.laggardOf(next.s).missed.Push(next)
+			l := next.s.local.fanout.laggardOf(next.s)
+			l.missed.Push(addressed{next.s, next.s.local.kept.share(next.m)})
 		}
 	}
 	return nil
+}
+
+// share returns the topic's one copy of m. A reload moves all subscribers at once, and they have missed the same messages.
+func (kept *keptTopic) share(m *topicMessage) *topicMessage {
+	if earlier := kept.missed[m.Position.Number]; earlier != nil {
+		return earlier
+	}
+	if kept.missed == nil {
+		kept.missed = map[uint64]*topicMessage{}
+	}
+	kept.missed[m.Position.Number] = m
+	return m
 }
 
 // rejoin is given the number that each subscription has reached, which may be ahead of this process.
@@ -144,6 +158,9 @@ func (all *subscriptions) rejoin(t *Topics, moved []movedSubscription, loop *sch
 		page := pageOf(t.head.Epoch, t.moveLog.Read(m.topic, s.at.Number, math.MaxInt))
 		if s.at.Number < page.Dropped {
 			return nil, errMissedMessages
+		}
+		if kept := s.local.kept; kept != nil { // so that the log's bound is also its own
+			maps.DeleteFunc(kept.missed, func(number uint64, _ *topicMessage) bool { return number <= page.Dropped })
 		}
 		for _, e := range page.Messages {
 			missed = append(missed, addressed{s, t.newMessage(Delivery{Topic: m.topic, Position: e.Position, Data: e.Data}, 0)})
