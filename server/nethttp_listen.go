@@ -5,17 +5,18 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 )
 
 // ListenAndServe stands in for [http.ListenAndServe], with the zero [Config], which environment
 // variables can change. Like that, it returns only with an error and leaves signals alone.
-// The exception is a worker process, where it returns nil once the worker has been replaced or stopped.
+// A worker process that has been replaced or stopped exits inside it, with status 0.
 // For a graceful stop or settings in code, give [FromHTTP] to [Server.HTTP].
 func ListenAndServe(address string, h http.Handler) error {
 	srv := New(Config{})
 	srv.HTTP(numericPort(cmp.Or(address, ":http")), FromHTTP(h))
-	return srv.Run(context.Background())
+	return runUntilExit(srv)
 }
 
 // ListenAndServeTLS is [ListenAndServe] for [http.ListenAndServeTLS]. It follows changes to the files.
@@ -26,7 +27,16 @@ func ListenAndServeTLS(address, certFile, keyFile string, h http.Handler) error 
 	}
 	srv := New(Config{})
 	srv.HTTPS(numericPort(cmp.Or(address, ":https")), FromHTTP(h), cfg)
-	return srv.Run(context.Background())
+	return runUntilExit(srv)
+}
+
+// runUntilExit never returns nil, as programs for net/http pass the result to log.Fatal.
+func runUntilExit(srv *Server) error {
+	err := srv.Run(context.Background())
+	if err == nil {
+		os.Exit(0)
+	}
+	return err
 }
 
 // numericPort takes a service's name, such as ":https", as package net does.

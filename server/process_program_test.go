@@ -52,6 +52,7 @@ type release struct {
 	Listeners                             []releaseListener
 	BadServerFirst                        bool // one in process mode fails to start, ahead of the real one
 	NeverReady                            bool
+	ListenAndServe                        bool // it is a net/http program with one call changed, and ignores the other fields
 	DefaultLogger                         bool
 	Quiet                                 bool // it does not say where it listens
 	Banner                                int  // bytes that it writes to standard error as it starts
@@ -78,6 +79,9 @@ func runRelease(folder string) error {
 		fmt.Fprintln(os.Stderr, "waiting for the database")
 		<-ctx.Done()
 		return nil
+	}
+	if r.ListenAndServe {
+		return fmt.Errorf("it returned: %w", server.ListenAndServe("127.0.0.1:0", nil))
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if r.DefaultLogger {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/ipc/controlsock"
 	"github.com/rota/rota/internal/testing/rig"
 )
 
@@ -38,6 +39,19 @@ func TestNewReleaseAddsDropsAndReordersListeners(t *testing.T) {
 		s.equal("listener", s.connect(ln.Name).who().Listener, ln.Name)
 	}
 	s.equal("the dropped socket is left", fileExists(s.path("dropped.sock")), false)
+}
+
+// Programs for net/http take any return for a failure, as in log.Fatal(http.ListenAndServe(...)).
+func TestListenAndServeDoesNotReturnInAReplacedWorker(t *testing.T) {
+	s, cmd := processPrepare(t, release{ListenAndServe: true})
+	cmd.Env = append(cmd.Env, "ROTA_MODE=process", "ROTA_WORKERS=1", "ROTA_CONTROL="+s.path(controlFile))
+	s.primary = rig.Start(t, cmd)
+	s.Eventually("it serves", func() bool {
+		status, err := s.command(controlsock.Request{Command: controlsock.Status})
+		return err == nil && len(status.Workers) == 1 && status.Workers[0].State == cluster.WorkerServing
+	})
+	s.reload()
+	s.equal("the old worker's error", s.primary.AwaitLog(`a worker exited worker=\d+ pid=\d+\b(.*)\n`)[1], "")
 }
 
 func TestSocketsFromSystemdCanBeDroppedAndRolledBack(t *testing.T) {
