@@ -14,7 +14,7 @@ var blockingAnalyzer = &analysis.Analyzer{
 	Doc:       "report calls that block in code that runs on a loop",
 	Run:       checkBlocking,
 	Requires:  []*analysis.Analyzer{programAnalyzer},
-	FactTypes: []analysis.Fact{new(blocksFact), new(dialsFact), new(clientFact), new(needsFact), new(loopNeedsFact)},
+	FactTypes: []analysis.Fact{new(blocksFact), new(dialsFact), new(clientFact), new(needsFact), new(resultFact), new(loopNeedsFact)},
 }
 
 // blocksFact says that a function blocks.

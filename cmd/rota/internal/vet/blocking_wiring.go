@@ -17,12 +17,21 @@ type needsFact struct{ Methods []string }
 // loopNeedsFact has those methods for all loop code in a package and its imports, each with the place of a call.
 type loopNeedsFact struct{ CalledAt map[string]string }
 
+// resultFact says which methods block, by name, in the values that a function returns as an interface.
+type resultFact struct{ Blocks map[string]*blocksFact }
+
 func (*needsFact) AFact()     {}
+func (*resultFact) AFact()    {}
 func (*loopNeedsFact) AFact() {}
 
 func (b *blockingCheck) checkWiring() {
 	if isLibrary(b.pass) || len(b.functions) == 0 {
 		return
+	}
+	for _, f := range b.functions {
+		if blocks := b.resultBlocks(f); len(blocks) > 0 && f.obj != nil && f.obj.Exported() {
+			b.pass.ExportObjectFact(f.obj, &resultFact{blocks})
+		}
 	}
 	calledAt := b.loopNeeds()
 	if len(calledAt) == 0 {
@@ -98,8 +107,7 @@ func (b *blockingCheck) needsOf(e edge, needs map[*function][]string) (methods [
 // checkConversion reports a value that becomes an interface, if loop code calls a method of it that blocks.
 func (b *blockingCheck) checkConversion(value ast.Expr, to types.Type, calledAt map[string]string) {
 	iface, ok := as[*types.Interface](to)
-	from := b.info.TypeOf(value)
-	if !ok || named(from) == nil || types.IsInterface(from) || b.ignores.covers(value.Pos()) {
+	if !ok || b.ignores.covers(value.Pos()) {
 		return
 	}
 	for method := range iface.Methods() {
@@ -107,8 +115,46 @@ func (b *blockingCheck) checkConversion(value ast.Expr, to types.Type, calledAt 
 		if !isCalled {
 			continue
 		}
-		if why := b.summary(b.methodOf(from, method)); why != nil {
+		if why := b.methodBlocks(value, method); why != nil {
 			b.pass.Reportf(value.Pos(), "%s blocks the loop, where %s calls it as %s: %s", joinChain(why.Chain), at, shortName(method), why.Fix)
 		}
 	}
+}
+
+// methodBlocks says why a method of value blocks, or returns nil. It looks through a constructor that returns an interface.
+func (b *blockingCheck) methodBlocks(value ast.Expr, method *types.Func) *blocksFact {
+	from := b.info.TypeOf(value)
+	if named(from) == nil {
+		return nil
+	}
+	if !types.IsInterface(from) {
+		return b.summary(b.methodOf(from, method))
+	}
+	var fact resultFact
+	if c := b.callOf(value); c != nil && c.obj != nil && c.local == nil {
+		b.pass.ImportObjectFact(c.obj, &fact)
+	}
+	return fact.Blocks[method.Name()]
+}
+
+// resultBlocks returns the methods that block in f's first result, if that is an interface.
+func (b *blockingCheck) resultBlocks(f *function) map[string]*blocksFact {
+	if f.sig.Results().Len() == 0 {
+		return nil
+	}
+	iface, ok := as[*types.Interface](f.sig.Results().At(0).Type())
+	if !ok {
+		return nil
+	}
+	blocks := map[string]*blocksFact{}
+	inspect(f.body, func(n ast.Node) {
+		if ret, ok := n.(*ast.ReturnStmt); ok && len(ret.Results) > 0 {
+			for method := range iface.Methods() {
+				if why := b.methodBlocks(ret.Results[0], method); why != nil {
+					blocks[method.Name()] = why
+				}
+			}
+		}
+	})
+	return blocks
 }

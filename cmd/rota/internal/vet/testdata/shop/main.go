@@ -20,4 +20,8 @@ func main() {
 		Prices:    priceList{},
 	}
 	api.Routes(server.NewMux())
+
+	customers, _ := store.OpenCustomers(nil)
+	api.Customers = customers // want "^store.Users.Name -> .* blocks the loop, where api.go:.* calls it as shopapi.Customers.Name"
+	api.Customers = store.NoCustomers()
 }

@@ -26,6 +26,24 @@ func (u *Users) Load(t *scheduler.Task, id string) (string, error) {
 	return scheduler.Offload(t, func(ctx context.Context) (string, error) { return u.Name(ctx, id) })
 }
 
+// customers is what these constructors return, so their callers see no concrete type.
+type customers interface {
+	Name(ctx context.Context, id string) (string, error)
+}
+
+func OpenCustomers(db *sql.DB) (customers, error) {
+	if db == nil {
+		return nil, sql.ErrConnDone
+	}
+	return &Users{}, nil
+}
+
+type nobody struct{}
+
+func (nobody) Name(context.Context, string) (string, error) { return "", sql.ErrNoRows }
+
+func NoCustomers() customers { return nobody{} }
+
 type doer interface {
 	Do(*http.Request) (*http.Response, error)
 }
