@@ -25,7 +25,7 @@ var (
 	requestLine = regexp.MustCompile(`^([A-Za-z][A-Za-z-]*)\s+([^\s:]\S*|:[0-9]+/\S*)(?:\s+HTTP/[0-9.]+)?$`)
 	headerLine  = regexp.MustCompile("^([A-Za-z0-9!#$%&'*+.^_`|~-]+)\\s*:\\s*(.*)$")
 	// A URL without its scheme has the form of a header line.
-	hostAndPort = regexp.MustCompile(`^(localhost:|[\w-]+(\.[\w-]+)+:[0-9]+([/?]|$))`)
+	hostAndPort = regexp.MustCompile(`^(localhost:|[\w.-]+:[0-9]+/|[\w-]+(\.[\w-]+)+:[0-9]+(\?|$))`)
 )
 
 // readTargets reads the --targets file, and each body that it names once.
@@ -100,6 +100,8 @@ func (p *targetParser) take(line string) error {
 	case line[0] == '#':
 	case line[0] == '{' || line[0] == '[':
 		return errors.New("JSON is not read here: write 'METHOD URL', and put a body in a file, as '@FILE'")
+	case request != nil && strings.ContainsAny(request[2][:1], `"'`):
+		return errors.New("write the URL without quotes")
 	case request != nil && request[2][0] == '/':
 		return errors.New("write the whole URL, as in 'GET http://localhost:8080/path'")
 	case request != nil:

@@ -56,6 +56,8 @@ func TestAMistakeInTargetsIsNamedWithItsLine(t *testing.T) {
 		"GET http://a/\nlocalhost:80/b":      "line 2: a URL needs its method",
 		"GET http://a/\n127.0.0.1:80/b":      "line 2: a URL needs its method",
 		"GET http://a/\nshop.test:80":        "line 2: a URL needs its method",
+		"GET http://a/\napi:8080/b":          "line 2: a URL needs its method",
+		`GET "http://a/"`:                    "line 1: write the URL without quotes",
 		"GET /path":                          "line 1: write the whole URL",
 		"GET http://a/b c":                   "line 1: write 'METHOD URL' with no space",
 		"GET http://a/\n\nCookie: hunter2":   "line 3: headers and then",
