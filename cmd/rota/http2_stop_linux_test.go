@@ -90,8 +90,10 @@ func TestChromiumLosesNoHTTP2RequestToAReloadOrAStop(t *testing.T) {
 			var answers = 0, enough = false, opened = 0;
 			new EventSource("/events").onopen = () => opened++;
 			var callers = Promise.all(["", "/std"].flatMap(kind => [1, 100, 2e4].map(async size => {
+				let failures = 0;
 				for (const body = "a".repeat(size); !enough; answers++) {
-					if (await (await fetch(kind + "/echo", {method: "POST", body})).text() != body) throw "a wrong echo";
+					const reply = await fetch(kind + "/echo", {method: "POST", body}).catch(e => { if (failures++) throw e });
+					if (reply && await reply.text() != body) throw "a wrong echo";
 				}
 			}))).then(() => "whole", String); ""`)
 		page.Await(`String(answers > 20 && opened == 1)`, "true")
@@ -100,6 +102,13 @@ func TestChromiumLosesNoHTTP2RequestToAReloadOrAStop(t *testing.T) {
 		}
 		if got := page.Evaluate(`enough = true; callers`); got != "whole" {
 			p.t.Error("the callers ended with", got)
+		}
+		// If Chromium reads a GOAWAY just after it has chosen that connection for a request, it fails the
+		// request unsent, whatever the server. Each caller may meet that once. A lost request has another reason.
+		for _, reason := range page.LoadErrors() {
+			if reason != "net::ERR_FAILED" {
+				p.t.Error("a request failed with", reason)
+			}
 		}
 
 		page.Evaluate(`var unread; fetch("/bytes?n=20000000").then(r => { unread = r; return "" })`)

@@ -21,6 +21,7 @@ type Window struct {
 	target, session string
 	requests        []string
 	complaints      []string
+	loadErrors      []string
 }
 
 // Open loads url in a new window of t's, where the scripts run before the page's own.
@@ -51,6 +52,10 @@ func (w *Window) note(event string, params json.RawMessage) {
 		var sent struct{ Request struct{ URL string } }
 		w.r.Must(json.Unmarshal(params, &sent))
 		w.requests = append(w.requests, sent.Request.URL)
+	case "Network.loadingFailed":
+		var failed struct{ ErrorText string }
+		w.r.Must(json.Unmarshal(params, &failed))
+		w.loadErrors = append(w.loadErrors, failed.ErrorText)
 	case "Log.entryAdded":
 		var logged struct{ Entry struct{ Level string } }
 		w.r.Must(json.Unmarshal(params, &logged))
@@ -76,6 +81,13 @@ func (w *Window) CheckClean(home string) {
 	for _, complaint := range w.complaints {
 		w.r.Errorf("the console has %s", complaint)
 	}
+}
+
+// LoadErrors returns the browser's reason for each request that has failed, such as "net::ERR_CONNECTION_RESET".
+func (w *Window) LoadErrors() []string {
+	w.r.Helper()
+	w.Evaluate(`""`) // collects the events so far
+	return w.loadErrors
 }
 
 // Evaluate runs a script, whose value must be a string or a promise of one.
