@@ -53,12 +53,12 @@ func (p *Primary) Route(msg bus.Message, done func(bus.Reply)) {
 func (r *messageRouter) broadcast(msg bus.Message, done func(bus.Reply)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	msg.Moving = r.draining || time.Now().Before(r.movingUntil)
 	if msg.Numbered {
 		r.number(&msg)
 		reply := done
 		done = func(bus.Reply) { reply(bus.Reply{Epoch: msg.Epoch, Number: msg.Number}) }
 	}
-	msg.Moving = r.draining || time.Now().Before(r.movingUntil)
 	all := r.all
 	if local := process.Self.Bus.LocalHandler(msg.Channel); local != nil {
 		all = append(slices.Clip(all), local)

@@ -26,7 +26,7 @@ type Message struct {
 	To      int    `json:"to"`
 	Quiet   bool   `json:"quiet,omitempty"` // the sender does not want the handler's result
 	// Numbered asks the primary to give a message for Everyone the next Number of its channel, from 1. A worker
-	// that joins first gets, for each such channel, a message with the latest Number and no body.
+	// that joins first gets, for each such channel, a message with a Number and no body, and then all messages after that.
 	Numbered bool  `json:"numbered,omitempty"`
 	Number   int64 `json:"number,omitempty"`
 	// Epoch comes with Number, and differs from one primary to the next.

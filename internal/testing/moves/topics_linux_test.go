@@ -130,6 +130,18 @@ func TestMessagesPublishedWhileASubscriberIsOnItsWayReachIt(t *testing.T) {
 	subscriber.wantAlive()
 }
 
+func TestMessagesReachASubscriberWhoseNewWorkerStartedAfterThem(t *testing.T) {
+	s, subscriber, publisher := heldSubscriber(t, 0)
+	publisher.ask("store news one")
+	publisher.ask("store news two")
+	publisher.Close()
+	s.PauseAt = ""
+	s.beginReload()
+	s.resume()
+	equal(s, "the messages", subscriber.next()+subscriber.next(), "onetwo")
+	subscriber.wantAlive()
+}
+
 func TestSubscriberThatWouldHaveAGapIsClosed(t *testing.T) {
 	s, subscriber, publisher := heldSubscriber(t, 4<<10)
 	publisher.ask("subscribe news")
