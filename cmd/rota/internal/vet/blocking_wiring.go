@@ -29,7 +29,10 @@ func (b *blockingCheck) checkWiring() {
 		return
 	}
 	for _, f := range b.functions {
-		if blocks := b.resultBlocks(f); len(blocks) > 0 && f.obj != nil && f.obj.Exported() {
+		if f.obj == nil || !f.obj.Exported() {
+			continue
+		}
+		if blocks := b.resultBlocks(f); len(blocks) > 0 {
 			b.pass.ExportObjectFact(f.obj, &resultFact{blocks})
 		}
 	}
