@@ -73,11 +73,8 @@ func serve(mode cluster.Mode, url, control string) error {
 		return stream.Wait()
 	})
 	mux.Handle("POST /memory", func(w *server.Response, _ *server.Request) error {
-		runtime.GC()
-		runtime.GC() // the second empties the pools
-		var memory runtime.MemStats
-		runtime.ReadMemStats(&memory)
-		return w.Text(http.StatusOK, fmt.Sprint(os.Getpid(), memory.HeapAlloc, runtime.NumGoroutine()))
+		heap := rig.LiveHeap()
+		return w.Text(http.StatusOK, fmt.Sprint(os.Getpid(), heap, runtime.NumGoroutine()))
 	})
 
 	cfg := server.Config{Mode: mode, Workers: instanceWorkers, Logger: logger, MaxLag: time.Hour, StallThreshold: reactor.NoStallReports}

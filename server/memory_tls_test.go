@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"runtime"
 	"testing"
 	"time"
 
@@ -16,14 +15,6 @@ import (
 	"github.com/rota/rota/server"
 )
 
-func liveHeap() int {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	return int(memory.HeapAlloc)
-}
-
 // It also fails on a release of Go whose tls.Conn has other fields than package tlsstream knows.
 func TestIdleTLSConnectionIsSmallAfterAnUpload(t *testing.T) {
 	rig.Real(t, func(r *rig.Rig) {
@@ -32,13 +23,13 @@ func TestIdleTLSConnectionIsSmallAfterAnUpload(t *testing.T) {
 		}
 		const connections, most = 200, 8 << 10
 		s, body := tlsStart(r, server.Config{}, nil), httpPayload()[:64<<10]
-		before := liveHeap()
+		before := rig.LiveHeap()
 		for i := range connections {
 			cfg := s.cert.Client()
 			cfg.MaxVersion = []uint16{tls.VersionTLS12, tls.VersionTLS13}[i%2]
 			s.wire(s.shake(s.ln.Addr(), cfg)).send(httpPost("/echo", body)).want(http.StatusOK, body) // only the socket is kept
 		}
-		if each := (liveHeap() - before) / connections; each > most {
+		if each := (rig.LiveHeap() - before) / connections; each > most {
 			r.Errorf("each holds %d bytes", each)
 		}
 	})

@@ -2,11 +2,11 @@ package server
 
 import (
 	"log/slog"
-	"runtime"
 	"strconv"
 	"testing"
 
 	"github.com/rota/rota/internal/ipc/bus"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/scheduler"
 )
 
@@ -36,12 +36,6 @@ func TestSubscribersThatMoveShareTheMessagesThatTheyMissed(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	topics, err := NewTopics(TopicsConfig{Name: t.Name()})
 	must(err)
 	workerTopics.Store(t.Name(), topics)
@@ -54,7 +48,7 @@ func TestSubscribersThatMoveShareTheMessagesThatTheyMissed(t *testing.T) {
 	must(err)
 	all := make([]arrival, subscribers)
 	must(loop.Post(func() {
-		before := heap()
+		before := rig.LiveHeap()
 		for i := range all {
 			a, seen := &all[i], i%7
 			a.next = seen + 1
@@ -62,7 +56,7 @@ func TestSubscribersThatMoveShareTheMessagesThatTheyMissed(t *testing.T) {
 				t.Error(err)
 			}
 		}
-		if each := (heap() - before) / (subscribers * messages); each > 40 {
+		if each := (rig.LiveHeap() - before) / (subscribers * messages); each > 40 {
 			t.Errorf("each subscriber holds %d bytes for each message", each)
 		}
 	}))

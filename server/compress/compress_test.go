@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -329,13 +328,7 @@ func TestOpenStreamKeepsNoCompressor(t *testing.T) {
 	v := &visit{T: t, start: servertest.HTTPS, coding: "zstd"}
 	topics, events := subscribing(t)
 	v.serve(events)
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	before, open := heap(), make([]reply, streams)
+	before, open := rig.LiveHeap(), make([]reply, streams)
 	for i := range open {
 		open[i] = v.send("GET", "/")
 	}
@@ -344,7 +337,7 @@ func TestOpenStreamKeepsNoCompressor(t *testing.T) {
 		_, err := io.CopyN(io.Discard, r.Body, 100)
 		v.must(err)
 	}
-	v.equal("under 64 KiB each, with the client's", (heap()-before)/streams < 64<<10, true)
+	v.equal("under 64 KiB each, with the client's", (rig.LiveHeap()-before)/streams < 64<<10, true)
 }
 
 func TestChromiumReadsCompressedPagesAndEvents(t *testing.T) {

@@ -7,21 +7,12 @@ package websocket_test
 import (
 	"io"
 	"net"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/rota/rota/internal/testing/rig"
 )
-
-func liveHeap() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // which empties the pools
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
 
 // openBare leaves a WebSocket open as a bare descriptor, so that its client is not on the heap.
 func (s *site) openBare(compressed bool) (fd int) {
@@ -50,11 +41,11 @@ func TestIdleConnectionOnEpollIsSmall(t *testing.T) {
 			onEpoll(t, compressing, func(s *site) {
 				const connections = 400
 				defer syscall.Close(s.openBare(compressed)) // to warm up
-				before := liveHeap()
+				before := rig.LiveHeap()
 				for range connections {
 					defer syscall.Close(s.openBare(compressed))
 				}
-				each := (liveHeap() - before) / connections
+				each := (rig.LiveHeap() - before) / connections
 				if s.Logf("%d bytes each", each); each > 768 {
 					s.Fail()
 				}

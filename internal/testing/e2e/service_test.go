@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/rota/rota/cluster"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
 )
@@ -25,12 +26,9 @@ const certFile, keyFile = "cert.pem", "key.pem"
 type sample struct{ Heap, Descriptors, Goroutines int }
 
 func takeSample(*scheduler.Task, bool) (sample, error) {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
+	heap := rig.LiveHeap()
 	descriptors, err := os.ReadDir("/proc/self/fd")
-	return sample{int(memory.HeapAlloc), len(descriptors), runtime.NumGoroutine()}, err
+	return sample{heap, len(descriptors), runtime.NumGoroutine()}, err
 }
 
 // alarms passes on only the lines that matter, as a long soak makes very many others.

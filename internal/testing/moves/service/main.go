@@ -13,13 +13,13 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/rota/rota/cluster"
 	"github.com/rota/rota/internal/ipc/process"
 	"github.com/rota/rota/internal/testing/moves"
+	"github.com/rota/rota/internal/testing/rig"
 	"github.com/rota/rota/reactor"
 	"github.com/rota/rota/scheduler"
 	"github.com/rota/rota/server"
@@ -137,10 +137,7 @@ func routes(srv *server.Server) *server.Mux {
 }
 
 func sample(*scheduler.Task, bool) (moves.Sample, error) {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
+	heap := rig.LiveHeap()
 	descriptors, err := os.ReadDir("/proc/self/fd")
-	return moves.Sample{Heap: int(memory.HeapAlloc), Descriptors: len(descriptors)}, err
+	return moves.Sample{Heap: heap, Descriptors: len(descriptors)}, err
 }
